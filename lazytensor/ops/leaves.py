@@ -1,0 +1,131 @@
+"""Nodes with no array for an input."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..runtime.buffer import Buffer
+from ..runtime.errors import TraceError
+from ..runtime.types import INT64, Array, DType, Shape
+from .node import MAX_SIZE, Op, Recipe
+from .origin import Origin
+from .regions import Box, Region
+
+
+class Stored(Op):
+    """Values in memory: an input, or a result whose history has been dropped."""
+
+    forgotten = False
+    """Whether the values were computed, by ops that are no longer known."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        super().__init__(buffer.shape, buffer.dtype, ())
+        self.buffer = buffer
+        self.depth = 0
+
+    @property
+    def name(self) -> str:
+        return "stored" if self.forgotten else "input"
+
+
+class OverwrittenError(LookupError):
+    """History led to values that an in-place store has since replaced."""
+
+
+class Overwritten(Op):
+    """What history sees of a node whose memory an in-place store has reused."""
+
+    def recipe(self, region: Region) -> Recipe:
+        raise OverwrittenError(
+            "these values have been overwritten in place: run under lt.keep_history() to keep them"
+        )
+
+
+class Constant(Op):
+    """One scalar. Kernels take it as an argument, so a new value compiles nothing."""
+
+    shape = ()
+    inputs = ()
+    size = reach = 1
+    depth = 0
+    since = MAX_SIZE
+
+    def __init__(self, value: Array, origin: Origin) -> None:
+        self.value = value
+        self.dtype = value.dtype
+        self.origin = origin
+
+    def apply(self, *arrays: Array) -> Array:
+        return self.value
+
+    def recipe(self, region: Region) -> Recipe:
+        return Recipe((), self.apply)
+
+
+class Parameter(Op):
+    """A stand-in for values that arrive later: in a plan, or while `jit` traces a function."""
+
+    def __init__(self, shape: Shape, dtype: DType, scalar: bool = False) -> None:
+        super().__init__(shape, dtype, ())
+        self.parameters = self.scalar = scalar
+        """Whether a `Constant` will take its place, rather than a buffer."""
+        self.depth = 0
+
+    def apply(self, *arrays: Array) -> Array:
+        raise TraceError(
+            "a value that depends on an argument of a jit function was needed while tracing it "
+            "(by if, bool, int, float, a mask or a NumPy call). Use where, take it out of the "
+            "function, or list the argument in static="
+        )
+
+    def recipe(self, region: Region) -> Recipe:
+        return Recipe((), self.apply)
+
+
+class External(Op):
+    """An array that is read a part at a time, from a file or from another library.
+
+    `reader` takes a `Box`'s positions, and returns those elements in memory of their own.
+    """
+
+    fusible = False
+    cost = 1
+
+    def __init__(
+        self, shape: Shape, dtype: DType, reader: Callable[[tuple[Any, ...]], Array]
+    ) -> None:
+        super().__init__(shape, dtype, ())
+        self.reader = reader
+
+    def load(self, box: Box) -> Array:
+        if not box.size:
+            return np.empty(box.shape, self.dtype)
+        return np.asarray(self.reader(box.axes), self.dtype, order="C").reshape(box.shape)
+
+    def apply(self, *arrays: Array) -> Array:
+        return self.load(Box.whole(self.shape))
+
+    def recipe(self, region: Region) -> Recipe:
+        if isinstance(region, Box):
+            return Recipe((), lambda: self.load(region))
+        points = zip(*(coordinate.tolist() for coordinate in region.at), strict=True)
+        boxes = [Box(tuple(range(k, k + 1) for k in point)) for point in points]
+        return Recipe((), lambda: np.concatenate([self.load(box) for box in boxes], axis=None))
+
+
+class Linear(Op):
+    """The int64 ramp 0, 1, 2 ..., which `arange` and `linspace` scale."""
+
+    cost = 1
+
+    def __init__(self, count: int) -> None:
+        super().__init__((count,), INT64, ())
+
+    def apply(self, *arrays: Array) -> Array:
+        return np.arange(self.size)
+
+    def recipe(self, region: Region) -> Recipe:
+        return Recipe((), lambda: np.asarray(region.at[0]))

@@ -1,0 +1,282 @@
+"""Nodes whose every element is one element of their source, found by an index map."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime.types import Array, Shape
+from .coordinates import Coordinates, along, as_slice, pick, ravel, unravel
+from .node import Op, Recipe, Request
+from .regions import Box, Region, spread
+
+
+class AxisMap(NamedTuple):
+    """An index map in which source coordinate `k` is `start + step * at[axis]`.
+
+    `sources[k]` is `(start, step, axis)`; a fixed position has step 0. Slices, flips, transposes,
+    new axes, broadcasts and diagonals are all of this form, and so is any chain of them.
+    """
+
+    shape: Shape
+    sources: tuple[tuple[int, int, int], ...]
+
+    @staticmethod
+    def slicing(key: Sequence[int | range | None]) -> AxisMap:
+        """From a position or a range for each source axis, with `None` for a new axis."""
+        shape: list[int] = []
+        sources = []
+        for part in key:
+            if part is None:
+                shape.append(1)
+            elif isinstance(part, range):
+                fixed = (part.start if part else 0, 0, 0)
+                sources.append((part.start, part.step, len(shape)) if len(part) > 1 else fixed)
+                shape.append(len(part))
+            else:
+                sources.append((part, 0, 0))
+        return AxisMap(tuple(shape), tuple(sources))
+
+    @staticmethod
+    def permuting(shape: Shape, order: Sequence[int]) -> AxisMap:
+        """Result axis `k` is source axis `order[k]`."""
+        sources = tuple((0, 1, order.index(axis)) for axis in range(len(shape)))
+        return AxisMap(tuple(shape[axis] for axis in order), sources)
+
+    @staticmethod
+    def broadcasting(shape: Shape, target: Shape) -> AxisMap:
+        """A shape that is known to broadcast to `target`."""
+        axes = enumerate(shape, len(target) - len(shape))
+        return AxisMap(target, tuple((0, 0, 0) if n == 1 else (0, 1, axis) for axis, n in axes))
+
+    def __call__(self, at: Coordinates) -> Coordinates:
+        return tuple([at[axis] * step + start if step else start for start, step, axis in self.sources])
+
+    def then(self, outer: AxisMap) -> AxisMap:
+        """One map for applying this one, then `outer` to its result."""
+        sources = []
+        for start, step, axis in self.sources:
+            first, stride, along_axis = outer.sources[axis] if step else (0, 0, 0)
+            sources.append((start + step * first, step * stride, along_axis))
+        return AxisMap(outer.shape, tuple(sources))
+
+    def view(self, array: Array) -> Array:
+        """The map, applied to a NumPy array without a copy."""
+        shape = self.shape
+        if 0 in shape:
+            return np.empty(shape, array.dtype)
+        key: list[Any] = []
+        last = -1
+        for start, step, axis in self.sources:
+            if not step:
+                key.append(start)
+            elif axis > last:
+                key += [None] * (axis - last - 1)
+                key.append(as_slice(range(start, start + step * shape[axis], step)))
+                last = axis
+            else:
+                return self._strided(array)
+        return spread(array[(*key, *[None] * (len(shape) - last - 1), ...)], shape)
+
+    def _strided(self, array: Array) -> Array:
+        corner = array[tuple(slice(start, None) for start, _, _ in self.sources)]
+        bits = corner.view(f"u{array.itemsize}") if array.dtype.kind == "V" else corner
+        strides = self.strides(array.strides)
+        return np.lib.stride_tricks.as_strided(bits, self.shape, strides).view(array.dtype)
+
+    def strides(self, source_strides: Sequence[int]) -> list[int]:
+        """The result's strides, given the source's."""
+        strides = [0] * len(self.shape)
+        for (_, step, axis), stride in zip(self.sources, source_strides, strict=True):
+            if step:
+                strides[axis] += step * stride
+        return strides
+
+
+class Movement(Op):
+    """The source's elements, rearranged."""
+
+    def source_coordinates(self, at: Coordinates) -> Coordinates:
+        """Where in the source the element at `at` comes from."""
+        raise NotImplementedError
+
+    def apply(self, *arrays: Array) -> Array:
+        if not self.size:
+            return np.empty(self.shape, self.dtype)
+        return spread(pick(arrays[0], self.source_coordinates(Box.whole(self.shape).at)), self.shape)
+
+    def recipe(self, region: Region) -> Recipe:
+        return Recipe([Request(self.inputs[0], self.source_coordinates(region.at))], np.asarray)
+
+
+class Mapped(Movement):
+    """A movement by an `AxisMap`. Its subclasses differ in what the user asked for last."""
+
+    parameters: AxisMap
+
+    def __init__(self, source: Op, axes: AxisMap) -> None:
+        self.parameters = axes
+        Op.__init__(self, axes.shape, source.dtype, (source,))
+
+    def source_coordinates(self, at: Coordinates) -> Coordinates:
+        return self.parameters(at)
+
+    def apply(self, *arrays: Array) -> Array:
+        return self.parameters.view(arrays[0])
+
+
+class Slice(Movement):
+    """Part of the source: a position, a range or a list of indices on each axis."""
+
+
+class View(Movement):
+    """The source under another shape: broadcast, transposed or reshaped."""
+
+
+class RangeSlice(Mapped, Slice):
+    """A position or a range on each axis."""
+
+    name = "slice"
+
+
+class AxisView(Mapped, View):
+    """The source broadcast or transposed, or with axes of length 1 added or dropped."""
+
+    name = "view"
+
+
+class Flip(Mapped):
+    """The source with some axes reversed."""
+
+
+class MatDiag(Mapped):
+    """A diagonal of each of the source's matrices."""
+
+    name = "diagonal"
+
+
+class Roll(Movement):
+    """The source shifted along one axis, with what falls off the end coming back at the start."""
+
+    parameters: tuple[int, int]
+
+    def __init__(self, source: Op, shift: int, axis: int) -> None:
+        super().__init__(source.shape, source.dtype, (source,))
+        self.parameters = shift % max(source.shape[axis], 1), axis
+
+    def source_coordinates(self, at: Coordinates) -> Coordinates:
+        shift, axis = self.parameters
+        extent = self.shape[axis]
+        return (*at[:axis], (at[axis] + (extent - shift)) % extent, *at[axis + 1 :])
+
+    def apply(self, *arrays: Array) -> Array:
+        return np.roll(arrays[0], *self.parameters)
+
+
+class Windows(Movement):
+    """Every run of `width` elements along one axis of the source, on a new last axis."""
+
+    parameters: int
+
+    def __init__(self, source: Op, width: int, axis: int) -> None:
+        shape = list(source.shape)
+        shape[axis] -= width - 1
+        super().__init__((*shape, width), source.dtype, (source,))
+        self.parameters = axis
+
+    def source_coordinates(self, at: Coordinates) -> Coordinates:
+        axis = self.parameters
+        return (*at[:axis], at[axis] + at[-1], *at[axis + 1 : -1])
+
+
+class Reshape(View):
+    """The source's elements in row-major order, under another shape."""
+
+    def __init__(self, source: Op, shape: Shape) -> None:
+        super().__init__(shape, source.dtype, (source,))
+        assert self.size == source.size
+
+    def source_coordinates(self, at: Coordinates) -> Coordinates:
+        source = self.inputs[0].shape
+        found: Coordinates = ()
+        for old, new in matching_axes(source, self.shape):
+            found += unravel(ravel(at[new], self.shape[new]), source[old])
+        return found
+
+    def apply(self, *arrays: Array) -> Array:
+        return arrays[0].reshape(self.shape)
+
+    def recipe(self, region: Region) -> Recipe:
+        """Where the region is one run in each group of axes, ask for a box that holds the runs."""
+        source = self.inputs[0]
+        if not isinstance(region, Box):
+            return super().recipe(region)
+        spans: list[range] = []
+        lengths, cuts = [], []
+        for old, new in matching_axes(source.shape, self.shape):
+            first, last = (int(ravel([p[k] for p in region.axes[new]], self.shape[new])) for k in (0, -1))
+            count = math.prod(region.shape[new])
+            cover = _cover(first, last, source.shape[old])
+            length = math.prod(map(len, cover))
+            if last - first + 1 != count or length > 3 * count:
+                return super().recipe(region)
+            skipped = first - ravel([span.start for span in cover], source.shape[old])
+            spans += cover
+            lengths.append(length)
+            cuts.append(slice(skipped, skipped + count))
+        at = tuple(along(span, len(spans) - k) for k, span in enumerate(spans))
+
+        def combine(block: Array) -> Array:
+            flat = spread(block, tuple(map(len, spans))).reshape(lengths)
+            return flat[(*cuts, ...)].reshape(region.shape)
+
+        return Recipe([Request(source, at)], combine)
+
+
+def matching_axes(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
+    """The shortest runs of axes that hold the same elements before and after a reshape."""
+    i = j = 0
+    while i < len(old) or j < len(new):
+        start_i, start_j = i, j
+        if old[i : i + 1] == (1,):
+            i += 1
+        elif new[j : j + 1] == (1,):
+            j += 1
+        else:
+            i, j = i + 1, j + 1
+            while (before := math.prod(old[start_i:i])) != (after := math.prod(new[start_j:j])):
+                i, j = (i + 1, j) if before < after else (i, j + 1)
+        yield slice(start_i, i), slice(start_j, j)
+
+
+def _cover(first: int, last: int, shape: Shape) -> list[range]:
+    """The smallest box that is itself one row-major run and holds the offsets `first..last`."""
+    cover: list[range] = []
+    for low, high, extent in zip(unravel(first, shape), unravel(last, shape), shape, strict=True):
+        cover.append(range(extent) if any(len(s) > 1 for s in cover) else range(low, high + 1))
+    return cover
+
+
+def broadcast_to(node: Op, shape: Shape) -> Op:
+    """The node at a shape that it is known to broadcast to."""
+    return node if node.shape == shape else AxisView(node, AxisMap.broadcasting(node.shape, shape))
+
+
+def transpose(node: Op, order: Sequence[int]) -> Op:
+    """The node with axis `order[k]` in place `k`."""
+    unchanged = list(order) == list(range(node.ndim))
+    return node if unchanged else AxisView(node, AxisMap.permuting(node.shape, order))
+
+
+def reshape(node: Op, shape: Shape) -> Op:
+    """The node under a shape of the same size."""
+    return node if node.shape == shape else Reshape(node, shape)
+
+
+def crop(node: Op, spans: Sequence[range]) -> Op:
+    """A range of each of the node's axes."""
+    whole = all(span == range(n) for span, n in zip(spans, node.shape, strict=True))
+    return node if whole else RangeSlice(node, AxisMap.slicing(spans))

@@ -1,0 +1,239 @@
+"""The interfaces that every node of the graph implements."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..runtime.buffer import Buffer
+from ..runtime.selector import PlatformLike
+from ..runtime.types import Array, DType, Shape
+from .coordinates import Coordinates, unravel
+from .origin import Origin, here
+from .regions import Region
+
+MAX_RANK = 32
+MAX_SIZE = 2**62
+
+graph_lock = threading.RLock()
+"""Held by whoever walks a graph or stores a result on a node. Building nodes doesn't need it."""
+os.register_at_fork(after_in_child=graph_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class Access(ABC):
+    """Anything whose elements can be read, whether they are stored or lazy."""
+
+    __slots__ = ()
+
+    size: int
+
+    @abstractmethod
+    def read(self) -> Array:
+        """All the elements, as a read-only NumPy array."""
+
+    @abstractmethod
+    def read_value(self, offset: int | Sequence[int]) -> Any:
+        """One element, by row-major offset or by coordinates, computing only what it needs."""
+
+
+class Enqueue(ABC):
+    """Anything that can be evaluated on a platform."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
+        """Start computing the elements, on the named platform or on the best one."""
+
+
+class Request(NamedTuple):
+    """Some elements of a node."""
+
+    node: Op
+    at: Coordinates
+
+
+class Recipe(NamedTuple):
+    """How to compute a node on a region: `combine` takes one block for each request."""
+
+    requests: Sequence[Request]
+    combine: Callable[..., Any]
+    staged: bool = False
+    """If true, the blocks decide what else is needed, and `combine` returns the next recipe."""
+
+
+class Intake:
+    """A clock that counts the bytes which have been copied in from NumPy."""
+
+    now = 0
+
+
+class Op(Access, Enqueue):
+    """A node of the graph: an array, defined by its `inputs`. Its values never change.
+
+    `shape`, `dtype`, `size`, `inputs` and the methods of `Access` and `Enqueue` are public.
+    """
+
+    shape: Shape
+    dtype: DType
+    inputs: tuple[Op, ...]
+    origin: Origin
+
+    parameters: Hashable = ()
+    """With the class, shape, dtype and inputs, all that defines the node's values."""
+    cost = 0
+    """The element-operations that one element takes, its inputs aside."""
+    fusible = True
+    """Whether a kernel can compute it, rather than a library call."""
+
+    buffer: Buffer | None = None
+    """The values, once evaluated. From then on `inputs` is only history."""
+    pin: str | None = None
+    """The device that this node was pinned to, or that an input was."""
+    depth: int
+    """The longest chain of pending nodes that ends here."""
+    reach: int
+    """The size of the largest array that evaluating this node involves."""
+    since: int
+    """`Intake.now` when the oldest array that this node keeps alive came in."""
+    written = False
+    """Whether this is what a write left in a tensor."""
+    superseded = False
+    """Whether a write has replaced this node, so that its memory may be reused."""
+    computed = False
+    """Whether an evaluation has computed this node, stored or not."""
+
+    def __init__(self, shape: Shape, dtype: DType, inputs: tuple[Op, ...]) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.inputs = inputs
+        self.origin = here()
+        self.size = reach = math.prod(shape)
+        if reach > MAX_SIZE or len(shape) > MAX_RANK:
+            raise ValueError(
+                f"shape {shape} is too large: a tensor has at most {MAX_RANK} axes "
+                "and 2**62 elements"
+            )
+        depth, since = 0, Intake.now
+        for source in inputs:
+            if source.depth > depth:
+                depth = source.depth
+            if source.reach > reach:
+                reach = source.reach
+            if source.since < since:
+                since = source.since
+            if source.pin is not None:
+                self._inherit(source.pin)
+        self.depth = depth + 1
+        self.reach = reach
+        self.since = since
+
+    def _inherit(self, pin: str) -> None:
+        if self.pin is not None and self.pin.removesuffix(":0") != pin.removesuffix(":0"):
+            raise ValueError(
+                f"{self.origin.name or 'an op'} mixes tensors pinned to {self.pin!r} and {pin!r}: "
+                "move one with to_device"
+            )
+        self.pin = pin
+
+    @property
+    def name(self) -> str:
+        """What the node does, in a word."""
+        return type(self).__name__.lower()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def work(self) -> int:
+        """The element-operations that the whole node takes, its inputs aside."""
+        return self.size * self.cost
+
+    def demands(self, count: float) -> Iterable[float]:
+        """About how many elements of each input `count` elements of this node need."""
+        return (count for _ in self.inputs)
+
+    def apply(self, *arrays: Array) -> Array:
+        """The whole node from its whole inputs, in NumPy. The result may be a view."""
+        raise NotImplementedError
+
+    def recipe(self, region: Region) -> Recipe:
+        """How to compute the elements in a region, which is never empty."""
+        raise NotImplementedError
+
+    def with_inputs(self, inputs: tuple[Op, ...]) -> Self:
+        """A pending twin of this node, on other inputs of the same shapes and dtypes."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, inputs=inputs, buffer=None)
+        twin.depth = 1 + max((source.depth for source in inputs), default=0)
+        twin.reach = max([self.size, *(source.reach for source in inputs)])
+        return twin
+
+    def read(self) -> Array:
+        return self.enqueue().numpy()
+
+    def read_value(self, offset: int | Sequence[int]) -> Any:
+        from .restriction import read
+
+        return read(self, coordinates_of(offset, self.shape))[()]
+
+    def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
+        from ..engine.evaluation import enqueue
+
+        return enqueue([self], platform)[0]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name} {self.dtype}{list(self.shape)}>"
+
+
+def coordinates_of(offset: int | Sequence[int], shape: Shape) -> tuple[int, ...]:
+    """The checked coordinates of one element, given by row-major offset or by coordinates."""
+    several = isinstance(offset, tuple | list) or np.ndim(offset) == 1
+    try:
+        given = [operator.index(k) for k in (offset if several else [offset])]  # type: ignore[union-attr,arg-type]
+    except TypeError:
+        raise TypeError(
+            f"an element is named by an integer or a tuple of integers, not {offset!r}"
+        ) from None
+    extents = shape if several else (math.prod(shape),)
+    if len(given) != len(extents):
+        raise IndexError(f"shape {shape} needs {len(shape)} coordinates, not {tuple(given)}")
+    if not all(-n <= k < n for k, n in zip(given, extents, strict=True)):
+        named = f"index {tuple(given)}" if several else f"offset {given[0]}"
+        raise IndexError(f"{named} is out of bounds for shape {shape}")
+    at = tuple(k % n for k, n in zip(given, extents, strict=True))
+    return at if several else unravel(at[0], shape)
+
+
+def pending(roots: Iterable[Op]) -> dict[Op, int]:
+    """The nodes that evaluating `roots` involves, inputs first, with their number of uses."""
+    uses: dict[Op, int] = {}
+    for root in roots:
+        if root in uses:
+            continue
+        stack = [(root, iter(root.inputs if root.buffer is None else ()))]
+        while stack:
+            for source in stack[-1][1]:
+                if source in uses:
+                    uses[source] += 1
+                elif source.buffer is not None or not source.inputs:
+                    uses[source] = 1
+                else:
+                    stack.append((source, iter(source.inputs)))
+                    break
+            else:
+                node = stack.pop()[0]
+                uses[node] = 1 if stack else 0
+    return uses

@@ -1,0 +1,154 @@
+"""Nodes whose every element depends on the same element of each input, after broadcasting."""
+
+import functools
+
+import numpy as np
+
+from ..runtime.types import BOOL, Array, DType, Shape
+from .coordinates import broadcast
+from .node import Op, Recipe, Request
+from .regions import Region
+from .table import Elementwise
+
+
+def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
+    """The shape that these broadcast to, or a `ValueError` that names the op."""
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, extent in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent not in (1, result[axis]):
+                listed = " and ".join(map(str, shapes))
+                raise ValueError(f"{name}: shapes {listed} could not be broadcast together")
+    return tuple(result)
+
+
+class Pointwise(Op):
+    """A function of one element from each input."""
+
+    cost = 1
+
+    def recipe(self, region: Region) -> Recipe:
+        at, shape = region.at, self.shape
+        requests = [
+            Request(source, at if source.shape == shape else broadcast(at, source.shape))
+            for source in self.inputs
+        ]
+        return Recipe(requests, self.apply)
+
+
+@functools.cache
+def _has_expression(row: Elementwise, dtype: DType) -> bool:
+    return row.expression(dtype) is not None
+
+
+class Tabled(Pointwise):
+    """A row of the elementwise table, on operands that already have the dtype it computes in."""
+
+    parameters: Elementwise
+
+    @property
+    def row(self) -> Elementwise:
+        return self.parameters
+
+    @property
+    def name(self) -> str:
+        return self.parameters.name
+
+    @property
+    def cost(self) -> int:  # type: ignore[override]
+        return self.parameters.cost
+
+    @property
+    def fusible(self) -> bool:  # type: ignore[override]
+        return _has_expression(self.parameters, self.inputs[0].dtype)
+
+    def apply(self, *arrays: Array) -> Array:
+        result: Array = self.parameters.function(*arrays)
+        return result
+
+
+class Unary(Tabled):
+    """An elementwise function of one array."""
+
+    def __init__(self, row: Elementwise, dtype: DType, source: Op) -> None:
+        self.parameters = row
+        Op.__init__(self, source.shape, dtype, (source,))
+
+
+class Dual(Tabled):
+    """An elementwise function of two arrays. A scalar operand is a constant input."""
+
+    def __init__(self, row: Elementwise, dtype: DType, left: Op, right: Op) -> None:
+        shape = left.shape
+        if right.shape and right.shape != shape:
+            shape = broadcast_shapes(row.name, shape, right.shape) if shape else right.shape
+        self.parameters = row
+        Op.__init__(self, shape, dtype, (left, right))
+
+
+class Cond(Pointwise):
+    """`where`: one of two arrays of the same dtype, as a boolean array says."""
+
+    def __init__(self, condition: Op, then: Op, otherwise: Op) -> None:
+        shape = broadcast_shapes("where", condition.shape, then.shape, otherwise.shape)
+        super().__init__(shape, then.dtype, (condition, then, otherwise))
+
+    @property
+    def name(self) -> str:
+        return "where"
+
+    def apply(self, *arrays: Array) -> Array:
+        condition, then, otherwise = arrays
+        return np.where(condition, then, otherwise)
+
+
+class Cast(Pointwise):
+    """The source's values, converted to another dtype."""
+
+    def __init__(self, source: Op, dtype: DType) -> None:
+        super().__init__(source.shape, dtype, (source,))
+
+    def apply(self, *arrays: Array) -> Array:
+        (array,) = arrays
+        drops_imaginary = array.dtype.kind == "c" and self.dtype.kind not in "cb"
+        return (array.real if drops_imaginary else array).astype(self.dtype)
+
+
+class Bitcast(Pointwise):
+    """The source's bits, read as another real dtype of the same width."""
+
+    def __init__(self, source: Op, dtype: DType) -> None:
+        super().__init__(source.shape, dtype, (source,))
+        self.fusible = not {"c", "b"} & {dtype.kind, source.dtype.kind}
+
+    def apply(self, *arrays: Array) -> Array:
+        return np.asarray(arrays[0]).view(self.dtype)
+
+
+class Check(Pointwise):
+    """The source, where a boolean array holds; elsewhere an error that names the user's line.
+
+    A kernel that meets a bad element goes on with 0 in its place, so it stays within bounds.
+    """
+
+    def __init__(self, source: Op, valid: Op, error: type[Exception], message: str) -> None:
+        assert valid.dtype == BOOL and valid.shape == source.shape
+        super().__init__(source.shape, source.dtype, (source, valid))
+        self.error = error
+        self.message = message
+
+    def failure(self) -> Exception:
+        return self.error(f"{self.message}\n  at {self.origin}: {self.origin.source}")
+
+    def apply(self, *arrays: Array) -> Array:
+        values, valid = arrays
+        if not valid.all():
+            raise self.failure()
+        return values
+
+
+def cast(node: Op, dtype: DType) -> Op:
+    """The node in this dtype: itself, if that is its own."""
+    return node if node.dtype == dtype else Cast(node, dtype)

@@ -1,0 +1,1 @@
+"""What every layer shares: platforms, buffers, settings, errors, counters."""

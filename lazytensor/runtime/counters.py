@@ -1,0 +1,29 @@
+"""Running totals of the work that this process has done."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Totals since the process started."""
+
+    compiles: int
+    """Kernels built by a compiler. One that was found in a cache doesn't count."""
+    launches: int
+    """Kernels and library calls run, on any platform."""
+    transferred_bytes: int
+    """Bytes copied between the host and a device."""
+
+
+class _Counters:
+    compiles = 0
+    launches = 0
+    transferred_bytes = 0
+
+
+counters = _Counters()
+
+
+def stats() -> Stats:
+    """A snapshot of the running totals."""
+    return Stats(counters.compiles, counters.launches, counters.transferred_bytes)

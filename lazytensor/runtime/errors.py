@@ -1,0 +1,13 @@
+"""Errors that more than one layer raises or catches."""
+
+
+class PlatformError(RuntimeError):
+    """A platform is missing, or cannot run the work that it was given."""
+
+
+class CompileError(PlatformError):
+    """A compiler rejected a kernel, crashed or hung."""
+
+
+class TraceError(TypeError):
+    """A function under `jit` asked for a value that is not known while it is traced."""

@@ -1,0 +1,45 @@
+"""Amounts of memory: reading them, writing them, finding how much there is."""
+
+import os
+import re
+import resource
+from pathlib import Path
+
+from .types import DType, Shape
+
+_PREFIXES = "KMGTPE"
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def parse_bytes(amount: object) -> int:
+    """Bytes from a number, or from text such as `512MiB` or `2GB`."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([KMGTPE])(I?))?B?", str(amount).strip().upper())
+    if match is None:
+        raise ValueError("expected a number of bytes, such as 1000000, 512MiB or 2GB")
+    number, prefix, binary = match.groups()
+    power = _PREFIXES.index(prefix) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+def format_bytes(count: float) -> str:
+    """An amount of memory for people to read, such as `3.6 TiB`."""
+    power = min(max(int(count).bit_length() - 1, 0) // 10, len(_PREFIXES))
+    return f"{count / 1024**power:.1f} {_PREFIXES[power - 1]}iB" if power else f"{count:.0f} B"
+
+
+def usable_memory() -> int:
+    """The most that this process may use: the machine's memory, or a tighter cap on it."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    caps = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
+    limits += [int(cap) for cap in caps if cap.isdigit()]
+    return min(limit for limit in limits if limit > 0)
+
+
+def too_large(shape: Shape, dtype: DType, needed: int, room: int) -> MemoryError:
+    """The error for a result that cannot be stored."""
+    return MemoryError(
+        f"a {dtype} result of shape {shape} needs {format_bytes(needed)} and there is room for "
+        f"{format_bytes(room)}.\n"
+        "  Slice it, reduce it, call read_value, or stream it with lazytensor.save."
+    )

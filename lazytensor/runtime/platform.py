@@ -1,0 +1,71 @@
+"""The interface of a place where work runs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from .types import Array, DType, Shape
+
+
+class Platform(ABC):
+    """A place where work runs: `host`, `native`, `opencl`, `cuda` or `dask`.
+
+    `name`, `device`, `description`, `available` and `select` are public. The rest is how the engine
+    moves *data*, a platform's own handle on a row-major array; the defaults suit host memory.
+    """
+
+    name: str
+    description: str
+    """The hardware or library behind it, for people to read."""
+    ordinal: int | None = None
+    memory: str = "host"
+    """Platforms with the same `memory` use each other's data without a transfer."""
+    automatic: bool = True
+    """Whether the selector may choose it with no threshold set for it."""
+
+    @staticmethod
+    def available() -> list[Platform]:
+        """The platforms that can run on this machine."""
+        from .selector import available
+
+        return available()
+
+    @staticmethod
+    def select(size: float) -> Platform:
+        """The platform for one evaluation of `size` element-operations on resident data."""
+        from .selector import select
+
+        return select(size)
+
+    @property
+    def device(self) -> str:
+        """The name, with the device's number where there can be several: `cuda:0`."""
+        return self.name if self.ordinal is None else f"{self.name}:{self.ordinal}"
+
+    @abstractmethod
+    def prepare(self, graph: Any) -> Any:
+        """The `Program` that evaluates a compiler `Graph` here. Nothing is compiled yet."""
+
+    def supports(self, dtype: DType) -> bool:
+        """Whether kernels here can compute in `dtype`."""
+        return True
+
+    def upload(self, array: Array) -> Any:
+        """Data holding a row-major host array."""
+        return array
+
+    def download(self, data: Any, dtype: DType, start: int, stop: int) -> Array:
+        """A run of the data's elements, as a flat host array."""
+        flat: Array = data.reshape(-1)[start:stop]
+        return flat
+
+    def reshape(self, data: Any, shape: Shape) -> Any:
+        """The same data, seen with another shape."""
+        return data.reshape(shape)
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for all the work that has been started here."""
+
+    def __repr__(self) -> str:
+        return f"<Platform {self.device}: {self.description}>"

@@ -1,0 +1,99 @@
+"""Finds platforms by name, or by the size of the work."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeAlias
+
+from .errors import PlatformError
+from .platform import Platform
+from .settings import PLATFORM_NAMES, platform_name, settings
+
+PlatformLike: TypeAlias = Platform | str
+
+# The work, in element-operations, that repays each platform's start-up; best platform first.
+DEFAULT_THRESHOLDS = {"cuda": 5e9, "opencl": 5e9, "native": 1e8}
+
+_found: dict[str, list[Platform] | PlatformError] = {}
+_in_use: ContextVar[Platform | str | None] = ContextVar("platform", default=None)
+
+
+def devices(family: str) -> list[Platform]:
+    """Every device of one platform, best first; a `PlatformError` if there is none."""
+    found = _found.get(family)
+    if found is None:
+        try:
+            found = importlib.import_module(f"lazytensor.platforms.{family}").discover()
+        except PlatformError as error:
+            found = error
+        # A cluster's client comes and goes while the process runs.
+        if family != "dask":
+            _found[family] = found
+    if isinstance(found, PlatformError):
+        raise PlatformError(f"platform {family!r} is not available: {found}")
+    return found
+
+
+def named(platform: PlatformLike) -> Platform:
+    """The platform with this name; a `PlatformError` that says what to do if it can't run."""
+    if isinstance(platform, Platform):
+        return platform
+    family, _, ordinal = platform_name(platform).partition(":")
+    found = devices(family)
+    if int(ordinal or 0) >= len(found):
+        listed = ", ".join(f"{each.device} ({each.description})" for each in found)
+        raise PlatformError(f"there is no device {platform!r}: this machine has {listed}")
+    return found[int(ordinal or 0)]
+
+
+def usable(name: str) -> Platform | None:
+    """The platform with this name, if it can run."""
+    try:
+        return named(name)
+    except PlatformError:
+        return None
+
+
+def available() -> list[Platform]:
+    """The first device of every platform that can run."""
+    return [platform for name in PLATFORM_NAMES if (platform := usable(name))]
+
+
+def thresholds() -> dict[str, float]:
+    """The work from which each platform is chosen, best platform first."""
+    merged = DEFAULT_THRESHOLDS | settings.thresholds
+    ranked = [name for name in merged if name.partition(":")[0] in DEFAULT_THRESHOLDS]
+    ranked.sort(key=lambda name: (-PLATFORM_NAMES.index(name.partition(":")[0]), -len(name)))
+    return {name: merged[name] for name in ranked}
+
+
+def candidate(name: str) -> Platform | None:
+    """The platform with this name, if automatic selection may use it."""
+    platform = usable(name)
+    return platform if platform and (platform.automatic or name in settings.thresholds) else None
+
+
+def select(size: float) -> Platform:
+    """The best platform whose threshold this much work reaches."""
+    if not size >= 0:
+        raise ValueError(f"select: the size of the work must be 0 or more, not {size}")
+    reached = (candidate(name) for name, least in thresholds().items() if size >= least)
+    return next(filter(None, reached), None) or named("host")
+
+
+def requested() -> Platform | None:
+    """The platform that `use_platform` or the settings ask for, if any."""
+    choice = _in_use.get() or settings.platform
+    return None if choice == "auto" else named(choice)
+
+
+@contextmanager
+def use_platform(platform: PlatformLike) -> Iterator[Platform | None]:
+    """Run what this thread or task evaluates inside the block on one platform, or on `"auto"`."""
+    chosen = None if platform == "auto" else named(platform)
+    token = _in_use.set(chosen or "auto")
+    try:
+        yield chosen
+    finally:
+        _in_use.reset(token)

@@ -1,0 +1,106 @@
+"""Settings: each is an environment variable, overridden by an attribute of `lt.settings`."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from .memory import parse_bytes, usable_memory
+
+T = TypeVar("T")
+
+PLATFORM_NAMES = ("host", "native", "opencl", "cuda", "dask")
+
+
+class _Setting(Generic[T]):
+    """One setting. Assigning `None` goes back to the environment, then the default."""
+
+    def __init__(self, parse: Callable[[Any], T], default: Callable[[], T]) -> None:
+        self._parse = parse
+        self._default = default
+        self._assigned: T | None = None
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+        self._variable = f"LAZYTENSOR_{name.upper()}"
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if self._assigned is not None:
+            return self._assigned
+        text = os.environ.get(self._variable)
+        return self._checked(text, self._variable) if text else self._default()
+
+    def __set__(self, instance: object, value: object) -> None:
+        self._assigned = None if value is None else self._checked(value, f"settings.{self._name}")
+
+    def _checked(self, value: object, source: str) -> T:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            raise ValueError(f"{source}={value!r}: {error}") from None
+
+
+def platform_name(name: object) -> str:
+    """A checked platform name, such as `native` or `cuda:1`, or `auto`."""
+    family, colon, ordinal = str(name).partition(":")
+    numbered = family in ("opencl", "cuda") and ordinal.isdigit()
+    if not (numbered if colon else family in (*PLATFORM_NAMES, "auto")):
+        raise ValueError(
+            f"unknown platform {name!r}: expected auto, {', '.join(PLATFORM_NAMES)}, "
+            "or a device such as cuda:0 or opencl:1"
+        )
+    return str(name)
+
+
+def _count(value: Any) -> int:
+    if int(value) < 1:
+        raise ValueError("expected a whole number, 1 or more")
+    return int(value)
+
+
+def _fallback(value: Any) -> str:
+    if value not in ("allow", "warn", "error"):
+        raise ValueError("expected allow, warn or error")
+    return str(value)
+
+
+def _thresholds(value: Any) -> dict[str, float]:
+    pairs = [p.split("=") for p in value.split(",")] if isinstance(value, str) else value.items()
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError("expected pairs such as native=1e8,cuda=5e9")
+    return {platform_name(name.strip()): float(size) for name, size in pairs}
+
+
+def _cache_dir() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "lazytensor")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Settings:
+    """The process's settings. `settings.threads` is `LAZYTENSOR_THREADS`, and so on."""
+
+    __slots__ = ()
+
+    platform = _Setting(platform_name, lambda: "auto")
+    """Where work runs, unless an argument, a pinned device or `use_platform` says otherwise."""
+    thresholds: _Setting[dict[str, float]] = _Setting(_thresholds, dict)
+    """The work, in element-operations, from which each platform is chosen."""
+    threads = _Setting(_count, _cores)
+    """Threads for CPU kernels."""
+    memory_limit = _Setting(parse_bytes, functools.cache(lambda: usable_memory() // 2))
+    """Work that needs more bytes than this is evaluated in tiles."""
+    history_limit = _Setting(parse_bytes, lambda: 64 << 20)
+    """Bytes that evaluations before the last may keep alive, so that they can be explained."""
+    cache_dir = _Setting(lambda path: Path(path).expanduser(), _cache_dir)
+    """The folder of compiled kernels."""
+    cache_limit = _Setting(parse_bytes, lambda: 256 << 20)
+    """The most that the folder of compiled kernels may hold."""
+    fallback = _Setting(_fallback, lambda: "allow")
+    """What a function that is only forwarded to NumPy does: allow, warn or error."""
+
+
+settings = Settings()

@@ -1,0 +1,1 @@
+"""One folder a platform. The selector imports each by name, on first use."""
