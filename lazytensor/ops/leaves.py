@@ -10,7 +10,7 @@ import numpy as np
 from ..runtime.buffer import Buffer
 from ..runtime.errors import TraceError
 from ..runtime.types import INT64, Array, DType, Shape
-from .node import MAX_SIZE, Op, Recipe
+from .node import MAX_SIZE, Intake, Op, Recipe
 from .origin import Origin
 from .regions import Box, Region
 
@@ -25,6 +25,7 @@ class Stored(Op):
         super().__init__(buffer.shape, buffer.dtype, ())
         self.buffer = buffer
         self.depth = 0
+        Intake.now += self.nbytes
 
     @property
     def name(self) -> str:
@@ -38,10 +39,13 @@ class OverwrittenError(LookupError):
 class Overwritten(Op):
     """What history sees of a node whose memory an in-place store has reused."""
 
-    def recipe(self, region: Region) -> Recipe:
+    def apply(self, *arrays: Array) -> Array:
         raise OverwrittenError(
             "these values have been overwritten in place: run under lt.keep_history() to keep them"
         )
+
+    def recipe(self, region: Region) -> Recipe:
+        return Recipe((), self.apply)
 
 
 class Constant(Op):
@@ -73,6 +77,8 @@ class Parameter(Op):
         self.parameters = self.scalar = scalar
         """Whether a `Constant` will take its place, rather than a buffer."""
         self.depth = 0
+        # Nothing that depends on it can be stored.
+        self.reach = MAX_SIZE
 
     def apply(self, *arrays: Array) -> Array:
         raise TraceError(
@@ -92,6 +98,7 @@ class External(Op):
     """
 
     fusible = False
+    fallible = True
     cost = 1
 
     def __init__(

@@ -84,6 +84,7 @@ class Routine(Op):
     """
 
     fusible = False
+    fallible = True
 
     def __init__(
         self,
@@ -123,7 +124,9 @@ class Routine(Op):
             crop(source, [*_batch_spans(batch, own), *map(range, extents)])
             for source, own, extents in zip(self.inputs, self._batches, self._extents, strict=True)
         ]
-        lanes = Routine(self.function, inputs, self.cores, self.core_shape, self.dtype, self.options)
+        lanes = Routine(
+            self.function, inputs, self.cores, self.core_shape, self.dtype, self.options
+        )
         return crop(lanes, [*(range(len(span)) for span in batch), *core])
 
     def call(self, xp: Any, *arrays: Any) -> Any:
@@ -137,7 +140,9 @@ class Routine(Op):
         """The core of each input that the elements at `at` need, in front of a block's `rank`."""
         return [
             Request(source, (*broadcast(at[: len(self._batch)], batch), *leading(extents, rank)))
-            for source, batch, extents in zip(self.inputs, self._batches, self._extents, strict=True)
+            for source, batch, extents in zip(
+                self.inputs, self._batches, self._extents, strict=True
+            )
         ]
 
     def recipe(self, region: Region) -> Recipe:

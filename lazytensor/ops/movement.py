@@ -53,7 +53,9 @@ class AxisMap(NamedTuple):
         return AxisMap(target, tuple((0, 0, 0) if n == 1 else (0, 1, axis) for axis, n in axes))
 
     def __call__(self, at: Coordinates) -> Coordinates:
-        return tuple([at[axis] * step + start if step else start for start, step, axis in self.sources])
+        return tuple(
+            [at[axis] * step + start if step else start for start, step, axis in self.sources]
+        )
 
     def then(self, outer: AxisMap) -> AxisMap:
         """One map for applying this one, then `outer` to its result."""
@@ -106,7 +108,9 @@ class Movement(Op):
     def apply(self, *arrays: Array) -> Array:
         if not self.size:
             return np.empty(self.shape, self.dtype)
-        return spread(pick(arrays[0], self.source_coordinates(Box.whole(self.shape).at)), self.shape)
+        return spread(
+            pick(arrays[0], self.source_coordinates(Box.whole(self.shape).at)), self.shape
+        )
 
     def recipe(self, region: Region) -> Recipe:
         return Recipe([Request(self.inputs[0], self.source_coordinates(region.at))], np.asarray)
@@ -217,7 +221,9 @@ class Reshape(View):
         spans: list[range] = []
         lengths, cuts = [], []
         for old, new in matching_axes(source.shape, self.shape):
-            first, last = (int(ravel([p[k] for p in region.axes[new]], self.shape[new])) for k in (0, -1))
+            first, last = (
+                int(ravel([p[k] for p in region.axes[new]], self.shape[new])) for k in (0, -1)
+            )
             count = math.prod(region.shape[new])
             cover = _cover(first, last, source.shape[old])
             length = math.prod(map(len, cover))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 import os
@@ -21,6 +22,8 @@ from .regions import Region
 
 MAX_RANK = 32
 MAX_SIZE = 2**62
+LARGE_SIZE = 2**15
+"""From this many elements, a copy costs more than finding out whether it can be avoided."""
 
 graph_lock = threading.RLock()
 """Held by whoever walks a graph or stores a result on a node. Building nodes doesn't need it."""
@@ -70,9 +73,12 @@ class Recipe(NamedTuple):
 
 
 class Intake:
-    """A clock that counts the bytes which have been copied in from NumPy."""
+    """A clock that counts the bytes which have been stored, as inputs or as results."""
 
     now = 0
+
+
+_next_serial = itertools.count(1).__next__
 
 
 class Op(Access, Enqueue):
@@ -92,6 +98,8 @@ class Op(Access, Enqueue):
     """The element-operations that one element takes, its inputs aside."""
     fusible = True
     """Whether a kernel can compute it, rather than a library call."""
+    fallible = False
+    """Whether computing it can raise an error, for some values of its inputs."""
 
     buffer: Buffer | None = None
     """The values, once evaluated. From then on `inputs` is only history."""
@@ -103,6 +111,10 @@ class Op(Access, Enqueue):
     """The size of the largest array that evaluating this node involves."""
     since: int
     """`Intake.now` when the oldest array that this node keeps alive came in."""
+    serial = 0
+    """Nodes are numbered in the order in which they were built."""
+    owner: Callable[[], Any] | None = None
+    """A weak reference to the cell that last held this node, if the node is large."""
     written = False
     """Whether this is what a write left in a tensor."""
     superseded = False
@@ -115,6 +127,7 @@ class Op(Access, Enqueue):
         self.dtype = dtype
         self.inputs = inputs
         self.origin = here()
+        self.serial = _next_serial()
         self.size = reach = math.prod(shape)
         if reach > MAX_SIZE or len(shape) > MAX_RANK:
             raise ValueError(
@@ -157,6 +170,12 @@ class Op(Access, Enqueue):
         return self.size * self.dtype.itemsize
 
     @property
+    def owned(self) -> bool:
+        """Whether a tensor is known to hold this node."""
+        cell = self.owner and self.owner()
+        return cell is not None and cell.node is self
+
+    @property
     def work(self) -> int:
         """The element-operations that the whole node takes, its inputs aside."""
         return self.size * self.cost
@@ -176,7 +195,7 @@ class Op(Access, Enqueue):
     def with_inputs(self, inputs: tuple[Op, ...]) -> Self:
         """A pending twin of this node, on other inputs of the same shapes and dtypes."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, inputs=inputs, buffer=None)
+        twin.__dict__.update(self.__dict__, inputs=inputs, buffer=None, owner=None)
         twin.depth = 1 + max((source.depth for source in inputs), default=0)
         twin.reach = max([self.size, *(source.reach for source in inputs)])
         return twin

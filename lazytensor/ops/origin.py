@@ -30,6 +30,11 @@ class Origin:
         self._instruction = frame.f_lasti
 
     @property
+    def place(self) -> tuple[str, CodeType, int]:
+        """A value that is equal for calls made from the same place."""
+        return self.filename, self._code, self._instruction
+
+    @property
     def filename(self) -> str:
         return self._code.co_filename
 

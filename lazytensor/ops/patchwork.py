@@ -57,7 +57,9 @@ class Patchwork(Op):
             overlap = _box_overlap if isinstance(region, Box) else _points_overlap
             at, key, count = overlap(region, self.window(position))  # type: ignore[arg-type]
             if count:
-                requests.append(Request(self.inputs[position], self.source_coordinates(position, at)))
+                requests.append(
+                    Request(self.inputs[position], self.source_coordinates(position, at))
+                )
                 keys.append(key)
             if count == region.size:
                 break
@@ -145,7 +147,9 @@ class Update(Overlay):
 def _within(positions: Positions, span: range) -> tuple[Positions, slice | Array]:
     """Those of some positions that lie in a span, with where they sit among the positions."""
     if isinstance(positions, range):
-        first, stop = (max(-((positions.start - k) // positions.step), 0) for k in (span.start, span.stop))
+        first, stop = (
+            max(-((positions.start - k) // positions.step), 0) for k in (span.start, span.stop)
+        )
         positions = positions[first:stop]
         if span.step == 1:
             return positions, slice(first, first + len(positions))

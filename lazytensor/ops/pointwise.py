@@ -133,11 +133,14 @@ class Check(Pointwise):
     A kernel that meets a bad element goes on with 0 in its place, so it stays within bounds.
     """
 
+    fallible = True
+
     def __init__(self, source: Op, valid: Op, error: type[Exception], message: str) -> None:
         assert valid.dtype == BOOL and valid.shape == source.shape
         super().__init__(source.shape, source.dtype, (source, valid))
         self.error = error
         self.message = message
+        self.parameters = error, message, self.origin.place
 
     def failure(self) -> Exception:
         return self.error(f"{self.message}\n  at {self.origin}: {self.origin.source}")

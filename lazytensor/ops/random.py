@@ -45,7 +45,9 @@ class Random(Op):
 
     def recipe(self, region: Region) -> Recipe:
         requests = [Request(part, ()) for part in self.inputs]
-        return Recipe(requests, lambda *seed: self._at(np.asarray(ravel(region.at, self.shape)), seed))
+        return Recipe(
+            requests, lambda *seed: self._at(np.asarray(ravel(region.at, self.shape)), seed)
+        )
 
 
 class RandomBits(Random):
@@ -119,7 +121,12 @@ def _philox(counters: Array, key_low: int, key_high: int, draw: int) -> Array:
     b, c, d = (np.full(1, word, UINT64) for word in (draw, 0, 0))
     for _ in range(ROUNDS):
         first, second = _high_product(a, MULTIPLIERS[0]), _high_product(c, MULTIPLIERS[1])
-        a, b, c, d = second ^ b ^ key_low, c * MULTIPLIERS[1], first ^ d ^ key_high, a * MULTIPLIERS[0]
+        a, b, c, d = (
+            second ^ b ^ key_low,
+            c * MULTIPLIERS[1],
+            first ^ d ^ key_high,
+            a * MULTIPLIERS[0],
+        )
         key_low, key_high = (key_low + KEY_STEPS[0]) % 2**64, (key_high + KEY_STEPS[1]) % 2**64
     return np.stack([a, b, c, d], axis=1)
 

@@ -75,7 +75,9 @@ class Reduce(Op):
         if region.size * self.cost <= 4 * CHUNK_SIZE:
             whole = tuple(map(range, self.extents))
             request = self._chunk(region, whole)
-            return Recipe([request], lambda terms: self._finish(self._partial(terms, region, whole)))
+            return Recipe(
+                [request], lambda terms: self._finish(self._partial(terms, region, whole))
+            )
         return self._next_chunk(region, tiles(self.extents, max(CHUNK_SIZE // region.size, 1)), [])
 
     def _chunk(self, region: Region, spans: tuple[range, ...]) -> Request:
@@ -175,7 +177,9 @@ class Scan(Op):
         lanes = Request(self.inputs[0], (*at[:axis], *leading((length,), rank), *at[axis + 1 :]))
         return Recipe(
             [lanes],
-            lambda block: from_lanes(self._accumulate(lanes_of(block, (length,), rank), 0), at[axis : axis + 1]),
+            lambda block: from_lanes(
+                self._accumulate(lanes_of(block, (length,), rank), 0), at[axis : axis + 1]
+            ),
         )
 
 

@@ -23,6 +23,10 @@ class Platform(ABC):
     """Platforms with the same `memory` use each other's data without a transfer."""
     automatic: bool = True
     """Whether the selector may choose it with no threshold set for it."""
+    capacity: int | None = None
+    """The bytes of its own memory, if it has any."""
+    overhead = 0.0
+    """The work for each node, in element-operations, below which NumPy alone is quicker."""
 
     @staticmethod
     def available() -> list[Platform]:

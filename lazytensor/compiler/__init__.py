@@ -1,0 +1,1 @@
+"""Graph to kernels: index algebra, fusion, memory planning, rendering."""

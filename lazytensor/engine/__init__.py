@@ -1,0 +1,1 @@
+"""Evaluation: placing work, running it, and remembering how results came about."""

@@ -1,0 +1,131 @@
+"""Keeps evaluated nodes explainable for a while, by leaving their inputs in place."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from ..ops.leaves import Overwritten, Stored
+from ..ops.node import LARGE_SIZE, Op
+from ..runtime.settings import settings
+
+# About what one node weighs, with its origin and its constants.
+_NODE_BYTES = 1024
+# Evaluations of large arrays are weighed again and again, so only this many are remembered.
+_MOST_HEAVY = 64
+
+_keeping: ContextVar[bool] = ContextVar("keep_history", default=False)
+keeping = _keeping.get
+
+
+@contextmanager
+def keep_history() -> Iterator[None]:
+    """Keep everything evaluated in this block explainable, at the price of its memory.
+
+    No write is made in place, and a result holds on to all that it was computed from.
+    """
+    token = _keeping.set(True)
+    try:
+        yield
+    finally:
+        _keeping.reset(token)
+
+
+class _Entry:
+    """One evaluation. It holds nothing alive: its results do."""
+
+    __slots__ = ("large", "light_bytes", "results")
+
+    def __init__(self, results: Iterable[Op], large: list[Op], light_bytes: int) -> None:
+        self.results = [weakref.ref(node) for node in results]
+        self.large = [weakref.ref(node) for node in large]
+        self.light_bytes = light_bytes
+
+    def large_inputs(self) -> list[Op]:
+        return [node for reference in self.large if (node := reference()) is not None]
+
+    def drop(self) -> None:
+        for reference in self.results:
+            node = reference()
+            if node is not None and node.buffer is not None:
+                _become(node, Stored)
+                node.__dict__["forgotten"] = True
+        self.results = self.large = []
+
+
+def _become(node: Op, kind: type[Op]) -> None:
+    node.__class__ = kind
+    node.inputs = node.parameters = ()
+
+
+class _History:
+    def __init__(self) -> None:
+        self._entries: deque[_Entry] = deque()
+        self._heavy: deque[_Entry] = deque()
+        self._light_bytes = 0
+        self._unweighed = False
+
+    def record(self, results: Iterable[Op], leaves: Iterable[Op], node_count: int) -> None:
+        """Remember an evaluation, which read the buffers of `leaves`."""
+        if keeping():
+            return
+        large, light_bytes = [], node_count * _NODE_BYTES
+        for leaf in leaves:
+            if leaf.size >= LARGE_SIZE:
+                large.append(leaf)
+            else:
+                light_bytes += leaf.size * leaf.dtype.itemsize
+        entry = _Entry(results, large, light_bytes)
+        self._entries.append(entry)
+        self._light_bytes += light_bytes
+        if large:
+            self._heavy.append(entry)
+            self._unweighed = True
+
+    def trim(self) -> None:
+        """Bring the evaluations so far within the budget, oldest first."""
+        room = settings.history_limit
+        while self._light_bytes > room:
+            entry = self._entries.popleft()
+            self._light_bytes -= entry.light_bytes
+            entry.drop()
+        if self._unweighed:
+            self._unweighed = False
+            self._trim_heavy(room - self._light_bytes)
+
+    def _trim_heavy(self, room: int) -> None:
+        """An array that a tensor still holds costs history nothing."""
+        kept: deque[_Entry] = deque()
+        counted: set[int] = set()
+        for entry in reversed(self._heavy):
+            weights = {
+                id(node): node.nbytes
+                for node in entry.large_inputs()
+                if node.buffer is not None and not node.owned and id(node) not in counted
+            }
+            alive = any(reference() is not None for reference in entry.results)
+            if alive and sum(weights.values()) <= room and len(kept) < _MOST_HEAVY:
+                room -= sum(weights.values())
+                counted.update(weights)
+                kept.appendleft(entry)
+            else:
+                entry.drop()
+        self._heavy = kept
+
+    def release(self, nodes: Collection[Op]) -> None:
+        """Forget the evaluations that read these large nodes."""
+        for entry in self._heavy:
+            if any(node in nodes for node in entry.large_inputs()):
+                entry.drop()
+
+
+history = _History()
+
+
+def mark_overwritten(node: Op) -> None:
+    """Note that a node's memory now holds another node's values."""
+    _become(node, Overwritten)
+    node.buffer = None

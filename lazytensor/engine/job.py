@@ -1,0 +1,182 @@
+"""What one evaluation computes, what it stores, and whose memory it may reuse."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from collections.abc import Callable, Sequence
+from sys import getrefcount
+from typing import Any
+
+from ..ops.leaves import Constant
+from ..ops.movement import Mapped, Movement, Reshape
+from ..ops.node import LARGE_SIZE, Op, pending
+from ..runtime.settings import settings
+from .history import history, keeping
+
+small_readers: deque[Callable[[], Any]] = deque(maxlen=1024)
+"""Weak references to the latest cells whose node is much smaller than an array that it reads."""
+
+
+def _references(uses: dict[Any, int]) -> list[int]:
+    return [getrefcount(node) - count for node, count in uses.items()]
+
+
+class _Probe:
+    def __init__(self) -> None:
+        self.buffer = object()
+
+
+def _buffer_references(node: Any) -> int:
+    return getrefcount(node.buffer)
+
+
+# What the interpreter counts for an object that only the graph refers to.
+_ONLY_GRAPH = _references({object(): 0})[0]
+_ONLY_NODE = _buffer_references(_Probe())
+
+
+class Job:
+    """The pending part of a graph, on its way to being evaluated."""
+
+    nodes: list[Op]
+    """All the nodes involved, inputs first."""
+    outputs: list[Op]
+    """The roots, then the nodes that are worth storing because something else will need them."""
+    donated: frozenset[Op] = frozenset()
+    """Evaluated nodes that nothing will read afterwards, so that results may take their memory."""
+    work: float
+    """Element-operations, counting only the elements that the roots need."""
+    library_work = 0.0
+    """The part of `work` that library calls do."""
+    sparse = False
+    """Whether the roots need only a small share of what the nodes hold."""
+    widest: int
+    """The size of the largest array that NumPy would make, running the nodes one by one."""
+
+    def __init__(self, roots: Sequence[Op], flushing: bool = False) -> None:
+        """When `flushing`, the aim is to shorten the graph, so everything still in use is stored."""
+        self.outputs = roots = list(dict.fromkeys(roots))
+        self.uses = pending(roots)
+        self.widest = max([root.reach for root in roots])
+        if self.widest < LARGE_SIZE:
+            self._keep(self._held())
+            self.nodes = list(self.uses)
+            self.work = self.widest * len(self.nodes)
+            return
+        if flushing or any(node.superseded and node.size >= LARGE_SIZE for node in self.uses):
+            self._add_small_readers()
+        if not keeping():
+            history.release({node for node in self.uses if self._may_donate(node)})
+        held = self._held()
+        # Program order lets a write happen in place wherever NumPy's would.
+        self.nodes = sorted(self.uses, key=operator.attrgetter("serial"))
+        needed = self._measure()
+        self._keep(self._worth_storing(held, needed, flushing))
+        self._find_donors(held)
+
+    def _held(self) -> list[Op]:
+        """The nodes that something outside this graph refers to."""
+        counts = _references(self.uses)
+        return [node for node, count in zip(self.uses, counts, strict=True) if count > _ONLY_GRAPH]
+
+    def _keep(self, nodes: list[Op]) -> None:
+        kept = dict.fromkeys(self.outputs)
+        for node in nodes:
+            if node.buffer is None and node.inputs:
+                kept[node] = None
+        self.outputs = list(kept)
+
+    def _add_small_readers(self) -> None:
+        """Evaluate small results now, so that they don't pin the arrays that they read."""
+        cells = [cell for reference in small_readers if (cell := reference()) is not None]
+        readers = [
+            node
+            for node in {cell.node: None for cell in cells}
+            if node.buffer is None and node.reach <= self.widest and node not in self.uses
+        ]
+        pinning, risky = set(), set()
+        for node in pending(readers):
+            if node in self.uses:
+                if node.size >= LARGE_SIZE and (node.superseded or not node.owned):
+                    pinning.add(node)
+            elif node.buffer is None:
+                if not pinning.isdisjoint(node.inputs):
+                    pinning.add(node)
+                if node.fallible or not risky.isdisjoint(node.inputs):
+                    risky.add(node)
+        self.outputs += [node for node in readers if node in pinning and node not in risky]
+        self.uses = pending(self.outputs)
+
+    def _measure(self) -> dict[Op, float]:
+        """Total the work, returning about how many elements of each node are needed."""
+        needed: dict[Op, float] = dict.fromkeys(self.nodes, 0)
+        self.work = whole_work = self.widest = 0
+        for root in self.outputs:
+            needed[root] = root.size
+            if not root.cost:
+                self.work += root.size
+                self.widest = max(self.widest, root.size)
+        for node in reversed(self.nodes):
+            if node.buffer is not None or not node.size:
+                continue
+            count = needed[node] = min(needed[node], node.size)
+            work = node.work
+            whole_work += work
+            self.work += work * count / node.size
+            if not node.fusible:
+                self.library_work += work * count / node.size
+                self.widest = max(self.widest, node.size if node.size <= work else 0)
+            elif not isinstance(node, Mapped):
+                self.widest = max(self.widest, node.size if isinstance(node, Movement) else work)
+            for source, demand in zip(node.inputs, node.demands(count), strict=True):
+                needed[source] += demand
+        self.sparse = 8 * self.work < whole_work
+        return needed
+
+    def _worth_storing(self, held: list[Op], needed: dict[Op, float], flushing: bool) -> list[Op]:
+        """The held nodes that look like a loop's state: left pending, they'd be computed again."""
+        recurring = set()
+        largest = LARGE_SIZE
+        for node in self.nodes:
+            if node.buffer is not None:
+                largest = max(largest, node.size)
+            if node.computed or (node.buffer is None and not recurring.isdisjoint(node.inputs)):
+                recurring.add(node)
+        room = settings.memory_limit // 4
+        kept = []
+        for node in dict.fromkeys(map(_viewed, held)):
+            if node.buffer is not None or type(node) is Constant or node.nbytes > room:
+                continue
+            whole = 2 * needed[node] >= node.size or node.size < LARGE_SIZE
+            state = node in recurring and node.size <= largest
+            if (node.written and (whole or state)) or (whole and (flushing or state)):
+                kept.append(node)
+                room -= node.nbytes
+        return kept
+
+    @staticmethod
+    def _may_donate(node: Op) -> bool:
+        if not node.superseded or node.buffer is None or node.size < LARGE_SIZE:
+            return False
+        shared = node.buffer._borrowed or node.buffer._base is not None
+        return not shared and _buffer_references(node) == _ONLY_NODE
+
+    def _find_donors(self, held: list[Op]) -> None:
+        candidates = [node for node in self.nodes if self._may_donate(node)]
+        # After an error, the old values have to be there still.
+        if not candidates or keeping() or any(n.fallible and n.buffer is None for n in self.nodes):
+            return
+        stored = set(self.outputs)
+        exposed = set(held)
+        for node in reversed(self.nodes):
+            if node in exposed and node.buffer is None and node not in stored:
+                exposed.update(node.inputs)
+        self.donated = frozenset(node for node in candidates if node not in exposed)
+
+
+def _viewed(node: Op) -> Op:
+    """The node whose values a view shows."""
+    while isinstance(node, Mapped | Reshape) and node.buffer is None and not node.written:
+        node = node.inputs[0]
+    return node

@@ -1,0 +1,145 @@
+"""The core of a tensor: a view onto a cell, which can be read, evaluated or written."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from ..engine.evaluation import enqueue
+from ..ops.movement import broadcast_to, reshape
+from ..ops.node import Access, Enqueue, Op
+from ..runtime.buffer import Buffer
+from ..runtime.selector import PlatformLike
+from ..runtime.types import Array, DType, Shape
+from .cell import Cell
+from .views import Mapping, Reshaping, Stage, view_strides
+
+
+class Handle(Access, Enqueue):
+    """What `Tensor` is made of, without NumPy's methods."""
+
+    __slots__ = ("__weakref__", "_cell", "_evaluated", "_scalar", "_stages", "dtype", "shape")
+
+    shape: Shape
+    dtype: DType
+    _cell: Cell
+    _stages: tuple[Stage, ...]
+    _scalar: bool
+    """Whether it stands for a NumPy scalar: it then has no views, and `+=` rebinds it."""
+    _evaluated: tuple[int, Op] | None
+    """A view's own evaluated node, with the version of the cell that it shows."""
+
+    @classmethod
+    def _of(cls, node: Op, scalar: bool = False) -> Self:
+        """A new array that holds a node."""
+        tensor = object.__new__(cls)
+        tensor._cell = Cell(node)
+        tensor._stages = ()
+        tensor._scalar = scalar
+        tensor.shape = node.shape
+        tensor.dtype = node.dtype
+        return tensor
+
+    def _view(self, stage: Stage) -> Self:
+        """A view through one more stage: a copy where NumPy's would be."""
+        stages = self._stages
+        merged = stage.after(stages[-1]) if stages else None
+        stages = (*stages[:-1], merged) if merged else (*stages, stage)
+        copies = type(stage) is Reshaping and view_strides(self._cell.node.shape, stages) is None
+        if copies or self._scalar:
+            return self._of(stage.node(self.op))
+        view = object.__new__(type(self))
+        view._cell = self._cell
+        view._stages = stages
+        view._scalar = False
+        view._evaluated = None
+        view.shape = stage.shape
+        view.dtype = self.dtype
+        return view
+
+    @property
+    def op(self) -> Op:
+        """The node that gives the tensor's current values."""
+        node = self._cell.node
+        if self._stages:
+            if self._evaluated is not None:
+                if self._evaluated[0] == self._cell.version:
+                    return self._evaluated[1]
+                self._evaluated = None
+            for stage in self._stages:
+                node = stage.node(node)
+        return node
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    def read_value(self, offset: int | Sequence[int]) -> np.generic:
+        """One element, by row-major offset or by coordinates, computing only what it needs."""
+        value: np.generic = self.op.read_value(offset)
+        return value
+
+    def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
+        """Start computing the elements, on the named platform or on the best one."""
+        return enqueue_all([self], platform)[0]
+
+    def numpy(self) -> Array:
+        """The elements, as a read-only NumPy array that never changes."""
+        buffer = self._cell.node.buffer
+        if buffer is None:
+            return self.enqueue().numpy()
+        if not self._stages:
+            return buffer.numpy()
+        stage, *others = self._stages
+        # A small view is copied, so that it doesn't stop writes from being made in place.
+        shares = type(stage) is Mapping and not others and 8 * self.size > buffer.size
+        if isinstance(stage, Mapping) and shares and buffer._resident("host"):
+            return stage.axes.view(buffer.numpy())
+        node = self.op
+        return (node.buffer or self.enqueue()).numpy()
+
+    def read(self) -> Array:
+        """The same as `numpy`."""
+        return self.numpy()
+
+    def _assign(self, value: Op) -> None:
+        """Write a node of this dtype over every element. The caller then calls `_cell.settle`."""
+        if not all(stage.writable for stage in self._stages):
+            raise ValueError("assignment destination is read-only")
+        if value.shape != self.shape:
+            value = _fitted(value, self.shape)
+        if 0 in self.shape:
+            return
+        if self._stages:
+            self._cell.write(self._stages, value)
+        else:
+            self._cell.rebind(broadcast_to(value, self.shape))
+
+
+def _fitted(value: Op, shape: Shape) -> Op:
+    """A value without the leading axes that a target lacks, checked to broadcast to it."""
+    extra = max(value.ndim - len(shape), 0)
+    pairs = zip(reversed(value.shape), reversed(shape), strict=False)
+    if math.prod(value.shape[:extra]) != 1 or any(n not in (1, m) for n, m in pairs):
+        raise ValueError(f"could not broadcast a value of shape {value.shape} into shape {shape}")
+    return reshape(value, value.shape[extra:])
+
+
+def enqueue_all(tensors: Sequence[Handle], platform: PlatformLike | None) -> list[Buffer]:
+    """Evaluate tensors together. A view keeps its result until its storage is written."""
+    versions = [tensor._cell.version for tensor in tensors]
+    nodes = [tensor.op for tensor in tensors]
+    buffers = enqueue(nodes, platform)
+    for tensor, version, node in zip(tensors, versions, nodes, strict=True):
+        if tensor._stages and node.buffer is not None:
+            tensor._evaluated = version, node
+    return buffers

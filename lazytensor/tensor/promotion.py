@@ -1,0 +1,138 @@
+"""Applies rows of the elementwise table to operands, with NumPy's rules for dtypes."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..ops import table
+from ..ops.movement import broadcast_to
+from ..ops.node import Op
+from ..ops.origin import called
+from ..ops.pointwise import Cast, Check, Cond, Dual, Unary, cast
+from ..ops.table import Elementwise
+from ..runtime.types import BOOL, INT64, UINT64, DType, as_dtype, kind
+from .intake import constant
+
+
+class WeakFloat(Cast):
+    """A float64 scalar that promotes as a Python float does: a float argument under `jit`."""
+
+
+Operand: TypeAlias = Op | int | float | complex
+"""A node, or a Python number, which takes the precision of the arrays beside it."""
+
+_loops: dict[tuple[Any, ...], tuple[DType, ...]] = {}
+_EXACT_POWERS = {2: table.SQUARE, 0.5: table.SQRT, -1: table.RECIPROCAL}
+_SPECIAL = table.COMPARISONS | table.LOGICAL | {table.POW}
+
+
+def promotion_type(operand: Operand) -> Any:
+    """What NumPy's type resolution sees of an operand: a dtype, or a Python number's class."""
+    if isinstance(operand, Op):
+        return float if type(operand) is WeakFloat else operand.dtype
+    return BOOL if type(operand) is bool else type(operand)
+
+
+def common_dtype(*operands: Operand) -> DType:
+    """The dtype that operands promote to."""
+    types = map(promotion_type, operands)
+    return as_dtype(np.result_type(*(each() if isinstance(each, type) else each for each in types)))
+
+
+def convert(operand: Operand, dtype: DType) -> Op:
+    """An operand as a node of this dtype."""
+    if isinstance(operand, Op):
+        return operand if operand.dtype == dtype else Cast(operand, dtype)
+    return constant(operand, dtype)
+
+
+def loop(row: Elementwise, *types: Any) -> tuple[DType, ...]:
+    """The dtypes that a row computes in for operands of these types, then its result's."""
+    found = _loops.get((row, *types))
+    if found is None:
+        ufunc: Any = row.function
+        try:
+            found = tuple(map(as_dtype, ufunc.resolve_dtypes((*types, None))))
+        except TypeError as error:
+            listed = " and ".join(getattr(each, "__name__", str(each)) for each in types)
+            raise TypeError(f"{row.name} is not defined for {listed}: {error}") from None
+        _loops[row, *types] = found
+    return found
+
+
+def unary(row: Elementwise, operand: Operand) -> Op:
+    """A row of one operand."""
+    if row is table.LOGICAL_NOT:
+        return Unary(row, BOOL, truth(operand))
+    inner, result = loop(row, promotion_type(operand))
+    return Unary(row, result, convert(operand, inner))
+
+
+def binary(row: Elementwise, left: Operand, right: Operand) -> Op:
+    """A row of two operands, which broadcast together."""
+    first, second, result = loop(row, promotion_type(left), promotion_type(right))
+    if row in _SPECIAL:
+        if row in table.LOGICAL:
+            return Dual(row, BOOL, truth(left), truth(right))
+        with called(row.name):
+            if row is table.POW:
+                return _power(left, right, result)
+            if first.kind in "iu":
+                return _compare_integers(row, left, right, first, second)
+    return Dual(row, result, convert(left, first), convert(right, second))
+
+
+def truth(operand: Operand) -> Op:
+    """Whether each element is other than zero."""
+    return cast(operand, BOOL) if isinstance(operand, Op) else constant(bool(operand), BOOL)
+
+
+def select(condition: Operand, then: Operand, otherwise: Operand) -> Op:
+    """`where`, in the dtype that its two branches promote to."""
+    dtype = common_dtype(then, otherwise)
+    return Cond(truth(condition), convert(then, dtype), convert(otherwise, dtype))
+
+
+def _power(base: Operand, exponent: Operand, dtype: DType) -> Op:
+    known = exponent
+    if isinstance(exponent, Op) and not exponent.shape and not exponent.inputs:
+        known = exponent.read_value(()).item() if exponent.reach == 1 else exponent
+    source = convert(base, dtype)
+    if not isinstance(known, Op):
+        if known == 2 or (kind(dtype) in "fc" and known in _EXACT_POWERS):
+            return Unary(_EXACT_POWERS[known], dtype, source)  # type: ignore[index]
+        if dtype.kind in "iu" and known.real < 0:
+            if dtype.kind == "u":
+                convert(known, dtype)
+            raise ValueError("pow: integers to negative integer powers are not allowed")
+    power = convert(exponent, dtype)
+    if isinstance(known, Op) and dtype.kind == "i" and known.dtype.kind == "i":
+        valid = Dual(table.GREATER_EQUAL, BOOL, power, constant(0, dtype))
+        power = Check(
+            power, valid, ValueError, "integers to negative integer powers are not allowed"
+        )
+    return Dual(table.POW, dtype, source, power)
+
+
+def _compare_integers(
+    row: Elementwise, left: Operand, right: Operand, first: DType, second: DType
+) -> Op:
+    """Integers compare by their true values, whatever their dtypes can hold."""
+    if not isinstance(left, Op) and not isinstance(right, Op):
+        return constant(row.function(left, right), BOOL)
+    for number, other, dtype in ((left, right, first), (right, left, second)):
+        if type(number) is int and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+            assert isinstance(other, Op)
+            sign = 1 if number > 0 else -1
+            answer = row.function(sign, 0) if number is left else row.function(0, sign)
+            return broadcast_to(constant(answer, BOOL), other.shape)
+    a, b = convert(left, first), convert(right, second)
+    if first == second:
+        return Dual(row, BOOL, a, b)
+    signed = a if first == INT64 else b
+    if_negative = row.function(-1, 0) if signed is a else row.function(0, -1)
+    negative = Dual(table.LESS, BOOL, signed, constant(0, INT64))
+    unsigned = Dual(row, BOOL, cast(a, UINT64), cast(b, UINT64))
+    return Cond(negative, constant(if_negative, BOOL), unsigned)

@@ -1,0 +1,8 @@
+"""The `cuda` platform."""
+
+from ...runtime.errors import PlatformError
+from ...runtime.platform import Platform
+
+
+def discover() -> list[Platform]:
+    raise PlatformError("this build does not include it")

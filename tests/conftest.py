@@ -1,0 +1,44 @@
+"""Fixtures that run a test once on each platform."""
+
+import os
+
+import pytest
+
+import lazytensor as lt
+
+os.environ["SCIPY_ARRAY_API"] = "1"
+
+COMPILED = ["native", "opencl", "cuda"]
+# CI names the platforms that it must not skip.
+REQUIRED = os.environ.get("REQUIRED_PLATFORMS", "").split(",")
+
+
+def using(name):
+    try:
+        with lt.use_platform(name):
+            pass
+    except lt.PlatformError as error:
+        (pytest.fail if name in REQUIRED else pytest.skip)(str(error))
+    with lt.use_platform(name) as chosen:
+        yield chosen
+
+
+@pytest.fixture(params=["host", *COMPILED])
+def platform(request):
+    """Each platform in turn, in use for the whole test."""
+    yield from using(request.param)
+
+
+@pytest.fixture(params=COMPILED)
+def compiled_platform(request):
+    """Each platform that runs generated kernels."""
+    yield from using(request.param)
+
+
+@pytest.fixture
+def settings():
+    """`lt.settings`, with every assignment undone afterwards."""
+    yield lt.settings
+    for name in dir(type(lt.settings)):
+        if not name.startswith("_"):
+            setattr(lt.settings, name, None)
