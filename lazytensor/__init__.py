@@ -1,7 +1,14 @@
 """NumPy code as a lazy graph: fused on CPU or GPU, and readable one element at a time."""
 
-from . import ops
+from . import debug as _debug
+from . import fft, linalg, ops, random
+from . import functions as _functions
+from . import io as _io
+from .debug import *
 from .engine.history import keep_history
+from .functions import *
+from .functions.fallback import forwarder
+from .io import *
 from .runtime.buffer import Buffer
 from .runtime.counters import stats
 from .runtime.errors import CompileError, PlatformError, TraceError
@@ -23,3 +30,11 @@ __all__ = [
     "stats",
     "use_platform",
 ]
+__all__ += ["fft", "linalg", "random"]
+__all__ += _functions.__all__
+__all__ += _debug.__all__
+__all__ += _io.__all__
+
+__version__ = "0.1.0"
+__array_api_version__ = "2025.12"
+__getattr__ = forwarder("numpy")

@@ -16,6 +16,7 @@ from .history import history, mark_overwritten
 from .interrupts import uninterrupted
 from .job import Job
 from .placement import place
+from .routes import Route
 
 # A graph is evaluated unasked once it is this deep, or pins this many bytes that no tensor holds.
 DEPTH_LIMIT = 1024
@@ -67,6 +68,16 @@ def evaluate(roots: Sequence[Op], target: Platform | None, flushing: bool = Fals
             _commit(job, route.run(job, overwritten), overwritten)
     else:
         _commit(job, route.run(job, []), [])
+
+
+def preview(roots: Sequence[Op], platform: PlatformLike | None = None) -> tuple[Job, Route] | None:
+    """What `enqueue` would run, if anything. The caller holds the graph lock."""
+    target = choose_target(roots, platform)
+    todo = [root for root in roots if root.buffer is None]
+    if not todo:
+        return None
+    job = Job(todo, trial=True)
+    return job, place(job, target, trial=True)
 
 
 def flush(node: Op) -> None:

@@ -49,12 +49,14 @@ class Job:
     """Element-operations, counting only the elements that the roots need."""
     library_work = 0.0
     """The part of `work` that library calls do."""
+    extensive = False
+    """Whether any node is large."""
     sparse = False
     """Whether the roots need only a small share of what the nodes hold."""
     widest: int
     """The size of the largest array that NumPy would make, running the nodes one by one."""
 
-    def __init__(self, roots: Sequence[Op], flushing: bool = False) -> None:
+    def __init__(self, roots: Sequence[Op], flushing: bool = False, trial: bool = False) -> None:
         """When `flushing`, the aim is to shorten the graph, so everything still in use is stored."""
         self.outputs = roots = list(dict.fromkeys(roots))
         self.uses = pending(roots)
@@ -64,9 +66,10 @@ class Job:
             self.nodes = list(self.uses)
             self.work = self.widest * len(self.nodes)
             return
+        self.extensive = True
         if flushing or any(node.superseded and node.size >= LARGE_SIZE for node in self.uses):
             self._add_small_readers()
-        if not keeping():
+        if not keeping() and not trial:
             history.release({node for node in self.uses if self._may_donate(node)})
         held = self._held()
         # Program order lets a write happen in place wherever NumPy's would.

@@ -1,0 +1,3 @@
+"""Files: lazy loading and streamed saving."""
+
+__all__: list[str] = []
