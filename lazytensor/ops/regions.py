@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +14,11 @@ from .coordinates import Coordinate, Coordinates, Line, along, pick, ravel, sepa
 
 Positions: TypeAlias = range | Array
 """Distinct positions on one axis, in increasing order."""
+
+# Handling one more region of one node takes about as long as computing this many elements.
+OVERHEAD = 4096
+# Points cost more than slices do, so a box of more elements than this never becomes points.
+_MOST_SCATTERED = 64
 
 
 class Box:
@@ -35,11 +40,14 @@ class Box:
         """The part of this region's block that lies at `at`."""
         if at is self.at:
             return block
-        local = tuple([_locate(positions, c) for positions, c in zip(self.axes, at, strict=True)])
-        return pick(spread(block, self.shape), local)
+        block = block[(*(None,) * (len(self.axes) - block.ndim), ...)]
+        axes = zip(block.shape, self.axes, at, strict=True)
+        return pick(block, tuple([_locate(p, c) if extent > 1 else 0 for extent, p, c in axes]))
 
     def covers(self, other: Region) -> bool:
-        return isinstance(other, Box) and all(map(_contains, self.axes, other.axes))
+        if isinstance(other, Points):
+            return all(map(_contains, self.axes, map(_positions, other.at)))
+        return all(map(_contains, self.axes, other.axes))
 
 
 class Points:
@@ -91,16 +99,26 @@ def enclose(at: Coordinates, extents: Shape) -> Region:
 
 
 def merge(regions: list[Region], extents: Shape) -> list[Region]:
-    """Fewer regions that cover these, joining those whose union wastes little."""
-    merged: list[Region] = []
-    for region in regions:
-        for k, other in enumerate(merged):
-            if (joined := _join(other, region, extents)) is not None:
-                merged[k] = joined
-                break
-        else:
-            merged.append(region)
-    return merged
+    """For each region, one that covers it. Regions share a cover where that wastes little."""
+    distinct = list(dict.fromkeys(regions))
+    if len(distinct) < 2:
+        return regions
+    boxes = [region for region in distinct if isinstance(region, Box)]
+    if len(boxes) == len(distinct) and (hull := _hull(boxes)):
+        return [hull] * len(regions)
+    groups: list[tuple[Box, list[Box]]] = []
+    for box in sorted(boxes, key=lambda box: -box.size):
+        if box.size > _MOST_SCATTERED:
+            _join(box, groups)
+    cover: dict[Region, Region] = {box: hull for hull, members in groups for box in members}
+    for region in distinct:
+        if region not in cover and (hull := next((h for h, _ in groups if h.covers(region)), None)):
+            cover[region] = hull
+    scattered = [region for region in distinct if region not in cover]
+    if len(scattered) > 1:
+        union = _distinct(np.concatenate([offsets(region, extents) for region in scattered]))
+        cover |= dict.fromkeys(scattered, Points(union, extents))
+    return [cover.get(region, region) for region in regions]
 
 
 def tiles(shape: Shape, elements: int) -> Iterator[tuple[range, ...]]:
@@ -114,19 +132,30 @@ def tiles(shape: Shape, elements: int) -> Iterator[tuple[range, ...]]:
         yield tuple(range(k, min(k + c.step, c.stop)) for k, c in zip(corner, cuts, strict=True))
 
 
-def _join(first: Region, second: Region, extents: Shape) -> Region | None:
-    if first is second or first.covers(second):
-        return first
-    if second.covers(first):
-        return second
-    if isinstance(first, Box) and isinstance(second, Box):
-        hull = Box(tuple(map(_union, first.axes, second.axes)))
-        if hull.size <= 2 * (first.size + second.size):
-            return hull
-    # Points cost more than slices do, so large boxes stay apart.
-    if any(isinstance(region, Box) and region.size > 64 for region in (first, second)):
-        return None
-    return Points(np.union1d(offsets(first, extents), offsets(second, extents)), extents)
+def _hull(boxes: list[Box]) -> Box | None:
+    """One box that covers these, if computing it is cheaper than computing them one by one."""
+    axes = []
+    for positions in zip(*(box.axes for box in boxes), strict=True):
+        if (union := _union(positions)) is None:
+            return None
+        axes.append(union)
+    wanted = sum(box.size for box in boxes)
+    # An element may be dear, as a sum's is, so even a small hull is at most 4 times too large.
+    return (
+        Box(tuple(axes))
+        if math.prod(map(len, axes)) <= wanted + min(3 * wanted, OVERHEAD)
+        else None
+    )
+
+
+def _join(box: Box, groups: list[tuple[Box, list[Box]]]) -> None:
+    """Add a box to the first group whose hull gains from it, or else start a group."""
+    for k, (hull, members) in enumerate(groups):
+        if joined := hull if hull.covers(box) else _hull([hull, box]):
+            members.append(box)
+            groups[k] = joined, members
+            return
+    groups.append((box, [box]))
 
 
 def _distinct(values: Array) -> Array:
@@ -162,14 +191,18 @@ def _contains(outer: Positions, inner: Positions) -> bool:
     return bool((outer[np.searchsorted(outer, wanted)] == wanted).all())
 
 
-def _union(first: Positions, second: Positions) -> Positions:
-    if isinstance(first, range) and isinstance(second, range):
-        steps = [span.step for span in (first, second) if len(span) > 1]
-        step = math.gcd(first.start - second.start, *steps) or 1
-        hull = range(min(first[0], second[0]), max(first[-1], second[-1]) + 1, step)
-        if len(hull) <= len(first) + len(second):
+def _union(several: Sequence[Positions]) -> Positions | None:
+    """Positions that include all these, unless that would turn long ranges into a list."""
+    spans = [positions for positions in several if isinstance(positions, range)]
+    if len(spans) == len(several):
+        first, last = min(span[0] for span in spans), max(span[-1] for span in spans)
+        steps = [span.step for span in spans if len(span) > 1]
+        hull = range(first, last + 1, math.gcd(*(span[0] - first for span in spans), *steps) or 1)
+        if len(hull) <= sum(map(len, set(spans))):
             return hull
-    return _positions(np.concatenate([_as_array(first), _as_array(second)]))
+    if any(len(span) > OVERHEAD for span in spans):
+        return next((span for span in spans if all(_contains(span, p) for p in several)), None)
+    return _positions(np.concatenate([_as_array(positions) for positions in several]))
 
 
 def _locate(positions: Positions, coordinate: Coordinate) -> Coordinate:

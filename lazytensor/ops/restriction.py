@@ -4,8 +4,11 @@ A backward pass asks each node, consumers first, which elements of its inputs it
 repeats. A forward pass then computes just those, in NumPy.
 """
 
+from __future__ import annotations
+
 import heapq
 import itertools
+from collections import defaultdict, deque
 from collections.abc import Generator, Mapping, Sequence
 from typing import TypeAlias
 
@@ -14,32 +17,56 @@ import numpy as np
 from ..runtime.buffer import Buffer
 from ..runtime.types import Array, Shape
 from .coordinates import Coordinates, Line, pick
+from .leaves import Constant
 from .node import Op, Recipe, Request, graph_lock
-from .regions import Box, Region, enclose, merge, offsets, spread
+from .regions import OVERHEAD, Box, Region, enclose, merge, offsets, spread
 
 Known: TypeAlias = Mapping[Op, tuple[Box, Array]]
 """Nodes that need no computing, each with the part of it that is at hand."""
 
-# Blocks up to this size are remembered between the stages of one evaluation.
-_REMEMBERED_SIZE = 4096
+# This many of each node's small blocks are remembered from one pass to the next.
+_REMEMBERED_PARTS = 16
 # A transfer's fixed cost is worth about this many elements.
 _TRANSFER_GAP = 16384
+
+
+def read(node: Op, at: Coordinates) -> Array:
+    """The elements of a node at some coordinates, as a block of their broadcast shape."""
+    return Restriction().read(node, at)
+
+
+def blocks(requests: Sequence[Request], known: Known | None = None) -> list[Array]:
+    """A block for each request, none of which is empty. The caller holds the graph lock.
+
+    A block may be unexpanded along a dimension where it doesn't vary, and may be a view.
+    """
+    return Restriction(known).blocks(requests)
+
+
+def block_shape(at: Coordinates) -> Shape:
+    """The shape of the block that some coordinates pick."""
+    shapes = [
+        (len(c.span), *(1,) * (c.dimension - 1)) if type(c) is Line else c.shape
+        for c in at
+        if type(c) is not int
+    ]
+    return np.broadcast_shapes(*shapes) if shapes else ()
 
 
 class _Part:
     """One region of one node, on its way to being computed."""
 
-    __slots__ = ("block", "combine", "needs", "node", "readers", "region")
+    __slots__ = ("block", "kept", "readers", "region")
 
-    def __init__(self, node: Op, region: Region) -> None:
-        self.node = node
+    def __init__(self, region: Region, kept: bool) -> None:
         self.region = region
+        self.kept = kept
         self.readers = 0
         self.block: Array | None = None
 
 
 class _Need:
-    """One request, with the part that will meet it."""
+    """One request, with the block that meets it or the part that will."""
 
     __slots__ = ("at", "block", "part", "region")
     part: _Part
@@ -56,109 +83,135 @@ class _Need:
         assert part.block is not None
         block = part.region.extract(part.block, self.at)
         part.readers -= 1
-        if not part.readers and part.region.size > _REMEMBERED_SIZE:
+        if not part.readers and not part.kept:
             part.block = None
         return block
 
 
-def read(node: Op, at: Coordinates) -> Array:
-    """The elements of a node at some coordinates, as a block of their broadcast shape."""
-    shape = block_shape(at)
-    if 0 in shape:
-        return np.empty(shape, node.dtype)
-    with graph_lock:
-        block = blocks([Request(node, at)])[0]
-        # A copy, since a view of a buffer would show a later in-place store.
-        return np.array(spread(block, shape), order="C")
+class _Agenda:
+    """The nodes that one backward pass has yet to visit. Consumers come before their inputs."""
 
-
-def block_shape(at: Coordinates) -> Shape:
-    """The shape of the block that some coordinates pick."""
-    shapes = [
-        (len(c.span), *(1,) * (c.dimension - 1)) if type(c) is Line else np.shape(c) for c in at
-    ]
-    return np.broadcast_shapes(*shapes)
-
-
-def blocks(requests: Sequence[Request], known: Known | None = None) -> list[Array]:
-    """A block for each request, none of which is empty. The caller holds the graph lock.
-
-    A block may be unexpanded along a dimension where it doesn't vary, and may be a view.
-    """
-    remembered: dict[Op, list[_Part]] = {}
-    stack = [_Pass(known or {}, remembered).run(requests)]
-    answer: list[Array] | None = None
-    with np.errstate(all="ignore"):
-        while stack:
-            try:
-                nested = stack[-1].send(answer)  # type: ignore[arg-type]
-            except StopIteration as finished:
-                stack.pop()
-                answer = finished.value
-            else:
-                stack.append(_Pass(known or {}, remembered).run(nested))
-                answer = None
-    assert answer is not None
-    return answer
-
-
-class _Pass:
-    """One backward and forward pass. It yields the requests that a staged recipe needs first."""
-
-    def __init__(self, known: Known, remembered: dict[Op, list[_Part]]) -> None:
-        self._known = known
-        self._remembered = remembered
-        self._waiting: dict[Op, list[_Need]] = {}
+    def __init__(self) -> None:
+        self.needs: dict[Op, list[_Need]] = {}
         self._deepest: list[tuple[int, int, Op]] = []
         self._tickets = itertools.count()
 
-    def run(
+    def add(self, node: Op, need: _Need) -> None:
+        if node not in self.needs:
+            self.needs[node] = []
+            heapq.heappush(self._deepest, (-node.depth, next(self._tickets), node))
+        self.needs[node].append(need)
+
+    def pop(self) -> tuple[Op, list[_Need]]:
+        node = heapq.heappop(self._deepest)[2]
+        return node, self.needs.pop(node)
+
+
+class Restriction:
+    """Reads from one graph, which share the small blocks that they compute."""
+
+    def __init__(self, known: Known | None = None) -> None:
+        self._known = known or {}
+        self._remembered: dict[Op, deque[_Part]] = {}
+        self._visits: defaultdict[Op, int] = defaultdict(int)
+
+    def recipe(self, node: Op, region: Region) -> Recipe:
+        """How to compute part of a node. A subclass may refuse the work, or send it elsewhere."""
+        return node.recipe(region)
+
+    def read(self, node: Op, at: Coordinates) -> Array:
+        """As the function `read`."""
+        shape = block_shape(at)
+        if 0 in shape:
+            return np.empty(shape, node.dtype)
+        with graph_lock:
+            block = self.blocks([Request(node, at)])[0]
+            # A copy, since a view of a buffer would show a later in-place store.
+            return np.array(spread(block, shape), order="C")
+
+    def blocks(self, requests: Sequence[Request]) -> list[Array]:
+        """As the function `blocks`."""
+        stack = [self._pass(requests)]
+        answer: list[Array] | None = None
+        with np.errstate(all="ignore"):
+            while stack:
+                try:
+                    stack.append(self._pass(stack[-1].send(answer)))  # type: ignore[arg-type]
+                    answer = None
+                except StopIteration as finished:
+                    stack.pop()
+                    answer = finished.value
+        assert answer is not None
+        return answer
+
+    def _pass(
         self, requests: Sequence[Request]
     ) -> Generator[Sequence[Request], list[Array], list[Array]]:
-        wanted = [self._ask(node, at, None) for node, at in requests]
-        order: list[tuple[_Part, Recipe, list[_Need]]] = []
-        while self._deepest:
-            node = heapq.heappop(self._deepest)[2]
-            for part in self._assign(node, self._waiting.pop(node)):
-                recipe = node.recipe(part.region)
+        """One backward and forward pass. It yields the requests that a staged recipe needs first."""
+        agenda = _Agenda()
+        wanted = [self._ask(agenda, request, None) for request in requests]
+        order: list[tuple[Op, _Part, Recipe, list[_Need]]] = []
+        while agenda.needs:
+            node, needs = agenda.pop()
+            for part in self._assign(node, needs):
+                recipe = self.recipe(node, part.region)
                 while recipe.staged:
                     recipe = recipe.combine(*(yield recipe.requests))
-                needs = [self._ask(source, at, part.region) for source, at in recipe.requests]
-                order.append((part, recipe, needs))
+                needs = [self._ask(agenda, request, part.region) for request in recipe.requests]
+                order.append((node, part, recipe, needs))
         while order:
-            part, recipe, needs = order.pop()
+            node, part, recipe, needs = order.pop()
             part.block = np.asarray(recipe.combine(*[need.take() for need in needs]))
-            if part.region.size <= _REMEMBERED_SIZE:
-                self._remembered.setdefault(part.node, []).append(part)
+            if part.kept:
+                self._remembered.setdefault(node, deque(maxlen=_REMEMBERED_PARTS)).appendleft(part)
         return [need.take() for need in wanted]
 
-    def _ask(self, node: Op, at: Coordinates, consumer: Region | None) -> _Need:
+    def _ask(self, agenda: _Agenda, request: Request, consumer: Region | None) -> _Need:
+        node, at = request
         need = _Need(at)
         if node in self._known:
             box, array = self._known[node]
             need.block = box.extract(array, at)
         elif node.buffer is not None:
             need.block = _stored(node.buffer, at)
+        elif type(node) is Constant:
+            need.block = node.value
         else:
-            shared = consumer is not None and at is consumer.at and isinstance(consumer, Box)
-            need.region = consumer if consumer and shared else enclose(at, node.shape)
-            if node not in self._waiting:
-                self._waiting[node] = []
-                heapq.heappush(self._deepest, (-node.depth, next(self._tickets), node))
-            self._waiting[node].append(need)
+            need.region = consumer if consumer and at is consumer.at else enclose(at, node.shape)
+            agenda.add(node, need)
         return need
 
     def _assign(self, node: Op, needs: list[_Need]) -> list[_Part]:
         """Give each need a part, returning the parts that have yet to be computed."""
-        earlier = self._remembered.get(node, [])[-8:]
-        missing = [n.region for n in needs if not any(p.region.covers(n.region) for p in earlier)]
-        fresh = [_Part(node, region) for region in merge(missing, node.shape)]
-        parts = earlier + fresh
-        for need in needs:
-            covering = (part for part in parts if part.region.covers(need.region))
-            need.part = parts[0] if len(parts) == 1 else next(covering)
+        if earlier := self._remembered.get(node):
+            needs = [need for need in needs if not _recall(need, earlier)]
+            if not needs:
+                return []
+        self._visits[node] += 1
+        # A node that passes keep coming back to, as they do after `p = p[p]`, is computed whole.
+        revisits = self._visits[node] - _REMEMBERED_PARTS
+        whole = revisits * OVERHEAD >= max(node.reach, 1) and not self._known
+        covers = (
+            [Box.whole(node.shape)] * len(needs)
+            if whole
+            else merge([need.region for need in needs], node.shape)
+        )
+        parts: dict[Region, _Part] = {}
+        for need, region in zip(needs, covers, strict=True):
+            if region not in parts:
+                parts[region] = _Part(region, kept=whole or region.size <= OVERHEAD)
+            need.part = parts[region]
             need.part.readers += 1
-        return [part for part in fresh if part.readers]
+        return list(parts.values())
+
+
+def _recall(need: _Need, parts: deque[_Part]) -> bool:
+    """Meet a need from a part that has been computed, if one covers it."""
+    for part in parts:
+        if part.region.covers(need.region):
+            need.part = part
+            return True
+    return False
 
 
 def _stored(buffer: Buffer, at: Coordinates) -> Array:
