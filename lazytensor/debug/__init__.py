@@ -1,3 +1,8 @@
 """Explanations and pictures of tensors and their plans."""
 
-__all__: list[str] = []
+from .comparison import compare_platforms
+from .nonfinite import find_nonfinite
+from .plans import plan
+from .profiling import profile
+
+__all__ = ["compare_platforms", "find_nonfinite", "plan", "profile"]

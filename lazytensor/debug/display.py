@@ -21,11 +21,7 @@ _PREFIX = "Tensor("
 def represent(tensor: Handle) -> str:
     """The corner values, shape, dtype and state. Nothing is evaluated or stored."""
     node = tensor.op
-    try:
-        corners = preview(node, corner_positions(node.shape))
-        values = format_corners(corners, node.shape, separator=", ", prefix=_PREFIX, suffix=",")
-    except UnavailableError as reason:
-        values = f"<{reason}>"
+    values = corner_text(node, separator=", ", prefix=_PREFIX, suffix=",")
     facts = f"shape={node.shape}, dtype={node.dtype}, {state(node)})"
     text = f"{_PREFIX}{values},"
     fits = len(text.rpartition("\n")[2]) + len(facts) < np.get_printoptions()["linewidth"]
@@ -37,14 +33,22 @@ def show(tensor: Handle) -> str:
     if tensor.size <= np.get_printoptions()["threshold"] or not tensor.shape:
         return str(tensor.numpy())
     node = tensor.op
-    box = Box(corner_positions(node.shape))
+    box = Box(_corner_positions(node.shape))
     try:
         corners = preview(node, box.axes)
     except UnavailableError:
         if node.nbytes <= settings.memory_limit // 4 and node.reach <= settings.memory_limit:
             node.enqueue().wait()
         corners = read(node, box.at).reshape(box.shape)
-    return format_corners(corners, node.shape)
+    return _format_corners(corners, node.shape)
+
+
+def corner_text(node: Op, **layout: Any) -> str:
+    """The values that NumPy would print, or the reason why they aren't shown."""
+    try:
+        return _format_corners(preview(node, _corner_positions(node.shape)), node.shape, **layout)
+    except UnavailableError as reason:
+        return f"<{reason}>"
 
 
 def state(node: Op) -> str:
@@ -54,7 +58,7 @@ def state(node: Op) -> str:
     return "pending" if node.buffer is None else f"on {node.buffer.platform.device}"
 
 
-def corner_positions(shape: Shape) -> tuple[Positions, ...]:
+def _corner_positions(shape: Shape) -> tuple[Positions, ...]:
     """The positions on each axis that NumPy would print."""
     options = np.get_printoptions()
     edge = max(options["edgeitems"], 1)
@@ -65,7 +69,7 @@ def corner_positions(shape: Shape) -> tuple[Positions, ...]:
     )
 
 
-def format_corners(corners: Array, shape: Shape, **layout: Any) -> str:
+def _format_corners(corners: Array, shape: Shape, **layout: Any) -> str:
     """NumPy's text for an array of this shape, given the elements that it would print."""
     if corners.shape == shape:
         return np.array2string(corners, **layout)

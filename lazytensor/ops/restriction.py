@@ -147,7 +147,7 @@ class Restriction:
     def _pass(
         self, requests: Sequence[Request]
     ) -> Generator[Sequence[Request], list[Array], list[Array]]:
-        """One backward and forward pass. It yields the requests that a staged recipe needs first."""
+        """One backward and forward pass. It yields what a staged recipe needs first."""
         agenda = _Agenda()
         wanted = [self._ask(agenda, request, None) for request in requests]
         order: list[tuple[Op, _Part, Recipe, list[_Need]]] = []

@@ -1,0 +1,28 @@
+"""Checks what the debugger's functions are given."""
+
+from __future__ import annotations
+
+from numbers import Integral
+
+from ..ops.node import Op
+from ..tensor.handle import Handle
+
+
+def node_of(tensor: object, function: str) -> Op:
+    """The node behind a tensor, or a `TypeError` that names the function."""
+    if isinstance(tensor, Handle):
+        return tensor.op
+    if isinstance(tensor, Op):
+        return tensor
+    raise TypeError(
+        f"{function} takes a lazytensor Tensor, not {type(tensor).__name__}: "
+        "only a tensor knows how it was computed"
+    )
+
+
+def check_count(value: object, name: str, least: int) -> None:
+    """Refuse anything but a whole number from `least` up."""
+    if not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be {least} or more, not {value}")

@@ -1,0 +1,125 @@
+"""What an evaluation would run, without running it."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from dataclasses import dataclass
+
+from ..engine.evaluation import preview
+from ..engine.routes import Launch
+from ..ops.node import graph_lock
+from ..runtime.memory import format_bytes
+from ..runtime.platform import Platform
+from ..runtime.selector import PlatformLike
+from ..tensor.handle import Handle
+from .arguments import node_of
+from .wording import Line, calls, counted, word
+
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Kernel:
+    """One generated kernel or library call."""
+
+    platform: Platform
+    ops: tuple[str, ...]
+    """The functions that are fused in it, in the user's words."""
+    source: str
+    """The generated code, or a listing of the steps where NumPy or a library runs them."""
+    reason: str
+    """Why it ends where it does, rather than being fused with what follows."""
+    bytes_moved: int
+    """The bytes that it reads from memory and writes to it."""
+    lines: tuple[Line, ...]
+    """The `(filename, lineno, source)` of each line of the program that it computes."""
+
+    @staticmethod
+    def _of(launch: Launch) -> Kernel:
+        named = calls(launch.nodes) or launch.nodes
+        origins = {node.origin.place: node.origin for node in named}
+        lines = tuple(dict.fromkeys(map(Line.of, origins.values())))
+        ops = tuple(map(word, named))
+        return Kernel(launch.platform, ops, launch.source, launch.reason, launch.bytes_moved, lines)
+
+    @property
+    def _listed_ops(self) -> str:
+        if len(self.ops) <= _MOST_LISTED:
+            return ", ".join(self.ops)
+        return ", ".join(op if n == 1 else f"{n} x {op}" for op, n in Counter(self.ops).items())
+
+    def _listed_lines(self) -> list[str]:
+        listed = [f"{line.place}  {line.source}".rstrip() for line in self.lines[:_MOST_LISTED]]
+        more = len(self.lines) - len(listed)
+        return [*listed, f"and {counted(more, 'more line')}"] if more else listed
+
+    def __repr__(self) -> str:
+        return f"<Kernel on {self.platform.device}: {self._listed_ops}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """The kernels of one evaluation. `print` gives their source too."""
+
+    kernels: tuple[Kernel, ...] = ()
+    platform: Platform | None = None
+    """Where the work goes; `None` if there is none to do."""
+    reason: str = ""
+    """Why it goes there."""
+    transferred_bytes: int = 0
+    """The inputs that must first be copied to that platform's memory."""
+    peak_bytes: int = 0
+    """The most memory held at once, beyond the inputs."""
+
+    @property
+    def bytes_moved(self) -> int:
+        """The bytes that all the kernels read and write."""
+        return sum(kernel.bytes_moved for kernel in self.kernels)
+
+    def _summary(self) -> list[str]:
+        if self.platform is None:
+            return ["Nothing to run: the values are already stored."]
+        return [
+            f"{counted(len(self.kernels), 'kernel')} on {self.platform.device}: {self.reason}",
+            f"moves {format_bytes(self.bytes_moved)}, transfers "
+            f"{format_bytes(self.transferred_bytes)}, peak memory {format_bytes(self.peak_bytes)}",
+        ]
+
+    def __repr__(self) -> str:
+        lines = self._summary()
+        for number, kernel in enumerate(self.kernels, 1):
+            lines += [
+                "",
+                f"kernel {number} on {kernel.platform.device}: {kernel._listed_ops}",
+                *(f"    {line}" for line in kernel._listed_lines()),
+                f"  moves {format_bytes(kernel.bytes_moved)}; ends because {kernel.reason}",
+            ]
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        sources = (
+            f"source of kernel {number}:\n{textwrap.indent(kernel.source.strip(), '    ')}"
+            for number, kernel in enumerate(self.kernels, 1)
+        )
+        return "\n\n".join([repr(self), *sources])
+
+    def _repr_html_(self) -> str:
+        from .html import plan_card
+
+        return plan_card(self)
+
+
+def plan(*tensors: Handle, platform: PlatformLike | None = None) -> Plan:
+    """What `enqueue` would run for these tensors, and why. Nothing is compiled or run."""
+    if not tensors:
+        raise TypeError("plan needs at least one tensor")
+    with graph_lock:
+        found = preview([node_of(tensor, "plan") for tensor in tensors], platform)
+        if found is None:
+            return Plan()
+        job, route = found
+        buffers = {node.buffer for node in job.nodes if node.buffer is not None}
+        transferred = sum(b.nbytes for b in buffers if not b._resident(route.platform.memory))
+        kernels = tuple(map(Kernel._of, route.launches(job)))
+        return Plan(kernels, route.platform, route.reason, transferred, route.peak_bytes(job))
