@@ -1,0 +1,293 @@
+"""Decides which nodes are stored, and so divides a graph into kernels and library calls.
+
+Nodes are visited consumers first. By then every kernel that needs a node has said at which symbolic
+coordinates, so the price of computing it there is known, and can be set against storing it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from ..ops.indexed import Gather, Scatter
+from ..ops.leaves import Constant, Parameter
+from ..ops.library import MatMul, Routine
+from ..ops.movement import Mapped, Reshape
+from ..ops.node import Op
+from ..ops.patchwork import Update, Window
+from ..ops.pointwise import Check
+from ..ops.reduction import Reduce
+from .graph import Graph, is_scalar, new_nodes
+from .index import Var
+from .lowering import At, expand, symbolic
+from .overlap import reads_own_window
+from .rewrites import Blank, Placement, is_fusible
+from .steps import Alias, Call, Group, Step, volume, whole
+from .target import Target
+
+# Writing an element to memory and reading it back costs about this many element-operations.
+STORE_COST = 40
+LOAD_COST = 2
+# Compilers slow down on longer kernels.
+MOST_ELEMENTS = 256
+# A reduction of no more terms than this is treated as elementwise work.
+SHORT = 16
+# Work on no more elements than this gains nothing from being spread over a device.
+SERIAL_SIZE = 16384
+
+Loops = tuple[Var, ...]
+Uses = dict[tuple[Group, At], Loops]
+"""The kernels that need an element of a node, with the loops that enclose it there."""
+
+
+@dataclass
+class Fused:
+    steps: list[Step] = field(default_factory=list)
+    windows: dict[Op, Window] = field(default_factory=dict)
+    """The part of each stored node that is stored."""
+
+
+def fuse(graph: Graph, target: Target) -> Fused:
+    """The steps that evaluate a graph, in order."""
+    return _Fusion(graph, target).run()
+
+
+def _trips(loops: Loops) -> int:
+    return math.prod(variable.extent for variable in loops)
+
+
+class _Fusion:
+    def __init__(self, graph: Graph, target: Target) -> None:
+        self._graph = graph
+        self._target = target
+        self._fused = Fused()
+        self._waiting = list(graph.nodes)
+        self._order = {node: position for position, node in enumerate(graph.nodes)}
+        self._uses: dict[Op, Uses] = defaultdict(dict)
+        self._required = dict.fromkeys(graph.outputs, "it is a result")
+        """The nodes that must be stored whole, with why."""
+        self._overwritten: dict[Op, int] = {}
+        """The nodes that are written into, with how many steps come after the write."""
+        self._later: dict[Step, int] = {}
+        self._costs: dict[Op, float] = {}
+        self._estimate(graph.nodes)
+
+    def run(self) -> Fused:
+        while self._waiting:
+            node = self._waiting.pop()
+            uses = self._uses.pop(node, {})
+            if type(node) is Parameter or type(node) is Constant:
+                self._fused.windows[node] = whole(node)
+                self._load(node, uses)
+            elif uses or node in self._required:
+                self._visit(node, uses)
+        self._fused.steps.reverse()
+        return self._fused
+
+    def _estimate(self, nodes: list[Op]) -> None:
+        """The cost of one element of each node, were everything below it fused."""
+        for node in nodes:
+            below = 0.0
+            for source in set(node.inputs):
+                stored = source in self._required or not is_fusible(source)
+                shared = min(source.size / max(node.size, 1), 1)
+                below += LOAD_COST if stored else max(self._costs[source] * shared, 0)
+            if isinstance(node, Reduce):
+                below *= node.cost
+            leaf = LOAD_COST if type(node) is Parameter and not node.scalar else 0
+            self._costs[node] = min(node.cost + below + leaf, 1e6)
+
+    def _visit(self, node: Op, uses: Uses) -> None:
+        window = whole(node) if node in self._required else _enclosing(node, uses)
+        reason = self._required.get(node) or self._reason_to_store(node, uses, window)
+        if reason is None:
+            for (group, at), loops in uses.items():
+                self._inline(node, group, at, loops)
+            return
+        if not node.size or type(node) is Blank:
+            window = whole(node)
+            self._add(Step([node], reason))
+        elif not is_fusible(node):
+            window = self._call(node, window, reason)
+        elif type(node) is Reshape and window == whole(node) and not is_scalar(node.inputs[0]):
+            self._take_over(Alias([node], reason), node.inputs[0], reason)
+        elif isinstance(node, Placement) or (window == whole(node) and self._in_place(node)):
+            window = whole(node)
+            self._write(node, reason)
+        else:
+            uses = self._compute(node, window, uses, reason)
+        self._fused.windows[node] = window
+        self._load(node, uses)
+
+    def _reason_to_store(self, node: Op, uses: Uses, window: Window) -> str | None:
+        if not is_fusible(node):
+            return "a library computes it"
+        if isinstance(node, Placement):
+            return "it is written at computed positions"
+        if isinstance(node, Check):
+            return "every element has to be checked"
+        if any(self._is_full(group, node) for group, _ in uses):
+            return "the kernel that uses it is at its limit of operands or length"
+        size, computed = volume(window), sum(map(_trips, uses.values()))
+        if 8 * computed < size:
+            return None
+        if 8 * size >= node.size and self._in_place(node):
+            return "it is written in place"
+        if (computed - size) * self._costs[node] > STORE_COST * size + LOAD_COST * computed:
+            return f"each element would be computed {computed / size:.3g} times"
+        if isinstance(node, Reduce) and node.cost > SHORT:
+            if not all(self._can_reduce(node, *use, loops) for use, loops in uses.items()):
+                return "the reduction needs a pass of its own"
+        elif isinstance(node, Mapped) and 8 * node.size <= node.inputs[0].size:
+            after = self._overwritten.get(node.inputs[0], 0)
+            if any(self._later[group] < after for group, _ in uses):
+                return "its source is about to be written into"
+        return None
+
+    def _is_full(self, group: Group, node: Op) -> bool:
+        operands = len(group.operands) + len(node.inputs) - 1
+        crowded = operands > self._target.most_operands or len(group.expansions) >= MOST_ELEMENTS
+        return crowded and bool(node.inputs) and not isinstance(node, Mapped)
+
+    def _can_reduce(self, node: Reduce, group: Group, at: At, loops: Loops) -> bool:
+        """Whether a kernel can run a reduction in its own loops, and still keep the device busy."""
+        if _trips(loops) * node.cost <= SERIAL_SIZE and group.widest <= SERIAL_SIZE:
+            return True
+        repeats = _trips(group.loops[len(loops) :])
+        if repeats <= 4 and (node, at) not in group.hoisted:
+            return True
+        kept = [k for k, n in enumerate(node.inputs[0].shape) if n > 1 and k not in node.axes]
+        along_rows = max(kept, default=-1) < min(node.axes)
+        return along_rows and _trips(loops) >= self._target.least_rows
+
+    def _in_place(self, node: Op) -> bool:
+        """Whether a node is a write that is best made into its base's memory."""
+        if not isinstance(node, Update):
+            return False
+        if 2 * node.window_size < node.size:
+            return True
+        base = node.inputs[0]
+        while type(base) is Reshape:
+            base = base.inputs[0]
+        stored = isinstance(base, Update | Blank) or not is_fusible(base)
+        reusable = base in self._graph.donated or (stored and base not in self._required)
+        return reusable and not reads_own_window(node, self._order)
+
+    def _add(self, step: Step) -> None:
+        self._later[step] = len(self._fused.steps)
+        self._fused.steps.append(step)
+
+    def _take_over(self, step: Step, base: Op, reason: str) -> None:
+        self._add(step)
+        step.base = base
+        self._required.setdefault(base, reason)
+        if not isinstance(step, Alias):
+            self._overwritten[base] = self._later[step]
+
+    def _require(self, step: Step, node: Op, reason: str) -> None:
+        self._required.setdefault(node, reason)
+        step.reads.setdefault(node, []).append(None)
+
+    def _call(self, node: Op, window: Window, reason: str) -> Window:
+        if 2 * volume(window) <= node.size and isinstance(node, MatMul | Routine):
+            part = node.cropped(window)
+            added = new_nodes(part, self._order)
+            if sum(each.work for each in added) < node.work:
+                self._order |= dict.fromkeys(added, self._order[node])
+                self._graph.places |= dict.fromkeys(added, self._graph.places[node])
+                self._estimate(added)
+                self._waiting += added
+                self._take_over(Alias([node], reason), part, reason)
+                return window
+        call, inputs = Call([node], reason), list(node.inputs)
+        if isinstance(node, Scatter):
+            self._take_over(call, inputs.pop(0), "it is written into")
+        else:
+            self._add(call)
+        for source in inputs:
+            view = None
+            while isinstance(source, Mapped) and self._is_cheap_view(source):
+                view = source.parameters.then(view) if view else source.parameters
+                source = source.inputs[0]
+            call.operands.append((source, view))
+            self._require(call, source, f"{node.name} is a library call, and reads it")
+        return whole(node)
+
+    def _is_cheap_view(self, view: Mapped) -> bool:
+        source = view.inputs[0]
+        stored = isinstance(source, Parameter | Update) or not is_fusible(source)
+        return view not in self._required and view.size > 0 and (stored or view.size >= source.size)
+
+    def _write(self, node: Op, reason: str) -> None:
+        base, *offsets, value = node.inputs
+        group = Group(node.parameters if isinstance(node, Update) else whole(offsets[0]), reason)
+        group.results.append(node)
+        self._take_over(group, base, "it is written into")
+        if offsets:
+            self._require(group, offsets[0], "it holds the positions of a write")
+        elif isinstance(node, Update) and reads_own_window(node, self._order):
+            self._required.setdefault(value, "it overlaps the window that it is written into")
+        self._ask(value, group, group.spread(value), group.loops)
+
+    def _compute(self, node: Op, window: Window, uses: Uses, reason: str) -> Uses:
+        """Store a node from the next kernel if that is possible, returning the uses that load it."""
+        group = self._fused.steps[-1] if self._fused.steps else None
+        if not (
+            isinstance(group, Group)
+            and group.base is None
+            and group.window == window
+            and node not in group.reads
+            and all(at == group.at for user, at in uses if user is group)
+            and not self._is_full(group, node)
+            and len(group.operands) + len(group.results) < self._target.most_operands
+            and self._can_join(node, group)
+        ):
+            group = Group(window, reason)
+            self._add(group)
+        group.results.insert(0, node)
+        self._inline(node, group, group.at, group.loops)
+        return {use: loops for use, loops in uses.items() if use[0] is not group}
+
+    def _can_join(self, node: Op, group: Group) -> bool:
+        long = isinstance(node, Reduce) and node.cost > SHORT
+        return not long or self._can_reduce(node, group, group.at, group.loops)  # type: ignore[arg-type]
+
+    def _inline(self, node: Op, group: Group, at: At, loops: Loops) -> None:
+        expansion = group.expansions[node, at] = expand(node, at, len(loops))
+        group.operands.discard(node)
+        loops += expansion.loops
+        group.widest = max(group.widest, _trips(loops))
+        for source, where in expansion.reads:
+            where = at if where is at else symbolic(where)
+            self._ask(source, group, where, loops)
+            if (node, at) in group.hoisted or _trips(self._uses[source][group, where]) * SHORT < (
+                _trips(loops)
+            ):
+                group.hoisted.add((source, where))
+        if isinstance(node, Gather):
+            for indices in node.inputs[1:]:
+                self._require(group, indices, "it holds the positions of a gather")
+                group.operands.add(indices)
+
+    def _ask(self, node: Op, group: Group, at: At, loops: Loops) -> None:
+        """An element is computed outside the loops that it doesn't depend on."""
+        depth = len(loops)
+        while depth and not any(loops[depth - 1] in coordinate.free for coordinate in at):
+            depth -= 1
+        self._uses[node][group, at] = loops[:depth]
+        group.operands.add(node)
+
+    def _load(self, node: Op, uses: Uses) -> None:
+        for group, at in uses:
+            group.reads.setdefault(node, []).append(at)
+
+
+def _enclosing(node: Op, uses: Uses) -> Window:
+    """The box around the elements that kernels use, or all of them if that is most."""
+    axes = zip(zip(*(at for _, at in uses), strict=True), node.shape, strict=True)
+    box = tuple(
+        range(max(min(c.low for c in used), 0), min(max(c.high for c in used) + 1, extent))
+        for used, extent in axes
+    )
+    return box if 2 * volume(box) <= node.size else whole(node)

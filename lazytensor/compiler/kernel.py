@@ -1,0 +1,162 @@
+"""The loop form: stores of values, inside a nest of loops whose steps are independent."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..ops.coordinates import ravel
+from ..ops.node import Op
+from ..ops.patchwork import Update, Window
+from ..ops.pointwise import Check
+from ..runtime.types import DType
+from . import arithmetic, values
+from .fusion import SHORT
+from .graph import is_scalar
+from .index import Index, Var
+from .lowering import At, element_of, symbolic
+from .steps import Group, extents
+from .values import FOLD, LOAD, SCALAR, TRUE, Value, formula
+
+
+class Store(NamedTuple):
+    array: Op
+    offset: Index
+    value: Value
+    condition: Value = TRUE
+    atomic: str | None = None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    axes: tuple[Var, ...]
+    stores: tuple[Store, ...]
+
+    @property
+    def roots(self) -> list[Value]:
+        return [each for store in self.stores for each in (store.value, store.condition)]
+
+    @functools.cached_property
+    def values(self) -> list[Value]:
+        """Everything that is computed, operands first."""
+        return values.ordered(self.roots)
+
+    @functools.cached_property
+    def indices(self) -> list[Index]:
+        used = [value.index for value in self.values if value.index]
+        return list(dict.fromkeys([*used, *(store.offset for store in self.stores)]))
+
+    @property
+    def size(self) -> int:
+        return math.prod(axis.extent for axis in self.axes)
+
+    @functools.cached_property
+    def folds(self) -> list[Value]:
+        """The long folds that run outside every other fold's loop."""
+        return long_folds(self.roots)
+
+    @functools.cached_property
+    def work(self) -> int:
+        """About how many operations the kernel takes."""
+        return self.size * _work(self.roots)
+
+    def of_kind(self, kind: str) -> list[Value]:
+        return [value for value in self.values if value.kind == kind]
+
+    def changed(
+        self,
+        axes: Sequence[Var],
+        change: Callable[[list[Value]], list[Value]],
+        indices: Mapping[Var, Index],
+    ) -> Kernel:
+        """A kernel with other axes, changed values, and indices in place of some variables."""
+        roots = iter(change(self.roots))
+        stores = [
+            Store(s.array, s.offset.substituted(indices), next(roots), next(roots), s.atomic)
+            for s in self.stores
+        ]
+        return Kernel(tuple(axes), tuple(stores))
+
+    def substituted(self, axis: Var, index: Index) -> Kernel:
+        """The part of the kernel where one axis takes the values of an index."""
+        axes = [each for old in self.axes for each in (index.free if old == axis else [old])]
+        return self.changed(axes, lambda roots: values.substituted(roots, axis, index), {axis: index})
+
+    def renamed(self, indices: Mapping[Var, Index], loops: Mapping[Var, Sequence[Var]]) -> Kernel:
+        """The same kernel, with other loops in place of some."""
+        axes = [each for old in self.axes for each in loops.get(old, [old])]
+        return self.changed(axes, lambda roots: values.renamed(roots, indices, loops), indices)
+
+
+def outermost(roots: Sequence[Value]) -> list[Value]:
+    """The values that the roots need, without entering any fold's loop."""
+    return values.ordered(roots, lambda value: value.needs)
+
+
+def is_long(value: Value) -> bool:
+    """Whether a value is a fold that is worth sharing among lanes or threads."""
+    return value.kind == FOLD and _terms(value) > SHORT
+
+
+def long_folds(roots: Sequence[Value]) -> list[Value]:
+    return list(filter(is_long, outermost(roots)))
+
+
+def _terms(fold: Value) -> int:
+    inner = (v for v in outermost(fold.operands) if v.kind == FOLD and fold.over in v.free)
+    return fold.over.extent * max(map(_terms, inner), default=1)
+
+
+def _work(roots: Sequence[Value], loop: Var | None = None) -> int:
+    return sum(
+        value.over.extent * _work(value.operands, value.over) + 1 if value.kind == FOLD else 1
+        for value in outermost(roots)
+        if loop is None or loop in value.free
+    )
+
+
+def loads_in(roots: Sequence[Value]) -> Iterator[Value]:
+    return (value for value in values.ordered(roots) if value.kind == LOAD)
+
+
+def load(array: Op, offset: Index, dtype: DType) -> Value:
+    return arithmetic.unpacked(values.load(arithmetic.stored_type(dtype), array, offset), dtype)
+
+
+def lower(group: Group, windows: Mapping[Op, Window], fault: Op, checks: list[Check]) -> Kernel:
+    """A group's kernel. A check that fails stores its number in `checks`, from 1, in `fault`."""
+
+    def offset(node: Op, at: At) -> Index:
+        inside = [c - span.start for c, span in zip(at, windows[node], strict=True)]
+        return Index.of(ravel(inside, extents(windows[node])))
+
+    known: dict[tuple[Op, At], Value] = {}
+
+    def element(node: Op, at: At) -> Value:
+        if (node, at) in known:
+            return known[node, at]
+        if is_scalar(node):
+            scalar = Value(SCALAR, arithmetic.stored_type(node.dtype), (), node)
+            return arithmetic.unpacked(scalar, node.dtype)
+        return load(node, offset(node, at), node.dtype)
+
+    for key, (reads, combine, _) in reversed(group.expansions.items()):
+        known[key] = combine(*[element(source, symbolic(at)) for source, at in reads])
+    stores = []
+    for node in group.results:
+        source = node if group.base is None else node.inputs[-1]
+        at = group.at if group.base is None else group.spread(source)
+        value = arithmetic.packed(element(source, at), node.dtype)
+        if group.base is None or isinstance(node, Update):
+            stores.append(Store(node, offset(node, group.at), value))
+        else:
+            place = element_of(node.inputs[1], group.at, node.size)
+            stores.append(Store(node, place, value, atomic=node.parameters))  # type: ignore[arg-type]
+        if isinstance(node, Check):
+            checks.append(node)
+            failed = formula("b8", "!{0}", element(node.inputs[1], at))
+            stores.append(Store(fault, Index.of(0), formula("i32", str(len(checks))), failed))
+    return Kernel(group.loops, tuple(stores))

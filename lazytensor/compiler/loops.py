@@ -1,0 +1,182 @@
+"""Reshapes a kernel's loops, so that they are few, long and free of divisions."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..ops.leaves import Parameter
+from . import values
+from .arithmetic import type_size
+from .fusion import SHORT
+from .index import CLAMP, QUOTIENT, REMAINDER, Index, Var
+from .kernel import Kernel, Store, outermost
+from .values import FOLD, FORMULA, INSIDE, LOAD, Value
+
+# Unrolling specialises a kernel to an extent, which small work doesn't repay.
+LEAST_UNROLLED_WORK = 4096
+_MOST_UNROLLED_VALUES = 640
+_TINY = 4
+_MOST_SEGMENTS = 5
+
+
+def normalised(kernel: Kernel) -> Kernel:
+    """The same stores, from simpler loops."""
+    while simpler := _without_division(kernel):
+        kernel = simpler
+    while simpler := _merged(kernel):
+        kernel = simpler
+    if kernel.work < LEAST_UNROLLED_WORK:
+        return kernel
+    kernel = kernel.changed(kernel.axes, lambda roots: values.transformed(roots, _unrolled), {})
+    for axis in reversed(kernel.axes):
+        if _worth_unrolling(kernel, axis):
+            parts = [kernel.substituted(axis, Index.of(k)) for k in range(axis.extent)]
+            kernel = Kernel(parts[0].axes, tuple(store for part in parts for store in part.stores))
+    return kernel
+
+
+def _divisions(kernel: Kernel) -> list[tuple[Index, int]]:
+    atoms = dict.fromkeys(atom for index in kernel.indices for atom in index.atoms())
+    return [(atom.index, atom.detail) for atom in atoms if atom.kind in (QUOTIENT, REMAINDER)]
+
+
+def _without_division(kernel: Kernel) -> Kernel | None:
+    """Split one loop in two, where the inner one's extent is what its variable is divided by."""
+    divisions = _divisions(kernel)
+    candidates = dict.fromkeys(
+        (term, divisor // math.gcd(coefficient, divisor))
+        for index, divisor in divisions
+        for term, coefficient in index.terms.items()
+        if isinstance(term, Var)
+    )
+    for variable, extent in candidates:
+        if 1 < extent < variable.extent and variable.extent % extent == 0:
+            outer = Var(variable.level + "a", variable.extent // extent)
+            inner = Var(variable.level + "b", extent)
+            index = Index({outer: extent, inner: 1})
+            split = kernel.renamed({variable: index}, {variable: (outer, inner)})
+            if len(_divisions(split)) < len(divisions):
+                return split
+    return None
+
+
+def _merged(kernel: Kernel) -> Kernel | None:
+    """Make one loop of two nested ones that step through every index evenly."""
+    folds = kernel.of_kind(FOLD)
+    nested = [(f.over, f.operands[0].over) for f in folds if f.operands[0].kind == FOLD]
+    indices = [*kernel.indices, *(a.index for index in kernel.indices for a in index.atoms())]
+    for outer, inner in (*itertools.pairwise(kernel.axes), *nested):
+        even = all(i.terms.get(outer, 0) == i.terms.get(inner, 0) * inner.extent for i in indices)
+        if even and _always_nested(kernel, outer, inner):
+            both = Var(f"{outer.level}_{inner.level}", outer.extent * inner.extent)
+            changes = {outer: Index.of(0), inner: Index.of(both)}
+            return kernel.renamed(changes, {outer: (), inner: (both,)})
+    return None
+
+
+def _always_nested(kernel: Kernel, outer: Var, inner: Var) -> bool:
+    if {outer, inner} & set(kernel.axes) and (outer, inner) not in itertools.pairwise(kernel.axes):
+        return False
+    uses = Counter([*kernel.roots, *(each for value in kernel.values for each in value.operands)])
+    wrapped = set()
+    for fold in kernel.of_kind(FOLD):
+        if fold.over == outer:
+            (body,) = fold.operands
+            if body.variable != inner or body.detail != fold.detail or uses[body] > 1:
+                return False
+            wrapped.add(body)
+    return all(fold in wrapped for fold in kernel.of_kind(FOLD) if fold.over == inner)
+
+
+def _unrolled(value: Value, operands: list[Value]) -> Value:
+    """A short fold as a tree of formulas, and any other value as it is."""
+    if value.kind == FOLD and value.over.extent <= SHORT:
+        varying = [each for each in values.ordered(operands) if value.over in each.free]
+        plain = not any(each.kind == FOLD for each in varying)
+        if plain and len(varying) * value.over.extent <= _MOST_UNROLLED_VALUES:
+            steps = map(Index.of, range(value.over.extent))
+            terms = [values.substituted(operands, value.over, step)[0] for step in steps]
+            while len(terms) > 1:
+                terms = [*terms[2:], Value(FORMULA, value.type, tuple(terms[:2]), value.detail[0])]
+            return terms[0]
+    return values.rebuilt(value, operands, value.index)
+
+
+def _worth_unrolling(kernel: Kernel, axis: Var) -> bool:
+    """Whether the steps of a short axis share work or cache lines, or would leave lanes idle."""
+    varying = sum(axis in value.free for value in kernel.values)
+    if axis.extent > SHORT or varying * axis.extent > _MOST_UNROLLED_VALUES:
+        return False
+    if len(kernel.stores) * axis.extent > 2 * SHORT:
+        return False
+    shared = [value for value in kernel.values if value.free and axis not in value.free]
+    if axis.extent > _TINY:
+        return axis == kernel.axes[-1] and len(shared) >= axis.extent
+    strides = {load.offset.stride(axis) for load in kernel.of_kind(LOAD)}
+    return axis == kernel.axes[-1] or bool(shared) or not strides.isdisjoint((1, -1))
+
+
+def segments(kernel: Kernel) -> Iterator[tuple[int, Kernel]]:
+    """The kernel on each stretch of its last axis between the edges of pads, concats and rolls."""
+    axis = kernel.axes[-1]
+    edges = [(v.offset, v.detail[0], v.detail[1] + 1) for v in kernel.of_kind(INSIDE)]
+    for atom in dict.fromkeys(atom for index in kernel.indices for atom in index.atoms()):
+        if atom.kind == CLAMP:
+            edges.append((atom.index, atom.low, atom.high + 1))
+        elif atom.kind in (QUOTIENT, REMAINDER) and atom.index.high < 3 * atom.detail:
+            edges.append((atom.index, atom.detail, 2 * atom.detail))
+    cuts = {0, axis.extent}
+    for index, *thresholds in edges:
+        if index.free == {axis} and (stride := index.stride(axis)):
+            gaps = [threshold - index.constant for threshold in thresholds]
+            cuts.update(-(-gap // stride) if stride > 0 else gap // stride + 1 for gap in gaps)
+    starts = sorted(cut for cut in cuts if 0 <= cut <= axis.extent)
+    if len(starts) == 2 or axis.extent < 4 * SHORT:
+        yield 0, kernel
+        return
+    if len(starts) > _MOST_SEGMENTS + 1:
+        longest = max(itertools.pairwise(starts), key=lambda pair: pair[1] - pair[0])
+        starts = sorted({0, *longest, axis.extent})
+    for start, stop in itertools.pairwise(starts):
+        part = Var(f"{axis.level}s", stop - start)
+        yield start, kernel.substituted(axis, Index.of(part) + start)
+
+
+def split_folds(kernel: Kernel, pieces: int, least: int) -> tuple[Kernel, Kernel] | None:
+    """A kernel that folds pieces of at least `least` terms side by side, and one that ends them."""
+    folds = kernel.folds
+    variable = folds[0].over
+    independent = all(set(folds).isdisjoint(outermost(fold.needs)) for fold in folds)
+    if not independent or variable.stop:
+        return None
+    folds = [fold for fold in folds if fold.over == variable]
+    length = max(-(-variable.extent // pieces), least)
+    length += -length % least
+    piece = Var("piece" + variable.level, -(-variable.extent // length))
+    if piece.extent < 2 or variable in kernel.axes:
+        return None
+    start = Index.of(piece) * length
+    ragged = variable.extent % length
+    term = Var(variable.level, length, (variable.extent - start).clamped(0, length) if ragged else None)
+    offset = Index.of(piece)
+    for axis in kernel.axes:
+        offset = offset * axis.extent + Index.of(axis)
+    bodies = values.substituted([f.operands[0] for f in folds], variable, start + Index.of(term))
+    stores, totals = [], {}
+    for fold, body in zip(folds, bodies, strict=True):
+        dtype = np.dtype(f"{fold.type[0]}{type_size(fold.type)}")
+        partials = Parameter((piece.extent * kernel.size,), dtype)
+        text, identity = fold.detail
+        stores.append(Store(partials, offset, values.fold(text, identity, body, [term])))
+        totals[fold] = values.fold(text, identity, values.load(fold.type, partials, offset), [piece])
+
+    def finished(value: Value, operands: list[Value]) -> Value:
+        return totals.get(value) or values.rebuilt(value, operands, value.index)
+
+    second = kernel.changed(kernel.axes, lambda roots: values.transformed(roots, finished), {})
+    return Kernel((piece, *kernel.axes), tuple(stores)), second

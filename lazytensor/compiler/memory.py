@@ -1,0 +1,137 @@
+"""Gives each stored node its memory, reusing a dead node's wherever no read can be disturbed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ..ops.movement import Reshape
+from ..ops.node import Op
+from ..ops.patchwork import Update
+from ..runtime.types import DType, Shape
+from .fusion import Fused
+from .graph import Graph, is_input
+from .lowering import expand
+from .overlap import is_harmless
+from .steps import Alias, Group, Step, extents, volume, whole
+
+
+@dataclass(eq=False)
+class Slot:
+    """One block of memory, which may hold several nodes in turn."""
+
+    shape: Shape
+    dtype: DType
+    writable: bool = True
+
+
+@dataclass
+class Layout:
+    steps: list[Step]
+    """The fused steps, with a copy wherever a write or an output can't have its base's memory."""
+    slots: dict[Op, Slot]
+    outputs: list[Op]
+
+
+def lay_out(graph: Graph, fused: Fused) -> Layout:
+    return _Planner(graph, fused).run()
+
+
+class _Planner:
+    def __init__(self, graph: Graph, fused: Fused) -> None:
+        self._graph = graph
+        self._fused = fused
+        self._steps: list[Step] = []
+        self._slots: dict[Op, Slot] = {}
+        self._needed_until: dict[Slot, int] = defaultdict(int)
+        self._last_use: dict[Op, int] = {}
+        for time, step in enumerate(fused.steps):
+            self._last_use |= dict.fromkeys([*step.reads, *filter(None, [step.base])], time)
+        self._last_use |= dict.fromkeys(graph.outputs, len(fused.steps))
+        # An alias keeps its base's values alive, even before the alias is made.
+        for step in reversed(fused.steps):
+            if isinstance(step, Alias) and step.base is not None:
+                times = (self._last_use.get(node, 0) for node in (step.base, *step.results))
+                self._last_use[step.base] = max(times)
+
+    def run(self) -> Layout:
+        for node in self._graph.nodes:
+            if is_input(node):
+                self._assign(node, Slot(node.shape, node.dtype, node in self._graph.donated))
+        for time, step in enumerate(self._fused.steps):
+            if step.base is None:
+                spare = self._spare(step, time)
+                for node in step.results:
+                    fits = (slot for slot in spare if slot.dtype == node.dtype)
+                    self._assign(node, slot := next(fits, None) or self._fresh(node))
+                    spare = [other for other in spare if other is not slot]
+            else:
+                if not isinstance(step, Alias) and not self._can_overwrite(step, time):
+                    step.base = self._copy(step.base, "it is written into while still in use")
+                self._assign(step.results[0], self._slots[step.base])
+            self._steps.append(step)
+        outputs, taken = [], set()
+        for node in self._graph.outputs:
+            shared = self._slots[node] in taken or not self._slots[node].writable
+            outputs.append(self._copy(node, "it is a result") if shared else node)
+            taken.add(self._slots[outputs[-1]])
+        return Layout(self._steps, self._slots, outputs)
+
+    def _assign(self, node: Op, slot: Slot) -> None:
+        self._slots[node] = slot
+        self._needed_until[slot] = max(self._needed_until[slot], self._last_use.get(node, 0))
+
+    def _fresh(self, node: Op) -> Slot:
+        return Slot(extents(self._fused.windows[node]), node.dtype)
+
+    def _is_dead(self, slot: Slot, time: int) -> bool:
+        return slot.writable and self._needed_until[slot] <= time
+
+    def _reads_are_harmless(self, step: Step, like: Op) -> bool:
+        """Whether a step can write into the memory of `like`, addressing it as `like` does."""
+        slot, windows = self._slots[like], self._fused.windows
+        sharing = [node for node in step.reads if self._slots[node] is slot]
+        if not sharing:
+            return True
+        return (
+            isinstance(step, Group)
+            and (step.base is None or isinstance(step.results[0], Update))
+            and all(windows[node] == windows[like] for node in sharing)
+            and all(is_harmless(at, step) for node in sharing for at in step.reads[node])
+            # A reduction's loop may share a variable with the pass, and yet run ahead of it.
+            and not any(
+                expansion.loops and any(step.at in step.reads[node] for node in sharing)
+                for expansion in step.expansions.values()
+            )
+        )
+
+    def _can_overwrite(self, step: Step, time: int) -> bool:
+        assert step.base is not None
+        dead = self._is_dead(self._slots[step.base], time)
+        return dead and self._reads_are_harmless(step, step.base)
+
+    def _spare(self, step: Step, time: int) -> list[Slot]:
+        """The memory that a kernel reads for the last time, an element before it writes one."""
+        return [
+            self._slots[node]
+            for node in step.reads
+            if isinstance(step, Group)
+            and self._fused.windows[node] == step.window
+            and self._is_dead(self._slots[node], time)
+            and self._reads_are_harmless(step, node)
+        ]
+
+    def _copy(self, node: Op, reason: str) -> Op:
+        twin = Reshape(node, node.shape)
+        self._graph.places[twin] = self._graph.places[node]
+        self._fused.windows[twin] = window = whole(node)
+        self._assign(twin, self._fresh(twin))
+        if not volume(window):
+            self._steps.append(Step([twin], reason))
+            return twin
+        group = Group(window, reason)
+        group.results.append(twin)
+        group.expansions[twin, group.at] = expand(twin, group.at, len(group.loops))
+        group.reads[node] = [group.at]
+        self._steps.append(group)
+        return twin

@@ -1,0 +1,158 @@
+"""Restates, in nodes that kernels can compute, the ones that a target has no library for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..ops import table
+from ..ops.indexed import Gather, Scatter
+from ..ops.leaves import Constant, Linear
+from ..ops.library import MatMul
+from ..ops.movement import AxisMap, AxisView, crop, reshape, transpose
+from ..ops.node import Op
+from ..ops.origin import here
+from ..ops.patchwork import Concat, Pad, Update
+from ..ops.pointwise import Cond, Dual, cast
+from ..ops.reduction import ArgReduce, Reduce, Scan
+from ..runtime.types import BOOL, FLOAT32, INT64, DType, Shape, is_half, kind
+from .arithmetic import identity
+from .graph import Graph, new_nodes
+from .target import Target
+
+# A concatenation of more arrays than this is written a piece at a time, not selected from.
+MOST_PIECES = 8
+_SCAN_RADIX = 8
+INT32: DType = np.dtype(np.int32)
+
+
+class Blank(Op):
+    """Memory in which every element that is read will have been written first."""
+
+    def __init__(self, shape: Shape, dtype: DType) -> None:
+        super().__init__(shape, dtype, ())
+
+
+class Placement(Op):
+    """A scatter in which the order of the writes doesn't matter, so that a kernel can make them.
+
+    `parameters` is `None` where repeated offsets bring equal values; else it names the atomic
+    operation, on 32-bit integers, that combines them.
+    """
+
+    name = "write"
+
+    def __init__(self, base: Op, offsets: Op, values: Op, atomic: str | None = None) -> None:
+        super().__init__(base.shape, base.dtype, (base, offsets, values))
+        self.parameters = atomic
+
+
+def is_fusible(node: Op) -> bool:
+    """Whether a kernel can compute a node."""
+    if isinstance(node, Reduce):
+        return identity(node.row, node.inputs[0].dtype) is not None
+    return node.fusible
+
+
+def rewrite(graph: Graph, target: Target) -> Graph:
+    """An equivalent graph that suits a target."""
+    current: dict[Op, Op] = {}
+    places: dict[Op, int] = {}
+    for node in graph.nodes:
+        inputs = tuple([current[source] for source in node.inputs])
+        twin = node if inputs == node.inputs else node.with_inputs(inputs)
+        for current[node] in _restated(twin, target) if target.compiled and twin.size else [twin]:
+            places.update(dict.fromkeys(new_nodes(current[node], places), graph.places[node]))
+    outputs = [current[node] for node in graph.outputs]
+    return Graph(list(places), graph.inputs, outputs, graph.donated, places)
+
+
+def _restated(node: Op, target: Target) -> Iterator[Op]:
+    """Nodes that build on one another, of which the last has this one's values."""
+    if isinstance(node, Concat) and len(node.inputs) > MOST_PIECES:
+        result: Op = Blank(node.shape, node.dtype)
+        for position, piece in enumerate(node.inputs):
+            yield (result := Update(result, node.window(position), piece) if piece.size else result)
+    elif isinstance(node, ArgReduce):
+        yield _first_extreme(node)
+    elif isinstance(node, MatMul):
+        yield _product(node, target)
+    elif isinstance(node, Scan) and not target.has_library(node) and _can_scan(node):
+        yield _scan(node)
+    elif isinstance(node, Scatter) and not target.has_library(node):
+        yield _scatter(node)
+    else:
+        yield node
+
+
+def _number(value: complex | None, dtype: DType) -> Op:
+    return Constant(np.array(value, dtype), here())
+
+
+def _with_axis(node: Op, axis: int) -> Op:
+    """The node with a new axis of length 1."""
+    key: list[range | None] = [range(extent) for extent in node.shape]
+    key.insert(axis % (node.ndim + 1), None)
+    return AxisView(node, AxisMap.slicing(key))
+
+
+def _first_extreme(node: ArgReduce) -> Op:
+    """The least position that holds the extreme value, or a NaN."""
+    (source,), (axis,), (extent,) = node.inputs, node.axes, node.extents
+    hit: Op = Dual(table.EQUAL, BOOL, source, Reduce(node.row, source, [axis], keepdims=True))
+    if kind(source.dtype) in "fc":
+        hit = Dual(table.LOGICAL_OR, BOOL, hit, Dual(table.NOT_EQUAL, BOOL, source, source))
+    dtype = INT32 if extent < 2**31 else INT64
+    positions = reshape(cast(Linear(extent), dtype), (extent, *[1] * (source.ndim - axis - 1)))
+    found = Cond(hit, positions, _number(extent, dtype))
+    return cast(Reduce(table.MINIMUM, found, [axis], node.keepdims), INT64)
+
+
+def _product(node: MatMul, target: Target) -> Op:
+    dtype = FLOAT32 if is_half(node.dtype) else node.dtype
+    left, right = (cast(source, dtype) for source in node.inputs)
+    product: Op = MatMul(left, right)
+    if not target.has_library(product):
+        terms = Dual(table.MULTIPLY, dtype, _with_axis(left, -1), _with_axis(right, -3))
+        product = Reduce(table.ADD, terms, [terms.ndim - 2])
+    return cast(product, node.dtype)
+
+
+def _can_scan(node: Scan) -> bool:
+    return not is_half(node.dtype) and identity(node.row, node.dtype) is not None
+
+
+def _scan(node: Scan) -> Op:
+    order = [axis for axis in range(node.ndim) if axis != node.axis] + [node.axis]
+    scanned = _scan_last_axis(node.row, transpose(node.inputs[0], order))
+    return transpose(scanned, [order.index(axis) for axis in range(node.ndim)])
+
+
+def _scan_last_axis(row: table.Elementwise, source: Op) -> Op:
+    """Scan short runs directly, and start each from the scan of the totals of those before it."""
+    *lanes, extent = source.shape
+    number = identity(row, source.dtype)
+    infinite = kind(source.dtype) == "c" and number in (np.inf, -np.inf)
+    neutral = _number(complex(number, number) if number and infinite else number, source.dtype)
+    if extent <= _SCAN_RADIX:
+        earlier = Dual(table.LESS_EQUAL, BOOL, Linear(extent), _with_axis(Linear(extent), 1))
+        return Reduce(row, Cond(earlier, _with_axis(source, -2), neutral), [source.ndim])
+    count, unpadded, whole = -(-extent // _SCAN_RADIX), [(0, 0)] * len(lanes), [*map(range, lanes)]
+    padded = Pad(source, [*unpadded, (0, count * _SCAN_RADIX - extent)], neutral)
+    runs = reshape(padded, (*lanes, count, _SCAN_RADIX))
+    totals = _scan_last_axis(row, Reduce(row, runs, [source.ndim]))
+    starts = crop(Pad(totals, [*unpadded, (1, 0)], neutral), [*whole, range(count)])
+    scanned = Dual(row, source.dtype, _with_axis(starts, -1), _scan_last_axis(row, runs))
+    return crop(reshape(scanned, padded.shape), [*whole, range(extent)])
+
+
+def _scatter(node: Scatter) -> Op:
+    """Find the last write to each place, and have every write there bring that one's value."""
+    base, offsets, values = node.inputs
+    if node.parameters is not None or not 0 < offsets.size < 2**31:
+        return node
+    turns = cast(Linear(offsets.size), INT32)
+    cleared = Placement(Blank((base.size,), INT32), offsets, _number(0, INT32))
+    last = Gather(Placement(cleared, offsets, turns, "max"), 0, [offsets])
+    return Placement(base, offsets, Gather(values, 0, [cast(last, INT64)]))

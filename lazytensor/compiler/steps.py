@@ -1,0 +1,83 @@
+"""The steps that fusion divides a graph into."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from ..ops.coordinates import broadcast
+from ..ops.movement import AxisMap
+from ..ops.node import Op
+from ..ops.patchwork import Window
+from .index import Var
+from .lowering import At, Expansion, loops_over, symbolic
+
+
+def whole(node: Op) -> Window:
+    return tuple(map(range, node.shape))
+
+
+def extents(window: Window) -> tuple[int, ...]:
+    return tuple(map(len, window))
+
+
+def volume(window: Window) -> int:
+    return math.prod(map(len, window))
+
+
+@dataclass(eq=False)
+class Step:
+    """Something that stores nodes. On its own, it only sets their memory aside."""
+
+    results: list[Op]
+    reason: str
+    """Why the results are stored."""
+    reads: dict[Op, list[At | None]] = field(default_factory=dict)
+    """The inputs and earlier results that it uses, each with where; `None` is anywhere."""
+    base: Op | None = None
+    """The node whose memory, or a copy of it, becomes the result."""
+
+    @property
+    def nodes(self) -> list[Op]:
+        """The nodes that it computes."""
+        return self.results
+
+
+class Alias(Step):
+    """Gives its base another shape, which takes no work."""
+
+
+@dataclass(eq=False)
+class Call(Step):
+    """A library call."""
+
+    operands: list[tuple[Op, AxisMap | None]] = field(default_factory=list)
+    """For each input but the base, a stored node, and how to view it."""
+
+
+class Group(Step):
+    """Nodes that one kernel computes, in a pass over one window of its results."""
+
+    def __init__(self, window: Window, reason: str) -> None:
+        super().__init__([], reason)
+        self.window = window
+        self.loops: tuple[Var, ...]
+        self.counts, self.loops = loops_over(extents(window))
+        self.at = tuple(k * s.step + s.start for k, s in zip(self.counts, window, strict=True))
+        self.expansions: dict[tuple[Op, At], Expansion] = {}
+        """Every element that is computed in a step of the pass, consumers first."""
+        self.operands: set[Op] = set()
+        """The nodes that are read, or that have been asked for and not yet fused."""
+        self.hoisted: set[tuple[Op, At]] = set()
+        """The elements that are computed ahead of a long loop which uses them."""
+        self.widest = volume(window)
+        """The most elements of any one node that the pass computes."""
+
+    @property
+    def nodes(self) -> list[Op]:
+        fused = [node for node, _ in reversed(self.expansions)]
+        return list(dict.fromkeys([*fused, *self.results]))
+
+    def spread(self, node: Op) -> At:
+        """Where a node that is broadcast to the window's shape is read."""
+        return symbolic(broadcast(self.counts, node.shape))

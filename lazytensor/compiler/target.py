@@ -1,0 +1,36 @@
+"""What the compiler has to know about a device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..ops.node import Op
+
+
+@dataclass(frozen=True)
+class Target:
+    """The limits and abilities that shape a plan."""
+
+    has_library: Callable[[Op], bool]
+    """Whether a tuned library call computes this matmul, scan or scatter."""
+    group_size: int = 0
+    """How many threads can work together, or 0 on a CPU."""
+    local_bytes: int = 0
+    """The memory that those threads share."""
+    argument_bytes: int = 1024
+    compiled: bool = True
+    """Whether kernels are generated code, rather than NumPy calls."""
+
+    @property
+    def least_rows(self) -> int:
+        """How many independent rows keep the device busy."""
+        return 256 if self.group_size else 8
+
+    @property
+    def most_numbers(self) -> int:
+        """How many extents, strides and offsets a kernel takes as arguments."""
+        return self.argument_bytes // 32
+
+    @property
+    def most_operands(self) -> int:
+        """How many arrays and scalars a kernel takes. Each may need 16 bytes."""
+        return min(self.argument_bytes * 3 // 64, 96) - 4
