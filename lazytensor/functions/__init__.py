@@ -1,3 +1,67 @@
 """The NumPy-shaped functions, which check their arguments and compose nodes."""
 
+from . import (
+    conversion,
+    creation,
+    dtypes,
+    elementwise,
+    evaluation,
+    fallback,
+    joining,
+    manipulation,
+    matrices,
+    namespace,
+    padding,
+    products,
+    ranges,
+    reductions,
+    repetition,
+    scans,
+    sorting,
+    statistics,
+    taking,
+    ufuncs,
+)
+from . import dispatch as dispatch
+from .conversion import *
+from .creation import *
+from .dtypes import *
+from .elementwise import *
+from .evaluation import *
+from .fallback import *
+from .joining import *
+from .manipulation import *
+from .matrices import *
+from .namespace import *
+from .padding import *
+from .products import *
+from .ranges import *
+from .reductions import *
+from .repetition import *
+from .scans import *
+from .sorting import *
+from .statistics import *
+from .taking import *
+from .ufuncs import *
+
 __all__: list[str] = []
+__all__ += conversion.__all__
+__all__ += creation.__all__
+__all__ += dtypes.__all__
+__all__ += elementwise.__all__
+__all__ += evaluation.__all__
+__all__ += fallback.__all__
+__all__ += joining.__all__
+__all__ += manipulation.__all__
+__all__ += matrices.__all__
+__all__ += namespace.__all__
+__all__ += padding.__all__
+__all__ += products.__all__
+__all__ += ranges.__all__
+__all__ += reductions.__all__
+__all__ += repetition.__all__
+__all__ += scans.__all__
+__all__ += sorting.__all__
+__all__ += statistics.__all__
+__all__ += taking.__all__
+__all__ += ufuncs.__all__

@@ -66,6 +66,18 @@ def _wrapping(operator: str) -> str:
     return f"({{u}}){{0}} {operator} ({{u}}){{1}}"
 
 
+def _with_real(number: Any, part: Any) -> Any:
+    result = np.array(np.broadcast_arrays(number, part)[0])
+    result.real = part.real
+    return result
+
+
+def _with_imag(number: Any, part: Any) -> Any:
+    result = np.array(np.broadcast_arrays(number, part)[0])
+    result.imag = part.real
+    return result
+
+
 # fmt: off
 ADD = _row("add", np.add, real="{0} + {1}", integer=_wrapping("+"), boolean="{0} | {1}",
            complex=_parts("{0}.re + {1}.re", "{0}.im + {1}.im"))
@@ -78,6 +90,7 @@ FLOOR_DIVIDE = _row("floor_divide", np.floor_divide, every="floor_divide_{t}({0}
 REMAINDER = _row("remainder", np.remainder, every="remainder_{t}({0}, {1})", cost=8)
 FMOD = _row("fmod", np.fmod, real="fmod({0}, {1})", integer="fmod_{t}({0}, {1})", cost=8)
 POW = _row("pow", np.power, call="pow", integer="power_{t}({0}, {1})", cost=16)
+FLOAT_POWER = _row("float_power", np.float_power, call="pow", cost=16)
 NEGATIVE = _row("negative", np.negative, real="-{0}", integer="0 - ({u}){0}",
                 complex=_parts("-{0}.re", "-{0}.im"))
 POSITIVE = _row("positive", np.positive, every="{0}", complex="{0}")
@@ -134,12 +147,19 @@ ISFINITE = _row("isfinite", np.isfinite, every="1", real="fabs({0}) < INFINITY",
 SIGNBIT = _row("signbit", np.signbit, real="copysign(({t})1, {0}) < 0")
 COPYSIGN = _row("copysign", np.copysign, real="copysign({0}, {1})")
 NEXTAFTER = _row("nextafter", np.nextafter)
+SPACING = _row("spacing", np.spacing)
+LDEXP = _row("ldexp", np.ldexp)
+GCD = _row("gcd", np.gcd)
+LCM = _row("lcm", np.lcm)
+BITWISE_COUNT = _row("bitwise_count", np.bitwise_count)
 HEAVISIDE = _row("heaviside", np.heaviside,
                  real="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})0 : {0} == 0 ? {1} : {0}")
 
 CONJ = _row("conj", np.conjugate, every="{0}", complex=_parts("{0}.re", "-{0}.im"))
 REAL = _row("real", np.real, complex="{0}.re")
 IMAG = _row("imag", np.imag, complex="{0}.im")
+WITH_REAL = _row("with_real", _with_real, complex=_parts("{1}.re", "{0}.im"))
+WITH_IMAG = _row("with_imag", _with_imag, complex=_parts("{0}.re", "{1}.re"))
 
 EXP = _row("exp", np.exp, call="exp")
 EXP2 = _row("exp2", np.exp2, call="exp2")
@@ -149,6 +169,7 @@ LOG2 = _row("log2", np.log2, call="log2")
 LOG10 = _row("log10", np.log10, call="log10")
 LOG1P = _row("log1p", np.log1p, call="log1p")
 LOGADDEXP = _row("logaddexp", np.logaddexp, real="logaddexp_{t}({0}, {1})", cost=2 * CALL_COST)
+LOGADDEXP2 = _row("logaddexp2", np.logaddexp2, cost=2 * CALL_COST)
 CBRT = _row("cbrt", np.cbrt, call="cbrt")
 HYPOT = _row("hypot", np.hypot, call="hypot")
 SIN = _row("sin", np.sin, call="sin")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..ops.node import Op
 from ..ops.origin import called
 from ..ops.pointwise import Cast, Check, Cond, Dual, Unary, cast
 from ..ops.table import Elementwise
-from ..runtime.types import BOOL, INT64, UINT64, DType, as_dtype, kind
+from ..runtime.types import BOOL, FLOAT32, INT64, UINT64, DType, as_dtype, is_half, kind
 from .intake import constant
 
 
@@ -23,6 +24,7 @@ class WeakFloat(Cast):
 Operand: TypeAlias = Op | int | float | complex
 """A node, or a Python number, which takes the precision of the arrays beside it."""
 
+_FLOAT16: DType = np.dtype(np.float16)
 _loops: dict[tuple[Any, ...], tuple[DType, ...]] = {}
 _EXACT_POWERS = {2: table.SQUARE, 0.5: table.SQRT, -1: table.RECIPROCAL}
 _SPECIAL = table.COMPARISONS | table.LOGICAL | {table.POW}
@@ -37,8 +39,35 @@ def promotion_type(operand: Operand) -> Any:
 
 def common_dtype(*operands: Operand) -> DType:
     """The dtype that operands promote to."""
-    types = map(promotion_type, operands)
-    return as_dtype(np.result_type(*(each() if isinstance(each, type) else each for each in types)))
+    return promote(*map(promotion_type, operands))
+
+
+def promote(*types: Any) -> DType:
+    """The dtype that these dtypes and classes of Python number promote to."""
+    known, half = _without_bfloat16(types)
+    found = np.result_type(*(each() if isinstance(each, type) else each for each in known))
+    return half if found == _FLOAT16 else as_dtype(found)
+
+
+def can_cast(source: DType, target: DType, casting: Any) -> bool:
+    """`np.can_cast`, with bfloat16 ranked beside float16."""
+    if is_half(source) and is_half(target) and source != target:
+        return casting in ("same_kind", "unsafe")
+    return np.can_cast(*(_FLOAT16 if is_half(each) else each for each in (source, target)), casting)
+
+
+def check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
+    """Refuse a cast that this rule of NumPy's doesn't allow."""
+    if source != target and not can_cast(source, target, casting):
+        raise TypeError(f"{name}: cannot cast from {source} to {target} with casting={casting!r}")
+
+
+def _without_bfloat16(types: Sequence[Any]) -> tuple[list[Any], DType]:
+    """The types with float16 standing in for bfloat16, and what float16 then means."""
+    halves = {each for each in types if isinstance(each, np.dtype) and is_half(each)}
+    stand_in = FLOAT32 if len(halves) > 1 else _FLOAT16
+    known = [stand_in if each in halves else each for each in types]
+    return known, halves.pop() if halves else _FLOAT16
 
 
 def convert(operand: Operand, dtype: DType) -> Op:
@@ -53,13 +82,20 @@ def loop(row: Elementwise, *types: Any) -> tuple[DType, ...]:
     found = _loops.get((row, *types))
     if found is None:
         ufunc: Any = row.function
+        known, half = _without_bfloat16(types)
         try:
-            found = tuple(map(as_dtype, ufunc.resolve_dtypes((*types, None))))
+            resolved = ufunc.resolve_dtypes((*known, None))
+            found = tuple(half if each == _FLOAT16 else as_dtype(each) for each in resolved)
         except TypeError as error:
             listed = " and ".join(getattr(each, "__name__", str(each)) for each in types)
             raise TypeError(f"{row.name} is not defined for {listed}: {error}") from None
         _loops[row, *types] = found
     return found
+
+
+def apply(row: Elementwise, *operands: Operand) -> Op:
+    """A row of either one operand or two."""
+    return binary(row, *operands) if len(operands) == 2 else unary(row, *operands)
 
 
 def unary(row: Elementwise, operand: Operand) -> Op:
@@ -72,14 +108,17 @@ def unary(row: Elementwise, operand: Operand) -> Op:
 
 def binary(row: Elementwise, left: Operand, right: Operand) -> Op:
     """A row of two operands, which broadcast together."""
+    if type(left) is int and type(right) is int and row in table.COMPARISONS:
+        return constant(row.function(left, right), BOOL)
     first, second, result = loop(row, promotion_type(left), promotion_type(right))
     if row in _SPECIAL:
         if row in table.LOGICAL:
             return Dual(row, BOOL, truth(left), truth(right))
-        with called(row.name):
-            if row is table.POW:
+        if row is table.POW:
+            with called(row.name):
                 return _power(left, right, result)
-            if first.kind in "iu":
+        if first.kind in "iu":
+            with called(row.name):
                 return _compare_integers(row, left, right, first, second)
     return Dual(row, result, convert(left, first), convert(right, second))
 
@@ -120,14 +159,11 @@ def _compare_integers(
     row: Elementwise, left: Operand, right: Operand, first: DType, second: DType
 ) -> Op:
     """Integers compare by their true values, whatever their dtypes can hold."""
-    if not isinstance(left, Op) and not isinstance(right, Op):
-        return constant(row.function(left, right), BOOL)
     for number, other, dtype in ((left, right, first), (right, left, second)):
         if type(number) is int and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
-            assert isinstance(other, Op)
             sign = 1 if number > 0 else -1
             answer = row.function(sign, 0) if number is left else row.function(0, sign)
-            return broadcast_to(constant(answer, BOOL), other.shape)
+            return broadcast_to(constant(answer, BOOL), getattr(other, "shape", ()))
     a, b = convert(left, first), convert(right, second)
     if first == second:
         return Dual(row, BOOL, a, b)

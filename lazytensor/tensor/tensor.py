@@ -2,19 +2,47 @@
 
 from __future__ import annotations
 
-from typing import Any
+import operator as python
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from types import MethodType, ModuleType
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
+import lazytensor as lt
+
 from ..ops import table
-from ..ops.movement import AxisMap, RangeSlice
-from ..ops.node import Op
-from ..ops.origin import operation
+from ..ops.leaves import Constant
+from ..ops.node import Op, coordinates_of, graph_lock
+from ..ops.origin import here
+from ..runtime.selector import PlatformLike, usable
 from ..runtime.types import Array
+from .devices import pinned
+from .flat import Flat
 from .handle import Handle
-from .intake import snapshot
-from .promotion import Operand, binary, convert
-from .views import Mapping
+from .indexing import get_item, set_item, storage_of
+from .layout import Flags, element_strides, flags_of
+from .operands import operand as operand
+from .operators import defers_to, equality, in_place, operator, prefix
+from .positions import at_hand
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+# A loop over a vector that involves larger arrays than this reads its elements one at a time.
+_MOST_ITERATED = 2**27
+
+
+class _Method(Generic[P, R]):
+    """A method that is a public function, which is looked up late since it is defined later."""
+
+    def __init__(self, find: Callable[[], Callable[Concatenate[Any, P], R]]) -> None:
+        self._find = find
+
+    def __get__(self, tensor: object, owner: type | None = None) -> Callable[P, R]:
+        return self._find() if tensor is None else MethodType(self._find(), tensor)  # type: ignore[return-value]
 
 
 class Tensor(Handle):
@@ -22,24 +50,417 @@ class Tensor(Handle):
 
     __slots__ = ()
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("make a tensor with asarray, zeros, empty or another creation function")
+
+    # Operators
+
+    __add__ = operator(table.ADD)
+    __sub__ = operator(table.SUBTRACT)
+    __mul__ = operator(table.MULTIPLY)
+    __truediv__ = operator(table.DIVIDE)
+    __floordiv__ = operator(table.FLOOR_DIVIDE)
+    __mod__ = operator(table.REMAINDER)
+    __pow__ = operator(table.POW)
+    __and__ = operator(table.BITWISE_AND)
+    __or__ = operator(table.BITWISE_OR)
+    __xor__ = operator(table.BITWISE_XOR)
+    __lshift__ = operator(table.LEFT_SHIFT)
+    __rshift__ = operator(table.RIGHT_SHIFT)
+
+    __radd__ = operator(table.ADD, reflected=True)
+    __rsub__ = operator(table.SUBTRACT, reflected=True)
+    __rmul__ = operator(table.MULTIPLY, reflected=True)
+    __rtruediv__ = operator(table.DIVIDE, reflected=True)
+    __rfloordiv__ = operator(table.FLOOR_DIVIDE, reflected=True)
+    __rmod__ = operator(table.REMAINDER, reflected=True)
+    __rpow__ = operator(table.POW, reflected=True)
+    __rand__ = operator(table.BITWISE_AND, reflected=True)
+    __ror__ = operator(table.BITWISE_OR, reflected=True)
+    __rxor__ = operator(table.BITWISE_XOR, reflected=True)
+    __rlshift__ = operator(table.LEFT_SHIFT, reflected=True)
+    __rrshift__ = operator(table.RIGHT_SHIFT, reflected=True)
+
+    __iadd__ = in_place(table.ADD)
+    __isub__ = in_place(table.SUBTRACT)
+    __imul__ = in_place(table.MULTIPLY)
+    __itruediv__ = in_place(table.DIVIDE)
+    __ifloordiv__ = in_place(table.FLOOR_DIVIDE)
+    __imod__ = in_place(table.REMAINDER)
+    __ipow__ = in_place(table.POW)
+    __iand__ = in_place(table.BITWISE_AND)
+    __ior__ = in_place(table.BITWISE_OR)
+    __ixor__ = in_place(table.BITWISE_XOR)
+    __ilshift__ = in_place(table.LEFT_SHIFT)
+    __irshift__ = in_place(table.RIGHT_SHIFT)
+
+    __eq__ = equality(table.EQUAL)  # type: ignore[assignment]
+    __ne__ = equality(table.NOT_EQUAL)  # type: ignore[assignment]
+    __lt__ = operator(table.LESS)
+    __le__ = operator(table.LESS_EQUAL)
+    __gt__ = operator(table.GREATER)
+    __ge__ = operator(table.GREATER_EQUAL)
+
+    __neg__ = prefix(table.NEGATIVE)
+    __pos__ = prefix(table.POSITIVE)
+    __abs__ = prefix(table.ABS)
+    __invert__ = prefix(table.BITWISE_INVERT)
+
+    def __divmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return other // self, other % self
+
+    def __matmul__(self, other: Any) -> Tensor:
+        return NotImplemented if defers_to(other) else lt.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Tensor:
+        return NotImplemented if defers_to(other) else lt.matmul(other, self)
+
+    def __imatmul__(self, other: Any) -> Tensor:
+        return lt.matmul(self, other, out=self)
+
+    # Elements
+
+    __getitem__ = get_item
+    __setitem__ = set_item
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of a 0-d tensor")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d tensor")
+        return self._elements() if self.ndim == 1 else map(self.__getitem__, range(len(self)))
+
+    def _elements(self) -> Iterator[Tensor]:
+        """One evaluation serves a loop over a vector, until the loop writes into the vector."""
+        version = self._cell.version
+        values = self.numpy() if self.op.reach <= _MOST_ITERATED else None
+        for k in range(len(self)):
+            if values is not None and self._cell.version == version and self.device == "auto":
+                yield result(Constant(np.array(values[k]), here()))
+            else:
+                values = None
+                yield self[k]
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(lt.any(self == value))
+
+    def write(self, data: Any) -> None:
+        """Write over every element, broadcasting and casting as `tensor[...] = data` does."""
+        self[...] = data
+
+    def write_value(self, value: Any) -> None:
+        """Write one scalar over every element."""
+        self[...] = _one(value, "write_value")
+
+    def write_value_at(self, offset: int | Sequence[int], value: Any) -> None:
+        """Write one element, by row-major offset or by coordinates."""
+        self[coordinates_of(offset, self.shape)] = _one(value, "write_value_at")
+
+    def fill(self, value: Any) -> None:
+        """Write one scalar over every element."""
+        self[...] = _one(value, "fill")
+
+    # Python values
+
+    def item(self, *index: Any) -> Any:
+        """The only element, or the one at an offset or at coordinates, as a Python number."""
+        if index:
+            return self.read_value(index[0] if len(index) == 1 else index).item()
+        if self.size != 1:
+            raise ValueError(f"item: a tensor of shape {self.shape} has no single element")
+        with graph_lock:
+            if found := at_hand(self.op):
+                return found[0].item()
+        return self.numpy().item()
+
+    def _number(self, name: str) -> Any:
+        if self.shape:
+            raise TypeError(f"only a 0-d tensor converts to {name}, not one of shape {self.shape}")
+        return self.item()
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"the truth value of a tensor of shape {self.shape} is ambiguous: use any or all"
+            )
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self._number("int"))
+
+    def __float__(self) -> float:
+        return float(self._number("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._number("complex"))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu":
+            raise TypeError(f"only an integer tensor is an index, not one of {self.dtype}")
+        return python.index(self._number("an index"))
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._number("int")) if ndigits is None else self.round(ndigits)
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __hash__(self) -> int:
+        if not self._scalar:
+            raise TypeError("unhashable type: 'Tensor'")
+        return hash(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy()[()], spec) if spec else str(self)
+
+    def tolist(self) -> Any:
+        """The elements, as nested lists of Python numbers."""
+        return self.numpy().tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The elements' bytes."""
+        return self.numpy().tobytes(order)
+
+    def tofile(self, file: Any, sep: str = "", format: str = "%s") -> None:
+        """Write the elements to a file, with no header."""
+        self.numpy().tofile(file, sep, format)
+
+    def copy(self, order: str | None = "C") -> Tensor:
+        """A new array with the same values. No bytes are copied until one of the two is written."""
+        return self._of(self.op, self._scalar)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.numpy(), self._scalar, self.device)
+
+    # Attributes
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that all the elements take, once stored."""
+        return self.size * self.dtype.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The step along each axis, in bytes, that a NumPy view of row-major storage has."""
+        return tuple(stride * self.itemsize for stride in element_strides(self))
+
+    @property
+    def flags(self) -> Flags:
+        """Whether the tensor is contiguous and writeable."""
+        return flags_of(self)
+
+    @property
+    def base(self) -> Tensor | None:
+        """For a view, a tensor on the whole of its storage."""
+        return storage_of(self) if self._stages else None
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the axes reversed."""
+        return lt.transpose(self)
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two axes swapped."""
+        if self.ndim < 2:
+            raise ValueError(f"mT needs at least 2 axes, not shape {self.shape}")
+        return lt.swapaxes(self, -1, -2)
+
+    @property
+    def real(self) -> Tensor:
+        """A view of the real parts."""
+        return lt.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Tensor:
+        """A view of the imaginary parts."""
+        return lt.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"a tensor of {self.dtype} has no imaginary part to set")
+        self.imag[...] = value
+
+    @property
+    def flat(self) -> Flat:
+        """The elements in row-major order, to read, write or loop over."""
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[:] = value
+
+    @property
+    def device(self) -> str:
+        """The platform that the tensor is pinned to, or `auto`."""
+        return self._cell.node.pin or "auto"
+
+    def to_device(self, device: PlatformLike, /, *, stream: Any = None) -> Tensor:
+        """The same values, pinned to a platform, or unpinned by `auto`."""
+        if stream is not None:
+            raise ValueError("to_device: streams are not supported, so stream must be None")
+        node = self.op
+        return self if (moved := pinned(node, device)) is node else self._of(moved, self._scalar)
+
+    # NumPy's methods
+
+    all = _Method(lambda: lt.all)
+    any = _Method(lambda: lt.any)
+    argmax = _Method(lambda: lt.argmax)
+    argmin = _Method(lambda: lt.argmin)
+    argpartition = _Method(lambda: lt.argpartition)
+    argsort = _Method(lambda: lt.argsort)
+    choose = _Method(lambda: lt.choose)
+    clip = _Method(lambda: lt.clip)
+    cumprod = _Method(lambda: lt.cumprod)
+    cumsum = _Method(lambda: lt.cumsum)
+    diagonal = _Method(lambda: lt.diagonal)
+    dot = _Method(lambda: lt.dot)
+    max = _Method(lambda: lt.max)
+    mean = _Method(lambda: lt.mean)
+    min = _Method(lambda: lt.min)
+    nonzero = _Method(lambda: lt.nonzero)
+    prod = _Method(lambda: lt.prod)
+    put = _Method(lambda: lt.put)
+    ravel = _Method(lambda: lt.ravel)
+    repeat = _Method(lambda: lt.repeat)
+    round = _Method(lambda: lt.round)
+    searchsorted = _Method(lambda: lt.searchsorted)
+    squeeze = _Method(lambda: lt.squeeze)
+    std = _Method(lambda: lt.std)
+    sum = _Method(lambda: lt.sum)
+    swapaxes = _Method(lambda: lt.swapaxes)
+    take = _Method(lambda: lt.take)
+    trace = _Method(lambda: lt.trace)
+    var = _Method(lambda: lt.var)
+    view = _Method(lambda: lt.functions.conversion.view)
+
+    def astype(
+        self,
+        dtype: Any,
+        order: str = "K",
+        casting: str = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Tensor:
+        """The values in another dtype."""
+        return lt.astype(self, dtype, copy=copy, casting=casting)
+
+    def conj(self) -> Tensor:
+        """The complex conjugates. A real tensor is returned as it is."""
+        return lt.conj(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
+        """The slices along an axis for which a condition holds."""
+        return lt.compress(condition, self, axis, out)
+
+    def flatten(self, order: str = "C") -> Tensor:
+        """A copy with one axis."""
+        return lt.ravel(self, order).copy()
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
+        """The same elements under another shape, given whole or an extent at a time."""
+        return lt.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        """A view with the axes in this order, or reversed."""
+        return lt.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+        """Sort in place along an axis."""
+        self[...] = lt.sort(self, axis=python.index(axis))
+
+    def partition(self, kth: Any, axis: int = -1) -> None:
+        """Partition in place along an axis."""
+        self[...] = lt.partition(self, kth, python.index(axis))
+
+    # Other libraries
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
 
-    def __add__(self, other: Any) -> Tensor:
-        return result(binary(table.ADD, self.op, operand(other)))
+    __array_ufunc__ = _Method(lambda: lt.functions.dispatch.array_ufunc)
+    __array_function__ = _Method(lambda: lt.functions.dispatch.array_function)
 
-    def __mul__(self, other: Any) -> Tensor:
-        return result(binary(table.MULTIPLY, self.op, operand(other)))
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in _API_VERSIONS:
+            raise ValueError(f"array API version {api_version!r} is not one of {_API_VERSIONS}")
+        return lt
 
-    @operation
-    def __getitem__(self, key: tuple[slice, ...]) -> Tensor:
-        spans = [range(extent)[part] for part, extent in zip(key, self.shape, strict=True)]
-        return self._view(Mapping(RangeSlice, AxisMap.slicing(spans)))
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        from ..interop.exchange import to_dlpack
 
-    @operation
-    def __setitem__(self, key: tuple[slice, ...], value: Any) -> None:
-        self[key]._assign(convert(operand(value), self.dtype))
-        self._cell.settle()
+        return to_dlpack(
+            self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from ..interop.exchange import dlpack_device
+
+        return dlpack_device(self)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        from ..interop.exchange import cuda_array_interface
+
+        return cuda_array_interface(self)
+
+    def to_dask(self, chunks: Any = None) -> Any:
+        """A Dask array whose chunks are computed from this tensor's graph."""
+        from ..io.sources import to_dask
+
+        return to_dask(self, chunks)
+
+    # Looking inside
+
+    def __repr__(self) -> str:
+        from ..debug.display import represent
+
+        return represent(self)
+
+    def __str__(self) -> str:
+        from ..debug.display import show
+
+        return show(self)
+
+    def _repr_html_(self) -> str:
+        from ..debug.html import tensor_card
+
+        return tensor_card(self)
+
+    explain = _Method(lambda: import_module("lazytensor.debug.explanation").explain)
+    visualize = _Method(lambda: import_module("lazytensor.debug.drawing").visualize)
 
 
 def result(node: Op) -> Tensor:
@@ -47,8 +468,14 @@ def result(node: Op) -> Tensor:
     return Tensor._of(node, not node.shape)
 
 
-def operand(value: Any) -> Operand:
-    """A tensor's node, a Python number as it is, or a snapshot of anything else."""
-    if isinstance(value, Handle):
-        return value.op
-    return value if type(value) in (int, float, bool, complex) else snapshot(np.asarray(value))
+def _one(value: Any, name: str) -> Any:
+    shape = np.shape(value)
+    if shape:
+        raise ValueError(f"{name} takes one scalar, not a value of shape {shape}")
+    return value
+
+
+def _restore(values: Array, scalar: bool, device: str) -> Tensor:
+    """Unpickle a tensor. It loses its pin on a machine that lacks the device."""
+    tensor = lt.asarray(values, device=device if device == "auto" or usable(device) else None)
+    return tensor[()] if scalar else tensor

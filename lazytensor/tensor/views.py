@@ -130,6 +130,27 @@ class Reshaping(Stage):
         return self if isinstance(earlier, Reshaping) else None
 
 
+class Converting(Stage):
+    """The source's bytes as another dtype: `view(dtype)`, or one part of complex numbers."""
+
+    __slots__ = ("_restore",)
+
+    def __init__(
+        self, build: Callable[[Op], Op], restore: Callable[[Op, Op], Op], shape: Shape
+    ) -> None:
+        super().__init__(build, shape)
+        self._restore = restore
+        self.writable = True
+
+    def write(self, source: Op, value: Op) -> Op:
+        return self._restore(source, broadcast_to(value, self.shape))
+
+    def strides(self, shape: Shape, strides: Sequence[int]) -> Sequence[int] | None:
+        if shape == self.shape or not math.prod(shape):
+            return strides
+        return [*(stride * self.shape[-1] // shape[-1] for stride in strides[:-1]), 1]
+
+
 def row_major(shape: Shape) -> list[int]:
     """The strides, in elements, of a contiguous array."""
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

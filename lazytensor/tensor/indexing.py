@@ -1,0 +1,208 @@
+"""Reads and writes the elements that a key names."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..ops.indexed import Gather, Scatter
+from ..ops.movement import AxisMap, RangeSlice, broadcast_to, reshape
+from ..ops.node import Op
+from ..ops.origin import called
+from ..ops.pointwise import Cond, broadcast_shapes
+from ..runtime.types import Shape
+from .handle import Handle, _fitted
+from .intake import adopt
+from .keys import Key, basic_map, is_plain, parse
+from .operands import node_of
+from .positions import checked, offsets, ramp, widened
+from .views import Mapping, Stage, row_major
+from .writes import assign
+
+T = TypeVar("T", bound=Handle)
+
+
+class Selection(NamedTuple):
+    """Index arrays on consecutive axes of a view, as `Gather` takes them."""
+
+    axes: AxisMap
+    first: int
+    indices: Sequence[Op]
+
+    def read(self, source: Op) -> Op:
+        whole = self.axes == basic_map(source.shape, ())
+        return Gather(source if whole else RangeSlice(source, self.axes), self.first, self.indices)
+
+    def write(self, base: Op, value: Op, ufunc: np.ufunc | None = None) -> Op:
+        """`base` after a value is stored in the selected elements, or combined into them."""
+        extents, stop = self.axes.shape, self.first + len(self.indices)
+        picked = broadcast_shapes("indexing", *(index.shape for index in self.indices))
+        shape = (*extents[: self.first], *picked, *extents[stop:])
+        value = _fitted(value, shape)
+        if 0 in shape:
+            return base
+        layout = row_major(base.shape)
+        start = sum(s[0] * stride for s, stride in zip(self.axes.sources, layout, strict=True))
+        terms = []
+        for axis, stride in enumerate(self.axes.strides(layout)):
+            if self.first <= axis < stop:
+                index = self.indices[axis - self.first]
+                terms.append((widened(index, len(extents) - stop), stride))
+            elif extents[axis] > 1:
+                rank = len(shape) if axis < self.first else len(extents)
+                terms.append((ramp(extents[axis], rank - axis - 1), stride))
+        places, values = (
+            reshape(broadcast_to(node, shape), (math.prod(shape),))
+            for node in (offsets(start, terms), value)
+        )
+        return Scatter(base, places, values, ufunc)
+
+
+class Picking(Stage):
+    """A position on some axes that has yet to be computed, as in `x[x[:, 0].argmax()]`."""
+
+    __slots__ = ("_selection",)
+
+    def __init__(self, selection: Selection) -> None:
+        super().__init__(selection.read, tuple(self._others(selection, selection.axes.shape)))
+        self._selection = selection
+        self.writable = True
+
+    @staticmethod
+    def _others(selection: Selection, values: Sequence[int]) -> list[int]:
+        return [*values[: selection.first], *values[selection.first + len(selection.indices) :]]
+
+    def write(self, source: Op, value: Op) -> Op:
+        return self._selection.write(source, value)
+
+    def strides(self, shape: Shape, strides: Sequence[int]) -> Sequence[int] | None:
+        return self._others(self._selection, self._selection.axes.strides(strides))
+
+
+def get_item(tensor: T, key: Any) -> T:
+    """`tensor[key]`."""
+    parts = key if type(key) is tuple else (key,)
+    axes = basic_map(tensor.shape, parts) if len(parts) == 1 or is_plain(parts) else None
+    if axes is None:
+        with called("getitem"):
+            return _get_any(tensor, parse(tensor.shape, _parts(key)))
+    if axes.shape or Ellipsis in parts:
+        return tensor._view(Mapping(RangeSlice, axes))
+    return tensor._of(RangeSlice(tensor.op, axes), True)
+
+
+def _parts(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _get_any(tensor: T, key: Key) -> T:
+    if not key.pickers:
+        if key.axes.shape or not key.element:
+            return tensor._view(Mapping(RangeSlice, key.axes))
+        return tensor._of(RangeSlice(tensor.op, key.axes), True)
+    first = key.pickers[0]
+    if first.is_mask and first.node.shape == key.axes.shape == tensor.shape:
+        # One array of offsets is quicker to find and to follow than one for each axis.
+        flat = reshape(RangeSlice(tensor.op, key.axes), (tensor.size,))
+        return tensor._of(Gather(flat, 0, [adopt(np.flatnonzero(first.node.read()))]))
+    selection = _select(tensor.shape, key)
+    if all(picker.scalar and not picker.is_mask for picker in key.pickers):
+        stage = Picking(selection)
+        if stage.shape or not key.element:
+            return tensor._view(stage)
+    node = selection.read(tensor.op)
+    return tensor._of(node, key.element and not node.shape)
+
+
+def _select(shape: Shape, key: Key) -> Selection:
+    """Evaluate a key's masks, check its indices and bring their axes together."""
+    places: list[int] = []
+    indices: list[Op] = []
+    for picker in key.pickers:
+        if picker.is_mask:
+            found = np.nonzero(np.atleast_1d(picker.node.read()))
+            indices += [adopt(np.ascontiguousarray(positions)) for positions in found]
+        else:
+            indices.append(picker.node)
+        places += range(picker.place, picker.place + len(indices) - len(places))
+    try:
+        picked = broadcast_shapes("indexing", *(index.shape for index in indices))
+    except ValueError as error:
+        raise IndexError(*error.args) from None
+    for picker in key.pickers:
+        if not picker.is_mask:
+            index = broadcast_to(picker.node, picked) if 0 in picked else picker.node
+            indices[places.index(picker.place)] = checked(index, picker.axis, shape[picker.axis])
+    if key.adjacent or not places:
+        return Selection(key.axes, places[0] if places else 0, indices)
+    order = [*places, *(axis for axis in range(len(key.axes.shape)) if axis not in places)]
+    return Selection(key.axes.then(AxisMap.permuting(key.axes.shape, order)), 0, indices)
+
+
+def set_item(tensor: Handle, key: Any, value: Any) -> None:
+    """`tensor[key] = value`."""
+    if tensor._scalar:
+        assign(tensor, tensor.op)
+    parts = _parts(key)
+    axes = basic_map(tensor.shape, parts) if is_plain(parts) else None
+    if axes is not None:
+        _set_view(tensor._view(Mapping(RangeSlice, axes)), value)
+    else:
+        with called("setitem"):
+            _set_any(tensor, parse(tensor.shape, parts), value)
+    tensor._cell.settle()
+
+
+def _set_view(view: Handle, value: Any) -> None:
+    # `x[key] += y` has written through the view already, and then assigns it to itself.
+    if not (isinstance(value, Handle) and _same_elements(view, value)):
+        assign(view, node_of(value, view.dtype))
+
+
+def _same_elements(view: Handle, other: Handle) -> bool:
+    if view._cell is not other._cell or len(view._stages) != len(other._stages):
+        return False
+    return all(
+        a.writable and (a is b or (type(a) is type(b) is Mapping and a.axes == b.axes))  # type: ignore[attr-defined]
+        for a, b in zip(view._stages, other._stages, strict=True)
+    )
+
+
+def _set_any(tensor: Handle, key: Key, given: Any) -> None:
+    if not key.pickers:
+        return _set_view(tensor._view(Mapping(RangeSlice, key.axes)), given)
+    value = node_of(given, tensor.dtype)
+    mask, *others = key.pickers
+    after = len(key.axes.shape) - mask.place - max(mask.node.ndim, 1)
+    if not others and mask.is_mask and math.prod(value.shape[: max(value.ndim - after, 0)]) == 1:
+        # Every picked element gets the same value, so the mask needn't be evaluated.
+        if key.adjacent or value.size == 1:
+            value = _fitted(value, key.axes.shape[len(key.axes.shape) - after :])
+            view = tensor._view(Mapping(RangeSlice, key.axes))
+            return assign(view, Cond(widened(mask.node, after), value, view.op))
+    scatter(tensor, _select(tensor.shape, key), value)
+
+
+def combine_at(tensor: Handle, key: Any, value: Op, ufunc: np.ufunc) -> None:
+    """`ufunc.at`, for a value of the tensor's dtype. The caller then settles the cell."""
+    scatter(tensor, _select(tensor.shape, parse(tensor.shape, _parts(key))), value, ufunc)
+
+
+def scatter(tensor: Handle, selection: Selection, value: Op, ufunc: np.ufunc | None = None) -> None:
+    """Write into selected elements: straight into the storage, if the tensor is a plain view."""
+    stages = tensor._stages
+    if len(stages) == 1 and type(stages[0]) is Mapping and stages[0].writable:
+        selection = selection._replace(axes=stages[0].axes.then(selection.axes))
+        tensor = storage_of(tensor)
+    assign(tensor, selection.write(tensor.op, value, ufunc))
+
+
+def storage_of(view: T) -> T:
+    """The whole array that a view shows part of."""
+    whole = object.__new__(type(view))
+    whole._cell, whole._stages, whole._scalar = view._cell, (), False
+    whole.shape, whole.dtype = view._cell.node.shape, view._cell.node.dtype
+    return whole

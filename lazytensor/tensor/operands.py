@@ -1,0 +1,126 @@
+"""Turns whatever a user passes as an array into a node."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ops.leaves import Constant
+from ..ops.movement import reshape
+from ..ops.node import Op
+from ..ops.origin import here
+from ..ops.patchwork import Concat
+from ..ops.pointwise import Cast, cast
+from ..runtime.buffer import Buffer
+from ..runtime.types import DType, as_dtype
+from .handle import Handle
+from .intake import adopt, borrow, constant, snapshot
+from .promotion import Operand, WeakFloat, common_dtype
+
+NUMBERS = frozenset({bool, int, float, complex})
+_LAZY_LIBRARIES = ("h5py", "zarr", "dask")
+_DEVICE_LIBRARIES = ("cupy", "pyopencl")
+
+
+def operand(value: Any) -> Operand:
+    """A tensor's node, a Python number as it is, or a node for anything else."""
+    if type(value) in NUMBERS:
+        return value  # type: ignore[no-any-return]
+    return value.op if isinstance(value, Handle) else node_of(value)
+
+
+def node_of(value: Any, dtype: DType | None = None, copy: bool | None = None) -> Op:
+    """A node with the values that anything array-like has now, as `asarray` takes them."""
+    if isinstance(value, Handle):
+        node = value.op
+        if type(node) is WeakFloat:
+            return Cast(node, node.dtype if dtype is None else dtype)
+    elif type(value) is np.ndarray:
+        node = _from_array(value, dtype, copy)
+    elif type(value) in NUMBERS or isinstance(value, np.generic):
+        _refuse_copy(copy, "a scalar")
+        if dtype is not None and type(value) in NUMBERS:
+            return constant(value, dtype)
+        node = _from_array(np.asarray(value), dtype, None)
+    elif isinstance(value, list | tuple | range):
+        _refuse_copy(copy, "a sequence")
+        node = _from_sequence(value, dtype)
+    else:
+        node = _from_library(value, copy) or _from_array(
+            np.asarray(value, copy=False if copy is False else None), dtype, copy
+        )
+    if dtype is None or dtype == node.dtype:
+        return node
+    _refuse_copy(copy, f"{node.dtype} values as {dtype}")
+    return converted(node, dtype)
+
+
+def converted(node: Op, dtype: DType) -> Op:
+    """The node in a dtype that the user asked for, with NumPy's warning if a part is lost."""
+    if node.dtype.kind == "c" and dtype.kind not in "cb":
+        origin = here()
+        warnings.warn_explicit(
+            "Casting complex values to real discards the imaginary part",
+            np.exceptions.ComplexWarning,
+            origin.filename,
+            origin.lineno,
+        )
+    return cast(node, dtype)
+
+
+def is_source(value: Any) -> bool:
+    """Whether this is another library's array, which a node can read where it is."""
+    return _library(value) in _LAZY_LIBRARIES + _DEVICE_LIBRARIES
+
+
+def _library(value: Any) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def _refuse_copy(copy: bool | None, what: str) -> None:
+    if copy is False:
+        raise ValueError(f"asarray: copy=False, but {what} can't be taken without a copy")
+
+
+def _from_array(array: Any, dtype: DType | None, copy: bool | None) -> Op:
+    if copy is False:
+        return borrow(array)
+    if dtype is not None and array.dtype.kind in "OSUTmM":
+        array = array.astype(dtype)
+    return snapshot(array) if array.ndim else Constant(array.astype(as_dtype(array.dtype)), here())
+
+
+def _from_library(value: Any, copy: bool | None) -> Op | None:
+    if isinstance(value, Op):
+        return value
+    if isinstance(value, Buffer):
+        return borrow(value.numpy())
+    if isinstance(value, np.memmap) or _library(value) in _LAZY_LIBRARIES:
+        from ..io.sources import lazy_source
+
+        return None if copy else lazy_source(value)
+    if _library(value) in _DEVICE_LIBRARIES or hasattr(value, "__cuda_array_interface__"):
+        from ..interop.exchange import device_source
+
+        return device_source(value, copy)
+    return None
+
+
+def _from_sequence(items: Sequence[Any], dtype: DType | None) -> Op:
+    if isinstance(items, range) or not _holds_tensor(items):
+        return adopt(np.array(items, dtype, order="C")) if dtype else snapshot(np.array(items))
+    nodes = [node_of(item, dtype) for item in items]
+    shape, common = nodes[0].shape, common_dtype(*nodes)
+    if other := next((node for node in nodes if node.shape != shape), None):
+        raise ValueError(f"asarray: the sequence mixes shapes {shape} and {other.shape}")
+    return Concat([reshape(cast(node, common), (1, *shape)) for node in nodes], 0)
+
+
+def _holds_tensor(items: Sequence[Any]) -> bool:
+    types = set(map(type, items)) - NUMBERS
+    if any(issubclass(each, Handle) for each in types):
+        return True
+    return bool(types) and any(_holds_tensor(i) for i in items if isinstance(i, list | tuple))

@@ -1,0 +1,107 @@
+"""Python's operators on tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..ops import table
+from ..ops.movement import broadcast_to
+from ..ops.table import Elementwise
+from ..runtime.types import BOOL, FLOAT64
+from .handle import Handle
+from .intake import constant
+from .operands import NUMBERS, is_source, node_of
+from .promotion import Operand, WeakFloat, binary, unary
+from .writes import write_output
+
+T = TypeVar("T", bound=Handle)
+
+_WEAK = frozenset({WeakFloat, bool, int, float})
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__index__")
+
+
+def defers_to(other: Any) -> bool:
+    """Whether an operand's own class should handle an operator, as a masked array or a table."""
+    if isinstance(other, Handle | np.generic | list | tuple | range | float | complex):
+        return False
+    if is_source(other):
+        return False
+    if getattr(other, "__array_ufunc__", True) is None:
+        return True
+    outranks = getattr(other, "__array_priority__", 0) > 0
+    return outranks or not any(hasattr(other, name) for name in _ARRAY_PROTOCOLS)
+
+
+def _other(tensor: Handle, other: Any) -> Operand | None:
+    if type(other) is type(tensor):
+        return other.op
+    if type(other) in NUMBERS:
+        return other  # type: ignore[no-any-return]
+    return None if defers_to(other) else node_of(other)
+
+
+def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]:
+    """The method for `tensor + other`, or if `reflected` for `other + tensor`."""
+
+    def method(self: T, other: Any) -> T:
+        theirs = _other(self, other)
+        if theirs is None:
+            return NotImplemented  # type: ignore[no-any-return]
+        mine = self.op
+        node = binary(row, theirs, mine) if reflected else binary(row, mine, theirs)
+        if node.shape:
+            return self._of(node)
+        if type(mine) is WeakFloat and type(theirs) in _WEAK and node.dtype == FLOAT64:
+            node = WeakFloat(node, FLOAT64)
+        return self._of(node, True)
+
+    return method
+
+
+def equality(row: Elementwise) -> Callable[[T, Any], T]:
+    """The method for `==` or `!=`, which also compare with what is not a number."""
+    compare: Callable[[T, Any], T] = operator(row)
+
+    def method(self: T, other: Any) -> T:
+        if other is None or isinstance(other, str | bytes):
+            answer = constant(row is table.NOT_EQUAL, BOOL)
+            return self._of(broadcast_to(answer, self.shape), not self.shape)
+        return compare(self, other)
+
+    return method
+
+
+def in_place(row: Elementwise) -> Callable[[T, Any], T]:
+    """The method for `tensor += other`. A scalar is rebound instead."""
+    rebound: Callable[[T, Any], T] = operator(row)
+
+    def method(self: T, other: Any) -> T:
+        if self._scalar:
+            return rebound(self, other)
+        theirs = _other(self, other)
+        if theirs is None:
+            if not hasattr(other, "__array__"):
+                return NotImplemented  # type: ignore[no-any-return]
+            theirs = node_of(other)
+        write_output(row.name, self, binary(row, self.op, theirs))
+        del theirs
+        self._cell.settle()
+        return self
+
+    return method
+
+
+def prefix(row: Elementwise) -> Callable[[T], T]:
+    """The method for `-tensor` and its like."""
+
+    def method(self: T) -> T:
+        source = self.op
+        node = unary(row, source)
+        return self._of(
+            WeakFloat(node, FLOAT64) if type(source) is WeakFloat else node, not node.shape
+        )
+
+    return method

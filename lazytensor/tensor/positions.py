@@ -1,0 +1,92 @@
+"""Turns index arrays into int64 nodes whose every element is in range."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..ops import table
+from ..ops.leaves import Constant, Linear
+from ..ops.movement import AxisMap, AxisView, Mapped, Reshape
+from ..ops.node import Op, graph_lock
+from ..ops.pointwise import Check, cast
+from ..runtime.types import INT64, UINT64, Array
+from .intake import constant
+from .promotion import binary, select
+
+# Looking through a longer chain of views costs more than it saves.
+_MOST_VIEWS = 4
+
+
+def at_hand(node: Op) -> tuple[Array, bool] | None:
+    """A node's values if the host has them already, and whether they are sure to stay the same.
+
+    The caller holds the graph lock while it uses the array.
+    """
+    views = []
+    while node.buffer is None and isinstance(node, Mapped | Reshape) and len(views) < _MOST_VIEWS:
+        views.append(node)
+        node = node.inputs[0]
+    if type(node) is Constant:
+        values, settled = node.value, True
+    elif node.buffer is not None and node.buffer._resident("host"):
+        values, settled = node.buffer._host(), not (node.buffer._base or node.buffer)._borrowed
+    else:
+        return None
+    for view in reversed(views):
+        if type(view) is Reshape and not values.flags.c_contiguous:
+            return None
+        values = view.apply(values)
+    return values, settled
+
+
+def out_of_bounds(index: object, axis: int, extent: int) -> IndexError:
+    return IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+
+
+def checked(index: Op, axis: int, extent: int) -> Op:
+    """Positions on an axis, counted from its start. Those on the host are checked at once."""
+    if not index.size:
+        return cast(index, INT64)
+    if not extent:
+        raise IndexError(f"axis {axis} has size 0, so no index is in bounds")
+    low, settled = -1, False
+    with graph_lock:
+        if found := at_hand(index):
+            values, settled = found
+            values = values[tuple(slice(None if step else 1) for step in values.strides)]
+            low, high = int(np.min(values)), int(np.max(values))
+            if low < -extent or high >= extent:
+                raise out_of_bounds(high if high >= extent else low, axis, extent)
+    position = cast(index, INT64)
+    if index.dtype.kind == "i" and (low < 0 or not settled):
+        from_end = binary(table.ADD, position, extent)
+        position = select(binary(table.LESS, position, 0), from_end, position)
+    if settled:
+        return position
+    valid = binary(table.LESS, cast(position, UINT64), constant(extent, UINT64))
+    message = f"an index is out of bounds for axis {axis} with size {extent}"
+    return Check(position, valid, IndexError, message)
+
+
+def ramp(extent: int, trailing: int) -> Op:
+    """Every position on an axis that has this many axes after it."""
+    return widened(Linear(extent), trailing)
+
+
+def widened(node: Op, trailing: int) -> Op:
+    """The node with axes of length 1 after its own."""
+    if not trailing or not node.shape:
+        return node
+    return AxisView(node, AxisMap.slicing([*map(range, node.shape), *[None] * trailing]))
+
+
+def offsets(start: int, terms: Sequence[tuple[Op, int]]) -> Op:
+    """`start` plus each node of positions times its stride."""
+    total: Op | None = constant(start, INT64) if start or not terms else None
+    for positions, stride in terms:
+        term = positions if stride == 1 else binary(table.MULTIPLY, positions, stride)
+        total = term if total is None else binary(table.ADD, total, term)
+    assert total is not None
+    return total
