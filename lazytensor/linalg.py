@@ -1,3 +1,54 @@
-"""linalg"""
+"""Linear algebra, as in `numpy.linalg` and the array API. NumPy runs the names that aren't here."""
 
-__all__: list[str] = []
+from numpy.linalg import LinAlgError
+
+from .functions.factorisations import (
+    cholesky,
+    det,
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    inv,
+    qr,
+    slogdet,
+    solve,
+    svd,
+    svdvals,
+)
+from .functions.fallback import forwarder as _forwarder
+from .functions.matrix_algebra import cross, diagonal, matrix_power, matrix_rank, outer, pinv, trace
+from .functions.norms import matrix_norm, norm, vector_norm
+from .functions.products import matmul, matrix_transpose, tensordot, vecdot
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "norm",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
+
+__getattr__ = _forwarder("numpy.linalg")

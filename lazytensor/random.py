@@ -1,3 +1,7 @@
-"""random"""
+"""Random numbers. `default_rng` gives a lazy generator; NumPy runs the names that aren't here."""
 
-__all__: list[str] = []
+from .functions.generator import Generator, default_rng, legacy
+
+__all__ = ["Generator", "default_rng"]
+
+__getattr__ = legacy

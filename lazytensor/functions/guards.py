@@ -1,0 +1,22 @@
+"""Conditions on an argument's values, which may not have been computed yet."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..ops.movement import broadcast_to
+from ..ops.pointwise import Check
+from ..tensor.operands import node_of
+from ..tensor.tensor import Tensor, result
+
+
+def checked(values: Any, valid: Any, error: type[Exception], message: str) -> Any:
+    """`values`, if `valid` holds throughout. A tensor's error waits until the values are needed."""
+    if isinstance(valid, Tensor):
+        node = node_of(values)
+        return result(Check(node, broadcast_to(valid.op, node.shape), error, message))
+    if not np.all(valid):
+        raise error(message)
+    return values
