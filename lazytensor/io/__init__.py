@@ -1,3 +1,5 @@
 """Files: lazy loading and streamed saving."""
 
-__all__: list[str] = []
+from .files import load, save
+
+__all__ = ["load", "save"]

@@ -1,0 +1,156 @@
+"""Rewrites a graph as a smaller one that computes only some boxes of it.
+
+`ops.restriction` computes a region at once, in NumPy. This gives a graph instead, which can be
+measured, sent to another process, and fused on any platform.
+"""
+
+from __future__ import annotations
+
+import functools
+import heapq
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..ops.leaves import External
+from ..ops.movement import crop
+from ..ops.node import Op, Request
+from ..ops.origin import called
+from ..ops.regions import Box, spread
+from ..ops.restriction import blocks
+from ..runtime.types import Array
+from .cuts import Cut, Need, cut, likely_needs, widened, within
+from .storage import Callback, Memory, Source, Spans, Storage, shape_of, size_of
+
+# A box is compared with this many of its neighbours, to see whether one box can serve both.
+_NEIGHBOURS = 8
+# Shifts by many different amounts double the boxes at each step, so past this many they are one.
+_MOST_BOXES = 1024
+
+
+class Part:
+    """One box of one node: either it is read from `source`, or `cut` makes it."""
+
+    source: Source | None = None
+    cut: Cut
+    built: Op
+
+    def __init__(self, spans: Spans) -> None:
+        self.spans = spans
+
+
+class Cropping:
+    """The parts of every node that some needs come to, consumers first."""
+
+    def __init__(
+        self,
+        needs: Sequence[Need],
+        kept: Mapping[Op, Storage],
+        room: float | None = None,
+        estimating: bool = False,
+    ) -> None:
+        """Nodes in `kept` are read from there.
+
+        With `room`, a part whose inputs only its indices can pick out of more bytes than that is
+        left to `ops.restriction`. Its likely needs are followed only when `estimating`.
+        """
+        self.parts: dict[Op, list[Part]] = {}
+        self._needs = needs
+        self._serving: dict[Need, Part] = {}
+        self._waiting: dict[Op, set[Spans]] = {}
+        self._deepest: list[tuple[int, int, Op]] = []
+        self._tickets = itertools.count()
+        self._ask(needs)
+        with called("tile"):
+            while self._deepest:
+                node = heapq.heappop(self._deepest)[2]
+                source = _source(node, kept)
+                for part in self._assign(node, widen=source is None):
+                    if source is not None:
+                        part.source = source.part(part.spans)
+                        continue
+                    likely = None if room is None else likely_needs(node, part.spans, room)
+                    if likely is not None and not estimating:
+                        reader = functools.partial(_restricted, node, kept)
+                        part.source = Source(Callback(node.shape, node.dtype, reader), part.spans)
+                        continue
+                    part.cut = cut(node, part.spans)
+                    if likely is not None:
+                        part.cut = part.cut._replace(needs=likely)
+                    self._ask(part.cut.needs)
+
+    def _ask(self, needs: Sequence[Need]) -> None:
+        for node, spans in needs:
+            if all(spans):
+                if node not in self._waiting:
+                    self._waiting[node] = set()
+                    heapq.heappush(self._deepest, (-node.depth, next(self._tickets), node))
+                self._waiting[node].add(spans)
+
+    def _assign(self, node: Op, widen: bool) -> list[Part]:
+        """Serve the boxes that are asked of a node from few parts, wasting little."""
+        parts = self.parts[node] = []
+        asked = sorted(self._waiting.pop(node), key=lambda box: [(s[0], s[-1]) for s in box])
+        for spans in asked:
+            wide = widened(node, spans) if widen else spans
+            for part in reversed(parts[-_NEIGHBOURS:]):
+                hull = tuple(map(_hull, part.spans, wide))
+                crowded = len(parts) >= _MOST_BOXES
+                if crowded or size_of(hull) <= 2 * (size_of(part.spans) + size_of(wide)):
+                    part.spans = widened(node, hull) if widen else hull
+                    break
+            else:
+                parts.append(part := Part(wide))
+            self._serving[node, spans] = part
+        return parts
+
+    def build(self) -> list[Op]:
+        """A node for each need. They share no node with the graph that they come from."""
+        with called("tile"):
+            for node, parts in reversed(self.parts.items()):
+                for part in parts:
+                    if part.source is not None:
+                        part.built = part.source
+                        continue
+                    inputs = [self._take(*each) for each in part.cut.needs]
+                    part.built = part.cut.build(*inputs)
+                    if part.built not in inputs:
+                        part.built.origin = node.origin
+            return [self._take(*each) for each in self._needs]
+
+    def _take(self, node: Op, spans: Spans) -> Op:
+        if not all(spans):
+            return Source(Memory(np.empty(shape_of(spans), node.dtype)))
+        part = self._serving[node, spans]
+        return crop(part.built, within(part.spans, spans))
+
+
+def _source(node: Op, kept: Mapping[Op, Storage]) -> Source | None:
+    """The node as something to read, unless it has to be computed."""
+    if node in kept:
+        return Source(kept[node])
+    if node.buffer is not None:
+        return Source(Memory(node.buffer))
+    if isinstance(node, Source):
+        return node
+    if isinstance(node, External):
+        return Source(Callback(node.shape, node.dtype, node.reader))
+    return None
+
+
+def _restricted(node: Op, kept: Mapping[Op, Storage], spans: Spans) -> Array:
+    known = {
+        each: (Box.whole(each.shape), storage.array)
+        for each, storage in kept.items()
+        if isinstance(storage, Memory)
+    }
+    return spread(blocks([Request(node, Box(spans).at)], known)[0], shape_of(spans))
+
+
+def _hull(first: range, second: range) -> range:
+    """The shortest range that holds two others."""
+    steps = [span.step for span in (first, second) if len(span) > 1]
+    step = math.gcd(first[0] - second[0], *steps) or 1
+    return range(min(first[0], second[0]), max(first[-1], second[-1]) + 1, step)

@@ -1,0 +1,136 @@
+"""Chooses the shape of a sweep's tiles, by measuring what a few of them would take."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..ops.movement import Movement
+from ..ops.node import Op
+from ..runtime.memory import format_bytes
+from .cropping import Cropping
+from .storage import Spans, Storage, shape_of, size_of
+from .sweep import Load, Sweep
+
+
+class Budget(NamedTuple):
+    """The limits on a tiled evaluation."""
+
+    tile_bytes: float
+    """What a tile should hold."""
+    most_bytes: float
+    """What a tile may hold, if it can't be smaller."""
+    kept_bytes: float
+    """What the results that later sweeps read may hold."""
+    shares: int = 1
+    """Into how many tiles the work is split even if it fits, so that workers can share it."""
+    tile_work: float = math.inf
+
+    def strain(self, load: Load) -> float:
+        """How many times too large a tile is."""
+        return max(load.memory / self.tile_bytes, load.work / self.tile_work)
+
+
+def sample(sweep: Sweep, box: Spans) -> Cropping:
+    """The parts of the graph that a tile involves."""
+    kept = {node: Storage(node.shape, node.dtype) for node in sweep.inputs}
+    return Cropping(sweep.needs(box), kept, sweep.room, estimating=True)
+
+
+def middle(sweep: Sweep) -> list[int]:
+    """The position of a tile with full extents, and with neighbours if any has."""
+    return [(count - 1) // 2 for count in sweep.counts]
+
+
+def measure(sweep: Sweep, box: Spans) -> Load:
+    """What a tile takes. Kernels store few intermediates, so twice the largest is allowed for."""
+    memory = traffic = largest = 0
+    work = 0.0
+    for node in sweep.results:
+        spans = sweep.spans(node, box)
+        memory += size_of(spans) * node.dtype.itemsize
+        traffic += Storage(node.shape, node.dtype).traffic(spans)
+        if sweep.partials > 1:
+            work += node.work * size_of(box) / math.prod(sweep.space)
+    for node, parts in sample(sweep, box).parts.items():
+        for part in parts:
+            count = size_of(part.spans)
+            if part.source is not None:
+                memory += count * node.dtype.itemsize
+                traffic += part.source.storage.traffic(part.source.spans)
+                continue
+            work += node.work * count / node.size
+            if not isinstance(node, Movement):
+                largest = max(largest, count * node.dtype.itemsize)
+            if not node.fusible:
+                largest = max([largest, *(_bytes(*each) for each in part.cut.needs)])
+    return Load(memory + 2 * largest, traffic, work)
+
+
+def _bytes(node: Op, spans: Spans) -> int:
+    return size_of(spans) * node.dtype.itemsize
+
+
+def shaped(sweep: Sweep, budget: Budget) -> Sweep:
+    """The sweep with tiles that fit the budget, or else with nearly the least that any can take.
+
+    Starting from one tile, it halves whichever axis adds least to the total traffic and work.
+    """
+    chunks = {
+        extent
+        for parts in sample(sweep, sweep.box(middle(sweep))).parts.values()
+        if parts[0].source is not None
+        for extent in parts[0].source.storage.chunks or ()
+    }
+    tried = [_loaded(sweep)]
+    while budget.strain(tried[-1].load) > 1 and math.prod(tried[-1].tile) > 1:
+        tried.append(_loaded(min(_halvings(tried[-1], chunks), key=_total_cost)))
+    allowed = [each for each in tried if each.load.memory <= budget.most_bytes] or tried[-1:]
+    least = budget.strain(allowed[-1].load)
+    enough = 1 if least <= 1 else 1.5 * least
+    return next(each for each in allowed if budget.strain(each.load) <= enough)
+
+
+def _loaded(sweep: Sweep) -> Sweep:
+    """The sweep with its load: the most that its first, middle or last tile takes."""
+    corners = [0] * len(sweep.space), middle(sweep), [count - 1 for count in sweep.counts]
+    loads = [measure(sweep, box) for box in set(map(sweep.box, corners))]
+    return replace(sweep, load=Load(*map(max, zip(*loads, strict=True))))
+
+
+def _halvings(sweep: Sweep, chunks: set[int]) -> Iterator[Sweep]:
+    """Tiles of about half the size. Where sources have chunks, extents are multiples of theirs."""
+    for axis, extent in enumerate(sweep.tile):
+        units = [unit for unit in chunks if unit < extent] or [1]
+        for half in sorted({-(-extent // (2 * unit)) * unit for unit in units} - {extent}):
+            yield replace(sweep, tile=(*sweep.tile[:axis], half, *sweep.tile[axis + 1 :]))
+
+
+def _total_cost(sweep: Sweep) -> float:
+    """A number that ranks tile shapes. Moving a byte costs about one element-operation."""
+    box = sweep.box(middle(sweep))
+    load = measure(sweep, box)
+    return (load.traffic + load.work) / size_of(box)
+
+
+def refusal(sweep: Sweep, budget: Budget) -> MemoryError:
+    """The error for a sweep whose smallest tile is too large, naming the op that makes it so."""
+    cropping = sample(sweep, sweep.box([count - 1 for count in sweep.counts]))
+    asked = {node: 1 for node, _ in sweep.needs(sweep.box(middle(sweep)))}
+    growth: dict[Op, tuple[float, Spans]] = {}
+    for node, parts in cropping.parts.items():
+        for part in parts:
+            for source, spans in part.cut.needs if part.source is None else ():
+                asked[source] = max(asked.get(source, 1), size_of(spans))
+                found = size_of(spans) / asked.get(node, 1), spans
+                growth[node] = max(growth.get(node, found), found, key=lambda each: each[0])
+    node = max(growth, key=lambda each: growth[each][0], default=sweep.results[0])
+    block = shape_of(growth[node][1]) if growth else ()
+    return MemoryError(
+        f"{node.name} can't be evaluated in tiles: the smallest tile reads a block of shape "
+        f"{block} and needs {format_bytes(sweep.load.memory)}, but the limit is "
+        f"{format_bytes(budget.most_bytes)}.\n  at {node.origin}: {node.origin.source}\n"
+        "  Apply it to a slice or along a shorter axis, or raise LAZYTENSOR_MEMORY_LIMIT."
+    )

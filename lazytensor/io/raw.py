@@ -1,0 +1,138 @@
+"""Arrays whose elements lie one after another in a file, as in `.npy`."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..engine.storage import RUN_BYTES, Source, Spans, Storage, as_key, shape_of, size_of
+from ..ops.coordinates import ravel
+from ..ops.movement import transpose
+from ..ops.node import Op
+from ..ops.regions import Box
+from ..runtime import pool
+from ..runtime.types import Array, DType, Shape, as_dtype
+from .versions import Version
+
+# Elements that lie scattered are picked out of stretches of no more than this many bytes.
+_STRETCH_BYTES = 1 << 20
+
+
+class RawFile(Storage):
+    """A row-major array, from `offset` bytes into a file.
+
+    It is read by system calls: mapped pages would count as this process's memory, and would kill
+    it if the file were cut short.
+    """
+
+    shared = True
+
+    def __init__(self, path: str, offset: int, shape: Shape, dtype: DType) -> None:
+        super().__init__(shape, as_dtype(dtype))
+        self._version = Version(path)
+        self._offset = offset
+        self._swapped = not dtype.isnative
+
+    def read(self, spans: Spans) -> Array:
+        block = pool.empty(shape_of(spans), self.dtype)
+        with self._version.unchanged(), open(self._version.path, "rb", buffering=0) as file:
+            if _run_length(spans, self.shape) * self.dtype.itemsize >= RUN_BYTES // 8:
+                self._transfer(os.preadv, file.fileno(), spans, block)
+            else:
+                self._pick(file.fileno(), spans, block)
+        return block.byteswap(inplace=True) if self._swapped else block
+
+    def _pick(self, descriptor: int, spans: Spans, block: Array) -> None:
+        """Fill a block whose runs are too short to read one by one."""
+        strides = [self.dtype.itemsize * math.prod(self.shape[k + 1 :]) for k in range(len(spans))]
+        for piece, key in _stretches(spans, strides, RUN_BYTES):
+            first, last = (ravel([span[k] for span in piece], self.shape) for k in (0, -1))
+            stretch = np.empty(last + 1 - first, self.dtype)
+            self._move(os.preadv, descriptor, first, stretch.view(np.uint8).data)
+            steps = [span.step * stride for span, stride in zip(piece, strides, strict=True)]
+            block[key] = np.ndarray(shape_of(piece), self.dtype, stretch.view(np.uint8), 0, steps)
+
+    def write(self, spans: Spans, block: Array) -> None:
+        with open(self._version.path, "r+b", buffering=0) as file:
+            self._transfer(os.pwritev, file.fileno(), spans, np.ascontiguousarray(block))
+
+    def _transfer(self, call: Any, descriptor: int, spans: Spans, block: Array) -> None:
+        """Read or write a box, a run at a time."""
+        length = _run_length(spans, self.shape)
+        inner = next(k for k in range(len(spans) + 1) if size_of(spans[k:]) <= length)
+        starts = Box((*spans[:inner], *(span[:1] for span in spans[inner:])))
+        runs = block.reshape(-1, length).view(np.uint8)
+        for start, run in zip(np.ravel(ravel(starts.at, self.shape)).tolist(), runs, strict=True):
+            self._move(call, descriptor, start, run.data)
+
+    def _move(self, call: Any, descriptor: int, start: int, run: memoryview) -> None:
+        position = self._offset + start * self.dtype.itemsize
+        while run:
+            moved = call(descriptor, [run], position)
+            if not moved:
+                raise OSError(f"{self._version.path} ends before its array does")
+            run, position = run[moved:], position + moved
+
+
+def raw_source(path: str, offset: int, shape: Shape, dtype: DType, fortran: bool) -> Op:
+    """The node for an array in a file, in either order."""
+    if not fortran:
+        return Source(RawFile(path, offset, shape, dtype))
+    return transpose(raw_source(path, offset, shape[::-1], dtype, False), range(len(shape))[::-1])
+
+
+class MappedArray(Storage):
+    """A view of a `np.memmap`. Pages that have been read stop counting as this process's memory."""
+
+    def __init__(self, array: np.memmap[Any, Any]) -> None:
+        super().__init__(array.shape, as_dtype(array.dtype))
+        self._array = array
+
+    def read(self, spans: Spans) -> Array:
+        block = pool.empty(shape_of(spans), self.dtype)
+        mapping = getattr(self._array, "_mmap", None)
+        for piece, key in _stretches(spans, [abs(n) for n in self._array.strides], math.inf):
+            block[key] = self._array[as_key(piece)]
+            # The pages of a copy-on-write map may hold the only copy of its values.
+            if mapping is not None and self._array.mode != "c" and block.nbytes > mmap.PAGESIZE:
+                mapping.madvise(mmap.MADV_DONTNEED)
+        return block
+
+
+def _run_length(spans: Spans, shape: Shape) -> int:
+    """How many of a box's elements lie next to one another in a row-major array."""
+    length = 1
+    for span, extent in zip(reversed(spans), reversed(shape), strict=True):
+        if len(span) > 1 and span.step > 1:
+            break
+        length *= len(span)
+        if len(span) < extent:
+            break
+    return length
+
+
+def _stretches(spans: Spans, strides: list[int], gap: float) -> Iterator[tuple[Spans, Any]]:
+    """Split a box into pieces that each lie within a short stretch of bytes, with no step longer
+    than `gap`. Each comes with its index in the box's block."""
+    stack = [tuple(range(len(span)) for span in spans)]
+    while stack:
+        local = stack.pop()
+        steps = [
+            span.step * stride * (len(part) > 1)
+            for span, part, stride in zip(spans, local, strides, strict=True)
+        ]
+        extent = sum(step * (len(part) - 1) for step, part in zip(steps, local, strict=True))
+        if extent <= _STRETCH_BYTES and max(steps, default=0) <= gap:
+            key = as_key(local)
+            yield tuple(span[part] for span, part in zip(spans, key, strict=False)), key
+            continue
+        axis = steps.index(max(steps))
+        count = max(_STRETCH_BYTES // steps[axis], 1) if steps[axis] <= gap else 1
+        count = min(count, -(-len(local[axis]) // 2))
+        for start in reversed(range(0, len(local[axis]), count)):
+            stack.append((*local[:axis], local[axis][start : start + count], *local[axis + 1 :]))
