@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from . import __version__
+from .debug.wording import counted
 from .runtime import selector
 from .runtime.errors import PlatformError
 from .runtime.memory import format_bytes
@@ -30,6 +31,7 @@ def report() -> Iterator[str]:
             yield f"  {family:<10}{str(error).removeprefix(f'platform {family!r} is ')}"
     thresholds = ",".join(f"{name}={size:g}" for name, size in selector.thresholds().items())
     cached = [path.stat().st_size for path in settings.cache_dir.rglob("*") if path.is_file()]
+    held = f"{counted(len(cached), 'file')}, {format_bytes(sum(cached))}"
     values = {
         "platform": settings.platform,
         "thresholds": thresholds,
@@ -37,7 +39,7 @@ def report() -> Iterator[str]:
         "memory_limit": format_bytes(settings.memory_limit),
         "history_limit": format_bytes(settings.history_limit),
         "fallback": settings.fallback,
-        "cache_dir": f"{settings.cache_dir} ({len(cached)} files, {format_bytes(sum(cached))})",
+        "cache_dir": f"{settings.cache_dir} ({held})",
         "cache_limit": format_bytes(settings.cache_limit),
     }
     yield "\nSettings"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -49,28 +50,35 @@ class Lane(NamedTuple):
 def causes(inspector: Inspector, element: Element, most: int) -> Causes:
     """What an element is computed from: only the branch taken, and at `most` decisive terms."""
     node, at = element
+    copied = functools.partial(inspector.copied, element)
     match node:
         case Cond():
             condition, then, otherwise = _operands(node, at)
-            return Causes([condition, then if inspector.read(*condition) else otherwise])
+            return Causes([condition, copied(then if inspector.read(*condition) else otherwise)])
         case Check():
             return Causes(_operands(node, at)[:1])
         case Pointwise():
             return Causes(_operands(node, at))
         case Gather():
             indices = [Element(*request) for request in node.index_requests(at)]
-            picked = tuple(int(inspector.read(*index)) for index in indices)
-            return Causes([Element(node.inputs[0], node.indexed_coordinates(at, picked)), *indices])
+            picked = node.indexed_coordinates(at, tuple(int(inspector.read(*i)) for i in indices))
+            return Causes([copied(Element(node.inputs[0], picked)), *indices])
         case Movement():
-            return Causes([Element(node.inputs[0], node.source_coordinates(at))])
+            return Causes([copied(Element(node.inputs[0], node.source_coordinates(at)))])
         case Patchwork():
-            return Causes([Element(*node.source_of(at))])
+            return Causes([copied(Element(*node.source_of(at)))])
         case Scatter():
-            return _scattered(inspector, node, at, most)
+            found = _scattered(inspector, node, at, most)
+            return found if found.terms else Causes([copied(found.elements[0])])
+        case Routine(name="sort" | "argsort"):
+            (lane,) = lanes(element)
+            values = inspector.read(lane.node, Box(lane.window).at).reshape(-1)
+            place = int(np.argsort(values, kind="stable")[at[-1]])
+            return Causes([Element(lane.node, (*at[:-1], place))], lane.size)
         case Reduce() | Scan() | MatMul() | Routine():
-            found = [lane for lane in lanes(element) if lane.size]
-            terms = [term for lane in found for term in _decisive(inspector, element, lane, most)]
-            count = node.inner if isinstance(node, MatMul) else sum(lane.size for lane in found)
+            every = lanes(element)
+            terms = [term for lane in every for term in _decisive(inspector, element, lane, most)]
+            count = node.inner if isinstance(node, MatMul) else sum(lane.size for lane in every)
             return Causes(terms, count)
     return Causes([])
 

@@ -11,7 +11,7 @@ from ..ops.leaves import Constant
 from ..ops.node import Op, graph_lock, pending
 from ..tensor.handle import Handle
 from . import scratch
-from .wording import Line, call_of, calls, counted, past_promotion, word
+from .wording import Line, calls, counted, word
 
 # Graphviz takes seconds over more than this, and nobody can read the result.
 _MOST_CALLS = 300
@@ -76,29 +76,27 @@ class _Sketch:
         self._count = 0
 
     def draw(self, groups: list[tuple[str | None, Sequence[Op]]]) -> Drawing:
-        shown = [(title, nodes, calls(nodes) or nodes[-1:]) for title, nodes in groups]
-        skipped = left = max(sum(len(named) for *_, named in shown) - _MOST_CALLS, 0)
-        if skipped:
-            self._lines.append(f"  label={_quoted(counted(skipped, 'earlier op') + ' not shown')}")
-        for number, (title, nodes, named) in enumerate(shown):
-            if drawn := named[left:]:
-                self._group(number, title, nodes, drawn)
-            left = max(left - len(named), 0)
+        called = [calls(nodes) or {node: node for node in nodes} for _, nodes in groups]
+        ends = [(k, n) for k, group in enumerate(called) for n in group if group[n] is n]
+        if len(ends) > _MOST_CALLS:
+            skipped = counted(len(ends) - _MOST_CALLS, "earlier op")
+            self._lines.append(f"  label={_quoted(f'{skipped} not shown')}")
+        shown = set(ends[-_MOST_CALLS:])
+        for k, ((title, _), group) in enumerate(zip(groups, called, strict=True)):
+            if members := {node: end for node, end in group.items() if (k, end) in shown}:
+                self._group(k, title, members)
         edges = (f"  {tail} -> {head}" for tail, head in self._edges)
         return Drawing("\n".join([*self._lines, *edges, "}"]))
 
-    def _group(
-        self, number: int, title: str | None, nodes: Sequence[Op], named: Sequence[Op]
-    ) -> None:
+    def _group(self, number: int, title: str | None, members: dict[Op, Op]) -> None:
         if title:
             self._lines += [f"  subgraph cluster_{number} {{", f"  label={_quoted(title)}"]
-        by_call = {call_of(node): self._box(node) for node in named}
+        boxes = {end: self._box(end) for end in dict.fromkeys(members.values())}
         if title:
             self._lines.append("  }")
-        members = [node for node in nodes if call_of(node) in by_call]
-        self._boxes |= {node: by_call[call_of(node)] for node in members}
+        self._boxes |= {node: boxes[end] for node, end in members.items()}
         for node in members:
-            for source in map(past_promotion, node.inputs):
+            for source in node.inputs:
                 if source not in self._boxes and not isinstance(source, Constant):
                     self._boxes[source] = self._box(source)
                 if source in self._boxes and self._boxes[source] != self._boxes[node]:

@@ -16,9 +16,9 @@ from ..ops.indexed import Scatter
 from ..ops.leaves import Constant, Overwritten, OverwrittenError
 from ..ops.library import MatMul
 from ..ops.movement import AxisMap, AxisView
-from ..ops.node import coordinates_of, graph_lock
+from ..ops.node import Op, coordinates_of, graph_lock
 from ..ops.patchwork import Update
-from ..ops.pointwise import Dual, cast
+from ..ops.pointwise import Dual, Pointwise, Tabled, cast
 from ..runtime.types import FLOAT32, is_half
 from ..tensor.handle import Handle
 from .arguments import check_count
@@ -234,7 +234,7 @@ class _Story:
         """The elements from outside one call that an element of its result comes from."""
         outside: list[Element] = []
         count = None
-        seen = set()
+        seen: set[Element] = set()
         stack = [top]
         while stack:
             element = stack.pop()
@@ -251,15 +251,13 @@ class _Story:
                 found = causes(self.inspector, element, most)
             count = found.terms if count is None else count
             stack += reversed(found.elements)
-        # The count that `mean` divides by, or the step of a `linspace`, is not an operand.
-        given = [
-            e
-            for e in outside
-            if type(e.node) is not Constant or e.node.origin is not top.node.origin
-        ]
-        if count is not None:
-            return Causes(sorted(given, key=self._is_finite), count)
-        return Causes(outside if given else [])
+        if not _is_plain([element.node for element in seen.difference(outside)]):
+            # The count that `mean` divides by, or the step of a `linspace`, is not an operand.
+            own = top.node.origin
+            outside = [
+                e for e in outside if type(e.node) is not Constant or e.node.origin is not own
+            ]
+        return Causes(outside if count is None else sorted(outside, key=self._is_finite), count)
 
     def _is_finite(self, element: Element) -> bool:
         value = self.inspector.value(element)
@@ -282,3 +280,10 @@ class _Story:
         products.origin = origin
         found = self.inspector.extremes(magnitude(products), (range(node.inner),), most, True)
         return Causes([Element(products, at) for at in found], node.inner)
+
+
+def _is_plain(parts: list[Op]) -> bool:
+    """Whether a call is one elementwise op, or a clip, so that its constants are the user's."""
+    bounds = table.MAXIMUM, table.MINIMUM
+    arithmetic = [node for node in parts if isinstance(node, Tabled) and node.row not in bounds]
+    return len(arithmetic) < 2 and all(isinstance(node, Pointwise) for node in parts)

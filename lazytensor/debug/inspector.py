@@ -52,6 +52,12 @@ class Inspector(Restriction):
                 self._values[element] = None
         return self._values[element]
 
+    def copied(self, element: Element, source: Element) -> Element:
+        """Note that an element is a copy of `source`, whose value may be known in no other way."""
+        if self._values.get(source) is None and self._values.get(element) is not None:
+            self._values[source] = self._values[element]
+        return source
+
     def recipe(self, node: Op, region: Region) -> Recipe:
         if node in self._totals:
             return Recipe([Request(self._totals[node], region.at)], np.asarray)

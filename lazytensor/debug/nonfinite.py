@@ -11,7 +11,7 @@ import numpy as np
 from ..ops import table
 from ..ops.leaves import Constant, External, OverwrittenError, Stored
 from ..ops.node import Op, graph_lock
-from ..ops.pointwise import Pointwise, Unary
+from ..ops.pointwise import Cast, Pointwise, Unary
 from ..ops.reduction import Scan
 from ..ops.regions import tiles
 from ..runtime.types import BOOL, kind
@@ -92,6 +92,7 @@ class _Trail:
     def _carrier(self, element: Element) -> Element | None:
         """The cause of an element that is already not finite, if it has one."""
         value = self._inspector.value
+        own = value(element)
         try:
             self._causes = causes(self._inspector, element, 1)
         except OverwrittenError:
@@ -100,13 +101,13 @@ class _Trail:
         known = [source for source in self._causes.elements if value(source) is not None]
         tainted = [source for source in known if not np.isfinite(value(source))]
         nans = [source for source in tainted if np.isnan(value(source))]
-        if np.isnan(value(element)):
+        if np.isnan(own):
             if nans:
                 return nans[0]
             if tainted and len(known) == len(self._causes.elements):
                 self._turn = element, self._formula(element)
         if tainted:
-            return next((s for s in tainted if value(s) == value(element)), tainted[0])
+            return next((s for s in tainted if value(s) == own), tainted[0])
         self._complete = len(known) == len(self._causes.elements) and not is_lost(element.node)
         if isinstance(element.node, Scan) and self._complete:
             first = _first(self._inspector, element.node, lanes(element)[0].window)
@@ -119,9 +120,11 @@ class _Trail:
     def _formula(self, element: Element) -> str:
         """What the element that was last looked at is computed by: `log(-1.0)`."""
         name, listed = element.node.name, ", ".join(map(str, self._operands()))
+        if isinstance(element.node, Cast):
+            return f"{element.node.dtype}({listed})"
         if self._causes.terms is None:
             return f"{name}({listed})"
-        return f"{name} over {counted(self._causes.terms, 'term')}, the largest of them {listed}"
+        return f"{name} over {counted(self._causes.terms, 'term')}, led by {listed}"
 
     def _as_called(self, element: Element) -> Element:
         """The element of the user's own call, of which this one is an inner step."""
@@ -149,7 +152,8 @@ class _Trail:
         else:
             story = f"It was born in {name}: {self._formula(birth)} gave {value}."
         shown = self._inspector.value(result)
-        lines = [f"The result{subscript(result.at)} is {shown}. {story}", str(line)]
+        subject = f"Element {subscript(result.at)}" if result.at else "The result"
+        lines = [f"{subject} is {shown}. {story}", str(line)]
         if self._turn is not None:
             element, formula = self._turn
             turned = self._as_called(element)
@@ -176,6 +180,6 @@ class _Trail:
     def _is_disputed(self, element: Element) -> bool:
         """Whether a kernel made the value, and NumPy doesn't."""
         node, at = element
-        if node.buffer is not None and isinstance(node, Pointwise):
+        if isinstance(node, Pointwise):
             element = Element(node.with_inputs(node.inputs), at)
         return bool(np.isfinite(self._inspector.value(element)))

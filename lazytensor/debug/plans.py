@@ -37,7 +37,7 @@ class Kernel:
 
     @staticmethod
     def _of(launch: Launch) -> Kernel:
-        named = calls(launch.nodes) or launch.nodes
+        named = [n for n, whole in calls(launch.nodes).items() if n is whole] or launch.nodes
         origins = {node.origin.place: node.origin for node in named}
         lines = tuple(dict.fromkeys(map(Line.of, origins.values())))
         ops = tuple(map(word, named))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..engine.routes import Launch, observer
 from .plans import Kernel
@@ -24,7 +24,7 @@ class TimedKernel(Kernel):
         return self.bytes_moved / self.seconds / 1e9 if self.seconds else 0.0
 
     def _figures(self) -> tuple[str, str, str]:
-        return f"{self.seconds * 1e3:.3f}", f"{self.launches:,}", f"{self.gigabytes_per_second:.1f}"
+        return f"{self.seconds * 1e3:.3f}", f"{self.launches:,}", f"{self.gigabytes_per_second:.2f}"
 
 
 class Profile:
@@ -46,10 +46,15 @@ class Profile:
     def _record(self, launch: Launch, seconds: float) -> None:
         kernel = Kernel._of(launch)
         key = kernel.platform.device, kernel.source, kernel.lines
-        totals = {"launches": 1, "seconds": seconds, "bytes_moved": kernel.bytes_moved}
+        timed = TimedKernel(**vars(kernel), launches=1, seconds=seconds)
         if earlier := self._kernels.get(key):
-            totals = {name: amount + getattr(earlier, name) for name, amount in totals.items()}
-        self._kernels[key] = TimedKernel(**(vars(kernel) | totals))
+            timed = replace(
+                earlier,
+                launches=earlier.launches + 1,
+                seconds=earlier.seconds + seconds,
+                bytes_moved=earlier.bytes_moved + kernel.bytes_moved,
+            )
+        self._kernels[key] = timed
 
     def _slowest_first(self) -> list[TimedKernel]:
         return sorted(self.kernels, key=lambda kernel: -kernel.seconds)

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..ops.indexed import Scatter
 from ..ops.leaves import Constant, External, Overwritten, Stored
+from ..ops.movement import AxisView, Movement
 from ..ops.node import Op
 from ..ops.origin import Origin
-from ..ops.patchwork import Update
-from ..ops.pointwise import Cast, Tabled
+from ..ops.pointwise import Cast
 
 HISTORY_ADVICE = "run the computation under lt.keep_history()"
 
-_WORDS = {"getitem": "index", "setitem": "write"}
+_WORDS = {"getitem": "index", "setitem": "write", "cast": "astype"}
 
 
 class Line(NamedTuple):
@@ -49,13 +49,19 @@ def _cell(filename: str) -> str | None:
 
 def word(node: Op) -> str:
     """The function that the user called to get a node."""
+    name = node.origin.name
     if is_lost(node):
-        return _WORDS.get(node.origin.name or "", node.origin.name) or "result"
-    if isinstance(node, Stored | External):
-        return "input"
-    if isinstance(node, Constant | Update | Scatter) or node.origin.name is None:
-        return node.name
-    return _WORDS.get(node.origin.name, node.origin.name)
+        name = name or "result"
+    elif isinstance(node, Stored | External):
+        name = "input"
+    elif isinstance(node, Constant):
+        name = "constant"
+    elif name is None and isinstance(node, AxisView):
+        axes = [axis for _, step, axis in node.parameters.sources if step]
+        grows = node.size > node.inputs[0].size
+        name = "broadcast" if grows else "transpose" if axes != sorted(axes) else "view"
+    name = name or node.name
+    return _WORDS.get(name, name)
 
 
 def is_lost(node: Op) -> bool:
@@ -63,35 +69,36 @@ def is_lost(node: Op) -> bool:
     return isinstance(node, Overwritten) or (isinstance(node, Stored) and node.forgotten)
 
 
-def _is_promotion(node: Op) -> bool:
-    """Whether a node is a cast that an operator put in, which the user never wrote."""
-    return isinstance(node, Cast) and node.origin.name is None
-
-
-def past_promotion(node: Op) -> Op:
-    """An operand as the user gave it."""
-    return node.inputs[0] if _is_promotion(node) and node.buffer is None else node
-
-
 def is_part_of(node: Op, whole: Op) -> bool:
     """Whether a node is an inner step of the call that gave `whole`."""
     if isinstance(node, Constant | Stored | External | Overwritten):
         return False
-    if node.origin is not whole.origin:
-        return _is_promotion(node)
-    # `x[0] += 1` is an addition and then a write.
-    return not (isinstance(node, Tabled) and word(whole) == "write")
+    if node.origin is whole.origin:
+        return True
+    # An operator gives each node an origin of its own, even the casts that promote its operands.
+    implicit = node.origin.name is None and isinstance(node, Cast | Movement)
+    return implicit and node.origin.place == whole.origin.place
 
 
-def call_of(node: Op) -> tuple[Origin, str]:
-    """A value that the nodes of one call share."""
-    return node.origin, word(node)
-
-
-def calls(nodes: Iterable[Op]) -> list[Op]:
-    """For each call among some nodes, which are inputs first, the last node that it built."""
-    written = (node for node in nodes if not (isinstance(node, Constant) or _is_promotion(node)))
-    return list({call_of(node): node for node in written}.values())
+def calls(nodes: Sequence[Op]) -> dict[Op, Op]:
+    """For each node but the constants, the one that stands for its call. Inputs come first."""
+    ends: dict[Op, Op] = {}
+    operands: defaultdict[Op, set[Op]] = defaultdict(set)
+    for node in reversed(nodes):
+        end = ends.setdefault(node, node)
+        for source in node.inputs:
+            if is_part_of(source, end):
+                ends.setdefault(source, end)
+            else:
+                operands[end].add(source)
+    # A view builds its nodes afresh for each use, and those are still one call.
+    alike: dict[object, Op] = {}
+    same = {
+        end: alike.setdefault((end.origin, word(end), frozenset(operands[end])), end)
+        for end in nodes
+        if ends[end] is end
+    }
+    return {node: same[ends[node]] for node in nodes if not isinstance(node, Constant)}
 
 
 def subscript(at: Sequence[int]) -> str:

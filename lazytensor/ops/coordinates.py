@@ -162,7 +162,7 @@ def pick(array: Array, at: Coordinates) -> Array:
 
 def _take(array: Array, positions: Array, axis: int) -> Array:
     """`np.take`, at the speed of a copy when the positions are two runs, as after a roll."""
-    before = (slice(None),) * axis
+    before: tuple[Any, ...] = (slice(None),) * axis
     if len(positions) > 16:
         (breaks,) = np.nonzero(positions[1:] != positions[:-1] + 1)
         if len(breaks) <= 2:

@@ -19,7 +19,9 @@ from ..runtime.types import Array, Shape
 from .coordinates import Coordinates, Line, pick
 from .leaves import Constant
 from .node import Op, Recipe, Request, graph_lock
+from .reduction import CHUNK_SIZE, Reduce
 from .regions import OVERHEAD, Box, Region, enclose, merge, offsets, spread
+from .slabs import threaded
 
 Known: TypeAlias = Mapping[Op, tuple[Box, Array]]
 """Nodes that need no computing, each with the part of it that is at hand."""
@@ -32,7 +34,7 @@ _TRANSFER_GAP = 16384
 
 def read(node: Op, at: Coordinates) -> Array:
     """The elements of a node at some coordinates, as a block of their broadcast shape."""
-    return Restriction().read(node, at)
+    return _Threaded().read(node, at)
 
 
 def blocks(requests: Sequence[Request], known: Known | None = None) -> list[Array]:
@@ -196,13 +198,22 @@ class Restriction:
             if whole
             else merge([need.region for need in needs], node.shape)
         )
+        # Each chunk of an outer reduction asks again for an inner one, as in a variance.
+        most_kept = CHUNK_SIZE if isinstance(node, Reduce) else OVERHEAD
         parts: dict[Region, _Part] = {}
         for need, region in zip(needs, covers, strict=True):
             if region not in parts:
-                parts[region] = _Part(region, kept=whole or region.size <= OVERHEAD)
+                parts[region] = _Part(region, kept=whole or region.size <= most_kept)
             need.part = parts[region]
             need.part.readers += 1
         return list(parts.values())
+
+
+class _Threaded(Restriction):
+    """For a read on its own. Those who call `blocks` have their own threads."""
+
+    def recipe(self, node: Op, region: Region) -> Recipe:
+        return threaded(node, region)
 
 
 def _recall(need: _Need, parts: deque[_Part]) -> bool:

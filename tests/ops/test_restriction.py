@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import lazytensor as lt
 from lazytensor.ops import reduction, table
 from lazytensor.ops.coordinates import along
 from lazytensor.ops.indexed import Gather, Scatter
@@ -283,3 +284,20 @@ def test_long_chain_needs_no_recursion():
     for _ in range(20_000):
         node = add(node, constant(1, INT))
     assert node.read_value(3) == 20_003
+
+
+def test_inner_reduction_is_computed_once_for_all_chunks_of_an_outer_one():
+    array = np.arange(200_000 * 9).reshape(-1, 9)
+    node = snapshot(array)
+    total = Reduce(table.ADD, add(node, Reduce(table.MAXIMUM, node, [1], True)), [1])
+    counting = Counting()
+    found = counting.read(total, Box.whole(total.shape).at)
+    np.testing.assert_array_equal(found, array.sum(1) + 9 * array.max(1))
+    assert counting.elements == array.size + 2 * len(array)
+
+
+def test_slabs_on_threads_give_the_same_values():
+    draw = lt.random.default_rng(0).random((3, 400_001))
+    tensor = lt.sqrt(draw[:, ::-1] * lt.asarray([[1.0], [2.0], [3.0]]))
+    found = read(tensor.op, Box.whole(tensor.shape).at)
+    np.testing.assert_array_equal(found, tensor.enqueue("host").numpy())

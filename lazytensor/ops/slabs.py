@@ -1,0 +1,47 @@
+"""Computes a large region of one elementwise node in cache-sized slabs, on several threads."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..runtime import pool
+from ..runtime.settings import settings
+from ..runtime.types import Array
+from .coordinates import as_slice
+from .node import Op, Recipe
+from .pointwise import Pointwise
+from .random import Random
+from .regions import Box, Region, spread, tiles
+
+_SLAB = 1 << 16
+# Element-operations that repay starting the threads.
+_LEAST_WORK = 1 << 20
+
+
+def threaded(node: Op, region: Region) -> Recipe:
+    """The node's recipe, shared among threads if the region is large."""
+    recipe = node.recipe(region)
+    large = region.size * node.cost >= _LEAST_WORK and region.size > _SLAB
+    if not (large and isinstance(region, Box) and isinstance(node, Pointwise | Random)):
+        return recipe
+
+    def combine(*blocks: Array) -> Array:
+        from concurrent.futures import ThreadPoolExecutor
+
+        varied = np.broadcast_shapes(*(block.shape for block in blocks), (1,) * len(region.shape))
+        if isinstance(node, Pointwise) and varied != region.shape:
+            return np.asarray(recipe.combine(*blocks))
+        result = pool.empty(region.shape, node.dtype)
+
+        def fill(tile: tuple[range, ...]) -> None:
+            key = tuple(map(as_slice, tile))
+            slab = Box(tuple(positions[k] for positions, k in zip(region.axes, key, strict=True)))
+            parts = (spread(block, region.shape)[key] if block.ndim else block for block in blocks)
+            with np.errstate(all="ignore"):
+                result[key] = node.recipe(slab).combine(*parts)
+
+        with ThreadPoolExecutor(settings.threads) as threads:
+            list(threads.map(fill, tiles(region.shape, _SLAB)))
+        return result
+
+    return Recipe(recipe.requests, combine)

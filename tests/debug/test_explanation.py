@@ -1,0 +1,194 @@
+"""explain tells an element's story in the user's words."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from lazytensor.debug.explanation import explain
+
+GRID = np.arange(12.0).reshape(3, 4)
+
+
+def summary(step):
+    return step.op, step.index, step.value
+
+
+def leaves(step):
+    return [leaf for source in step.inputs for leaf in leaves(source)] or [summary(step)]
+
+
+def test_steps_have_op_index_value_and_line():
+    x = lt.asarray(GRID)
+    doubled = x * 2
+    root = lt.sqrt(doubled).explain((2, 0))
+    assert summary(root) == ("sqrt", (2, 0), 4.0)
+    (product,) = root.inputs
+    assert (product.filename, product.source) == (__file__, "doubled = x * 2")
+    assert product.lineno == root.lineno - 1
+    assert leaves(root) == [("input", (2, 0), 8.0), ("constant", (), 2.0)]
+    lines = str(root).splitlines()
+    assert lines[1].startswith("└─ multiply[2, 0] = 16.0")
+    assert lines[1].endswith(f"test_explanation.py:{product.lineno}  doubled = x * 2")
+
+
+def test_an_offset_names_an_element_too():
+    assert lt.asarray(GRID).explain(-1).index == (2, 3)
+
+
+def test_promotion_is_not_a_step():
+    root = (lt.asarray([1, 2]) / 2).explain(1)
+    assert [step.op for step in root.inputs] == ["input", "constant"]
+
+
+def test_only_the_branch_taken_is_followed():
+    x = lt.asarray([-1.0, 4.0])
+    y = lt.where(x > 0, lt.sqrt(x), -x)
+    assert [step.op for step in y.explain(0).inputs] == ["greater", "negative"]
+    assert [step.op for step in y.explain(1).inputs] == ["greater", "sqrt"]
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda xp, x: x.T[::-1, 1:],
+        lambda xp, x: x.reshape(2, 6)[:, ::2],
+        lambda xp, x: xp.roll(x, (1, 2), (0, 1)),
+        lambda xp, x: xp.concatenate([x[2:], x[:1]]),
+        lambda xp, x: xp.pad(x, 1, mode="edge"),
+        lambda xp, x: xp.tile(x, 2),
+        lambda xp, x: x[[2, 0], 1:],
+        lambda xp, x: xp.sort(x[:, ::-1], axis=1),
+        lambda xp, x: xp.sort(x[::-1], axis=0),
+    ],
+)
+def test_moved_elements_lead_to_their_source(move):
+    moved = move(lt, lt.asarray(GRID))
+    for index, value in np.ndenumerate(move(np, GRID)):
+        assert leaves(moved.explain(index))[0] == ("input", divmod(int(value), 4), value)
+
+
+def test_a_border_ends_at_the_pad():
+    assert leaves(lt.pad(lt.asarray(GRID), 1).explain((0, 0))) == [("pad", (0, 0), 0.0)]
+
+
+def test_only_the_writes_that_touched_an_element_appear():
+    x = lt.asarray(GRID)
+    x[0] = lt.asarray([9.0, 8.0, 7.0, 6.0])
+    x[1] += 100
+    x[[2, 2], [0, 0]] = lt.asarray([-1.0, -2.0])
+    assert x.explain((0, 1)).op == "write"
+    assert leaves(x.explain((0, 1))) == [("input", (1,), 8.0)]
+    assert [step.op for step in x.explain((1, 1)).inputs] == ["add"]
+    assert leaves(x.explain((2, 0))) == [("input", (1,), -2.0)]
+    assert summary(x.explain((2, 3))) == ("input", (2, 3), 11.0)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "decisive"),
+    [
+        ("mean", [1.0, -9.0, 3.0, 5.0], [1, 3, 2]),
+        ("sum", [1.0, np.inf, np.nan, 5.0], [2, 1, 3]),
+        ("max", [1.0, -9.0, 3.0, 5.0], [3, 2, 0]),
+        ("min", [2**60 + 1, 2**60, 2**60 + 3, 2**60 + 2], [1, 0, 3]),
+        ("argmax", [1, 5, 5, 0], [1, 2, 0]),
+        ("prod", [3.0, 9.0, 0.0, 5.0], [2, 0, 3]),
+        ("all", [True, True, False, True], [2, 0, 1]),
+    ],
+)
+def test_a_reduction_is_one_step_with_its_decisive_terms(name, values, decisive):
+    root = getattr(lt.asarray(values), name)().explain(())
+    assert (root.op, root.count) == (name, 4)
+    assert [step.index for step in root.inputs] == [(k,) for k in decisive]
+    assert len(root.expand(terms=10).inputs) == 4
+
+
+def test_decisive_terms_are_found_across_chunks():
+    data = np.random.default_rng(0).normal(size=400_000)
+    data[300_000] = np.nan
+    root = explain(lt.asarray(data).sum(), (), terms=5)
+    largest = np.argsort(-np.abs(data))[:4]
+    assert [step.index[0] for step in root.inputs] == [300_000, *largest]
+
+
+def test_a_matmul_shows_its_largest_products():
+    right = np.array([[1.0], [-50.0], [2.0], [0.0]])
+    root = (lt.asarray(GRID) @ lt.asarray(right)).explain((1, 0))
+    assert (root.op, root.count) == ("matmul", 4)
+    assert [step.value for step in root.inputs] == [-250.0, 12.0, 4.0]
+    assert leaves(root.inputs[0]) == [("input", (1, 1), 5.0), ("input", (1, 0), -50.0)]
+
+
+def test_an_empty_sum_has_no_terms():
+    root = lt.zeros((2, 0)).sum(axis=1).explain(1)
+    assert (root.value, root.inputs) == (0, ())
+
+
+def test_depth_limits_what_prints_and_not_what_can_be_reached():
+    x = lt.asarray([0.0])
+    for _ in range(30):
+        x = -x
+    assert len(str(x.explain(0, depth=2)).splitlines()) == 3
+    assert "…" in str(x.explain(0)) and "input" not in str(x.explain(0))
+    assert "input[0]" in str(x.explain(0, depth=None))
+    assert leaves(x.explain(0, depth=0)) == [("input", (0,), 0.0)]
+
+
+def test_shared_steps_print_once():
+    x = lt.asarray([1.0])
+    for _ in range(40):
+        x = lt.sin(x) + lt.cos(x)
+    text = str(x.explain(0, depth=None))
+    assert text.count("sin[0]") == 40 and text.count("see #") == 39
+
+
+def test_an_evaluated_tensor_is_explained_from_its_history(platform, settings):
+    y = lt.asarray(GRID) * 2 + 1
+    y.enqueue()
+    assert leaves(y.explain((1, 1)))[0] == ("input", (1, 1), 5.0)
+    settings.history_limit = 0
+    (y + 1).enqueue("host")
+    assert "history dropped" in str(y.explain((1, 1))) and "keep_history" in str(y.explain(0))
+
+
+def test_overwritten_values_are_marked():
+    x = lt.asarray(np.ones(1 << 16))
+    x[:5] += 1
+    x.enqueue()
+    root = x.explain(0)
+    assert root.value == 2 and "= ?  (overwritten in place)" in str(root)
+
+
+def test_an_explanation_lets_go_of_its_arrays_at_once():
+    gc.disable()
+    try:
+        x = lt.asarray(GRID)
+        held, explanation = weakref.ref(x.op), (x + 1).sum().explain(())
+        del x, explanation
+        assert held() is None
+    finally:
+        gc.enable()
+
+
+def test_a_vast_expression_is_explained_without_a_launch():
+    x = lt.arange(10**6, dtype=np.float64)
+    before = lt.stats()
+    root = lt.sqrt(x[:, None] * x).explain((4, 9))
+    assert root.value == 6 and lt.stats() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"index": (3, 0)}, IndexError, "out of bounds"),
+        ({"index": 1.5}, TypeError, "integer"),
+        ({"index": 0, "depth": -1}, ValueError, "depth must be 0 or more"),
+        ({"index": 0, "depth": "all"}, TypeError, "depth must be an integer"),
+        ({"index": 0, "terms": 0}, ValueError, "terms must be 1 or more"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, error, message):
+    with pytest.raises(error, match=message):
+        explain(lt.asarray(GRID), **arguments)

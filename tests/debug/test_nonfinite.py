@@ -1,0 +1,180 @@
+"""find_nonfinite names the op, the element and the line where a NaN or an infinity was born."""
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+SHAPE = (6, 6)
+# Each statement keeps `x` finite and square. The last four make NaNs that never reach it.
+STATEMENTS = [
+    "x = x.T",
+    "x = x[::-1]",
+    "x = xp.roll(x, 2, axis=1)",
+    "x = x.reshape(4, 9).T.reshape(6, 6)",
+    "x = xp.pad(x, 1)[2:, :-2]",
+    "x = xp.concatenate([x[3:], w[:3]])",
+    "x = x[order]",
+    "x = x * 0.5 + w",
+    "x = xp.maximum(x, w)",
+    "x = x - x.mean(axis=0)",
+    "x = x + w.sum(axis=1, keepdims=True) * x.max()",
+    "x = (x @ w) / 6",
+    "x = xp.cumsum(x, axis=1) / 6",
+    "x = x * 1; x[1:3] = x[4:] * 2",
+    "x = x * 1; x[:, ::2] += w[:, 1::2]",
+    "x = x * 1; x[order[:2], order[2:4]] = x[0, :2]",
+    "x = xp.where(w > 0, xp.log(w), x)",
+    "x = xp.where(w < 0, x, x + xp.sqrt(w))",
+    "x = xp.concatenate([xp.log(w), x])[6:]",
+    "y = xp.log(w); y[:3] = x[:3]; y[3:] = x[3:]; x = y",
+]
+# `spike` is 1 at one element and 0 elsewhere.
+PLANTS = {
+    "log": "x = xp.log((abs(x) + 1) * (1 - 2 * spike))",
+    "sqrt": "x = xp.sqrt((abs(x) + 1) * (1 - 2 * spike))",
+    "divide": "x = (abs(x) + 1) / (1 - spike)",
+    "exp": "x = xp.exp(xp.tanh(x) + 1000 * spike)",
+    "input": "x = x + xp.asarray(np.where(np.asarray(spike), np.nan, 0))",
+}
+
+
+def run(program, xp, arrays):
+    names = {"xp": xp, "np": np} | {name: xp.asarray(a.copy()) for name, a in arrays.items()}
+    with np.errstate(all="ignore"):
+        exec(compile("\n".join(program), "planted.py", "exec"), names)
+    return names["x"]
+
+
+def test_planted_element_is_found_in_200_random_graphs():
+    rng = np.random.default_rng(4)
+    found_count = 0
+    while found_count < 200:
+        op, index = rng.choice(list(PLANTS)), tuple(rng.integers(SHAPE).tolist())
+        program = list(rng.choice(STATEMENTS, rng.integers(4, 12)))
+        line = int(rng.integers(len(program) - 1))
+        program.insert(line, PLANTS[op])
+        arrays = {name: rng.uniform(-1, 1, SHAPE) for name in "xw"}
+        arrays |= {"order": rng.permutation(6), "spike": np.zeros(SHAPE)}
+        arrays["spike"][index] = 1
+        bad = np.argwhere(~np.isfinite(run(program, np, arrays)))
+        result = run(program, lt, arrays)
+        if rng.random() < 0.5:
+            result.enqueue()
+        found = lt.find_nonfinite(result)
+        if not len(bad):
+            assert found is None, program
+            continue
+        found_count += 1
+        assert (found.op, found.index) == (op, index), program
+        assert (found.filename, found.lineno) == ("planted.py", line + 1), program
+        assert found.result_index == tuple(bad[0]) and found.complete
+
+
+def test_report_gives_operands_and_the_source_line():
+    y = lt.log(lt.asarray([[1.0, 2.0], [-3.0, 4.0]]))
+    found = lt.find_nonfinite(y.T * 2)
+    assert (found.op, found.index, found.result_index) == ("log", (1, 0), (0, 1))
+    assert found.operands == (-3.0,) and found.filename == __file__
+    assert "born in log[1, 0]: log(-3.0) gave nan" in str(found)
+    assert "y = lt.log(lt.asarray(" in str(found)
+
+
+@pytest.mark.parametrize("values", [[1, 2], [True], [], [1.5], 2.0, [1j]])
+def test_finite_tensors_have_none(values):
+    assert lt.find_nonfinite(lt.asarray(values)) is None
+
+
+def test_infinity_minus_infinity_leads_to_the_overflow():
+    big = lt.exp(lt.asarray(np.float32([1, 100])))
+    found = lt.find_nonfinite(big - big.max())
+    assert (found.op, found.index, found.operands) == ("exp", (1,), (100,))
+    found = lt.find_nonfinite(big - big)
+    assert found.op == "exp" and "became nan in subtract[1]: subtract(inf, inf)" in str(found)
+
+
+def test_a_nan_is_followed_past_a_harmless_infinity():
+    x = lt.asarray([0.0, -1.0])
+    assert lt.find_nonfinite(lt.maximum(lt.log(x[:1]), lt.sqrt(x[1:]))).op == "sqrt"
+    assert lt.find_nonfinite(lt.concatenate([lt.log(x[:1]), lt.sqrt(x)]).sum()).op == "sqrt"
+
+
+def test_a_fully_masked_softmax_leads_to_the_constant():
+    scores = lt.where(lt.asarray([[True], [False]]), lt.ones((2, 3)), -np.inf)
+    found = lt.find_nonfinite(lt.exp(scores - scores.max(axis=1, keepdims=True)))
+    assert (found.op, found.index, found.value) == ("constant", (1, 0), -np.inf)
+    assert "lt.where" in found.source
+
+
+@pytest.mark.parametrize(
+    ("compute", "op", "index"),
+    [
+        (lambda x: x.mean(axis=1), "mean", (1,)),
+        (lambda x: x @ x.T, "matmul", (1, 1)),
+        (lambda x: lt.cumsum(x, axis=1)[:, -1], "cumsum", (1, 1)),
+        (lambda x: x.astype(np.float16), "astype", (1, 0)),
+        (lambda x: x.var(axis=0), "var", (0,)),
+    ],
+)
+def test_overflow_is_named_in_the_users_words(compute, op, index):
+    found = lt.find_nonfinite(compute(lt.asarray(np.float32([[0, 0, 0], [3e38, 3e38, 1]]))))
+    assert (found.op, found.index) == (op, index)
+
+
+def test_complex_and_sorted_values_are_followed():
+    x = lt.asarray([4.0, -1.0, 9.0])
+    assert lt.find_nonfinite(lt.sort(lt.sqrt(x))).index == (1,)
+    assert lt.find_nonfinite(lt.fft.fft(lt.sqrt(x) * 1j)).index == (1,)
+
+
+def test_large_result_is_scanned_without_being_evaluated(platform):
+    data = np.ones(1 << 22, np.float32)
+    data[3_000_001] = -1
+    logs = lt.log(lt.asarray(data))
+    centred = logs - logs.mean()
+    found = lt.find_nonfinite(centred)
+    assert (found.op, found.index, found.result_index) == ("log", (3_000_001,), (0,))
+    assert centred.op.buffer is None and logs.op.buffer is None
+
+
+def test_search_does_not_drop_the_history_that_it_follows(settings):
+    settings.history_limit = 0
+    y = lt.sqrt(lt.asarray(np.arange(float(1 << 22))[::-1] - 1))
+    y.enqueue()
+    assert [lt.find_nonfinite(y).op for _ in range(2)] == ["sqrt", "sqrt"]
+
+
+def test_early_element_of_a_vast_tensor_is_found():
+    x = lt.arange(10**6, dtype=np.float64)
+    assert lt.find_nonfinite(1 / (x[:, None] + x - 7)).index == (0, 7)
+
+
+def two_evaluations():
+    y = lt.log(lt.asarray([1.0, -1.0]))
+    y.enqueue()
+    z = y + 1
+    z.enqueue()
+    return z
+
+
+def test_dropped_history_is_reported(settings):
+    settings.history_limit = 0
+    found = lt.find_nonfinite(two_evaluations())
+    assert not found.complete and found.index == (1,)
+    assert "history has been dropped" in str(found) and "lt.keep_history()" in str(found)
+    with lt.keep_history():
+        found = lt.find_nonfinite(two_evaluations())
+    assert found.complete and found.operands == (-1.0,)
+
+
+def test_values_overwritten_in_place_are_not_blamed():
+    x = lt.asarray(np.full(1 << 16, -1.0))
+    x[:5] = lt.sqrt(x[:5])
+    x.enqueue()
+    found = lt.find_nonfinite(x)
+    assert (found.op, found.operands, found.complete) == ("sqrt", (None,), False)
+
+
+def test_a_numpy_array_is_refused():
+    with pytest.raises(TypeError, match="find_nonfinite takes a lazytensor Tensor, not ndarray"):
+        lt.find_nonfinite(np.ones(3))
