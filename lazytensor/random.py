@@ -1,7 +1,8 @@
 """Random numbers. `default_rng` gives a lazy generator; NumPy runs the names that aren't here."""
 
-from .functions.generator import Generator, default_rng, legacy
+from .functions.generator import Generator, default_rng
+from .functions.generator import legacy as _legacy
 
 __all__ = ["Generator", "default_rng"]
 
-__getattr__ = legacy
+__getattr__ = _legacy

@@ -73,27 +73,29 @@ class Generator:
         low, high, number = tracing.drawn(self._next_draw, [UINT64] * 3, self._born_in)
         return result(kind(shape, dtype, (low, high, number)))
 
-    def _floats(self, kind: type[Random], size: Size, dtype: DTypeLike, out: Any) -> Tensor:
+    def _floats(
+        self, name: str, kind: type[Random], size: Size, dtype: DTypeLike, out: Any
+    ) -> Tensor:
         dtype = dtype_named(dtype)
         if dtype not in (FLOAT32, FLOAT64):
-            raise TypeError(f"{kind.name}: dtype must be float32 or float64, not {dtype}")
-        shape = _shape(kind.name, size) if out is None or size is not None else out.shape
+            raise TypeError(f"{name}: dtype must be float32 or float64, not {dtype}")
+        shape = _shape(name, size) if out is None or size is not None else out.shape
         if out is not None and (out.dtype, out.shape) != (dtype, shape):
             error = ValueError if out.dtype == dtype else TypeError
-            raise error(f"{kind.name}: out must be {dtype}{shape}, not {out.dtype}{out.shape}")
-        return deliver(kind.name, self._draw(kind, shape, dtype).op, out)
+            raise error(f"{name}: out must be {dtype}{shape}, not {out.dtype}{out.shape}")
+        return deliver(name, self._draw(kind, shape, dtype).op, out)
 
     @operation
     def random(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Tensor:
         """Uniform numbers in [0, 1)."""
-        return self._floats(RandomUniform, size, dtype, out)
+        return self._floats("random", RandomUniform, size, dtype, out)
 
     @operation
     def standard_normal(
         self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None
     ) -> Tensor:
         """Normal numbers with mean 0 and standard deviation 1."""
-        return self._floats(RandomNormal, size, dtype, out)
+        return self._floats("standard_normal", RandomNormal, size, dtype, out)
 
     @operation
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Tensor:

@@ -15,15 +15,15 @@ from ..tensor.operands import node_of
 from ..tensor.tensor import Tensor
 from .arguments import ArrayLike
 from .creation import asarray, ones, zeros
-from .elementwise import where
+from .elementwise import clip, where
 from .ordering import searchsorted
 from .ufuncs import minimum
 
-__all__ = ["bincount", "histogram"]
-
 
 def _totals(bins: Tensor, count: int, weights: Tensor | None) -> Tensor:
-    """The weight in each bin, given the bin of each element, which is known to be in range."""
+    """The weight in each bin, given the bin of each element."""
+    # The kernel that computes the bins may round otherwise than the one that found their range.
+    bins = clip(bins, 0, max(count - 1, 0))
     added = ones(bins.size, INT64) if weights is None else weights
     return Tensor._of(Scatter(zeros(count, added.dtype).op, bins.op, added.op, np.add))
 
@@ -80,17 +80,15 @@ def histogram(
     equal = not np.ndim(bins)
     edges = _edges(x, bins, range, equal, weighted=added is not None)
     count = len(edges) - 1
-    inside = (x >= edges[0]) & (x <= edges[-1])
-    if equal:
-        found = _equal_bins(where(inside, x, edges[0]), edges)
-    else:
-        found = minimum(searchsorted(edges, x, "right"), count) - 1
+    found = _equal_bins(x, edges) if equal else minimum(searchsorted(edges, x, "right"), count) - 1
+    if range is not None or not equal:
+        # One more bin takes whatever lies outside.
+        found = where((x >= edges[0]) & (x <= edges[-1]), found, count)
     # Weights are added one after another, which float32 can't do accurately.
     wide = added
     if added is not None and kind(added.dtype) in "fc":
         wide = added.astype(np.result_type(added.dtype, FLOAT64))
-    # One more bin takes whatever lies outside.
-    totals = _totals(where(inside, found, count), count + 1, wide)[:count]
+    totals = _totals(found, count + 1, wide)[:count]
     totals = totals.astype(INT64 if added is None else added.dtype)
     if density:
         totals = totals / np.diff(edges).astype(FLOAT64) / totals.sum()
@@ -115,6 +113,7 @@ def _edges(x: Tensor, bins: Any, span: Any, equal: bool, weighted: bool) -> Arra
 def _equal_bins(x: Tensor, edges: Array) -> Tensor:
     """The bin of each element by arithmetic, corrected where rounding puts it one off."""
     count, first, last = len(edges) - 1, float(edges[0]), float(edges[-1])
-    guess = minimum(((x.astype(FLOAT64) - first) / (last - first) * count).astype(INT64), count - 1)
+    scaled = (x.astype(FLOAT64) - first) / (last - first) * count
+    guess = where(scaled > 0, minimum(scaled, count - 1), 0).astype(INT64)
     low, high = (Tensor._of(Gather(node_of(e), 0, [guess.op])) for e in (edges[:-1], edges[1:]))
     return minimum(guess - (x < low) + (x >= high), count - 1)

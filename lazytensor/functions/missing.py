@@ -17,20 +17,6 @@ from .manipulation import broadcast_to
 from .moments import dispersion
 from .ufuncs import isnan
 
-__all__ = [
-    "nanargmax",
-    "nanargmin",
-    "nancumprod",
-    "nancumsum",
-    "nanmax",
-    "nanmean",
-    "nanmin",
-    "nanprod",
-    "nanstd",
-    "nansum",
-    "nanvar",
-]
-
 
 def _filled(a: ArrayLike, value: float) -> Tensor:
     x = asarray(a)

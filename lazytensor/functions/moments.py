@@ -20,8 +20,6 @@ from .manipulation import atleast_2d, broadcast_to
 from .products import matmul
 from .ufuncs import maximum, sqrt
 
-__all__ = ["average", "corrcoef", "cov", "std", "var"]
-
 
 def floating(dtype: DType) -> DType:
     """The dtype in which values of this one are averaged."""

@@ -19,16 +19,6 @@ from .creation import asarray
 from .joining import stack
 from .manipulation import moveaxis
 
-__all__ = [
-    "argsort",
-    "argwhere",
-    "count_nonzero",
-    "flatnonzero",
-    "nonzero",
-    "searchsorted",
-    "sort",
-]
-
 
 def _sort(xp: Any, lanes: Any) -> Any:
     if xp is not np or lanes.dtype.kind == "c":

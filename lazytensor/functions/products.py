@@ -169,6 +169,10 @@ def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     return result(reshape(product, tuple(map(operator.mul, blocks, block))))
 
 
+def _components(vectors: Tensor) -> list[Any]:
+    return [vectors[k] if k < len(vectors) else 0 for k in range(3)]
+
+
 @operation
 def cross(
     a: ArrayLike,
@@ -185,8 +189,8 @@ def cross(
     if len(u) not in (2, 3) or len(v) not in (2, 3):
         raise ValueError(f"cross: vectors have 2 or 3 components, not {len(u)} and {len(v)}")
     broadcast_shapes("cross", u.shape[1:], v.shape[1:])
-    (ux, uy, uz), (vx, vy, vz) = ([*vector, 0][:3] for vector in (u, v))
-    z = ux * vy - uy * vx
+    (ux, uy, uz), (vx, vy, vz) = _components(u), _components(v)
+    z: Tensor = ux * vy - uy * vx
     if len(u) == len(v) == 2:
         return z
     return stack([uy * vz - uz * vy, uz * vx - ux * vz, z], axis=axisc)

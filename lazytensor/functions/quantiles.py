@@ -22,8 +22,6 @@ from .ordering import sort
 from .taking import take_along_axis
 from .ufuncs import ceil, floor, isnan, maximum, minimum, rint
 
-__all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
-
 Position = Callable[[Any, Tensor], Tensor]
 """Where a quantile lies among some number of sorted values, counting from 0."""
 
@@ -65,6 +63,8 @@ class _Ranked:
         self.count: Any = math.prod(x.shape[k] for k in axes)
         lanes = x.transpose([*kept, *axes]).reshape(math.prod(batch), self.count)
         if not self.count:
+            if name in ("quantile", "percentile"):
+                raise IndexError(f"{name}: there are no elements along axes {axes} of {x.shape}")
             lanes, self.count = full((len(lanes), 1), np.nan, floating(x.dtype)), 1
         self._lanes = sort(lanes)
         self._spoilt = kind(x.dtype) in "fc" and not skip_nan

@@ -10,7 +10,7 @@ from ..ops.indexed import Scatter
 from ..ops.origin import operation
 from ..runtime.types import BOOL, INT64, is_supported, kind
 from ..tensor.handle import enqueue_all
-from ..tensor.tensor import Tensor
+from ..tensor.tensor import Tensor, result
 from .arguments import ArrayLike
 from .creation import asarray, ones, zeros
 from .fallback import call_numpy
@@ -18,10 +18,8 @@ from .joining import concatenate
 from .ordering import argsort, flatnonzero, searchsorted, sort
 from .ufuncs import isnan, minimum
 
-__all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
-
 # Up to this many candidates, comparing with each beats a binary search.
-_FEW_CANDIDATES = 16
+_FEW_CANDIDATES = 12
 
 
 class UniqueAllResult(NamedTuple):
@@ -120,7 +118,9 @@ def isin(
     """Whether each of `element` equals any of `test_elements`; with `invert`, none of them."""
     x, candidates = asarray(element), asarray(test_elements).reshape(-1)
     if candidates.size <= _FEW_CANDIDATES:
-        found = (x[..., None] == candidates).any(-1)
+        found = result(zeros(x.shape, BOOL).op)
+        for k in range(candidates.size):
+            found = found | (x == candidates[k])
     else:
         ordered = sort(candidates)
         # int64 and uint64 would meet in float64. A key that wraps fails the exact test below.

@@ -1,9 +1,20 @@
 """The functions that sort and search."""
 
-from . import ordering, sets
-from .ordering import *  # noqa: F403
-from .sets import *  # noqa: F403
+from .ordering import argsort, argwhere, count_nonzero, flatnonzero, nonzero, searchsorted, sort
+from .sets import isin, unique, unique_all, unique_counts, unique_inverse, unique_values
 
-__all__: list[str] = []
-__all__ += ordering.__all__
-__all__ += sets.__all__
+__all__ = [
+    "argsort",
+    "argwhere",
+    "count_nonzero",
+    "flatnonzero",
+    "isin",
+    "nonzero",
+    "searchsorted",
+    "sort",
+    "unique",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+]

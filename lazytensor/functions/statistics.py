@@ -1,13 +1,45 @@
 """The statistical functions."""
 
-from . import histograms, missing, moments, quantiles
-from .histograms import *  # noqa: F403
-from .missing import *  # noqa: F403
-from .moments import *  # noqa: F403
-from .quantiles import *  # noqa: F403
+from .histograms import bincount, histogram
+from .missing import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from .moments import average, corrcoef, cov, std, var
+from .quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 
-__all__: list[str] = []
-__all__ += histograms.__all__
-__all__ += missing.__all__
-__all__ += moments.__all__
-__all__ += quantiles.__all__
+__all__ = [
+    "average",
+    "bincount",
+    "corrcoef",
+    "cov",
+    "histogram",
+    "median",
+    "nanargmax",
+    "nanargmin",
+    "nancumprod",
+    "nancumsum",
+    "nanmax",
+    "nanmean",
+    "nanmedian",
+    "nanmin",
+    "nanpercentile",
+    "nanprod",
+    "nanquantile",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "percentile",
+    "quantile",
+    "std",
+    "var",
+]

@@ -45,7 +45,7 @@ def _rfft(xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
 
 def _irfft(xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
     if xp is np:
-        return np.fft.irfftn(x, lengths, _last_axes(lengths), norm)
+        return xp.fft.irfftn(x, lengths, _last_axes(lengths), norm)
     # A real signal has no imaginary part at the first and the middle frequency. NumPy ignores
     # them, but cuFFT's result is undefined unless they are zero.
     *outer, length = lengths

@@ -1,0 +1,107 @@
+"""Sorting, searching and sets, against NumPy."""
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from tests.functions.expressions import (
+    assert_agrees,
+    assert_lazy,
+    assert_refused,
+)
+
+LAZY = [
+    "xp.sort(t), xp.sort(t, 0), xp.sort(t, None), xp.sort(gaps)",
+    "xp.sort(z), xp.sort(b), xp.sort(h, 0)",
+    'xp.argsort(i, stable=True), xp.argsort(t, 1), xp.argsort(b, None, "stable"), xp.argsort(v[0])',
+    "xp.argsort(gaps, 0, stable=True), xp.sort(empty, 0), xp.argsort(empty), m.argsort()",
+    'xp.searchsorted(xp.sort(long), t), xp.searchsorted([0, 1, 1, 3], i, "right")',
+    "xp.searchsorted(v, 0.1, sorter=v.argsort()), xp.searchsorted(xp.sort(gaps[2]), gaps)",
+    "xp.searchsorted(empty[:, 0], v), xp.searchsorted(xp.sort(v), empty)",
+    "xp.count_nonzero(i), xp.count_nonzero(gaps, 1), xp.count_nonzero(z, (0, 1), keepdims=True)",
+    "xp.isin(i, [1, 3]), xp.isin(gaps, gaps), xp.isin(i, []), xp.isin(2, i, invert=True)",
+    "xp.isin(small, xp.arange(-300, 300, 3)), xp.isin(i, xp.arange(40) / 4 + 2)",
+    "xp.isin(v[0], long)",
+]
+EVALUATING = [
+    "xp.nonzero(i)",
+    "xp.nonzero(t > 0)",
+    "xp.nonzero(empty)",
+    "xp.flatnonzero(gaps), xp.flatnonzero(v[0]), xp.argwhere(b)",
+    "xp.argwhere(v[0]), xp.argwhere(0 * m)",
+    "xp.unique(i), xp.unique(gaps), xp.unique(z), xp.unique(b), xp.unique(empty), xp.unique(v[0])",
+    "xp.unique(i, True, True, True)",
+    "xp.unique(gaps, True, True, True)",
+    "xp.unique(empty, True, True, True)",
+    "xp.unique(b, axis=1, return_counts=True)",
+    "xp.unique_all(gaps)",
+    "xp.unique_counts(i)",
+    "xp.unique_inverse(small)",
+    "xp.sort(xp.unique_values(gaps))",
+]
+REFUSED = [
+    ("xp.sort(m, 2)", "axis 2"),
+    ("xp.sort(v[0])", "axis -1"),
+    ('xp.sort(m, kind="bubble")', "'bubble'"),
+    ("xp.searchsorted(m, 1)", "vector"),
+    ('xp.searchsorted(v, 1, "middle")', "'middle'"),
+    ("xp.searchsorted(v, 1, sorter=[0])", "sorter has shape"),
+    ("xp.nonzero(v[0])", "0-d"),
+]
+
+
+@pytest.mark.parametrize("expression", LAZY)
+def test_is_lazy_and_agrees_with_numpy(expression):
+    assert_lazy(expression)
+    assert_agrees(expression)
+
+
+@pytest.mark.parametrize("expression", EVALUATING)
+def test_agrees_with_numpy(expression):
+    assert_agrees(expression)
+
+
+@pytest.mark.parametrize(("expression", "message"), REFUSED)
+def test_bad_arguments_raise_at_once(expression, message):
+    assert_refused(expression, message)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16", "float32"])
+def test_ties_keep_their_order_in_both_directions(dtype):
+    x = np.random.default_rng(0).integers(3, size=200).astype(dtype)
+    rising = sorted(range(200), key=x.__getitem__)
+    falling = sorted(range(200), key=x.__getitem__, reverse=True)
+    assert lt.argsort(x).tolist() == rising
+    assert lt.argsort(x, descending=True).tolist() == falling
+    np.testing.assert_array_equal(lt.sort(x, descending=True).numpy(), x[falling], strict=True)
+
+
+def test_zeros_of_either_sign_keep_their_order():
+    x = np.random.default_rng(0).choice([-0.0, 0.0, 1.0, -1.0], size=(3, 500))
+    assert lt.sort(x).numpy().tobytes() == np.sort(x, stable=True).tobytes()
+
+
+def test_nan_is_last_in_a_descending_sort():
+    found = lt.sort(lt.asarray([1, np.nan, 3]), descending=True)
+    np.testing.assert_array_equal(found.numpy(), [3, 1, np.nan])
+
+
+def test_read_value_sorts_one_lane():
+    x = lt.random.default_rng(0).random((10**9, 1000))
+    assert lt.sort(x).read_value((12345, 0)) == x[12345].numpy().min()
+
+
+@pytest.mark.parametrize("others", [0, 20])
+def test_isin_is_exact_between_signed_and_unsigned(others):
+    candidates = np.array([*range(others), 5, 2**62, 2**64 - 1], np.uint64)
+    assert lt.isin([-1, 2**62 + 1, 5], candidates).tolist() == [False, False, True]
+
+
+def test_unique_takes_what_a_tensor_cannot_hold():
+    assert lt.unique(["b", "a", "b"]).tolist() == ["a", "b"]
+
+
+def test_routines_run_on_every_platform(platform):
+    assert_agrees("xp.sort(gaps, 0), xp.argsort(b, stable=True), xp.sort(z), xp.sort(h)")
+    assert_agrees("xp.searchsorted(xp.sort(gaps[2]), gaps), xp.searchsorted(xp.sort(v), 0)")
+    assert_agrees("xp.flatnonzero(b), xp.flatnonzero(v[0]), xp.sort(empty)")
