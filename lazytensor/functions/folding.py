@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ..ops import table
 from ..ops.movement import broadcast_to
 from ..ops.node import Op
@@ -11,16 +13,22 @@ from ..ops.pointwise import Cond, broadcast_shapes, cast
 from ..ops.reduction import Reduce, Scan
 from ..ops.table import Elementwise
 from ..runtime.types import BOOL, FLOAT32, INT64, UINT64, DType, Shape, is_half
-from ..tensor.intake import constant
 from ..tensor.operands import converted, node_of
-from ..tensor.promotion import binary
+from ..tensor.promotion import binary, loop
 from .arguments import Axes, axes_of, integers
 
+_ARITHMETIC = (table.ADD, table.MULTIPLY)
 IDENTITIES: dict[Elementwise, int | None] = {
     table.ADD: 0,
     table.MULTIPLY: 1,
     table.LOGICAL_AND: 1,
     table.LOGICAL_OR: 0,
+    table.LOGICAL_XOR: 0,
+    table.BITWISE_AND: -1,
+    table.BITWISE_OR: 0,
+    table.BITWISE_XOR: 0,
+    table.FMIN: None,
+    table.FMAX: None,
     table.MINIMUM: None,
     table.MAXIMUM: None,
 }
@@ -31,15 +39,17 @@ def folded_dtype(row: Elementwise, dtype: DType) -> DType:
     """The dtype of a reduction or scan, unless the user names one."""
     if row in table.LOGICAL:
         return BOOL
-    if row in (table.ADD, table.MULTIPLY) and dtype.kind in "biu":
+    if row in _ARITHMETIC and dtype.kind in "biu":
         return UINT64 if dtype.kind == "u" else INT64
     return dtype
 
 
 def _terms(row: Elementwise, node: Op, dtype: DType) -> Op:
     """The elements in the result's dtype, then in the one that they accumulate in."""
+    if loop(row, dtype, dtype)[-1] != dtype:
+        raise TypeError(f"{row.name} gives no result of dtype {dtype}")
     node = converted(node, dtype)
-    return cast(node, FLOAT32) if is_half(dtype) and IDENTITIES[row] is not None else node
+    return cast(node, FLOAT32) if is_half(dtype) and row in _ARITHMETIC else node
 
 
 def reduced_axes(name: str, axis: Axes, shape: Shape) -> tuple[int, ...]:
@@ -79,7 +89,7 @@ def reduce(
         raise ValueError(f"{name}: initial must be a scalar, not of shape {start.shape}")
     empty = any(node.shape[k] == 0 for k in axes)
     if empty or where is not True:
-        neutral = start if identity is None else constant(identity, terms.dtype)
+        neutral = start if identity is None else node_of(np.array(identity).astype(terms.dtype))
         if neutral is None:
             what = f"no elements (shape {node.shape})" if empty else "the elements under a mask"
             raise ValueError(f"{name} of {what} has no identity: give initial=")

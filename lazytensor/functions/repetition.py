@@ -52,7 +52,7 @@ def tile(A: ArrayLike, reps: ShapeLike) -> Tensor:
 
 @operation
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
-    """Each element repeated along an axis. A tensor of counts decides the shape, so is evaluated."""
+    """Each element repeated along an axis. Counts decide the shape, so they are evaluated."""
     node = node_of(a)
     if axis is None or not node.shape:
         node = reshape(node, (node.size,))

@@ -177,12 +177,12 @@ def _set_any(tensor: Handle, key: Key, given: Any) -> None:
     value = node_of(given, tensor.dtype)
     mask, *others = key.pickers
     after = len(key.axes.shape) - mask.place - max(mask.node.ndim, 1)
-    if not others and mask.is_mask and math.prod(value.shape[: max(value.ndim - after, 0)]) == 1:
-        # Every picked element gets the same value, so the mask needn't be evaluated.
-        if key.adjacent or value.size == 1:
-            value = _fitted(value, key.axes.shape[len(key.axes.shape) - after :])
-            view = tensor._view(Mapping(RangeSlice, key.axes))
-            return assign(view, Cond(widened(mask.node, after), value, view.op))
+    varying = value.shape[: max(value.ndim - after, 0)] if key.adjacent else value.shape
+    if mask.is_mask and not others and math.prod(varying) == 1:
+        # Every picked position gets the same value, so the mask needn't be evaluated.
+        value = _fitted(value, key.axes.shape[len(key.axes.shape) - after :])
+        view = tensor._view(Mapping(RangeSlice, key.axes))
+        return assign(view, Cond(widened(mask.node, after), value, view.op))
     scatter(tensor, _select(tensor.shape, key), value)
 
 

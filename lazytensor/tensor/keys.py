@@ -23,7 +23,7 @@ _VALID = (
 
 
 def basic_map(shape: Shape, parts: Sequence[Any]) -> AxisMap | None:
-    """The index map of plain integers, slices, `None` and `...`; `None` if there is anything else."""
+    """The index map of plain integers, slices, `None` and `...`; `None` for any other key."""
     extents: list[int] = []
     sources: list[tuple[int, int, int]] = []
     rank = len(shape)

@@ -1,0 +1,74 @@
+"""NumPy's own functions on tensors, and those that are only forwarded."""
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from tests.agreement import assert_program_agrees, assert_program_fails_alike, programs
+
+
+@programs("""
+    xp.interp(v, [0, 5], [1, 2]), xp.delete(m, 1, 0), xp.convolve(v, [1, 1]), xp.hanning(4)
+    xp.frexp(m), xp.modf(m), xp.triu_indices(3), xp.unravel_index(m.argmax(), m.shape), xp.r_[v, 1:3]
+    xp.apply_along_axis(xp.sum, 0, m), xp.array_repr(np.arange(2)), xp.polyval([1, 2], v[0])
+    np.delete(v, 0), np.polyval(v, 2), np.frexp(f), np.trim_zeros(u)
+    xp.fill_diagonal(m, 9); np.fill_diagonal(f[:, ::-1], 0); m, f
+    xp.put(v, [0, 1], u[:2]); xp.place(m, b, [1, 2]); np.putmask(f, b, 0); v, m, f
+    xp.modf(v, out=(odd, v))[0] is odd, odd, v
+    xp.modf(m, f); xp.choose([0, 1, 0, 1], [u, 9], u); f, u
+""")
+def test_forwarded_functions_match_numpy(program):
+    assert_program_agrees(program)
+
+
+@programs("""
+    np.add(m, 1), np.sum(t, axis=1), np.concatenate([v, np.ones(2)]), np.where(b, m, 0), np.clip(m, 0, 1)
+    np.add.reduce(m), np.maximum.accumulate(v), np.multiply.outer(v, v), np.divmod(t, 4), np.abs(m)
+    np.add.at(v, [0, 0], 1); np.multiply(m, 2, out=m); np.copyto(f, 1); v, m, f
+    np.shape(m), np.ndim(m), np.size(m, 1), np.result_type(f, 1.0), np.iscomplexobj(z), np.zeros_like(u)
+    np.add(f, f, signature="dd->d"), np.copy(v), np.asarray([1, 2], like=v), np.arange(3, like=v)
+    np.concatenate([u, np.array(["a"])]).tolist(), np.where(v > 0, "yes", "no").tolist()
+""")
+def test_numpy_functions_on_tensors_match_numpy(program):
+    assert_program_agrees(program)
+
+
+@programs("""
+    xp.no_such_function
+    xp.fill_diagonal(v, 0)
+    xp.fill_diagonal(xp.broadcast_to(v, (5, 5)), 0)
+""")
+def test_forwarded_errors_are_numpys(program):
+    assert_program_fails_alike(program)
+
+
+def test_numpy_functions_with_a_lazy_form_stay_lazy(settings):
+    settings.fallback = "error"
+    x = lt.ones((10**6, 10**6))
+    total = np.sum(np.exp(np.zeros_like(x)) + np.roll(np.transpose(x), 1, 0), axis=0)
+    assert total.read_value(3) == 2e6
+
+
+def test_the_setting_makes_a_fallback_warn_or_fail(settings):
+    x = lt.arange(3.0)
+    settings.fallback = "warn"
+    with pytest.warns(lt.FallbackWarning, match="convolve") as caught:
+        lt.convolve(x, x)
+    assert [each.filename for each in caught] == [__file__]
+    settings.fallback = "error"
+    for call in (lambda: np.convolve(x, x), lambda: lt.hanning(3), lambda: lt.put(x, 0, 9)):
+        with pytest.raises(lt.FallbackError, match="runs in NumPy"):
+            call()
+    assert x.tolist() == [0, 1, 2] and lt.binary_repr(5) == "101"
+
+
+def test_only_public_names_are_forwarded():
+    assert lt.errstate is np.errstate and lt.intp is np.intp and lt.euler_gamma == np.euler_gamma
+    assert not any(hasattr(lt, name) for name in ("_core", "__config__", "__wrapped__"))
+
+
+def test_a_result_shares_no_memory_with_a_numpy_argument():
+    source = np.array([1.0, 2.0])
+    same = lt.real_if_close(source)
+    source[0] = 9
+    assert same.tolist() == [1, 2]
