@@ -19,14 +19,14 @@ from .graph import is_scalar
 from .index import Index, Var
 from .lowering import At, element_of, symbolic
 from .steps import Group, extents
-from .values import FOLD, LOAD, SCALAR, TRUE, Value, formula
+from .values import FOLD, LOAD, SCALAR, Value, formula
 
 
 class Store(NamedTuple):
     array: Op
     offset: Index
     value: Value
-    condition: Value = TRUE
+    condition: Value | None = None
     atomic: str | None = None
 
 
@@ -37,7 +37,7 @@ class Kernel:
 
     @property
     def roots(self) -> list[Value]:
-        return [each for store in self.stores for each in (store.value, store.condition)]
+        return [each for store in self.stores for each in (store.value, store.condition) if each]
 
     @functools.cached_property
     def values(self) -> list[Value]:
@@ -75,7 +75,13 @@ class Kernel:
         """A kernel with other axes, changed values, and indices in place of some variables."""
         roots = iter(change(self.roots))
         stores = [
-            Store(s.array, s.offset.substituted(indices), next(roots), next(roots), s.atomic)
+            Store(
+                s.array,
+                s.offset.substituted(indices),
+                next(roots),
+                s.condition and next(roots),
+                s.atomic,
+            )
             for s in self.stores
         ]
         return Kernel(tuple(axes), tuple(stores))
@@ -83,7 +89,9 @@ class Kernel:
     def substituted(self, axis: Var, index: Index) -> Kernel:
         """The part of the kernel where one axis takes the values of an index."""
         axes = [each for old in self.axes for each in (index.free if old == axis else [old])]
-        return self.changed(axes, lambda roots: values.substituted(roots, axis, index), {axis: index})
+        return self.changed(
+            axes, lambda roots: values.substituted(roots, axis, index), {axis: index}
+        )
 
     def renamed(self, indices: Mapping[Var, Index], loops: Mapping[Var, Sequence[Var]]) -> Kernel:
         """The same kernel, with other loops in place of some."""

@@ -118,7 +118,8 @@ def _worth_unrolling(kernel: Kernel, axis: Var) -> bool:
     if axis.extent > _TINY:
         return axis == kernel.axes[-1] and len(shared) >= axis.extent
     strides = {load.offset.stride(axis) for load in kernel.of_kind(LOAD)}
-    return axis == kernel.axes[-1] or bool(shared) or not strides.isdisjoint((1, -1))
+    sharing = bool(shared) or not strides.isdisjoint((1, -1))
+    return axis == kernel.axes[-1] or (sharing and not kernel.folds)
 
 
 def segments(kernel: Kernel) -> Iterator[tuple[int, Kernel]]:
@@ -162,7 +163,9 @@ def split_folds(kernel: Kernel, pieces: int, least: int) -> tuple[Kernel, Kernel
         return None
     start = Index.of(piece) * length
     ragged = variable.extent % length
-    term = Var(variable.level, length, (variable.extent - start).clamped(0, length) if ragged else None)
+    term = Var(
+        variable.level, length, (variable.extent - start).clamped(0, length) if ragged else None
+    )
     offset = Index.of(piece)
     for axis in kernel.axes:
         offset = offset * axis.extent + Index.of(axis)
@@ -173,7 +176,9 @@ def split_folds(kernel: Kernel, pieces: int, least: int) -> tuple[Kernel, Kernel
         partials = Parameter((piece.extent * kernel.size,), dtype)
         text, identity = fold.detail
         stores.append(Store(partials, offset, values.fold(text, identity, body, [term])))
-        totals[fold] = values.fold(text, identity, values.load(fold.type, partials, offset), [piece])
+        totals[fold] = values.fold(
+            text, identity, values.load(fold.type, partials, offset), [piece]
+        )
 
     def finished(value: Value, operands: list[Value]) -> Value:
         return totals.get(value) or values.rebuilt(value, operands, value.index)

@@ -106,7 +106,9 @@ def _pointwise(node: Pointwise, at: At, depth: int) -> Expansion:
         assert isinstance(node, Cond)
         return select(*operands)
 
-    reads = [Request(s, at if s.shape == node.shape else broadcast(at, s.shape)) for s in node.inputs]
+    reads = [
+        Request(s, at if s.shape == node.shape else broadcast(at, s.shape)) for s in node.inputs
+    ]
     return Expansion(reads, combine)
 
 
@@ -155,7 +157,9 @@ def _reduce(node: Reduce, at: At, depth: int) -> Expansion:
         # As two real sums, which are kept accurate.
         real = np.finfo(node.dtype).dtype
         parts = (formula(arithmetic.part_type(body.type), "{0}." + p, body) for p in ("re", "im"))
-        return formula(body.type, f"make_{body.type}({{0}}, {{1}})", *(folded(p, real) for p in parts))
+        return formula(
+            body.type, f"make_{body.type}({{0}}, {{1}})", *(folded(p, real) for p in parts)
+        )
 
     if not node.cost:
         type = arithmetic.computed_type(node.dtype)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..ops.library import MatMul
 from ..ops.node import Op
 
 
@@ -16,6 +17,8 @@ class Target:
     """How many threads can work together, or 0 on a CPU."""
     local_bytes: int = 0
     """The memory that those threads share."""
+    shuffles: bool = False
+    """Whether the threads of a warp can read one another's registers."""
     argument_bytes: int = 1024
     compiled: bool = True
     """Whether kernels are generated code, rather than NumPy calls."""
@@ -34,3 +37,8 @@ class Target:
     def most_operands(self) -> int:
         """How many arrays and scalars a kernel takes. Each may need 16 bytes."""
         return min(self.argument_bytes * 3 // 64, 96) - 4
+
+
+def has_numpy_library(node: Op) -> bool:
+    """NumPy's own loop multiplies integer matrices, and a kernel beats it."""
+    return not isinstance(node, MatMul) or node.dtype.kind in "fc"

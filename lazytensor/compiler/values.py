@@ -153,7 +153,9 @@ def substituted(roots: Sequence[Value], variable: Var, index: Index) -> list[Val
     """The roots, with an index wherever a variable is free."""
     return transformed(
         roots,
-        lambda v, operands: rebuilt(v, operands, v.index and v.index.substituted({variable: index})),
+        lambda v, operands: rebuilt(
+            v, operands, v.index and v.index.substituted({variable: index})
+        ),
         lambda value: variable in value.free,
     )
 

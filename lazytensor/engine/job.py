@@ -51,6 +51,8 @@ class Job:
     """The part of `work` that library calls do."""
     extensive = False
     """Whether any node is large."""
+    remarks = ""
+    """Why platforms that would have suited it were passed over."""
     sparse = False
     """Whether the roots need only a small share of what the nodes hold."""
     widest: int

@@ -1,18 +1,156 @@
-"""Decides where and how a job runs."""
+"""Decides where and how a job runs.
+
+Everything is counted in element-operations, never by a clock, so a program's results don't vary
+from run to run. A graph moves up to a platform once the work done on graphs like it has reached
+that platform's threshold, and the work done on its inputs has repaid moving them.
+"""
 
 from __future__ import annotations
 
+import math
+import warnings
+from collections import OrderedDict
+
+from ..ops.node import Op
+from ..runtime import selector
+from ..runtime.errors import PlatformError
 from ..runtime.platform import Platform
+from ..runtime.settings import settings
 from .job import Job
+from .planned import Planned, Record, records
 from .routes import Direct, Route
 from .streaming import tiled_route
+
+# NumPy's temporaries stay in cache up to this many elements, so blocks would gain nothing.
+CACHED_SIZE = 1 << 18
+# What planning one node costs, and moving one byte to a device and its result back.
+PLANNING_WORK = 4e5
+TRANSFER_WORK = 8.0
+# Below this much work in all, a job is not even counted.
+NEGLIGIBLE_WORK = 1e4
+_MOST_FAMILIES = 1024
 
 _SMALL = Direct("the work is too small to repay a plan")
 _SPARSE = Direct("the result needs few of the graph's elements", by_regions=True)
 
+_families: OrderedDict[tuple[type, ...], float] = OrderedDict()
+_failed: set[Platform] = set()
+_warned: set[Platform] = set()
+
 
 def place(job: Job, target: Platform | None, trial: bool = False) -> Route:
     """The route for a job. A `trial` leaves no trace in the running totals that steer selection."""
-    if job.extensive and (tiled := tiled_route(job, target)):
+    if (job.extensive or (target and target.name == "dask")) and (
+        tiled := tiled_route(job, target)
+    ):
         return tiled
-    return _SPARSE if job.sparse else _SMALL
+    if target is not None and target.name not in ("host", "dask"):
+        if lacking := _unsupported(job, target):
+            raise PlatformError(
+                f"{target.device} ({target.description}) can't compute in {lacking.dtype}, which "
+                f"{lacking.name} needs: use another platform or another dtype"
+            )
+        return Planned(records.of(job).program(job, target), "it was asked for")
+    if target is None and (route := _automatic(job, trial)):
+        return route
+    if job.sparse:
+        return _SPARSE
+    if job.widest <= CACHED_SIZE or (
+        job.work < PLANNING_WORK * len(job.nodes) and job.widest < 1 << 24
+    ):
+        return _SMALL
+    reason = "it was asked for" if target else "the work doesn't repay starting another platform"
+    return Planned(records.of(job).program(job, selector.named("host")), reason + job.remarks)
+
+
+def _automatic(job: Job, trial: bool) -> Route | None:
+    homes = _homes(job)
+    if not homes and job.work < NEGLIGIBLE_WORK and not settings.thresholds:
+        return None
+    record = records.of(job)
+    for home in homes:
+        if route := _try(job, record, home, "its data is there", trial):
+            return route
+    family = tuple(map(type, job.nodes))
+    credit = _families.pop(family, 0) + job.work
+    repeats = record.credit + job.work
+    _families[family] = credit - job.work if trial else credit
+    if len(_families) > _MOST_FAMILIES:
+        _families.popitem(last=False)
+    if not trial:
+        record.credit = repeats
+        for node in job.nodes:
+            if node.buffer is not None:
+                node.buffer._credit += job.work
+    for name, threshold in selector.thresholds().items():
+        # Every CPU platform calls the same libraries.
+        saving = 1 - job.library_work / max(job.work, 1) if name == "native" else 1
+        if credit * saving < threshold or not (platform := selector.candidate(name)):
+            continue
+        by_hand = name in settings.thresholds and job.work >= threshold
+        if by_hand or _repays(job, platform, saving, repeats):
+            reason = f"{credit:.2g} element-operations, counting repeats, reach its threshold of {threshold:.2g}"
+            if route := _try(job, record, platform, reason, trial):
+                return route
+    return None
+
+
+def _homes(job: Job) -> list[Platform]:
+    """The device that holds most of the job's data, if one does."""
+    held: dict[Platform | None, int] = {}
+    for node in job.nodes:
+        if (buffer := node.buffer) is not None:
+            home = None if buffer.platform.memory == "host" else buffer.platform
+            held[home] = held.get(home, 0) + buffer.nbytes
+    ranked = sorted(held, key=held.__getitem__, reverse=True)
+    return [ranked[0]] if ranked and ranked[0] is not None else []
+
+
+def _repays(job: Job, platform: Platform, saving: float, repeats: float) -> bool:
+    nodes = len(job.nodes)
+    if job.work * saving < platform.overhead * nodes or repeats * saving < PLANNING_WORK * nodes:
+        return False
+    if platform.memory == "host":
+        return True
+    away = [n.buffer for n in job.nodes if n.buffer and not n.buffer._resident(platform.memory)]
+    moved = sum(buffer.nbytes for buffer in away) * TRANSFER_WORK
+    return min((buffer._credit for buffer in away), default=math.inf) >= moved
+
+
+def _unsupported(job: Job, platform: Platform) -> Op | None:
+    return next((node for node in job.nodes if not platform.supports(node.dtype)), None)
+
+
+def _try(job: Job, record: Record, platform: Platform, reason: str, trial: bool) -> Route | None:
+    """The route through a platform that nobody asked for, unless it can't do the work."""
+    if platform in _failed:
+        return None
+    if lacking := _unsupported(job, platform):
+        job.remarks += f"; {platform.device} lacks {lacking.dtype}"
+        return None
+    program = record.program(job, platform)
+    if platform.capacity is not None and job.extensive:
+        inputs = sum(node.nbytes for node in job.nodes if node.buffer is not None)
+        if inputs + program.peak_bytes > platform.capacity or any(
+            slot.nbytes > platform.largest for slot in program.slots.values()
+        ):
+            job.remarks += f"; it doesn't fit on {platform.device}"
+            if not trial:
+                give_up(platform, "the work doesn't fit in its memory", for_good=False)
+            return None
+    try:
+        if not trial:
+            program.build()
+    except PlatformError as error:
+        give_up(platform, str(error), for_good=True)
+        return None
+    return Planned(program, reason + job.remarks)
+
+
+def give_up(platform: Platform, cause: str, for_good: bool) -> None:
+    """Warn, once, that work which would suit a platform runs elsewhere."""
+    if for_good:
+        _failed.add(platform)
+    if platform not in _warned:
+        _warned.add(platform)
+        warnings.warn(f"not using {platform.device}: {cause}", RuntimeWarning, stacklevel=2)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from .types import Array, DType, Shape
+
+R = TypeVar("R")
 
 
 class Platform(ABC):
@@ -25,6 +29,8 @@ class Platform(ABC):
     """Whether the selector may choose it with no threshold set for it."""
     capacity: int | None = None
     """The bytes of its own memory, if it has any."""
+    largest: float = math.inf
+    """The bytes of the largest array that it can hold."""
     overhead = 0.0
     """The work for each node, in element-operations, below which NumPy alone is quicker."""
 
@@ -68,8 +74,22 @@ class Platform(ABC):
         """The same data, seen with another shape."""
         return data.reshape(shape)
 
+    def inside(self, work: Callable[..., R], *arguments: Any) -> R:
+        """Call a function with this device current."""
+        return work(*arguments)
+
     def synchronize(self) -> None:  # noqa: B027
         """Wait for all the work that has been started here."""
+
+    def __eq__(self, other: object) -> bool:
+        """A platform is equal to itself and to its name."""
+        return self is other or (isinstance(other, str) and other in (self.name, self.device))
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __str__(self) -> str:
+        return self.device
 
     def __repr__(self) -> str:
         return f"<Platform {self.device}: {self.description}>"

@@ -1,18 +1,35 @@
 """The `host` platform: NumPy, in cache-sized blocks."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from ...compiler import calls
+from ...compiler.program import Action, Backend, Program
+from ...compiler.steps import Call, Group
+from ...compiler.target import Target
+from ...runtime import pool
 from ...runtime.platform import Platform
+from ...runtime.types import DType, Shape
 
 
-class Host(Platform):
+class Host(Backend):
     name = "host"
     description = f"NumPy {np.__version__}"
+    target = Target(lambda node: True, argument_bytes=4096, compiled=False)
 
-    def prepare(self, graph: Any) -> Any:
-        raise NotImplementedError
+    def empty(self, shape: Shape, dtype: DType) -> Any:
+        return pool.empty(shape, dtype)
+
+    def kernels(self, group: Group, program: Program) -> Iterator[Action]:
+        from .blocks import Blocked
+
+        slots = [program.slots[node] for node in (*group.reads, *group.results)]
+        yield Action(Blocked(group, program), group, self, slots)
+
+    def call(self, call: Call, program: Program) -> Action:
+        return calls.in_numpy(call, program)
 
 
 def discover() -> list[Platform]:

@@ -1,8 +1,66 @@
-"""The `native` platform."""
+"""The `native` platform: generated C, vectorised and threaded."""
 
-from ...runtime.errors import PlatformError
+import ctypes
+from typing import Any
+
+from ...compiler.generated import Generated, Launcher
+from ...compiler.rendering import Rendered
+from ...compiler.target import Target, has_numpy_library
+from ...runtime import pool
 from ...runtime.platform import Platform
+from ...runtime.settings import settings
+from ...runtime.threads import share
+from ...runtime.types import DType, Shape
+from .dialect import C
+from .toolchain import Toolchain
+
+# Waking a thread takes about as long as this many operations.
+_LEAST_SHARED_WORK = 1 << 19
+# An interrupt is noticed between pieces of about this much work.
+_MOST_PIECE_WORK = 1 << 27
+
+
+class Native(Generated):
+    name = "native"
+    target = Target(has_numpy_library, argument_bytes=4096)
+    overhead = 2048
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._toolchain = Toolchain()
+        self.dialect = C(self._toolchain.has_vector_function)
+        self.description = self._toolchain.version
+
+    def empty(self, shape: Shape, dtype: DType) -> Any:
+        return pool.empty(shape, dtype)
+
+    def compile(self, source: str) -> Any:
+        function = self._toolchain.load(source).run
+        function.argtypes = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64
+        function.restype = None
+        return function
+
+    def launcher(self, function: Any, rendered: Rendered) -> Launcher:
+        addresses, tasks, work = (
+            ctypes.c_void_p * len(rendered.arrays),
+            rendered.tasks,
+            rendered.work,
+        )
+
+        def launch(arrays: list[Any], arguments: bytes) -> None:
+            pointers = addresses(*[array.ctypes.data for array in arrays])
+            if work < _LEAST_SHARED_WORK:
+                function(pointers, arguments, 0, tasks)
+                return
+            pieces = min(2 * work // _LEAST_SHARED_WORK, 4 * settings.threads)
+            share(
+                lambda first, last: function(pointers, arguments, first, last),
+                tasks,
+                max(pieces, work // _MOST_PIECE_WORK),
+            )
+
+        return launch
 
 
 def discover() -> list[Platform]:
-    raise PlatformError("this build does not include it")
+    return [Native()]

@@ -1,8 +1,39 @@
-"""The `opencl` platform."""
+"""The `opencl` platform: generated OpenCL C, through PyOpenCL."""
+
+import os
+from typing import Any
 
 from ...runtime.errors import PlatformError
 from ...runtime.platform import Platform
 
 
 def discover() -> list[Platform]:
-    raise PlatformError("this build does not include it")
+    try:
+        import pyopencl as cl
+    except ImportError as error:
+        raise PlatformError(f"{error}. Install it: pip install pyopencl") from None
+    from .devices import OnCpu, OnGpu
+
+    try:
+        found = cl.choose_devices(interactive=False) if "PYOPENCL_CTX" in os.environ else _all(cl)
+    except (cl.Error, RuntimeError) as error:
+        raise PlatformError(f"{error}. {_ADVICE}") from None
+    if not found:
+        raise PlatformError(f"no OpenCL device was found. {_ADVICE}")
+    found.sort(key=lambda device: not device.type & cl.device_type.GPU)
+    return [
+        (OnCpu if device.type & cl.device_type.CPU else OnGpu)(device, ordinal)
+        for ordinal, device in enumerate(found)
+    ]
+
+
+_ADVICE = 'Install your GPU\'s OpenCL driver, or one for the CPU: pip install "pyopencl[pocl]"'
+
+
+def _all(cl: Any) -> list[Any]:
+    """A driver that is registered twice, or in two versions, lists its devices twice."""
+    drivers: dict[str, list[Any]] = {}
+    for driver in cl.get_platforms():
+        if not drivers.get(driver.name):
+            drivers[driver.name] = driver.get_devices()
+    return [device for devices in drivers.values() for device in devices]

@@ -1,0 +1,78 @@
+"""The disk cache of compiled kernels. It is disposable: any fault in it only costs a compile."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from ..runtime.counters import counters
+from ..runtime.settings import settings
+
+_SUFFIX = ".kernel"
+_DIGEST_SIZE = 32
+# The folder is measured once for this share of its cap that a process has written.
+_TRIM_SHARE = 16
+_unmeasured: dict[Path, int] = {}
+
+
+def cached(key: str, build: Callable[[], bytes]) -> bytes:
+    """The binary for a key, which names the source, the compiler, its flags and the device."""
+    path = settings.cache_dir / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+    with contextlib.suppress(OSError):
+        if (found := _read(path)) is not None:
+            return found
+    binary = build()
+    counters.compiles += 1
+    with contextlib.suppress(OSError):
+        _write(path, binary)
+    return binary
+
+
+def _is_private(folder: Path) -> bool:
+    """Whoever can write there can run code in this process."""
+    status = folder.stat()
+    return status.st_uid == os.getuid() and not status.st_mode & 0o002
+
+
+def _read(path: Path) -> bytes | None:
+    content = path.read_bytes()
+    digest, binary = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
+    if not _is_private(path.parent) or hashlib.sha256(binary).digest() != digest:
+        return None
+    with contextlib.suppress(OSError):
+        path.touch()
+    return binary
+
+
+def _write(path: Path, binary: bytes) -> None:
+    folder, limit = path.parent, settings.cache_limit
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if not _is_private(folder):
+        return
+    descriptor, partial = tempfile.mkstemp(_SUFFIX, dir=folder)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(hashlib.sha256(binary).digest() + binary)
+        os.replace(partial, path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+    _unmeasured[folder] = _unmeasured.get(folder, limit) + len(binary) + _DIGEST_SIZE
+    if _unmeasured[folder] > limit // _TRIM_SHARE:
+        _unmeasured[folder] = 0
+        _trim(folder, limit - limit // _TRIM_SHARE)
+
+
+def _trim(folder: Path, room: int) -> None:
+    """Delete the kernels that have gone unused for longest."""
+    entries = []
+    for path in folder.glob("*" + _SUFFIX):
+        with contextlib.suppress(FileNotFoundError):
+            entries.append((path.stat(), path))
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
+        room -= status.st_size
+        if room < 0:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,62 @@
+"""Library calls made in NumPy, which any platform can fall back on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..ops.indexed import Scatter
+from ..ops.library import MatMul
+from ..ops.node import Op
+from ..runtime import pool, selector
+from ..runtime.counters import counters
+from ..runtime.types import Array, is_half
+from .graph import is_scalar
+from .memory import Slot
+from .program import Action, Memory, Program
+from .steps import Call
+
+
+def slots_of(call: Call, program: Program) -> list[Slot]:
+    arrays = [node for node, _ in call.operands if not is_scalar(node)]
+    return [program.slots[node] for node in (*arrays, *call.results)]
+
+
+def in_numpy(call: Call, program: Program) -> Action:
+    """A call that runs on the host, with transfers if the platform has memory of its own."""
+    platform = program.platform
+    on_host = platform.memory == "host"
+    return Action(
+        lambda memory: run_in_numpy(call, program, memory),
+        call,
+        platform if on_host else selector.named("host"),
+        slots_of(call, program),
+    )
+
+
+def run_in_numpy(call: Call, program: Program, memory: Memory) -> None:
+    platform, (node,) = program.platform, call.results
+
+    def fetched(source: Op) -> Array:
+        data: Any = program.data(memory, source)
+        if platform.memory != "host" and not is_scalar(source):
+            counters.transferred_bytes += source.nbytes
+            data = platform.download(data, source.dtype, 0, source.size).reshape(source.shape)
+        return np.asarray(data)
+
+    arrays = [view.view(fetched(n)) if view else fetched(n) for n, view in call.operands]
+    with np.errstate(all="ignore"):
+        if isinstance(node, Scatter):
+            node.store(result := fetched(node), *arrays)
+        elif isinstance(node, MatMul) and not is_half(node.dtype):
+            result = np.matmul(arrays[0], arrays[1], out=pool.empty(node.shape, node.dtype))
+        else:
+            result = np.asarray(node.apply(*arrays))
+            shared = any(np.may_share_memory(result, array) for array in arrays)
+            if shared or not (result.flags.c_contiguous and result.flags.writeable):
+                result = pool.copy(result)
+    if platform.memory != "host":
+        counters.transferred_bytes += node.nbytes
+    slot = program.slots[node]
+    memory[slot] = platform.upload(result.reshape(slot.shape))

@@ -1,0 +1,181 @@
+"""Schedules for CPUs: a thread takes a range of tasks, and lanes are loops that vectorise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .arithmetic import type_size
+from .index import Index, Var
+from .kernel import Kernel, loads_in
+from .loops import segments, split_folds
+from .nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
+from .text import Text
+from .values import CALL, LOAD, Value
+from .writer import Lanes, Writer
+
+# Lanes for work that streams through memory, and for work that stays in registers and L1.
+WIDE, NARROW = 1024, 128
+# The most elements of the last axis in one task.
+_SPAN = 8192
+_TILE = 64
+# What a kernel may put on its thread's stack.
+_STACK_BYTES = 256 << 10
+_LEAST_TASKS = 16
+_MOST_TASK_WORK = 1 << 27
+
+
+def divided(kernel: Kernel) -> list[Kernel]:
+    """The kernel, in two stages if its folds leave too few tasks. Threads play no part in this."""
+    nest = nesting(kernel)
+    if not kernel.folds or kernel.work < 1 << 18 or (nest.inner and not nest.by_columns):
+        return [kernel]
+    tasks = nest.row_count * (-(-nest.inner[0].extent // _width(kernel)) if nest.inner else 1)
+    pieces = -(-max(4 * _LEAST_TASKS, kernel.work // _MOST_TASK_WORK) // tasks)
+    if tasks >= _LEAST_TASKS and kernel.work // tasks <= _MOST_TASK_WORK:
+        return [kernel]
+    step_work = kernel.work // tasks // kernel.folds[0].over.extent
+    least = next_power_of_two(max(32768 / max(step_work, 1), 1))
+    return list(split_folds(kernel, pieces, least) or [kernel])
+
+
+def _width(kernel: Kernel) -> int:
+    """How many lanes a sweep has."""
+    nest = nesting(kernel)
+    if nest.by_columns and kernel.folds:
+        both = {nest.inner[0], kernel.folds[0].over}
+        width = WIDE if any(both <= load.free for load in loads_in(kernel.folds)) else NARROW
+    else:
+        width = NARROW if kernel.of_kind(CALL) and not kernel.folds else WIDE
+    return min(width, _most_lanes(kernel))
+
+
+def _most_lanes(kernel: Kernel) -> int:
+    lane_bytes = sum(type_size(value.type) for value in kernel.values if value.free)
+    return max(next_power_of_two(_STACK_BYTES / max(lane_bytes, 1)), 16)
+
+
+class CpuWriter(Writer):
+    lane_pragma = "VECTORISE"
+
+    def __init__(self, kernel: Kernel, text: Text) -> None:
+        super().__init__(kernel, text)
+        self._width = _width(kernel)
+
+    def write(self) -> None:
+        nest = nesting(self.kernel)
+        if not nest.by_columns:
+            with self._each_task(nest.rows):
+                row = shared_row(self.kernel, nest, min(_most_lanes(self.kernel), 8192))
+                width = max(next_power_of_two(row.extent), WIDE) if row else 0
+                self.write_row(
+                    nest.inner, row and Lanes({row: "l"}, width, self.stop(row), whole=True)
+                )
+        elif found := transposed(self.kernel):
+            self._write_tiles(*found)
+        else:
+            self._write_columns(nest.rows, nest.inner[0])
+
+    @contextmanager
+    def _each_task(self, axes: tuple[Var, ...]) -> Iterator[None]:
+        for axis in axes:
+            self.tasks *= axis.extent
+        with self.scope("for (idx task = first; task < last; task++)"):
+            self.decode(axes, "task")
+            yield
+
+    def _write_columns(self, rows: tuple[Var, ...], axis: Var) -> None:
+        span = self._width if self.kernel.folds else _SPAN
+        piece = Var("span", -(-axis.extent // span))
+        self.cooperative = False
+        with self._each_task((*rows, piece) if piece.extent > 1 else rows):
+            for start, part in segments(self.kernel):
+                variable, counter = part.axes[-1], self.text.fresh("k")
+                first, stop = "0", self.stop(variable)
+                if piece.extent > 1:
+                    shifted = self.text.index(Index.of(piece) * span - start, self.variables)
+                    first, stop = f"larger({shifted}, 0)", f"smaller({shifted} + {span}, {stop})"
+                self.compute(part.roots)
+                header = (
+                    f"for (idx {counter} = {first}; {counter} < {stop}; {counter} += {self._width})"
+                )
+                with self.scope(header):
+                    self.spread(self.lanes_at(variable, counter, stop))
+                    self.write_stores(part)
+
+    def _write_tiles(self, across: Var, loads: list[Value]) -> None:
+        """Copy a square of each transposed array along its own rows, then read that from cache."""
+        *outer, last = self.kernel.axes
+        self._width = _TILE
+        tiles = [Var(f"tile{k}", -(-axis.extent // _TILE)) for k, axis in enumerate((across, last))]
+        staged = {load: self.text.fresh("tile") for load in loads[:4]}
+        self.text.line(*(f"{v.type} {name}[{_TILE}][{_TILE + 1}];" for v, name in staged.items()))
+
+        def stage() -> None:
+            self.text.line(*(f"{name}[t][l] = {self.names[v]};" for v, name in staged.items()))
+
+        with self._each_task((*(axis for axis in outer if axis != across), *tiles)):
+            top, left = (f"{self.variables[tile]} * {_TILE}" for tile in tiles)
+            with self._each_line(last, left, across, top):
+                self.compute(list(staged), stage)
+            with self._each_line(across, top, last, left):
+                self.names |= {load: f"{name}[l][t]" for load, name in staged.items()}
+                self.write_stores(self.kernel)
+
+    @contextmanager
+    def _each_line(self, outer: Var, top: str, inner: Var, left: str) -> Iterator[None]:
+        with self.scope(f"for (idx t = 0; t < smaller({_TILE}, {self.stop(outer)} - {top}); t++)"):
+            self.bind(outer, f"({top} + t)")
+            self.spread(self.lanes_at(inner, left, self.stop(inner)))
+            yield
+
+    def is_apart(self, value: Value) -> bool:
+        """Calls go through whole vectors, and a scattered load would stop its loop vectorising."""
+        variables = self.lanes.variables if self.lanes else ()
+        scattered = value.kind == LOAD and any(is_scattered(value, v) for v in variables)
+        return scattered or value.kind == CALL
+
+    def stride(self, variable: Var) -> tuple[str, int]:
+        return "0", self._width
+
+    def lanes_at(self, variable: Var, start: str, stop: str) -> Lanes:
+        count = self.text.fresh("count")
+        self.text.line(f"const idx {count} = smaller({self._width}, {stop} - {start});")
+        return Lanes({variable: f"{start} + l"}, self._width, count)
+
+    def _array(self, value: Value) -> str:
+        name = self.names[value]
+        if not name.endswith("[l]"):
+            name = self.declare(value.type, True)
+            with self.each_lane():
+                self.text.line(f"{name} = {self.names[value]};")
+        return name.removesuffix("[l]")
+
+    def write_calls(self, calls: list[Value]) -> None:
+        for call in calls:
+            assert self.lanes is not None
+            arrays = [*map(self._array, call.operands)]
+            self.names[call] = self.declare(call.type, True)
+            arguments = ", ".join([self._array(call), *arrays, self.lanes.count])
+            self.text.line(f"{call.detail}_lanes_{call.type}({arguments});")
+
+    def across_lanes(self, fold: Value, array: str) -> str:
+        assert self.lanes is not None
+        type, combine = fold.type, fold.detail[0].format
+        definition = (
+            f"(const {type}* terms, idx count) {{\n"
+            f"  {type} tree[{self.lanes.width // 2}];\n"
+            "  for (const " + type + "* level = terms; ; level = tree) {\n"
+            "    if (count == 1) return level[0];\n"
+            "    const idx pairs = count / 2;\n"
+            "    count -= pairs;\n"
+            "    tree[count - 1] = level[count - 1];\n"
+            "    VECTORISE for (idx l = 0; l < pairs; l++) {\n"
+            f"      const {type} a = level[l], b = level[l + count];\n"
+            f"      tree[l] = {combine('a', 'b')};\n"
+            "    }\n  }\n}"
+        )
+        functions = self.text.functions
+        name = f"fold{[*functions, definition].index(definition)}"
+        functions[definition] = f"ROUTINE {type} {name}{definition}"
+        return f"{name}({array}, {self.lanes.count})"

@@ -1,0 +1,105 @@
+"""The part that platforms with generated kernels share: rendering, building and launching them."""
+
+from __future__ import annotations
+
+import functools
+import os
+from abc import abstractmethod
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from ..runtime.errors import PlatformError
+from ..runtime.settings import settings
+from . import calls
+from .dialect import Dialect
+from .kernel import lower
+from .memory import Slot
+from .program import Action, Backend, Memory, Program
+from .rendering import Rendered, Renderer, stages
+from .steps import Call, Group
+
+_MOST_KERNELS = 2048
+
+Launcher = Callable[[list[Any], bytes], None]
+"""Starts a kernel, given the data of its arrays and the bytes of its other arguments."""
+
+
+class _Kernel:
+    """The `run` of a generated kernel's action."""
+
+    launch: Launcher
+
+    def __init__(self, rendered: Rendered, scalars: list[Slot]) -> None:
+        self.rendered = rendered
+        self._scalars = scalars
+
+    def __call__(self, memory: Memory) -> None:
+        rendered = self.rendered
+        scalars = [memory[slot].tobytes() for slot in self._scalars]
+        arguments = b"".join([rendered.numbers, *scalars, rendered.padding])
+        self.launch([memory[slot] for slot in rendered.arrays], arguments)
+
+
+class Generated(Backend):
+    """A platform whose kernels are generated source."""
+
+    dialect: Dialect
+
+    def __init__(self) -> None:
+        self._functions: OrderedDict[str, Any] = OrderedDict()
+        self._process = os.getpid()
+
+    def refuse_if_forked(self) -> None:
+        """A driver's threads and handles don't survive a fork."""
+        if os.getpid() != self._process:
+            raise PlatformError(
+                f"{self.device} can't be used in a forked process: start processes with "
+                'multiprocessing.get_context("spawn")'
+            )
+
+    @abstractmethod
+    def compile(self, source: str) -> Any:
+        """The loaded function `run`. This is called from several threads at once."""
+
+    @abstractmethod
+    def launcher(self, function: Any, rendered: Rendered) -> Launcher:
+        """How to start a loaded function."""
+
+    @functools.cached_property
+    def _renderer(self) -> Renderer:
+        return Renderer(self.dialect, self.target)
+
+    def kernels(self, group: Group, program: Program) -> Iterator[Action]:
+        slots = program.slots
+        for kernel in stages(
+            lower(group, program.windows, program.fault, program.checks), self.target
+        ):
+            for store in kernel.stores:
+                slots.setdefault(store.array, Slot(store.array.shape, store.array.dtype))
+            rendered = self._renderer.render(kernel, slots)
+            run = _Kernel(rendered, [slots[node] for node in rendered.scalars])
+            yield Action(run, group, self, rendered.arrays, rendered.source)
+
+    def call(self, call: Call, program: Program) -> Action:
+        return calls.in_numpy(call, program)
+
+    def build(self, actions: Sequence[Action]) -> None:
+        kernels = [action.run for action in actions if isinstance(action.run, _Kernel)]
+        sources = dict.fromkeys(kernel.rendered.source for kernel in kernels)
+        functions = self._functions
+        missing = [source for source in sources if source not in functions]
+        if len(missing) > 1:
+            pool = ThreadPoolExecutor(settings.threads)
+            try:
+                functions.update(zip(missing, pool.map(self.compile, missing), strict=True))
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)
+        elif missing:
+            functions[missing[0]] = self.compile(missing[0])
+        for kernel in kernels:
+            functions.move_to_end(kernel.rendered.source)
+            kernel.launch = self.launcher(functions[kernel.rendered.source], kernel.rendered)
+        while len(functions) > _MOST_KERNELS:
+            functions.popitem(last=False)

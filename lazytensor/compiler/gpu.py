@@ -1,0 +1,206 @@
+"""Schedules for GPUs: a group's threads stand in rows, and each thread has a few lanes.
+
+Neighbouring threads take neighbouring elements, and a thread issues all its lanes' loads before it
+uses any, which keeps memory busy with no demand on alignment.
+"""
+
+from __future__ import annotations
+
+from .arithmetic import type_size
+from .index import Var
+from .kernel import Kernel, is_long, loads_in
+from .loops import split_folds
+from .nesting import nesting, next_power_of_two, shared_row, suits_lanes
+from .target import Target
+from .text import Text
+from .values import LOAD, Value
+from .writer import Lanes, Writer
+
+WARP = 32
+# About twice the threads that a large GPU runs at once.
+_ENOUGH_THREADS = 1 << 19
+# Below this much work, one layout serves every shape, so that few kernels are compiled.
+_SMALL_WORK = 1 << 16
+_MOST_ROW_LANES = 16
+# How many loaded values a thread holds at once.
+_MOST_LOADS = 32
+
+
+def divided(kernel: Kernel) -> list[Kernel]:
+    """The kernel, in stages if its folds leave too few threads. The order of terms is fixed."""
+    nest = nesting(kernel)
+    if not kernel.folds or kernel.work < _SMALL_WORK or (nest.inner and not nest.by_columns):
+        return [kernel]
+    fold = kernel.folds[0]
+    step_work = max(kernel.work // kernel.size // fold.over.extent, 1)
+    if nest.by_columns:
+        threads, least = kernel.size, 32
+    else:
+        own = suits_lanes(fold.over, fold.operands)
+        threads, least = kernel.size * 256, 4096 if own else next_power_of_two(8192 / step_work)
+    stages = 4 * threads <= _ENOUGH_THREADS and split_folds(
+        kernel, 2 * _ENOUGH_THREADS // threads, least
+    )
+    return [stages[0], *divided(stages[1])] if stages else [kernel]
+
+
+class GpuWriter(Writer):
+    lane_pragma = "UNROLL"
+
+    def __init__(self, kernel: Kernel, text: Text, target: Target) -> None:
+        super().__init__(kernel, text)
+        self.target = target
+        self.group_size = target.group_size
+        self._threads = 1
+        """How many threads share a row."""
+        self._width = 1
+        self._live: list[str] = []
+
+    def write(self) -> None:
+        nest = nesting(self.kernel)
+        if nest.by_columns:
+            self._write_columns(nest.rows, nest.row_count, nest.inner[0])
+            return
+        swept = [
+            v.over for v in self.kernel.values if is_long(v) and suits_lanes(v.over, v.operands)
+        ]
+        longest = max((variable.extent for variable in (*swept, *nest.inner[-1:])), default=1)
+        row = shared_row(self.kernel, nest, self.group_size * self._lanes(_MOST_ROW_LANES))
+        self._threads = min(next_power_of_two(longest / 8), self.group_size)
+        self._width = self._lanes(8)
+        if self.kernel.work < _SMALL_WORK:
+            self._threads, self._width, row = min(WARP, self.group_size), 1, None
+        if any(value.variable and value.variable.stop for value in self.kernel.values):
+            # Rows may loop for different lengths, and all a group's threads must meet each barrier.
+            self.group_size = self._threads = min(max(self._threads, WARP), self.group_size)
+        self._place_rows(nest.row_count, 1)
+        self.text.line(f"const idx held = smaller(row, {self.text.number(nest.row_count - 1)});")
+        self._live = ["row == held"]
+        self.decode(nest.rows, "held")
+        lanes = None
+        if row is not None:
+            width = -(-row.extent // self._threads)
+            exact = width * self._threads == row.extent
+            lanes = self._strided(row, "x", None if exact else self.stop(row), width)
+        self.write_row(nest.inner, lanes and lanes._replace(whole=True))
+
+    def _lanes(self, wanted: int) -> int:
+        words = sum(-(-type_size(v.type) // 4) for v in self.kernel.of_kind(LOAD) if v.free)
+        return max(
+            min(
+                wanted, wanted * _MOST_LOADS // (4 * max(words, 1)), 2048 // len(self.kernel.values)
+            ),
+            1,
+        )
+
+    def _place_rows(self, count: int, tiles: int) -> None:
+        rows = self.group_size // self._threads
+        self.tasks = -(-count // rows) * tiles
+        block = "GROUP" if tiles == 1 else f"quotient(GROUP, {self.text.number(tiles)})"
+        self.text.line(
+            f"const idx x = THREAD % {self._threads};",
+            f"const idx row = {block if count > 1 else 0} * {rows} + THREAD / {self._threads};",
+        )
+
+    def _write_columns(self, rows: tuple[Var, ...], count: int, axis: Var) -> None:
+        kernel = self.kernel
+        loads = list(loads_in(kernel.roots))
+        narrow = all(type_size(value.type) <= 2 for value in loads)
+        width = min(self._lanes(8 if narrow else 4), max(kernel.size // _ENOUGH_THREADS, 1))
+        # Rows that read one array at several offsets share cache lines, if a group holds several.
+        stencil = len({load.detail for load in loads}) < len(loads) and count >= self.group_size
+        most = min(2 * WARP, self.group_size) if stencil and not kernel.folds else self.group_size
+        threads = max(
+            next_power_of_two(axis.extent / width), min(next_power_of_two(axis.extent), WARP)
+        )
+        self._threads = min(WARP if kernel.work < _SMALL_WORK else threads, most)
+        tiles = -(-axis.extent // (self._threads * width))
+        self._width = width = -(-axis.extent // (self._threads * tiles))
+        self.cooperative = False
+        self._place_rows(count, tiles)
+        tile = "GROUP" if count == 1 else f"residue(GROUP, {self.text.number(tiles)})"
+        stop = self.stop(axis)
+        self.text.line(
+            f"const idx start = {tile if tiles > 1 else 0} * {self._threads * width} + x;",
+            f"if (row >= {self.text.number(count)} || start >= {stop}) return;",
+        )
+        self.decode(rows, "row")
+        self.compute(kernel.roots)
+        # Without tests between them, a compiler keeps the loads ahead of the stores.
+        with self.scope(f"if (start + {self._threads * (width - 1)} < {stop})"):
+            self.spread(self._strided(axis, "start", None, width))
+            self.write_stores(kernel)
+        if width > 1:
+            with self.scope(f"else for (idx k = start; k < {stop}; k += {self._threads})"):
+                self.spread(self._strided(axis, "k", None, 1))
+                self.write_stores(kernel)
+
+    def _strided(self, variable: Var, start: str, stop: str | None, width: int) -> Lanes:
+        position = f"{start} + l * {self._threads}"
+        if stop is None:
+            return Lanes({variable: position}, width, str(width))
+        return Lanes(
+            {variable: f"smaller({position}, {stop} - 1)"},
+            width,
+            str(width),
+            f"{position} < {stop}",
+        )
+
+    def store_guards(self) -> list[str]:
+        one_a_row = self._live and not nesting(self.kernel).inner
+        return [*self._live, "x == 0"] if one_a_row else [*self._live, *super().store_guards()]
+
+    def is_apart(self, value: Value) -> bool:
+        return value.kind == LOAD
+
+    def stride(self, variable: Var) -> tuple[str, int]:
+        return "x", self._threads * self._width
+
+    def lanes_at(self, variable: Var, start: str, stop: str) -> Lanes:
+        exact = variable.stop is None and variable.extent % (self._threads * self._width) == 0
+        return self._strided(
+            variable, start, None if exact or self._width == 1 else stop, self._width
+        )
+
+    def across_lanes(self, fold: Value, array: str) -> str:
+        assert self.lanes is not None
+        (text, identity), total = fold.detail, self.text.fresh("v")
+        self.text.line(f"{fold.type} {total} = {identity};")
+        with self.each_lane():
+            term = (
+                f"{self.lanes.guard} ? {array}[l] : {identity}"
+                if self.lanes.guard
+                else f"{array}[l]"
+            )
+            self.text.line(
+                f"const {fold.type} term = {term};", f"{total} = {text.format(total, 'term')};"
+            )
+        return total
+
+    def across_threads(self, fold: Value, name: str) -> None:
+        """Within a warp by shuffles where there are any, and otherwise through local memory."""
+        absorb = f"{name} = {fold.detail[0].format(name, 'other')};"
+        together = 1
+        if self.target.shuffles and fold.type[0] != "c":
+            together = min(self._threads, WARP)
+            with self.text.block(f"UNROLL for (int step = {together // 2}; step; step /= 2)"):
+                self.text.line(f"const {fold.type} other = SHUFFLE({name}, step);", absorb)
+        while together < self._threads:
+            ways = min(self._threads // together, 8)
+            shared = f"shared_{fold.type}"
+            if (
+                line := f"LOCAL {fold.type} {shared}[{self.group_size}];"
+            ) not in self.text.declarations:
+                self.text.declarations.append(line)
+            first = f"(THREAD & ~{together * (ways - 1)})"
+            self.text.line(
+                "BARRIER;",
+                f"{shared}[THREAD] = {name};",
+                "BARRIER;",
+                f"{name} = {shared}[{first}];",
+            )
+            with self.text.block(f"UNROLL for (int way = 1; way < {ways}; way++)"):
+                self.text.line(
+                    f"const {fold.type} other = {shared}[{first} + way * {together}];", absorb
+                )
+            together *= ways

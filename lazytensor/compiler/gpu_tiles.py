@@ -1,0 +1,178 @@
+"""GPU schedules that pass squares of values through local memory: transposes and products."""
+
+from __future__ import annotations
+
+import math
+
+from .arithmetic import type_size
+from .gpu import WARP, GpuWriter
+from .index import Var
+from .kernel import Kernel
+from .nesting import transposed
+from .target import Target
+from .text import Text
+from .values import FOLD, FORMULA, Value, ordered
+from .writer import Lanes
+
+_GROUP_SIZE = 256
+_DEPTH = 8
+
+
+def writer_for(kernel: Kernel, text: Text, target: Target) -> GpuWriter:
+    """The schedule that suits a kernel."""
+    if len(kernel.axes) >= 2 and target.group_size == _GROUP_SIZE:
+        if found := transposed(kernel):
+            return _Transpose(kernel, text, target, *found)
+        if factors := product_factors(kernel, target):
+            return _Product(kernel, text, target, *factors)
+    return GpuWriter(kernel, text, target)
+
+
+def product_factors(kernel: Kernel, target: Target) -> tuple[Value, Value] | None:
+    """If a kernel sums `a[i, k] * b[k, j]` for its last two axes, those two values."""
+    if len(kernel.axes) < 2 or len(kernel.folds) != 1 or target.group_size != _GROUP_SIZE:
+        return None
+    (fold,), (row, column) = kernel.folds, kernel.axes[-2:]
+    (body,) = fold.operands
+    if (fold.detail[0], body.kind, body.detail) != ("{0} + {1}", FORMULA, "{0} * {1}"):
+        return None
+    if min(row.extent, column.extent) < WARP or fold.over.stop or fold.over in kernel.axes:
+        return None
+    if not {row, column} <= fold.free or any(v.kind == FOLD for v in ordered(body.operands)):
+        return None
+    for left, right in (body.operands, body.operands[::-1]):
+        if column not in left.free and row not in right.free and target.local_bytes >= 20 << 10:
+            return left, right
+    return None
+
+
+class _Tiled(GpuWriter):
+    """A group takes one square of two axes, whose corner is at `top` and `left`."""
+
+    def _place_tile(self, row: Var, column: Var, side: int) -> None:
+        tiles = [Var(f"tile{k}", -(-axis.extent // side)) for k, axis in enumerate((row, column))]
+        axes = [*(axis for axis in self.kernel.axes if axis not in (row, column)), *tiles]
+        self.tasks = math.prod(axis.extent for axis in axes)
+        self.cooperative = False
+        self.decode(axes, "GROUP")
+        top, left = (f"{self.variables[tile]} * {side}" for tile in tiles)
+        self.text.line(f"const idx top = {top}, left = {left};")
+
+    def _on_square(self, positions: dict[Var, str], width: int) -> None:
+        held = {v: f"smaller({at}, {self.stop(v)} - 1)" for v, at in positions.items()}
+        guard = " && ".join(f"{at} < {self.stop(v)}" for v, at in positions.items())
+        self.spread(Lanes(held, width, str(width), guard))
+
+
+class _Transpose(_Tiled):
+    def __init__(
+        self, kernel: Kernel, text: Text, target: Target, across: Var, loads: list[Value]
+    ) -> None:
+        super().__init__(kernel, text, target)
+        self._across = across
+        self._loads = loads[: max(target.local_bytes // (17 << 10), 1)]
+
+    def write(self) -> None:
+        across, last = self._across, self.kernel.axes[-1]
+        side = WARP
+        width = side * side // _GROUP_SIZE
+        fast, slow = f"THREAD % {WARP}", f"THREAD / {WARP} + l * {_GROUP_SIZE // WARP}"
+        staged = {load: self.text.fresh("tile") for load in self._loads}
+        self.text.declarations += [
+            f"LOCAL {v.type} {n}[{side}][{side + 1}];" for v, n in staged.items()
+        ]
+        self._place_tile(across, last, side)
+
+        def stage() -> None:
+            self.text.line(
+                *(f"{name}[{slow}][{fast}] = {self.names[v]};" for v, name in staged.items())
+            )
+
+        positions = {across: f"top + {slow}", last: f"left + {fast}"}
+        with self.scope():
+            self._on_square({across: f"top + {fast}", last: f"left + {slow}"}, width)
+            self.compute(list(staged))
+            arrays = {load: self.names[load] for load in staged}
+        self._on_square(positions, width)
+        # The other loads are under way while the group waits for the square.
+        direct = [
+            v
+            for v in self.kernel.of_kind("load")
+            if v not in staged and v.free <= set(self.kernel.axes)
+        ]
+        self.compute(direct)
+        with self.each_lane():
+            self.names |= arrays
+            stage()
+        self.text.line("BARRIER;")
+        self.names |= {load: f"{name}[{fast}][{slow}]" for load, name in staged.items()}
+        self.write_stores(self.kernel)
+
+
+class _Product(_Tiled):
+    """Each thread sums a block of the square in registers, while the next slice is being loaded."""
+
+    def __init__(
+        self, kernel: Kernel, text: Text, target: Target, left: Value, right: Value
+    ) -> None:
+        super().__init__(kernel, text, target)
+        self._factors = left, right
+
+    def write(self) -> None:
+        (fold,), (row, column), line = self.kernel.folds, self.kernel.axes[-2:], self.text.line
+        type = fold.type
+        large = type_size(type) == 4 and self.kernel.size >= 1 << 20
+        block = 8 if large else 4
+        side = 16 * block
+        self.text.declarations.append(f"LOCAL {type} slices[2][2][{_DEPTH}][{side + 4}] ALIGNED;")
+        self._place_tile(row, column, side)
+        share = side * _DEPTH // _GROUP_SIZE
+        line(f"{type} sums[{block * block}], fetched[2][{share}];")
+        line(f"UNROLL for (int l = 0; l < {block * block}; l++) sums[l] = 0;")
+        # A thread's rows and columns come in fours, which one instruction reads from local memory.
+        down, along = (f"THREAD {op} 16 * 4 + {{0}} / 4 * 64 + {{0}} % 4" for op in "/%")
+        stop = self.stop(fold.over)
+        places = self._fetch(fold.over, "0", side, share)
+        with self.scope(f"for (idx k = 0, turn = 0; k < {stop}; k += {_DEPTH}, turn ^= 1)"):
+            for which, place in enumerate(places):
+                line(
+                    f"UNROLL for (int l = 0; l < {share}; l++) slices[turn][{which}]{place} = fetched[{which}][l];"
+                )
+            line("BARRIER;")
+            self._fetch(fold.over, f"k + {_DEPTH}", side, share)
+            with self.text.block(f"UNROLL for (int step = 0; step < {_DEPTH}; step++)"):
+                line(f"{type} a[{block}], b[{block}];")
+                with self.text.block(f"UNROLL for (int l = 0; l < {block}; l++)"):
+                    line(f"a[l] = slices[turn][0][step][{down.format('l')}];")
+                    line(f"b[l] = slices[turn][1][step][{along.format('l')}];")
+                line(f"UNROLL for (int l = 0; l < {block * block}; l++)")
+                line(f"  sums[l] = fma(a[l / {block}], b[l % {block}], sums[l]);")
+        # The ops that follow take a line of the block at a time, to spare registers.
+        with self.scope(f"UNROLL for (int m = 0; m < {block}; m++)"):
+            self._on_square(
+                {row: f"top + {down.format('m')}", column: f"left + {along.format('l')}"}, block
+            )
+            self.names[fold] = f"sums[m * {block} + l]"
+            self.write_stores(self.kernel)
+
+    def _fetch(self, variable: Var, start: str, side: int, share: int) -> list[str]:
+        """Load this thread's share of a slice of each factor, returning where each one goes."""
+        places = []
+        corners = zip(self._factors, self.kernel.axes[-2:], ("top", "left"), strict=True)
+        for which, (factor, axis, corner) in enumerate(corners):
+            loads = [value for value in ordered([factor]) if value.kind == "load"]
+            number = f"(THREAD + l * {_GROUP_SIZE})"
+            if any(load.offset.stride(variable) in (1, -1) for load in loads):
+                step, across = f"{number} % {_DEPTH}", f"{number} / {_DEPTH}"
+            else:
+                step, across = f"{number} / {side}", f"{number} % {side}"
+            places.append(f"[{step}][{across}]")
+            with self.scope(""):
+                self._on_square(
+                    {variable: f"{start} + {step}", axis: f"{corner} + {across}"}, share
+                )
+                self.compute([factor])
+                with self.each_lane():
+                    within = f"{start} + {step} < {self.stop(variable)}"
+                    self.text.line(f"fetched[{which}][l] = {within} ? {self.names[factor]} : 0;")
+        return places

@@ -1,0 +1,81 @@
+"""Which of a kernel's loops are spread over the device, and which over the lanes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .fusion import SHORT
+from .index import Var
+from .kernel import Kernel, is_long, loads_in
+from .values import Value, ordered
+
+# A load that steps further than this between lanes uses a cache line for each.
+_FAR = 16
+
+
+class Nesting(NamedTuple):
+    rows: tuple[Var, ...]
+    """The outer axes, whose steps are handed out as tasks."""
+    inner: tuple[Var, ...]
+    by_columns: bool
+    """Whether the one inner axis is cut into tasks too. If not, folds may use the lanes."""
+
+    @property
+    def row_count(self) -> int:
+        return math.prod(axis.extent for axis in self.rows)
+
+
+def nesting(kernel: Kernel) -> Nesting:
+    axes = kernel.axes
+    depths = (
+        max((k + 1 for k, axis in enumerate(axes) if axis in fold.free), default=0)
+        for fold in kernel.folds
+    )
+    depth = min(depths, default=len(axes))
+    if axes and depth == len(axes) and (not kernel.folds or suits_lanes(axes[-1], kernel.roots)):
+        return Nesting(axes[:-1], axes[-1:], True)
+    return Nesting(axes[:depth], axes[depth:], False)
+
+
+def is_scattered(load: Value, variable: Var) -> bool:
+    return load.offset.stride(variable) not in (0, 1, -1)
+
+
+def suits_lanes(variable: Var, roots: Sequence[Value]) -> bool:
+    """Whether a variable runs through memory as well as those of the long folds inside its loop."""
+    inner = [v for v in ordered(roots) if is_long(v) and variable in v.free]
+    if not inner:
+        return any(variable in root.free for root in roots)
+    deepest = inner[0].over
+    loads = [load for load in loads_in(inner[0].operands) if deepest in load.free]
+    own, other = (sum(is_scattered(load, v) for load in loads) for v in (variable, deepest))
+    return own < other or (own == other and variable.extent >= min(4 * SHORT, deepest.extent))
+
+
+def shared_row(kernel: Kernel, nest: Nesting, longest: int) -> Var | None:
+    """A variable that several passes sweep, if its values are few enough to keep between them."""
+    swept = [fold.over for fold in kernel.folds if suits_lanes(fold.over, fold.operands)]
+    for variable in swept:
+        fits = variable.extent <= longest and variable.stop is None and variable not in nest.rows
+        if fits and (nest.inner == (variable,) or (not nest.inner and swept.count(variable) > 1)):
+            return variable
+    return None
+
+
+def transposed(kernel: Kernel) -> tuple[Var, list[Value]] | None:
+    """An axis along which some loads are contiguous while they stride along the last, and those."""
+    *outer, last = kernel.axes
+    if kernel.folds or last.extent < _FAR or kernel.size < 64 * 64:
+        return None
+    far = [load for load in loads_in(kernel.roots) if abs(load.offset.stride(last) or 0) >= _FAR]
+    for axis in reversed(outer):
+        loads = [load for load in far if load.offset.stride(axis) in (1, -1)]
+        if axis.extent >= _FAR and (loads := [v for v in loads if v.free <= set(kernel.axes)]):
+            return axis, loads
+    return None
+
+
+def next_power_of_two(number: float) -> int:
+    return 1 << max(math.ceil(number) - 1, 0).bit_length()

@@ -1,0 +1,183 @@
+"""A graph's steps, made ready to run on one platform."""
+
+from __future__ import annotations
+
+import functools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..ops.node import Op
+from ..ops.pointwise import Check
+from ..runtime.counters import counters
+from ..runtime.platform import Platform
+from ..runtime.types import DType, Shape
+from .fusion import fuse
+from .graph import Graph
+from .memory import Slot, lay_out
+from .rewrites import INT32, Blank, rewrite
+from .steps import Alias, Call, Group, Step, extents, volume
+from .target import Target
+
+Memory = dict[Slot, Any]
+"""Each live slot's data. A scalar's is a 0-d NumPy array."""
+
+
+@dataclass(eq=False)
+class Action:
+    """One launch."""
+
+    run: Callable[[Memory], None]
+    step: Step
+    platform: Platform
+    slots: list[Slot]
+    """All that it reads or writes."""
+    source: str = ""
+    allocates: list[Slot] = field(default_factory=list)
+    releases: list[Slot] = field(default_factory=list)
+
+
+class Backend(Platform):
+    """A platform that runs fused plans."""
+
+    target: Target
+
+    def prepare(self, graph: Graph) -> Program:
+        return Program(graph, self)
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: DType) -> Any:
+        """Uninitialised data."""
+
+    @abstractmethod
+    def kernels(self, group: Group, program: Program) -> Iterator[Action]:
+        """The launches that compute a group."""
+
+    @abstractmethod
+    def call(self, call: Call, program: Program) -> Action:
+        """The launch of a library call, which puts its result into memory itself."""
+
+    def build(self, actions: Sequence[Action]) -> None:
+        """Compile whatever these launches need."""
+
+
+class Program:
+    """Evaluates a graph, again and again, for any values of its inputs."""
+
+    def __init__(self, graph: Graph, platform: Backend) -> None:
+        self.platform = platform
+        self.graph = graph = rewrite(graph, platform.target)
+        fused = fuse(graph, platform.target)
+        layout = lay_out(graph, fused)
+        self.windows, self.slots = fused.windows, layout.slots
+        self.checks: list[Check] = []
+        self.fault: Op = Blank((1,), INT32)
+        """Where a kernel leaves the number of a check that failed."""
+        self.slots[self.fault] = Slot((1,), INT32)
+        self.actions: list[Action] = []
+        for step in layout.steps:
+            if isinstance(step, Group):
+                self.actions += platform.kernels(step, self)
+            elif isinstance(step, Call):
+                self.actions.append(platform.call(step, self))
+        self._inputs = [self.slots[node] for node in graph.inputs]
+        self._outputs = [(self.slots[node], node.shape) for node in layout.outputs]
+        written = {self.slots[n] for s in layout.steps if type(s) is not Alias for n in s.results}
+        taken = written | {slot for slot, _ in self._outputs}
+        self.overwrites = [k for k, slot in enumerate(self._inputs) if slot in taken]
+        """The inputs whose memory it takes."""
+        self._built = False
+        self._plan_lifetimes()
+
+    def _plan_lifetimes(self) -> None:
+        outputs = [slot for slot, _ in self._outputs]
+        live = {*self._inputs, self.slots[self.fault]}
+        for action in self.actions:
+            own = action.step.results if isinstance(action.step, Call) else []
+            live.update(self.slots[node] for node in own if action.step.base is None)
+            action.allocates = [slot for slot in dict.fromkeys(action.slots) if slot not in live]
+            live.update(action.slots)
+        self._untouched = [slot for slot in outputs if slot not in live]
+        needed = {*self._inputs, *outputs, self.slots[self.fault]}
+        for action in reversed(self.actions):
+            action.releases = [slot for slot in dict.fromkeys(action.slots) if slot not in needed]
+            needed.update(action.slots)
+
+    @functools.cached_property
+    def peak_bytes(self) -> int:
+        """The most memory that it holds at once, beyond its inputs."""
+        seen, held, peak = set(self._inputs), 0, 0
+        for action in self.actions:
+            held += sum(slot.nbytes for slot in set(action.slots) - seen)
+            seen.update(action.slots)
+            peak = max(peak, held)
+            held -= sum(slot.nbytes for slot in action.releases)
+        return peak
+
+    def bytes_moved(self, action: Action) -> int:
+        """About how much a launch reads from memory and writes to it."""
+        step = action.step
+        read = {self.slots[node] for node in step.reads} & set(action.slots)
+        others = [
+            s for s in set(action.slots) if s not in read or s in map(self.slots.get, step.results)
+        ]
+        if not isinstance(step, Group):
+            return sum(slot.nbytes for slot in (*read, *others))
+        count = step.widest * max(map(len, step.reads.values()), default=1)
+        return sum(min(slot.nbytes, count * slot.dtype.itemsize) for slot in read) + sum(
+            volume(step.window) * slot.dtype.itemsize if step.base else slot.nbytes
+            for slot in others
+        )
+
+    def data(self, memory: Memory, node: Op) -> Any:
+        """The stored part of a node, in its own shape."""
+        slot, shape = self.slots[node], extents(self.windows[node])
+        return memory[slot] if slot.shape == shape else self.platform.reshape(memory[slot], shape)
+
+    def build(self) -> None:
+        """Compile the kernels, if that hasn't been done."""
+        if not self._built:
+            self.platform.build(self.actions)
+            self._built = True
+
+    def rehearse(self) -> None:
+        """Make every allocation, so that running out of memory can't leave a write half done."""
+        memory: Memory = {}
+        for action in self.actions:
+            for slot in set(action.slots).difference(memory, self._inputs):
+                memory[slot] = self.platform.empty(slot.shape, slot.dtype)
+            for slot in action.releases:
+                del memory[slot]
+
+    def run(
+        self, inputs: Sequence[Any], watch: Callable[[Action, Memory], None] | None = None
+    ) -> list[Any]:
+        """The outputs' data. `watch`, if given, is handed each launch to make."""
+        self.build()
+        platform = self.platform
+        memory: Memory = dict(zip(self._inputs, inputs, strict=True))
+        if self.checks:
+            memory[self.slots[self.fault]] = platform.upload(np.zeros(1, INT32))
+        for slot in self._untouched:
+            memory[slot] = platform.empty(slot.shape, slot.dtype)
+        for action in self.actions:
+            for slot in action.allocates:
+                memory[slot] = platform.empty(slot.shape, slot.dtype)
+            if watch is None:
+                action.run(memory)
+            else:
+                watch(action, memory)
+            for slot in action.releases:
+                del memory[slot]
+        counters.launches += len(self.actions)
+        if self.checks and (
+            failed := platform.download(memory[self.slots[self.fault]], INT32, 0, 1)[0]
+        ):
+            raise self.checks[failed - 1].failure()
+        return [
+            memory[slot] if slot.shape == shape else platform.reshape(memory[slot], shape)
+            for slot, shape in self._outputs
+        ]

@@ -1,0 +1,75 @@
+"""Shares a range of tasks among threads. The calling thread takes its part."""
+
+from __future__ import annotations
+
+import functools
+import os
+import queue
+import threading
+from collections.abc import Callable
+
+from .settings import settings
+
+_requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+_workers: list[threading.Thread] = []
+
+
+def _forget_workers() -> None:
+    global _requests
+    _requests = queue.SimpleQueue()
+    _workers.clear()
+
+
+os.register_at_fork(after_in_child=_forget_workers)
+
+
+def _serve() -> None:
+    while True:
+        _requests.get()()
+
+
+def share(run: Callable[[int, int], object], tasks: int, pieces: int) -> None:
+    """Call `run(first, last)` on about `pieces` ranges that cover `range(tasks)`.
+
+    When one raises, or an interrupt arrives, no more are started; those under way are waited for.
+    """
+    pieces = min(pieces, tasks)
+    waiting = iter(range(pieces))
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        for piece in waiting:
+            if not errors:
+                run(tasks * piece // pieces, tasks * (piece + 1) // pieces)
+
+    def assist(busy: threading.Lock) -> None:
+        # A helper that wakes only after the end finds its lock taken, and nobody waits for it.
+        if busy.acquire(blocking=False):
+            try:
+                work()
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                busy.release()
+
+    helpers = [threading.Lock() for _ in range(min(settings.threads, pieces) - 1)]
+    while len(_workers) < len(helpers):
+        worker = threading.Thread(target=_serve, name="lazytensor", daemon=True)
+        worker.start()
+        _workers.append(worker)
+    try:
+        for busy in helpers:
+            _requests.put(functools.partial(assist, busy))
+        work()
+    except BaseException as error:
+        errors.append(error)
+    while helpers:
+        try:
+            helpers[-1].acquire()
+            helpers.pop()
+        except BaseException as error:
+            errors.append(error)
+    # The request of a helper that has yet to wake must not keep the arrays alive.
+    run = max
+    if errors:
+        raise errors[0]

@@ -1,0 +1,42 @@
+"""CUDA C, for NVRTC: no headers."""
+
+from collections.abc import Sequence
+
+from ...compiler.dialect import Dialect, macros, type_names
+
+
+class CudaC(Dialect):
+    words = {  # noqa: RUF012
+        **type_names("long long"),
+        "from_float16": """FUNCTION f32 from_float16(u16 h) {
+  f32 x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h));
+  return x;
+}""",
+        "to_float16": """FUNCTION u16 to_float16(f32 x) {
+  u16 h;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x));
+  return h;
+}""",
+        **macros(
+            FUNCTION="static __device__ __forceinline__",
+            RESTRICT="__restrict__",
+            UNROLL='_Pragma("unroll")',
+            INFINITY="__int_as_float(0x7f800000)",
+            NAN="__int_as_float(0x7fc00000)",
+            HIGH_PRODUCT="__umul64hi",
+            GROUP="((idx)blockIdx.x)",
+            THREAD="((idx)threadIdx.x)",
+            LOCAL="__shared__",
+            ALIGNED="__attribute__((aligned(16)))",
+            BARRIER="__syncthreads()",
+            SHUFFLE="(a, b) __shfl_xor_sync(0xffffffff, +(a), b)",
+            ATOMIC_MAX="atomicMax",
+        ),
+    }
+
+    def entry(self, pointers: Sequence[str], body: str, group_size: int) -> str:
+        return (
+            f'extern "C" __global__ __launch_bounds__({group_size})\n'
+            f"void run({', '.join(pointers)}, const Arguments arguments) {{\n{body}\n}}\n"
+        )

@@ -1,0 +1,70 @@
+"""Library calls on the GPU: cuBLAS, cuFFT, cuSOLVER and CuPy's sorts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cupy
+import cupyx
+
+from ...compiler import calls
+from ...compiler.fusion import SHORT
+from ...compiler.graph import is_scalar
+from ...compiler.program import Action, Memory, Program
+from ...compiler.steps import Call
+from ...ops.library import MatMul, Routine
+from ...ops.movement import AxisMap
+from ...ops.node import Op
+
+
+def has_library(node: Op) -> bool:
+    """CuPy's scans and scatters don't give the same result on every run, so kernels make those."""
+    return isinstance(node, MatMul) and node.dtype.kind in "fc" and node.inner > SHORT
+
+
+def in_cupy(call: Call, program: Program) -> Action | None:
+    """The launch of a call on the device, if CuPy has the function and the dtypes."""
+    (node,) = call.results
+    everything = (node, *node.inputs)
+    if not isinstance(node, MatMul | Routine) or any(
+        n.dtype.kind == "V" or not n.size for n in everything
+    ):
+        return None
+    slot = program.slots[node]
+
+    def operand(memory: Memory, source: Op, view: AxisMap | None) -> Any:
+        data = program.data(memory, source)
+        data = cupy.asarray(data) if is_scalar(source) else data
+        return _viewed(data, view) if view else data
+
+    def run(memory: Memory) -> None:
+        arrays = [operand(memory, *each) for each in call.operands]
+        if isinstance(node, MatMul):
+            memory[slot] = cupy.ascontiguousarray(cupy.matmul(*arrays)).reshape(slot.shape)
+            return
+        try:
+            with cupyx.errstate(linalg="raise"):
+                result = node.call(cupy, *arrays)
+        except NotImplementedError:
+            calls.run_in_numpy(call, program, memory)
+            return
+        shared = any(result.data.mem is array.data.mem for array in arrays)
+        own = result.copy("C") if shared or not result.flags.c_contiguous else result
+        memory[slot] = own.reshape(slot.shape)
+
+    return Action(run, call, program.platform, calls.slots_of(call, program))
+
+
+def _viewed(data: Any, view: AxisMap) -> Any:
+    corner = sum(
+        start * stride for (start, _, _), stride in zip(view.sources, data.strides, strict=True)
+    )
+    strided = cupy.ndarray(
+        view.shape, data.dtype, data.data + corner, tuple(view.strides(data.strides))
+    )
+    # The libraries take either order of a dense array, and not much else.
+    return (
+        strided
+        if strided.flags.f_contiguous
+        else cupy.ascontiguousarray(strided).reshape(view.shape)
+    )

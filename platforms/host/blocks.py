@@ -1,0 +1,60 @@
+"""Computes a fused group a block at a time, so that NumPy's temporaries stay in cache."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...compiler.program import Memory, Program
+from ...compiler.steps import Group, extents, volume
+from ...ops.coordinates import as_slice, broadcast
+from ...ops.node import Request
+from ...ops.reduction import Reduce
+from ...ops.regions import Box, tiles
+from ...ops.restriction import blocks
+from ...runtime.threads import share
+
+# Smaller blocks would stay in a nearer cache, but pay more for Python.
+BLOCK_BYTES = 1 << 20
+
+
+class Blocked:
+    def __init__(self, group: Group, program: Program) -> None:
+        self._group = group
+        self._program = program
+        self._boxes = {node: Box(program.windows[node]) for node in group.reads}
+        elements = BLOCK_BYTES // max(node.dtype.itemsize for node in group.nodes)
+        # Down columns, a reduction cuts its own terms into chunks of whole rows.
+        by_columns = any(
+            isinstance(node, Reduce) and node.cost > 64 and node.inputs[0].ndim - 1 not in node.axes
+            for node in group.nodes
+        )
+        share_of_widest = elements * volume(group.window) // group.widest
+        self._tiles = list(
+            tiles(extents(group.window), max(share_of_widest, 4096 if by_columns else 1))
+        )
+
+    def __call__(self, memory: Memory) -> None:
+        group, program = self._group, self._program
+        known = {node: (box, program.data(memory, node)) for node, box in self._boxes.items()}
+        outputs = [program.data(memory, node) for node in group.results]
+        if group.base is not None:
+            outputs = [outputs[0][(*map(as_slice, group.window), ...)]]
+
+        def compute(first: int, last: int) -> None:
+            for tile in self._tiles[first:last]:
+                if group.base is None:
+                    box = Box(
+                        tuple(w[t.start : t.stop] for w, t in zip(group.window, tile, strict=True))
+                    )
+                    requests = [Request(node, box.at) for node in group.results]
+                else:
+                    value = group.results[0].inputs[1]
+                    requests = [Request(value, broadcast(Box(tile).at, value.shape))]
+                found = blocks(requests, known)
+                if len(found) > 1:
+                    # One result may be a view of memory that another is about to overwrite.
+                    found = [block if block.flags.owndata else np.array(block) for block in found]
+                for output, block in zip(outputs, found, strict=True):
+                    output[(*map(as_slice, tile), ...)] = block
+
+        share(compute, len(self._tiles), len(self._tiles))

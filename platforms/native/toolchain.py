@@ -1,0 +1,91 @@
+"""Builds C with the system's compiler, and loads the result."""
+
+import _ctypes
+import contextlib
+import ctypes
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+import weakref
+from pathlib import Path
+
+from ...compiler.cache import cached
+from ...runtime.errors import CompileError, PlatformError
+
+# These vectorise, and keep NumPy's bits: no contraction, no regrouping, no flush to zero.
+FLAGS = ["-O2", "-ftree-vectorize", "-march=native", "-fopenmp-simd", "-fno-math-errno"]
+FLAGS += ["-fno-trapping-math", "-ffp-contract=off", "-fno-strict-aliasing", "-w", "-fPIC"]
+TIMEOUT_SECONDS = 60.0
+
+
+class Toolchain:
+    def __init__(self) -> None:
+        self._command = shlex.split(os.environ.get("CC") or "cc")
+        try:
+            # The predefined macros name the compiler's version and the CPU's instruction sets.
+            self._identity = self._run("-march=native", "-dM", "-E", "-x", "c", os.devnull)
+        except CompileError as error:
+            raise PlatformError(
+                f"{error}\n  Install a C compiler (gcc or clang), or name one in CC."
+            ) from None
+        macros = dict(
+            line.split(" ", 2)[1:] for line in self._identity.splitlines() if line.count(" ") > 1
+        )
+        self.version = f"{self._command[0]} {macros.get('__VERSION__', '').strip(chr(34))}"
+        self._vector_maths: ctypes.CDLL | None = None
+        with contextlib.suppress(OSError):
+            self._vector_maths = ctypes.CDLL("libmvec.so.1")
+
+    def has_vector_function(self, name: str, arity: int) -> bool:
+        """Whether this C library has a vector version of a maths function."""
+        lanes = 4 if name.endswith("f") else 2
+        return hasattr(self._vector_maths, f"_ZGVbN{lanes}{'v' * arity}_{name}")
+
+    def load(self, source: str) -> ctypes.CDLL:
+        """The library built from some source. It is unloaded when nothing refers to it."""
+        libraries = ["-lmvec", "-lm"] if self._vector_maths else ["-lm"]
+        with tempfile.TemporaryDirectory(prefix="lazytensor-") as folder:
+            code, binary = Path(folder, "kernel.c"), Path(folder, "kernel.so")
+
+            def build() -> bytes:
+                code.write_text(source)
+                self._run(*FLAGS, "-shared", str(code), "-o", str(binary), *libraries)
+                return binary.read_bytes()
+
+            key = [*self._command, *FLAGS, *libraries, self._identity, source]
+            try:
+                binary.write_bytes(cached("\n".join(key), build))
+                library = ctypes.CDLL(str(binary))
+            except OSError as error:
+                raise CompileError(f"a compiled kernel could not be loaded: {error}") from None
+        weakref.finalize(library, _ctypes.dlclose, library._handle).atexit = False
+        return library
+
+    def _run(self, *arguments: str) -> str:
+        name = shlex.join(self._command)
+        try:
+            process = subprocess.Popen(
+                [*self._command, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+                errors="replace",
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise CompileError(f"the C compiler {name} could not be run: {error}") from None
+        with process:
+            try:
+                output, errors = process.communicate(timeout=TIMEOUT_SECONDS)
+            except BaseException as error:
+                os.killpg(process.pid, signal.SIGKILL)
+                if isinstance(error, subprocess.TimeoutExpired):
+                    message = f"the C compiler {name} was stopped after {TIMEOUT_SECONDS:g} seconds"
+                    raise CompileError(message) from None
+                raise
+        if process.returncode:
+            raise CompileError(f"the C compiler {name} failed:\n{errors[-2000:]}")
+        return output

@@ -1,0 +1,187 @@
+"""OpenCL devices: a CPU, which works on host memory, or a GPU, which has its own."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import struct
+import warnings
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ...compiler.generated import Generated, Launcher
+from ...compiler.rendering import Rendered
+from ...compiler.target import Target, has_numpy_library
+from ...runtime import pool
+from ...runtime.counters import counters
+from ...runtime.errors import CompileError
+from ...runtime.memory import format_bytes
+from ...runtime.settings import settings
+from ...runtime.types import Array, DType, Shape
+from .dialect import OpenCLC
+
+_EXACT = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT | cl.device_fp_config.DENORM
+# An interrupt is noticed between launches of about this much work.
+_MOST_LAUNCH_WORK = 1 << 30
+
+
+class OpenCL(Generated):
+    name = "opencl"
+
+    def __init__(self, device: Any, ordinal: int) -> None:
+        super().__init__()
+        self.ordinal = ordinal
+        self.handle = device
+        self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
+        self.has_float64 = bool(device.double_fp_config)
+
+    @functools.cached_property
+    def _queue(self) -> Any:
+        return cl.CommandQueue(cl.Context([self.handle]))
+
+    @property
+    def queue(self) -> Any:
+        self.refuse_if_forked()
+        return self._queue
+
+    def supports(self, dtype: DType) -> bool:
+        return self.has_float64 or dtype.char not in "dD"
+
+    def compile(self, source: str) -> Any:
+        """Drivers keep their own disk caches."""
+        rounds = self.handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        options = [
+            "-cl-std=CL1.2",
+            "-w",
+            *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(rounds),
+        ]
+        try:
+            program = cl.Program(self.queue.context, source).build(options)
+        except cl.Error as error:
+            raise CompileError(f"{self.device} could not build a kernel:\n{error}") from None
+        counters.compiles += 1
+        return cl.Kernel(program, "run")
+
+    def build(self, actions: Any) -> None:
+        self.queue  # noqa: B018  The threads that compile must find one context.
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            super().build(actions)
+
+
+class OnCpu(OpenCL):
+    """Kernels run on NumPy's own arrays, and each is waited for."""
+
+    automatic = False
+    overhead = 16384
+    dialect = OpenCLC(on_cpu=True)
+
+    def __init__(self, device: Any, ordinal: int) -> None:
+        super().__init__(device, ordinal)
+        self.target = Target(has_numpy_library, argument_bytes=device.max_parameter_size - 24)
+
+    def empty(self, shape: Shape, dtype: DType) -> Any:
+        return pool.empty(shape, dtype)
+
+    def launcher(self, function: Any, rendered: Rendered) -> Launcher:
+        flags = cl.mem_flags
+        written = [slot in rendered.written for slot in rendered.arrays]
+        batch = max(rendered.tasks * _MOST_LAUNCH_WORK // max(rendered.work, 1), 64)
+
+        def launch(arrays: list[Any], arguments: bytes) -> None:
+            queue, count = self.queue, len(arrays)
+            buffers = [
+                cl.Buffer(
+                    queue.context,
+                    flags.USE_HOST_PTR | (flags.READ_WRITE if writes else flags.READ_ONLY),
+                    hostbuf=array.reshape(-1).view(np.uint8),
+                )
+                for array, writes in zip(arrays, written, strict=True)
+            ]
+            for position, argument in enumerate([*buffers, arguments]):
+                function.set_arg(position, argument)
+            for start in range(0, rendered.tasks, batch):
+                tasks = min(batch, rendered.tasks - start)
+                run = -(-tasks // (8 * settings.threads))
+                for position, number in enumerate((start, start + tasks, run), count + 1):
+                    function.set_arg(position, struct.pack("q", number))
+                cl.enqueue_nd_range_kernel(queue, function, (-(-tasks // run),), (1,)).wait()
+            # Only mapping a buffer obliges a driver to leave its contents in the host's array.
+            for buffer in itertools.compress(buffers, written):
+                mapped, _ = cl.enqueue_map_buffer(
+                    queue, buffer, cl.map_flags.READ, 0, buffer.size, np.uint8
+                )
+                mapped.base.release(queue)
+            queue.finish()
+
+        return launch
+
+
+class OnGpu(OpenCL):
+    """Its data is a `Lease` on an OpenCL buffer."""
+
+    overhead = 65536
+    dialect = OpenCLC(on_cpu=False)
+
+    def __init__(self, device: Any, ordinal: int) -> None:
+        super().__init__(device, ordinal)
+        self.memory = self.device
+        self.automatic = device.single_fp_config & _EXACT == _EXACT
+        self.capacity = device.global_mem_size
+        self.largest = device.max_mem_alloc_size
+        self.target = Target(
+            lambda node: False,
+            group_size=min(1 << device.max_work_group_size.bit_length() - 1, 256),
+            local_bytes=device.local_mem_size,
+            argument_bytes=min(device.max_parameter_size, 4096),
+        )
+        self._pool = pool.Pool(self._allocate, lambda: device.global_mem_size // 8)
+
+    def _allocate(self, nbytes: int) -> Any:
+        try:
+            buffer = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, nbytes)
+            # Some drivers set memory aside only when it is first used.
+            cl.enqueue_fill_buffer(self.queue, buffer, np.uint8(0), 0, 1)
+        except cl.Error as error:
+            raise MemoryError(
+                f"{self.device} has no room for {format_bytes(nbytes)}: {error}"
+            ) from None
+        return buffer
+
+    def empty(self, shape: Shape, dtype: DType) -> Any:
+        return pool.Lease(self._pool, math.prod(shape) * dtype.itemsize)
+
+    def upload(self, array: Array) -> Any:
+        data = self.empty(array.shape, array.dtype)
+        if array.size:
+            cl.enqueue_copy(self.queue, data.block, array.reshape(-1).view(np.uint8))
+        return data
+
+    def download(self, data: Any, dtype: DType, start: int, stop: int) -> Array:
+        array = pool.empty((stop - start,), dtype)
+        if array.size:
+            cl.enqueue_copy(
+                self.queue, array.view(np.uint8), data.block, src_offset=start * dtype.itemsize
+            )
+        return array
+
+    def reshape(self, data: Any, shape: Shape) -> Any:
+        return data
+
+    def synchronize(self) -> None:
+        self.queue.finish()
+
+    def launcher(self, function: Any, rendered: Rendered) -> Launcher:
+        sizes = (rendered.tasks * rendered.group_size,), (rendered.group_size,)
+
+        def launch(arrays: list[Any], arguments: bytes) -> None:
+            queue = self.queue
+            for position, data in enumerate(arrays):
+                function.set_arg(position, data.block)
+            function.set_arg(len(arrays), arguments)
+            cl.enqueue_nd_range_kernel(queue, function, *sizes)
+            queue.flush()
+
+        return launch

@@ -1,0 +1,57 @@
+"""OpenCL C 1.2."""
+
+from collections.abc import Sequence
+
+from ...compiler.dialect import VECTOR, Dialect, macros, type_names
+
+_HALVES = {
+    "from_float16": "FUNCTION f32 from_float16(u16 h) { return vload_half(0, (const half*)&h); }",
+    "to_float16": "FUNCTION u16 to_float16(f32 x) { u16 h; vstore_half_rte(x, 0, (half*)&h); return h; }",
+}
+
+
+class OpenCLC(Dialect):
+    header = "#pragma OPENCL FP_CONTRACT OFF"
+
+    def __init__(self, on_cpu: bool) -> None:
+        self._on_cpu = on_cpu
+        self.words = {
+            **type_names("long", "char"),
+            "f64": "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\ntypedef double f64;",
+            # On a CPU the prelude's conversions vectorise, and the built-in ones don't.
+            **({} if on_cpu else _HALVES),
+            **macros(
+                FUNCTION="static inline __attribute__((always_inline))",
+                ROUTINE="static __attribute__((noinline))",
+                RESTRICT="restrict",
+                VECTORISE='_Pragma("clang loop vectorize(assume_safety)")',
+                UNROLL='_Pragma("unroll")',
+                HIGH_PRODUCT="mul_hi",
+                GROUP="((idx)get_group_id(0))",
+                THREAD="((idx)get_local_id(0))",
+                LOCAL="__local",
+                ALIGNED="__attribute__((aligned(16)))",
+                BARRIER="barrier(CLK_LOCAL_MEM_FENCE)",
+                ATOMIC_MAX="atomic_max",
+            ),
+        }
+
+    def entry(self, pointers: Sequence[str], body: str, group_size: int) -> str:
+        parameters = ", ".join([*(f"__global {p}" for p in pointers), "const Arguments arguments"])
+        if not self._on_cpu:
+            return (
+                f"__kernel __attribute__((reqd_work_group_size({group_size}, 1, 1)))\n"
+                f"void run({parameters}) {{\n{body}\n}}\n"
+            )
+        return (
+            f"__kernel void run({parameters}, const long start, const long stop, const long run) {{\n"
+            "  const idx first = start + get_global_id(0) * run, last = smaller(first + run, stop);\n"
+            f"{body}\n}}\n"
+        )
+
+    def vector_loop(self, function: str, type: str, operands: Sequence[str]) -> str | None:
+        if not self._on_cpu:
+            return None
+        width = VECTOR // 2 if type == "f32" else VECTOR // 4
+        given = ", ".join(f"vload{width}(l, {operand})" for operand in operands)
+        return f"for (idx l = 0; l < count / {width}; l++) vstore{width}({function}({given}), l, result);"
