@@ -1,5 +1,6 @@
 """Compares what lazytensor gives with what NumPy gives."""
 
+import textwrap
 import warnings
 
 import numpy as np
@@ -79,5 +80,6 @@ def assert_program_fails_alike(program):
 
 
 def programs(text):
-    """Run a test once for each line of some text."""
-    return pytest.mark.parametrize("program", [line.strip() for line in text.strip().splitlines()])
+    """Run a test once for each line of some text. An indented line continues the one before."""
+    lines = textwrap.dedent(text).replace("\n    ", " ").strip().splitlines()
+    return pytest.mark.parametrize("program", lines)

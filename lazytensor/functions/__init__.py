@@ -1,6 +1,9 @@
 """The NumPy-shaped functions, which check their arguments and compose nodes."""
 
+from typing import TYPE_CHECKING
+
 from . import (
+    calculus,
     conversion,
     creation,
     dtypes,
@@ -23,6 +26,7 @@ from . import (
     ufuncs,
 )
 from . import dispatch as dispatch
+from .calculus import *
 from .conversion import *
 from .creation import *
 from .dtypes import *
@@ -44,24 +48,31 @@ from .statistics import *
 from .taking import *
 from .ufuncs import *
 
-__all__: list[str] = []
-__all__ += conversion.__all__
-__all__ += creation.__all__
-__all__ += dtypes.__all__
-__all__ += elementwise.__all__
-__all__ += evaluation.__all__
-__all__ += fallback.__all__
-__all__ += joining.__all__
-__all__ += manipulation.__all__
-__all__ += matrices.__all__
-__all__ += namespace.__all__
-__all__ += padding.__all__
-__all__ += products.__all__
-__all__ += ranges.__all__
-__all__ += reductions.__all__
-__all__ += repetition.__all__
-__all__ += scans.__all__
-__all__ += sorting.__all__
-__all__ += statistics.__all__
-__all__ += taking.__all__
-__all__ += ufuncs.__all__
+# Type checkers don't follow a computed list, and without one they take every imported name.
+if not TYPE_CHECKING:
+    __all__ = []
+    __all__ += calculus.__all__
+    __all__ += conversion.__all__
+    __all__ += creation.__all__
+    __all__ += dtypes.__all__
+    __all__ += elementwise.__all__
+    __all__ += evaluation.__all__
+    __all__ += fallback.__all__
+    __all__ += joining.__all__
+    __all__ += manipulation.__all__
+    __all__ += matrices.__all__
+    __all__ += namespace.__all__
+    __all__ += padding.__all__
+    __all__ += products.__all__
+    __all__ += ranges.__all__
+    __all__ += reductions.__all__
+    __all__ += repetition.__all__
+    __all__ += scans.__all__
+    __all__ += sorting.__all__
+    __all__ += statistics.__all__
+    __all__ += taking.__all__
+    __all__ += ufuncs.__all__
+else:
+
+    def __getattr__(name: str) -> list[str]:
+        raise AttributeError(name)

@@ -43,8 +43,10 @@ def bfloat16_type() -> Any:
 
 def integers(name: str, given: Any) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""
+    if type(given) is int:
+        return (given,)
     try:
-        several = type(given) is not int and (isinstance(given, Sequence) or np.ndim(given))
+        several = isinstance(given, tuple | list | range) or np.ndim(given)
         return tuple(map(operator.index, given if several else (given,)))
     except TypeError as error:
         if type(error) is not TypeError:

@@ -45,6 +45,8 @@ def asarray(
     A NumPy array is snapshotted. With `copy=False` it is borrowed instead, and its owner must
     leave it alone. `device` pins the tensor to a platform.
     """
+    if type(a) is Tensor and dtype is device is None and not (copy or a._scalar):
+        return a
     wanted = dtype_of(dtype)
     if isinstance(a, Tensor) and not (copy or a._scalar) and (wanted is None or wanted == a.dtype):
         if device is None or pin_of(device) == a._cell.node.pin:

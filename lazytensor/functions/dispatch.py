@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.types import is_supported
 from ..tensor.operands import is_source
 from ..tensor.tensor import Tensor
-from .fallback import call_numpy
+from .fallback import call_numpy, leaves
 
 _NAMESPACES = {
     "numpy": "lazytensor",
@@ -35,10 +36,18 @@ def _call(lazy: Any, function: Callable[..., Any], args: Any, kwargs: dict[str, 
     if lazy is not None:
         try:
             return lazy(*args, **kwargs)
-        except TypeError as error:
-            if _accepts(lazy, args, kwargs) and "is not supported: a tensor" not in str(error):
+        except TypeError:
+            if _accepts(lazy, args, kwargs) and not any(map(_is_foreign, leaves((args, kwargs)))):
                 raise
     return call_numpy(function, *args, **kwargs)
+
+
+def _is_foreign(argument: Any) -> bool:
+    """Whether an argument may stand for text, dates or objects, which no tensor holds."""
+    dtype = getattr(argument, "dtype", argument)
+    if isinstance(dtype, np.dtype):
+        return not is_supported(dtype)
+    return isinstance(argument, str | bytes) or argument is object or argument is str
 
 
 def _accepts(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
@@ -49,7 +58,7 @@ def _accepts(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) ->
     return True
 
 
-def array_ufunc(tensor: Tensor, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+def array_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """`Tensor.__array_ufunc__`."""
     for each in (*args, *kwargs.get("out", ())):
         handler = getattr(type(each), "__array_ufunc__", np.ndarray.__array_ufunc__)
@@ -66,7 +75,7 @@ def array_ufunc(tensor: Tensor, ufunc: np.ufunc, method: str, *args: Any, **kwar
 
 
 def array_function(
-    tensor: Tensor, function: Any, types: Collection[type], args: Any, kwargs: dict[str, Any]
+    function: Any, types: Collection[type], args: Any, kwargs: dict[str, Any]
 ) -> Any:
     """`Tensor.__array_function__`."""
     if not all(issubclass(each, Tensor | np.ndarray) for each in types):

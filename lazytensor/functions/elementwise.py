@@ -11,12 +11,14 @@ import numpy as np
 from ..ops.origin import operation
 from ..runtime.types import BOOL, FLOAT32, is_half, kind
 from ..tensor import promotion
-from ..tensor.operands import NUMBERS, node_of, operand
+from ..tensor.operands import node_of, operand
+from ..tensor.promotion import NUMBERS
 from ..tensor.tensor import Tensor, result
 from .arguments import ArrayLike, deliver
 from .conversion import imag, real
 from .creation import asarray
 from .dtypes import finfo, result_type
+from .fallback import call_numpy
 from .ufuncs import (
     atan2,
     floor_divide,
@@ -88,12 +90,12 @@ def select(
 @operation
 def clip(
     a: ArrayLike,
-    a_min: ArrayLike = None,
-    a_max: ArrayLike = None,
-    out: Any = None,
-    *,
     min: ArrayLike = None,
     max: ArrayLike = None,
+    out: Any = None,
+    *,
+    a_min: ArrayLike = None,
+    a_max: ArrayLike = None,
     **kwargs: Any,
 ) -> Tensor:
     """The values, limited to lie between two bounds. A bound of `None` is no limit."""
@@ -253,7 +255,7 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     try:
         x, y = asarray(a1), asarray(a2)
     except (TypeError, ValueError):
-        return np.array_equal(*(a.numpy() if isinstance(a, Tensor) else a for a in (a1, a2)))
+        return bool(call_numpy(np.array_equal, a1, a2))
     if x.shape != y.shape:
         return False
     return bool(((x == y) | (isnan(x) & isnan(y)) if equal_nan else x == y).all())

@@ -41,9 +41,9 @@ def call_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     A tensor that the function writes into is lent as a copy, which is then written back.
     """
     name = _name(function)
-    given = _leaves((args, kwargs))
+    given = leaves((args, kwargs))
     tensors = [leaf for leaf in given if isinstance(leaf, Tensor)]
-    outputs = [leaf for leaf in _leaves(_outputs(function, args, kwargs)) if leaf is not None]
+    outputs = [leaf for leaf in leaves(_outputs(function, args, kwargs)) if leaf is not None]
     if tensors:
         _report(name)
         enqueue_all([tensor for tensor in tensors if tensor._cell.node.buffer is None], None)
@@ -60,7 +60,7 @@ def call_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     if kwargs.get("overwrite_input"):
         kwargs["overwrite_input"] = False
     lent_args, lent_kwargs = _mapped(lend, (args, kwargs))
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore") if tensors else contextlib.nullcontext():
         answer = function(*lent_args, **lent_kwargs)
     originals = {id(copies.get(id(each), each)): each for each in outputs}
     pin = next((t._cell.node.pin for t in tensors if t._cell.node.pin), None)
@@ -74,7 +74,7 @@ def call_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         node.pin = pin
         return Tensor._of(node, isinstance(leaf, np.generic))
 
-    if not tensors and any(map(_is_numeric, _leaves(answer))):
+    if not tensors and any(map(_is_numeric, leaves(answer))):
         _report(name)
     with called(name):
         for tensor in written:
@@ -115,7 +115,8 @@ def _outputs(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> li
     return found
 
 
-def _leaves(value: Any) -> list[Any]:
+def leaves(value: Any) -> list[Any]:
+    """Everything within nested lists, tuples and dictionaries."""
     found: list[Any] = []
     _mapped(found.append, value)
     return found

@@ -196,7 +196,7 @@ class _Grid:
     def _vector(part: slice, dtype: DTypeLike) -> Tensor:
         start, step = part.start or 0, 1 if part.step is None else part.step
         if isinstance(step, complex | np.complexfloating):
-            count = int(abs(step))
+            count = int(abs(complex(step)))
             step = (part.stop - start) / max(count - 1, 1)
         else:
             count = max(math.ceil((part.stop - start) / step), 0)

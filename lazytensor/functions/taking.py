@@ -9,9 +9,9 @@ import numpy as np
 from ..ops.origin import operation
 from ..ops.pointwise import Cond
 from ..runtime.types import INT64
-from ..tensor.operands import NUMBERS, node_of
+from ..tensor.operands import node_of
 from ..tensor.positions import ramp
-from ..tensor.promotion import check_cast
+from ..tensor.promotion import NUMBERS, check_cast
 from ..tensor.tensor import Tensor
 from .arguments import ArrayLike, axis_of, deliver
 from .creation import asarray

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..ops import table
 from ..ops.node import Op
-from ..ops.origin import called
+from ..ops.origin import called, operation
 from ..ops.pointwise import Cond, broadcast_shapes, cast
 from ..ops.table import Elementwise
 from ..runtime.types import DType, is_half
@@ -30,8 +30,14 @@ class Ufunc:
     def __init__(self, row: Elementwise, summary: str) -> None:
         self._row = row
         self._numpy: Any = row.function
-        self._arity: int = self._numpy.nin
+        self._arity: int = self.nin
         self.__name__ = row.name
+
+        def plain(*args: ArrayLike) -> Tensor:
+            return result(apply(row, *map(operand, args)))
+
+        plain.__name__ = row.name
+        self._plain = operation(plain)
         self.__doc__ = f"{summary} Takes NumPy's `out`, `where`, `dtype` and `casting`."
 
     def __getattr__(self, name: str) -> Any:
@@ -60,7 +66,7 @@ class Ufunc:
                 raise TypeError(f"{self.__name__} takes {self._arity} operands, not {len(args)}")
             args, out = args[:-1], args[-1]
         if out is None and where is True and dtype is None and casting == "same_kind":
-            return result(apply(self._row, *map(operand, args)))
+            return self._plain(*args)
         (out,) = out if isinstance(out, tuple) else (out,)
         with called(self.__name__):
             node = self._typed([*map(operand, args)], dtype_of(dtype), casting)

@@ -166,7 +166,7 @@ def _same_elements(view: Handle, other: Handle) -> bool:
     if view._cell is not other._cell or len(view._stages) != len(other._stages):
         return False
     return all(
-        a.writable and (a is b or (type(a) is type(b) is Mapping and a.axes == b.axes))  # type: ignore[attr-defined]
+        a.writable and (a is b or (type(a) is type(b) is Mapping and a.axes == b.axes))
         for a, b in zip(view._stages, other._stages, strict=True)
     )
 

@@ -16,6 +16,7 @@ from .handle import Handle
 from .operands import node_of
 from .positions import at_hand, out_of_bounds
 
+_PLAIN = frozenset({int, slice, type(None), type(Ellipsis)})
 _VALID = (
     "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays "
     "are valid indices"
@@ -59,7 +60,7 @@ def basic_map(shape: Shape, parts: Sequence[Any]) -> AxisMap | None:
 
 def is_plain(parts: Sequence[Any]) -> bool:
     """Whether `basic_map` takes these parts as they are."""
-    return all(p is None or p is Ellipsis or type(p) is slice or type(p) is int for p in parts)
+    return _PLAIN.issuperset(map(type, parts))
 
 
 @dataclass

@@ -15,12 +15,11 @@ from ..ops.origin import here
 from ..ops.patchwork import Concat
 from ..ops.pointwise import Cast, cast
 from ..runtime.buffer import Buffer
-from ..runtime.types import DType, as_dtype
+from ..runtime.types import DType, as_dtype, is_supported
 from .handle import Handle
 from .intake import adopt, borrow, constant, snapshot
-from .promotion import Operand, WeakFloat, common_dtype
+from .promotion import NUMBERS, Operand, WeakFloat, common_dtype
 
-NUMBERS = frozenset({bool, int, float, complex})
 _LAZY_LIBRARIES = ("h5py", "zarr", "dask")
 _DEVICE_LIBRARIES = ("cupy", "pyopencl")
 
@@ -88,7 +87,7 @@ def _refuse_copy(copy: bool | None, what: str) -> None:
 def _from_array(array: Any, dtype: DType | None, copy: bool | None) -> Op:
     if copy is False:
         return borrow(array)
-    if dtype is not None and array.dtype.kind in "OSUTmM":
+    if dtype is not None and not is_supported(array.dtype):
         array = array.astype(dtype)
     return snapshot(array) if array.ndim else Constant(array.astype(as_dtype(array.dtype)), here())
 

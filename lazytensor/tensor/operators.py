@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..ops import table
 from ..ops.movement import broadcast_to
+from ..ops.origin import Origin, _open, called
 from ..ops.table import Elementwise
-from ..runtime.types import BOOL, FLOAT64
+from ..runtime.types import BOOL
 from .handle import Handle
 from .intake import constant
-from .operands import NUMBERS, is_source, node_of
-from .promotion import Operand, WeakFloat, binary, unary
+from .operands import is_source, node_of
+from .promotion import NUMBERS, Operand, WeakFloat, binary, unary
 from .writes import write_output
 
 T = TypeVar("T", bound=Handle)
 
-_WEAK = frozenset({WeakFloat, bool, int, float})
+_WEAK = frozenset({WeakFloat, *NUMBERS})
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__index__")
 
 
 def defers_to(other: Any) -> bool:
     """Whether an operand's own class should handle an operator, as a masked array or a table."""
-    if isinstance(other, Handle | np.generic | list | tuple | range | float | complex):
+    if isinstance(other, Handle | np.generic | float | complex):
         return False
-    if is_source(other):
+    if is_source(other) or (isinstance(other, Sequence) and not isinstance(other, str | bytes)):
         return False
     if getattr(other, "__array_ufunc__", True) is None:
         return True
@@ -45,20 +47,36 @@ def _other(tensor: Handle, other: Any) -> Operand | None:
 
 def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]:
     """The method for `tensor + other`, or if `reflected` for `other + tensor`."""
+    name = row.name
 
     def method(self: T, other: Any) -> T:
-        theirs = _other(self, other)
-        if theirs is None:
-            return NotImplemented  # type: ignore[no-any-return]
-        mine = self.op
-        node = binary(row, theirs, mine) if reflected else binary(row, mine, theirs)
+        # One origin, opened here, spares each node its own walk up the stack.
+        token = _open.set(_open.get() or Origin(name, sys._getframe(1)))
+        try:
+            theirs = other if type(other) in NUMBERS else _other(self, other)
+            if theirs is None:
+                return NotImplemented  # type: ignore[no-any-return]
+            mine = self.op
+            node = binary(row, theirs, mine) if reflected else binary(row, mine, theirs)
+        finally:
+            _open.reset(token)
         if node.shape:
             return self._of(node)
-        if type(mine) is WeakFloat and type(theirs) in _WEAK and node.dtype == FLOAT64:
-            node = WeakFloat(node, FLOAT64)
+        if type(mine) is WeakFloat and type(theirs) in _WEAK and node.dtype != BOOL:
+            node = WeakFloat(node, node.dtype)
         return self._of(node, True)
 
     return method
+
+
+_power: Callable[[Any, Any], Any] = operator(table.POW)
+
+
+def power(self: T, other: Any) -> T:
+    """`tensor ** other`. NumPy's operator squares booleans in int8, unlike its `power`."""
+    if self.dtype == BOOL and type(other) is int and other == 2 and not self._scalar:
+        return self._of(unary(table.SQUARE, self.op), not self.shape)
+    return _power(self, other)  # type: ignore[no-any-return]
 
 
 def equality(row: Elementwise) -> Callable[[T, Any], T]:
@@ -86,7 +104,8 @@ def in_place(row: Elementwise) -> Callable[[T, Any], T]:
             if not hasattr(other, "__array__"):
                 return NotImplemented  # type: ignore[no-any-return]
             theirs = node_of(other)
-        write_output(row.name, self, binary(row, self.op, theirs))
+        with called(row.name):
+            write_output(row.name, self, binary(row, self.op, theirs))
         del theirs
         self._cell.settle()
         return self
@@ -101,7 +120,7 @@ def prefix(row: Elementwise) -> Callable[[T], T]:
         source = self.op
         node = unary(row, source)
         return self._of(
-            WeakFloat(node, FLOAT64) if type(source) is WeakFloat else node, not node.shape
+            WeakFloat(node, node.dtype) if type(source) is WeakFloat else node, not node.shape
         )
 
     return method

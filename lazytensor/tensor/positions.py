@@ -24,7 +24,7 @@ def at_hand(node: Op) -> tuple[Array, bool] | None:
 
     The caller holds the graph lock while it uses the array.
     """
-    views = []
+    views: list[Op] = []
     while node.buffer is None and isinstance(node, Mapped | Reshape) and len(views) < _MOST_VIEWS:
         views.append(node)
         node = node.inputs[0]

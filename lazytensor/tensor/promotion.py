@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -10,7 +11,6 @@ import numpy as np
 from ..ops import table
 from ..ops.movement import broadcast_to
 from ..ops.node import Op
-from ..ops.origin import called
 from ..ops.pointwise import Cast, Check, Cond, Dual, Unary, cast
 from ..ops.table import Elementwise
 from ..runtime.types import BOOL, FLOAT32, INT64, UINT64, DType, as_dtype, is_half, kind
@@ -18,12 +18,19 @@ from .intake import constant
 
 
 class WeakFloat(Cast):
-    """A float64 scalar that promotes as a Python float does: a float argument under `jit`."""
+    """A scalar that promotes as a Python float does: a float argument under `jit`.
+
+    It is float64, or complex128 where Python's arithmetic would have made a complex number of it.
+    """
 
 
 Operand: TypeAlias = Op | int | float | complex
 """A node, or a Python number, which takes the precision of the arrays beside it."""
 
+NUMBERS = frozenset({bool, int, float, complex})
+"""Testing for these is several times quicker than `isinstance(operand, Op)`."""
+
+_WEAK_TYPES = {bool: BOOL, int: int, float: float, complex: complex}
 _FLOAT16: DType = np.dtype(np.float16)
 _loops: dict[tuple[Any, ...], tuple[DType, ...]] = {}
 _EXACT_POWERS = {2: table.SQUARE, 0.5: table.SQRT, -1: table.RECIPROCAL}
@@ -32,9 +39,10 @@ _SPECIAL = table.COMPARISONS | table.LOGICAL | {table.POW}
 
 def promotion_type(operand: Operand) -> Any:
     """What NumPy's type resolution sees of an operand: a dtype, or a Python number's class."""
-    if isinstance(operand, Op):
-        return float if type(operand) is WeakFloat else operand.dtype
-    return BOOL if type(operand) is bool else type(operand)
+    if type(operand) is WeakFloat:
+        return complex if operand.dtype.kind == "c" else float
+    weak = _WEAK_TYPES.get(type(operand))
+    return operand.dtype if weak is None else weak  # type: ignore[union-attr]
 
 
 def common_dtype(*operands: Operand) -> DType:
@@ -42,6 +50,7 @@ def common_dtype(*operands: Operand) -> DType:
     return promote(*map(promotion_type, operands))
 
 
+@functools.cache
 def promote(*types: Any) -> DType:
     """The dtype that these dtypes and classes of Python number promote to."""
     known, half = _without_bfloat16(types)
@@ -53,7 +62,8 @@ def can_cast(source: DType, target: DType, casting: Any) -> bool:
     """`np.can_cast`, with bfloat16 ranked beside float16."""
     if is_half(source) and is_half(target) and source != target:
         return casting in ("same_kind", "unsafe")
-    return np.can_cast(*(_FLOAT16 if is_half(each) else each for each in (source, target)), casting)
+    source, target = (_FLOAT16 if is_half(each) else each for each in (source, target))
+    return np.can_cast(source, target, casting)
 
 
 def check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
@@ -70,11 +80,11 @@ def _without_bfloat16(types: Sequence[Any]) -> tuple[list[Any], DType]:
     return known, halves.pop() if halves else _FLOAT16
 
 
-def convert(operand: Operand, dtype: DType) -> Op:
+def convert(operand: Any, dtype: DType) -> Op:
     """An operand as a node of this dtype."""
-    if isinstance(operand, Op):
-        return operand if operand.dtype == dtype else Cast(operand, dtype)
-    return constant(operand, dtype)
+    if type(operand) in NUMBERS:
+        return constant(operand, dtype)
+    return operand if operand.dtype is dtype or operand.dtype == dtype else Cast(operand, dtype)
 
 
 def loop(row: Elementwise, *types: Any) -> tuple[DType, ...]:
@@ -108,24 +118,23 @@ def unary(row: Elementwise, operand: Operand) -> Op:
 
 def binary(row: Elementwise, left: Operand, right: Operand) -> Op:
     """A row of two operands, which broadcast together."""
-    if type(left) is int and type(right) is int and row in table.COMPARISONS:
+    key = row, promotion_type(left), promotion_type(right)
+    if row in table.COMPARISONS and key[1] is key[2] is int:
         return constant(row.function(left, right), BOOL)
-    first, second, result = loop(row, promotion_type(left), promotion_type(right))
+    first, second, result = _loops.get(key) or loop(*key)
     if row in _SPECIAL:
         if row in table.LOGICAL:
             return Dual(row, BOOL, truth(left), truth(right))
         if row is table.POW:
-            with called(row.name):
-                return _power(left, right, result)
+            return _power(left, right, result)
         if first.kind in "iu":
-            with called(row.name):
-                return _compare_integers(row, left, right, first, second)
+            return _compare_integers(row, left, right, first, second)
     return Dual(row, result, convert(left, first), convert(right, second))
 
 
 def truth(operand: Operand) -> Op:
     """Whether each element is other than zero."""
-    return cast(operand, BOOL) if isinstance(operand, Op) else constant(bool(operand), BOOL)
+    return convert(bool(operand) if type(operand) in NUMBERS else operand, BOOL)
 
 
 def select(condition: Operand, then: Operand, otherwise: Operand) -> Op:
@@ -155,12 +164,17 @@ def _power(base: Operand, exponent: Operand, dtype: DType) -> Op:
     return Dual(table.POW, dtype, source, power)
 
 
+def _holds(dtype: DType, number: int) -> bool:
+    bits = 8 * dtype.itemsize
+    return number >> bits == 0 if dtype.kind == "u" else number >> (bits - 1) in (0, -1)
+
+
 def _compare_integers(
     row: Elementwise, left: Operand, right: Operand, first: DType, second: DType
 ) -> Op:
     """Integers compare by their true values, whatever their dtypes can hold."""
     for number, other, dtype in ((left, right, first), (right, left, second)):
-        if type(number) is int and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+        if type(number) is int and not _holds(dtype, number):
             sign = 1 if number > 0 else -1
             answer = row.function(sign, 0) if number is left else row.function(0, sign)
             return broadcast_to(constant(answer, BOOL), getattr(other, "shape", ()))

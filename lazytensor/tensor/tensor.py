@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import operator as python
 from collections.abc import Callable, Iterator, Sequence
-from importlib import import_module
 from types import MethodType, ModuleType
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -22,27 +21,33 @@ from .devices import pinned
 from .flat import Flat
 from .handle import Handle
 from .indexing import get_item, set_item, storage_of
-from .layout import Flags, element_strides, flags_of
+from .layout import Flags, element_strides
 from .operands import operand as operand
-from .operators import defers_to, equality, in_place, operator, prefix
+from .operators import defers_to, equality, in_place, operator, power, prefix
 from .positions import at_hand
 
-P = ParamSpec("P")
+if TYPE_CHECKING:
+    from ..debug.drawing import Drawing
+    from ..debug.explanation import Explanation
+
 R = TypeVar("R")
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # A loop over a vector that involves larger arrays than this reads its elements one at a time.
 _MOST_ITERATED = 2**27
+# A vector this short is usually being unpacked, as in `x, y = point`, which should stay lazy.
+_MOST_UNPACKED = 8
 
 
-class _Method(Generic[P, R]):
-    """A method that is a public function, which is looked up late since it is defined later."""
+class _Function(Generic[R]):
+    """A method that is the public function of the same name, which is defined later."""
 
-    def __init__(self, find: Callable[[], Callable[Concatenate[Any, P], R]]) -> None:
-        self._find = find
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
 
-    def __get__(self, tensor: object, owner: type | None = None) -> Callable[P, R]:
-        return self._find() if tensor is None else MethodType(self._find(), tensor)  # type: ignore[return-value]
+    def __get__(self, tensor: object, owner: type | None = None) -> Callable[..., R]:
+        function: Callable[..., R] = getattr(lt, self._name)
+        return function if tensor is None else MethodType(function, tensor)
 
 
 class Tensor(Handle):
@@ -61,7 +66,7 @@ class Tensor(Handle):
     __truediv__ = operator(table.DIVIDE)
     __floordiv__ = operator(table.FLOOR_DIVIDE)
     __mod__ = operator(table.REMAINDER)
-    __pow__ = operator(table.POW)
+    __pow__ = power
     __and__ = operator(table.BITWISE_AND)
     __or__ = operator(table.BITWISE_OR)
     __xor__ = operator(table.BITWISE_XOR)
@@ -134,14 +139,15 @@ class Tensor(Handle):
     def __iter__(self) -> Iterator[Tensor]:
         if not self.shape:
             raise TypeError("iteration over a 0-d tensor")
-        return self._elements() if self.ndim == 1 else map(self.__getitem__, range(len(self)))
+        looped = self.ndim == 1 and len(self) > _MOST_UNPACKED and self.device == "auto"
+        return self._elements() if looped else map(self.__getitem__, range(len(self)))
 
     def _elements(self) -> Iterator[Tensor]:
         """One evaluation serves a loop over a vector, until the loop writes into the vector."""
         version = self._cell.version
         values = self.numpy() if self.op.reach <= _MOST_ITERATED else None
         for k in range(len(self)):
-            if values is not None and self._cell.version == version and self.device == "auto":
+            if values is not None and self._cell.version == version:
                 yield result(Constant(np.array(values[k]), here()))
             else:
                 values = None
@@ -263,12 +269,17 @@ class Tensor(Handle):
     @property
     def flags(self) -> Flags:
         """Whether the tensor is contiguous and writeable."""
-        return flags_of(self)
+        return Flags(self)
+
+    def setflags(self, write: bool | None = None) -> None:
+        """Make this tensor, and views taken from it later, read-only or writeable again."""
+        if write is not None:
+            self.flags.writeable = write
 
     @property
     def base(self) -> Tensor | None:
         """For a view, a tensor on the whole of its storage."""
-        return storage_of(self) if self._stages else None
+        return None if self.flags.owndata else storage_of(self)
 
     @property
     def T(self) -> Tensor:
@@ -325,36 +336,39 @@ class Tensor(Handle):
 
     # NumPy's methods
 
-    all = _Method(lambda: lt.all)
-    any = _Method(lambda: lt.any)
-    argmax = _Method(lambda: lt.argmax)
-    argmin = _Method(lambda: lt.argmin)
-    argpartition = _Method(lambda: lt.argpartition)
-    argsort = _Method(lambda: lt.argsort)
-    choose = _Method(lambda: lt.choose)
-    clip = _Method(lambda: lt.clip)
-    cumprod = _Method(lambda: lt.cumprod)
-    cumsum = _Method(lambda: lt.cumsum)
-    diagonal = _Method(lambda: lt.diagonal)
-    dot = _Method(lambda: lt.dot)
-    max = _Method(lambda: lt.max)
-    mean = _Method(lambda: lt.mean)
-    min = _Method(lambda: lt.min)
-    nonzero = _Method(lambda: lt.nonzero)
-    prod = _Method(lambda: lt.prod)
-    put = _Method(lambda: lt.put)
-    ravel = _Method(lambda: lt.ravel)
-    repeat = _Method(lambda: lt.repeat)
-    round = _Method(lambda: lt.round)
-    searchsorted = _Method(lambda: lt.searchsorted)
-    squeeze = _Method(lambda: lt.squeeze)
-    std = _Method(lambda: lt.std)
-    sum = _Method(lambda: lt.sum)
-    swapaxes = _Method(lambda: lt.swapaxes)
-    take = _Method(lambda: lt.take)
-    trace = _Method(lambda: lt.trace)
-    var = _Method(lambda: lt.var)
-    view = _Method(lambda: lt.functions.conversion.view)
+    all: _Function[Tensor] = _Function()
+    any: _Function[Tensor] = _Function()
+    argmax: _Function[Tensor] = _Function()
+    argmin: _Function[Tensor] = _Function()
+    argpartition: _Function[Tensor] = _Function()
+    argsort: _Function[Tensor] = _Function()
+    choose: _Function[Tensor] = _Function()
+    clip: _Function[Tensor] = _Function()
+    cumprod: _Function[Tensor] = _Function()
+    cumsum: _Function[Tensor] = _Function()
+    diagonal: _Function[Tensor] = _Function()
+    dot: _Function[Tensor] = _Function()
+    max: _Function[Tensor] = _Function()
+    mean: _Function[Tensor] = _Function()
+    min: _Function[Tensor] = _Function()
+    nonzero: _Function[tuple[Tensor, ...]] = _Function()
+    prod: _Function[Tensor] = _Function()
+    put: _Function[None] = _Function()
+    ravel: _Function[Tensor] = _Function()
+    repeat: _Function[Tensor] = _Function()
+    round: _Function[Tensor] = _Function()
+    searchsorted: _Function[Tensor] = _Function()
+    squeeze: _Function[Tensor] = _Function()
+    std: _Function[Tensor] = _Function()
+    sum: _Function[Tensor] = _Function()
+    swapaxes: _Function[Tensor] = _Function()
+    take: _Function[Tensor] = _Function()
+    trace: _Function[Tensor] = _Function()
+    var: _Function[Tensor] = _Function()
+
+    def view(self, dtype: Any = None) -> Tensor:
+        """A view of the same bytes. A dtype of another width changes the last axis's length."""
+        return lt.functions.conversion.view(self, dtype)
 
     def astype(
         self,
@@ -372,6 +386,10 @@ class Tensor(Handle):
         return lt.conj(self) if self.dtype.kind == "c" else self
 
     conjugate = conj
+
+    def byteswap(self) -> Tensor:
+        """A copy with the bytes of each number reversed."""
+        return lt.asarray(self.numpy().byteswap())
 
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
         """The slices along an axis for which a condition holds."""
@@ -402,8 +420,11 @@ class Tensor(Handle):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
 
-    __array_ufunc__ = _Method(lambda: lt.functions.dispatch.array_ufunc)
-    __array_function__ = _Method(lambda: lt.functions.dispatch.array_function)
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return lt.functions.dispatch.array_ufunc(ufunc, method, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return lt.functions.dispatch.array_function(function, types, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in _API_VERSIONS:
@@ -459,8 +480,17 @@ class Tensor(Handle):
 
         return tensor_card(self)
 
-    explain = _Method(lambda: import_module("lazytensor.debug.explanation").explain)
-    visualize = _Method(lambda: import_module("lazytensor.debug.drawing").visualize)
+    def explain(self, index: int | Sequence[int], *args: Any, **options: Any) -> Explanation:
+        """How one element came about, as a tree of values, down to `depth` steps."""
+        from ..debug.explanation import explain
+
+        return explain(self, index, *args, **options)
+
+    def visualize(self) -> Drawing:
+        """A picture of the graph behind the tensor."""
+        from ..debug.drawing import visualize
+
+        return visualize(self)
 
 
 def result(node: Op) -> Tensor:

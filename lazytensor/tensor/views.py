@@ -158,6 +158,8 @@ def row_major(shape: Shape) -> list[int]:
 
 def view_strides(shape: Shape, stages: Sequence[Stage]) -> Sequence[int] | None:
     """The strides, in elements, of a view of row-major storage; `None` if it has none."""
+    if stages and type(stages[0]) is Reshaping:
+        shape, stages = stages[0].shape, stages[1:]
     strides: Sequence[int] | None = row_major(shape)
     for stage in stages:
         if strides is not None:

@@ -10,12 +10,14 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
 @programs("""
     xp.asarray(3), xp.asarray(2.5), xp.asarray(True), xp.asarray(1j), xp.asarray(np.float32(2))
     xp.asarray([[1, 2], [3, 4.5]]), xp.asarray([]), xp.asarray(range(4)), xp.asarray((1, 2), "f4")
-    xp.asarray([v, v * 2]), xp.asarray([[v[0], 1], [2, v.sum()]]), xp.array([u[1], u[2]], dtype=float)
+    xp.asarray([v, v * 2]), xp.asarray([[v[0], 1], [2, v.sum()]]),
+        xp.array([u[1], u[2]], dtype=float)
     xp.asarray(np.arange(3), bool), xp.asarray(["1.5", "2"], float), xp.asarray(bytearray(b"ab"))
     xp.asarray(v) is v, xp.asarray(v, float) is v, xp.array(v) is v, xp.asarray(v.sum())
     xp.array(v, ndmin=3), xp.array(2, ndmin=1), xp.array(m, "int8"), xp.copy(m.T)
     xp.ascontiguousarray(m.T), xp.ascontiguousarray(s), xp.ascontiguousarray(m) is m
-    xp.zeros(3), xp.zeros([2, 0]), xp.zeros((), bool), xp.ones((2, 3), "float32"), xp.ones(2, complex)
+    xp.zeros(3), xp.zeros([2, 0]), xp.zeros((), bool),
+        xp.ones((2, 3), "float32"), xp.ones(2, complex)
     xp.zeros(np.array([2, 3])), xp.zeros(np.int64(2)), xp.zeros(u[1]), xp.zeros(u[:2] + 1)
     xp.full(3, 7), xp.full((2, 5), v), xp.full(2, 2.7, int), xp.full((), True), xp.full(2, v.max())
     xp.zeros_like(t), xp.ones_like([1.0]), xp.full_like(u, 2.5), xp.ones_like(m, bool, shape=2)
@@ -34,7 +36,8 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
     xp.mgrid[0:3, 1:6:2], xp.mgrid[-1:1:5j], xp.mgrid[:4], xp.mgrid[0:1:0.25, 0:1:3j]
     xp.ogrid[0:3, -1:1:4j], xp.ix_([0, 2], [True, False, True]), m[xp.ix_([0, 2], [1, 3])]
     xp.fromfunction(lambda i, j: i * 10 + j, (2, 3))
-    xp.eye(3), xp.eye(2, 4, 1, int), xp.eye(3, k=-7), xp.eye(0), xp.identity(2, bool), xp.tri(3, 4, -1)
+    xp.eye(3), xp.eye(2, 4, 1, int), xp.eye(3, k=-7), xp.eye(0),
+        xp.identity(2, bool), xp.tri(3, 4, -1)
     xp.tril(m), xp.triu(t, 1), xp.tril(v), xp.triu(b, -1), xp.tril(e)
     xp.diag(m), xp.diag(m, 2), xp.diag(m, -5), xp.diag(v), xp.diag(odd, 2), xp.diag(u, -1)
     xp.diagonal(t, 1, 2, 0), t.diagonal(), xp.diagonal(t, -1, -2, -1), xp.diagflat(m[:2, :2], 1)

@@ -8,11 +8,14 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
 
 
 @programs("""
-    xp.result_type(u, 1), xp.result_type(u, 1.0), xp.result_type(f, "int32"), xp.result_type(f[0, 0], 1j)
-    xp.result_type(float, f), xp.result_type(True), xp.result_type("U3", "U5"), xp.promote_types("i1", "u1")
+    xp.result_type(u, 1), xp.result_type(u, 1.0),
+        xp.result_type(f, "int32"), xp.result_type(f[0, 0], 1j)
+    xp.result_type(float, f), xp.result_type(True),
+        xp.result_type("U3", "U5"), xp.promote_types("i1", "u1")
     xp.can_cast(u, "int16"), xp.can_cast(m.dtype, "f4"), xp.can_cast("f8", "f4", "same_kind")
     xp.finfo(f.dtype).bits, xp.finfo(complex).dtype, xp.iinfo(u.dtype).max, xp.finfo(1.0).bits
-    xp.isdtype(f.dtype, "real floating"), xp.isdtype(u.dtype, ("bool", xp.uint8)), xp.isdtype(xp.int8, "bool")
+    xp.isdtype(f.dtype, "real floating"), xp.isdtype(u.dtype, ("bool", xp.uint8)),
+        xp.isdtype(xp.int8, "bool")
     xp.issubdtype(u.dtype, xp.integer), xp.isscalar(v[0]), xp.isscalar(s), xp.isrealobj(z)
     isinstance(m, xp.ndarray), xp.float32 is np.float32, xp.shape([[1]]), xp.size(t, (0, 1))
 """)

@@ -20,14 +20,17 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
     o = np.ones(5); o += v; type(o) is np.ndarray, xp.asarray(o)
     xp.add.reduce(t), xp.multiply.reduce(u), xp.maximum.reduce(t, (0, 2), keepdims=True)
     xp.logical_xor.reduce(b, None), xp.bitwise_and.reduce(u[:0]), xp.bitwise_or.reduce(t, 2)
-    xp.fmax.reduce(odd), xp.subtract.reduce(v), xp.subtract.accumulate(v), xp.add.reduceat(v, [0, 2])
+    xp.fmax.reduce(odd), xp.subtract.reduce(v), xp.subtract.accumulate(v),
+        xp.add.reduceat(v, [0, 2])
     xp.add.accumulate(t, 1), xp.minimum.accumulate(odd[::-1]), xp.logical_or.accumulate(v)
     xp.multiply.outer(v, m), xp.subtract.outer(2, u), xp.less.outer(v, v)
     xp.add.at(v, [0, 0, -1], 1); xp.maximum.at(m, ([0, 0], [1, 1]), [9, 8]); v, m
-    xp.add.at(m.T, [1, 1], v[:3]); xp.negative.at(v, [0, 1]); xp.add.at(u, [1, 1], t[0, 0, :2]); m, v, u
+    xp.add.at(m.T, [1, 1], v[:3]); xp.negative.at(v, [0, 1]);
+        xp.add.at(u, [1, 1], t[0, 0, :2]); m, v, u
     xp.add.at(m, (slice(None), [1, 1]), 1); xp.multiply.at(t, t > 0, 2); xp.add.at(v, 1, 2); m, t, v
     xp.add.nin, xp.add.identity, xp.sin.nout
-    xp.gcd(t, 6), xp.lcm(t, 4), xp.ldexp(m, 2), xp.bitwise_count(u), xp.spacing(f), xp.float_power(u, 2)
+    xp.gcd(t, 6), xp.lcm(t, 4), xp.ldexp(m, 2), xp.bitwise_count(u),
+        xp.spacing(f), xp.float_power(u, 2)
     xp.divmod(m, 0.75), divmod(t, 4), divmod(7, u + 1), xp.fix(m)
 """)
 def test_ufuncs_match_numpy(program):
@@ -40,7 +43,8 @@ def test_ufuncs_match_numpy(program):
     xp.clip(m, -1, 2), m.clip(0), m.clip(max=1), xp.clip(m), xp.clip(odd, 0, 1), xp.clip(v, 3, 1)
     xp.clip(u, -5, 300), xp.clip(u, 1.5, 100), xp.clip(m, f, [4, 4, 5, 5]), xp.clip(f, f[0, 0], 3)
     xp.clip(m, 0, 1, out=m); m
-    xp.round(m), xp.round(m, 1), xp.round(t * 37, -1), u.round(), xp.around(z, 1), xp.round(f * 99, -2)
+    xp.round(m), xp.round(m, 1), xp.round(t * 37, -1), u.round(),
+        xp.around(z, 1), xp.round(f * 99, -2)
     xp.round(b), round(v[3]), round(v[1] / 7, 2), xp.round(2.567, 2)
     xp.nan_to_num(odd), xp.nan_to_num(odd, nan=1, posinf=2, neginf=3), xp.nan_to_num(u), odd
     xp.nan_to_num(odd.astype("complex64")), xp.nan_to_num(odd[0])
@@ -58,7 +62,8 @@ def test_compositions_match_numpy(program):
 
 
 @programs("""
-    xp.angle(z), xp.angle(z, deg=True), xp.angle(v), xp.angle(u), xp.sinc(v / 9), xp.logaddexp2(m, f)
+    xp.angle(z), xp.angle(z, deg=True), xp.angle(v), xp.angle(u),
+        xp.sinc(v / 9), xp.logaddexp2(m, f)
 """)
 def test_transcendental_compositions_are_close(program):
     assert_program_agrees(program, ulps=8)

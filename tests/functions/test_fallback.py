@@ -9,9 +9,10 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
 
 @programs("""
     xp.interp(v, [0, 5], [1, 2]), xp.delete(m, 1, 0), xp.convolve(v, [1, 1]), xp.hanning(4)
-    xp.frexp(m), xp.modf(m), xp.triu_indices(3), xp.unravel_index(m.argmax(), m.shape), xp.r_[v, 1:3]
-    xp.apply_along_axis(xp.sum, 0, m), xp.array_repr(np.arange(2)), xp.polyval([1, 2], v[0])
-    np.delete(v, 0), np.polyval(v, 2), np.frexp(f), np.trim_zeros(u)
+    xp.frexp(m), xp.modf(m), xp.triu_indices(3),
+        xp.unravel_index(m.argmax(), m.shape), xp.r_[v, 1:3]
+    xp.apply_along_axis(xp.sum, 0, m), xp.array_repr(np.arange(2)), xp.polyadd([1, 2], v[0])
+    np.delete(v, 0), np.polyder(v), np.frexp(f), np.trim_zeros(u)
     xp.fill_diagonal(m, 9); np.fill_diagonal(f[:, ::-1], 0); m, f
     xp.put(v, [0, 1], u[:2]); xp.place(m, b, [1, 2]); np.putmask(f, b, 0); v, m, f
     xp.modf(v, out=(odd, v))[0] is odd, odd, v
@@ -22,10 +23,12 @@ def test_forwarded_functions_match_numpy(program):
 
 
 @programs("""
-    np.add(m, 1), np.sum(t, axis=1), np.concatenate([v, np.ones(2)]), np.where(b, m, 0), np.clip(m, 0, 1)
+    np.add(m, 1), np.sum(t, axis=1), np.concatenate([v, np.ones(2)]),
+        np.where(b, m, 0), np.clip(m, 0, 1)
     np.add.reduce(m), np.maximum.accumulate(v), np.multiply.outer(v, v), np.divmod(t, 4), np.abs(m)
     np.add.at(v, [0, 0], 1); np.multiply(m, 2, out=m); np.copyto(f, 1); v, m, f
-    np.shape(m), np.ndim(m), np.size(m, 1), np.result_type(f, 1.0), np.iscomplexobj(z), np.zeros_like(u)
+    np.shape(m), np.ndim(m), np.size(m, 1), np.result_type(f, 1.0),
+        np.iscomplexobj(z), np.zeros_like(u)
     np.add(f, f, signature="dd->d"), np.copy(v), np.asarray([1, 2], like=v), np.arange(3, like=v)
     np.concatenate([u, np.array(["a"])]).tolist(), np.where(v > 0, "yes", "no").tolist()
 """)

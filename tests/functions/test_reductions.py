@@ -8,7 +8,8 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
 
 
 @programs("""
-    t.sum(), t.sum(1), t.sum((0, -1), keepdims=True), t.sum(()), b.sum(0), u.sum(), s.sum(), s.sum(0)
+    t.sum(), t.sum(1), t.sum((0, -1), keepdims=True), t.sum(()),
+        b.sum(0), u.sum(), s.sum(), s.sum(0)
     u.sum(dtype="uint8"), m.sum(0, int), b.sum(dtype=bool), xp.sum([[1, 2], [3, 4]], 0), xp.sum(2)
     m.sum(initial=5), m.sum(1, where=b), m.sum(where=[True, False, True, False]), z.sum(), e.sum(0)
     u.prod(), t.prod(2), v.prod(initial=2), e.prod(0), m.prod(0, where=b), f.astype("float16").sum()
@@ -21,7 +22,8 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
     odd.argmax(), odd[::-1].argmin(), b.argmax(1), z.argmin(), m.T.argmax(), e.argmax(1)
     t.sum(0, out=m) is m, m
     m.max(0, out=z); m.mean(1, out=v[:3]); m.argmax(0, out=t[0, 0]); u.sum(out=s); z, v, t, s
-    t.cumsum(), t.cumsum(1), u.cumsum(dtype="uint8"), b.cumsum(0), m.cumprod(-1), s.cumsum(), e.cumsum(0)
+    t.cumsum(), t.cumsum(1), u.cumsum(dtype="uint8"), b.cumsum(0),
+        m.cumprod(-1), s.cumsum(), e.cumsum(0)
     xp.cumulative_sum(t, axis=1, include_initial=True), xp.cumulative_prod(v, include_initial=True)
     xp.cumsum(m, 0, out=m); m
     xp.diff(t), xp.diff(t, 2, 1), xp.diff(b), xp.diff(u), xp.diff(v, 9), xp.diff(v, 0)
@@ -32,6 +34,21 @@ def test_reductions_match_numpy(program):
 
 
 @programs("""
+    xp.gradient(m), xp.gradient(v, 0.3), xp.gradient(t, 2, 0.5, axis=(0, 2)), xp.gradient(u)
+    xp.gradient(f, np.float64(0.1), edge_order=2), xp.gradient(v, v.max()),
+        xp.gradient(v, v.cumsum() + v * v)
+    xp.trapezoid(m), xp.trapezoid(t, dx=0.5, axis=1),
+        xp.trapezoid(m, v[:3], axis=0), xp.trapezoid(m, f)
+    xp.polyval([1, -2, 3], m), xp.polyval(v, 2), xp.polyval(f[0], f), xp.polyval([], u)
+""")
+def test_calculus_matches_numpy(program):
+    assert_program_agrees(program)
+
+
+@programs("""
+    xp.gradient(v[:1])
+    xp.gradient(m, 1, 2, 3)
+    xp.gradient(v, edge_order=3)
     m.sum(2)
     m.sum((0, 0))
     m.sum(0.5)

@@ -11,11 +11,15 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, a
 
 
 @programs("""
-    t[1], t[-1, 2], t[1, 2, 3], t[..., 1], t[None, :, ::-2, None], t[1, 2, 3, ...], s[()], s[...], t[()]
+    t[1], t[-1, 2], t[1, 2, 3], t[..., 1], t[None, :, ::-2, None],
+        t[1, 2, 3, ...], s[()], s[...], t[()]
     t[5:1], t[:, 9:], t[:, -9:9:7], t[np.int8(1), u[0] : u[1]], e[:, 1], v[0][None], v[0][...]
-    t[[1, 0]], t[[]], t[:, [[0], [2]], [1, 3]], t[[0, 1], :, [1, 3]], t[0, :, [1, 3]], t[[0], ..., [0], [1]]
-    t[range(2)], t[:, (0, 1)], t[np.array(1)], v[np.array(1)], v[xp.asarray(1)], v[u % 5], v[[u[0], 1]]
-    m[b], t[:, b], t[1, b], m[b[:, 0]], m[:, [True, False, True, True]], t[[0, 1, 0], b[:, 0] | True, :1]
+    t[[1, 0]], t[[]], t[:, [[0], [2]], [1, 3]], t[[0, 1], :, [1, 3]],
+        t[0, :, [1, 3]], t[[0], ..., [0], [1]]
+    t[range(2)], t[:, (0, 1)], t[np.array(1)], v[np.array(1)],
+        v[xp.asarray(1)], v[u % 5], v[[u[0], 1]]
+    m[b], t[:, b], t[1, b], m[b[:, 0]], m[:, [True, False, True, True]],
+        t[[0, 1, 0], b[:, 0] | True, :1]
     m[True], m[False], s[s > 0], m[True, [0, 1]], m[m.sum() > 99], m[b, None], m[..., b], e[e > 0]
     m[m[:, 0].argmax()], m[1, v.argmin()], t[u[1] - 2, :, v.argmin()], m[v.argmin(), ...]
     row = m[m[:, 0].argmax()]; row += 100; m[:, v.argmin()][0] = 9; m[0] *= 2; m, row
