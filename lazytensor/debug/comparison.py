@@ -15,6 +15,7 @@ from ..ops.leaves import OverwrittenError
 from ..ops.node import Op, graph_lock, pending
 from ..runtime import selector
 from ..runtime.errors import PlatformError
+from ..runtime.memory import format_bytes
 from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
 from ..runtime.settings import settings
@@ -43,13 +44,14 @@ class Disagreement:
     lineno: int
     source: str
     _step: str = field(compare=False)
+    _caveat: str = field(compare=False)
 
     def __repr__(self) -> str:
         (first, second), (a, b) = self.platforms, self.values
         name = self.op if self._step == self.op else f"the {self._step} in {self.op}"
         return (
             f"{first.device} and {second.device} first disagree at {name}{subscript(self.index)}: "
-            f"{a!s} against {b!s}.\n{Line(self.filename, self.lineno, self.source)}"
+            f"{a!s} against {b!s}.\n{Line(self.filename, self.lineno, self.source)}{self._caveat}"
         )
 
 
@@ -72,6 +74,11 @@ def compare_platforms(
         if tolerance is not None and not tolerance >= 0:
             raise ValueError(f"compare_platforms: {name} must be 0 or more, not {tolerance}")
     reference, *others = _platforms(platforms)
+    if node.nbytes > settings.memory_limit // 2:
+        raise MemoryError(
+            f"compare_platforms: two {node.dtype} results of shape {node.shape} don't fit in the "
+            f"memory limit of {format_bytes(settings.memory_limit)}: compare a slice"
+        )
     with graph_lock:
         root = scratch.from_inputs(node)
         if is_lost(node) or (node.inputs and root is node):
@@ -134,7 +141,9 @@ class _Judge:
             return None
         values = expected[offset], actual[offset]
         at, line = unravel(offset, node.shape), Line.of(node.origin)
-        return Disagreement(word(node), at, self.platforms, values, *line, node.name)
+        unseen = any(n.buffer is None and n.nbytes > _room() for n in pending(node.inputs))
+        caveat = "\nSome earlier steps are too large to store, and were not compared." * unseen
+        return Disagreement(word(node), at, self.platforms, values, *line, node.name, caveat)
 
     def _first_difference(self, expected: Array, actual: Array) -> int | None:
         inexact = kind(expected.dtype) in "fc"
@@ -161,9 +170,14 @@ class _Judge:
         return rtol, rtol * typical if self.atol is None else self.atol
 
 
+def _room() -> int:
+    """The bytes that one batch of steps may take on each side."""
+    return settings.memory_limit // 8
+
+
 def _batches(nodes: list[Op]) -> Iterator[list[Op]]:
     """Runs of nodes that fit in memory together. One that is too large to store is passed over."""
-    room = settings.memory_limit // 8
+    room = _room()
     batch: list[Op] = []
     for node in nodes:
         if node.nbytes <= room:

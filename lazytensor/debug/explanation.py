@@ -35,7 +35,7 @@ _MOST_GUIDES = 40
 
 
 def explain(
-    tensor: Handle, index: int | Sequence[int], depth: int | None = DEPTH, terms: int = TERMS
+    tensor: Handle, index: int | Sequence[int] = (), depth: int | None = DEPTH, terms: int = TERMS
 ) -> Explanation:
     """How one element came about, to `depth` steps (`None` for all), with `terms` of each sum."""
     node = tensor.op
@@ -286,4 +286,6 @@ def _is_plain(parts: list[Op]) -> bool:
     """Whether a call is one elementwise op, or a clip, so that its constants are the user's."""
     bounds = table.MAXIMUM, table.MINIMUM
     arithmetic = [node for node in parts if isinstance(node, Tabled) and node.row not in bounds]
-    return len(arithmetic) < 2 and all(isinstance(node, Pointwise) for node in parts)
+    computing = [node for node in parts if not isinstance(node, AxisView | Update)]
+    elementwise = bool(computing) and all(isinstance(node, Pointwise) for node in computing)
+    return elementwise and len(arithmetic) < 2

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from ..ops.coordinates import Coordinates
 from ..ops.leaves import OverwrittenError
 from ..ops.library import Routine
-from ..ops.node import Op, Recipe
+from ..ops.node import Op, Recipe, pending
+from ..ops.reduction import Reduce
 from ..ops.regions import OVERHEAD, Box, Positions, Region
 from ..ops.restriction import Restriction, block_shape
 from ..runtime.errors import TraceError
@@ -29,14 +30,24 @@ class _Budgeted(Restriction):
         super().__init__()
         self._left = BUDGET
 
-    def _spend(self, work: int) -> None:
-        self._left -= work
-        if self._left < 0:
+    def _require(self, work: int) -> None:
+        if work > self._left:
             raise UnavailableError("too costly to preview; print() or enqueue() computes it")
+
+    def _spend(self, work: int) -> None:
+        self._require(work)
+        self._left -= work
 
     def recipe(self, node: Op, region: Region) -> Recipe:
         self._spend(2 * OVERHEAD + region.size * max(node.cost, 1))
         recipe = node.recipe(region)
+        if recipe.staged and isinstance(node, Reduce):
+            # Its chunks are paid for as they come, which would use up the budget before refusing.
+            terms = node.inputs[0]
+            each = sum(
+                n.cost for n in pending([terms]) if n.size >= terms.size // 2 and not n.buffer
+            )
+            self._require(region.size * node.cost * each)
         if not node.fusible:
             read = sum(_size(at) for _, at in recipe.requests)
             self._spend(read * (_ROUTINE_COST if isinstance(node, Routine) else 1))

@@ -1,8 +1,8 @@
 """Coordinates of many elements at once.
 
 A coordinate is an `int`, a `Line`, an integer array or one of the compiler's symbols. Index maps
-use only `+ - * // %` on them, so one map serves both regions and kernels. Lines and arrays broadcast
-against each other, and the result's shape is that of the *block* of elements that they pick.
+use only `+ - * // %` on them, so one map serves both regions and kernels. Lines and arrays
+broadcast against each other, to the shape of the *block* of elements that they pick.
 """
 
 from __future__ import annotations

@@ -14,14 +14,14 @@ from .random import Random
 from .regions import Box, Region, spread, tiles
 
 _SLAB = 1 << 16
-# Element-operations that repay starting the threads.
-_LEAST_WORK = 1 << 20
+# Fewer elements than this don't repay starting the threads.
+_LEAST_SIZE = 1 << 18
 
 
 def threaded(node: Op, region: Region) -> Recipe:
-    """The node's recipe, shared among threads if the region is large."""
+    """The node's recipe, shared among threads if the region is large and arithmetic bounds it."""
     recipe = node.recipe(region)
-    large = region.size * node.cost >= _LEAST_WORK and region.size > _SLAB
+    large = region.size >= _LEAST_SIZE and node.cost > 1
     if not (large and isinstance(region, Box) and isinstance(node, Pointwise | Random)):
         return recipe
 

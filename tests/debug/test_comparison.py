@@ -63,3 +63,12 @@ def test_dropped_history_is_an_error(compiled_platform, settings):
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         lt.compare_platforms(program(), **arguments)
+
+
+def test_steps_too_large_to_store_are_owned_up_to(compiled_platform):
+    ramp = lt.arange(10.0**6)
+    vast = result(Unary(FAULTY, ramp.dtype, (ramp[:, None] + ramp).op))
+    with pytest.raises(MemoryError, match="compare a slice"):
+        lt.compare_platforms(vast)
+    found = lt.compare_platforms(vast[:4, :4], compiled_platform)
+    assert found.index == (3, 3) and "too large to store" in str(found)

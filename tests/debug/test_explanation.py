@@ -81,7 +81,8 @@ def test_only_the_writes_that_touched_an_element_appear():
     x[[2, 2], [0, 0]] = lt.asarray([-1.0, -2.0])
     assert x.explain((0, 1)).op == "write"
     assert leaves(x.explain((0, 1))) == [("input", (1,), 8.0)]
-    assert [step.op for step in x.explain((1, 1)).inputs] == ["add"]
+    assert summary(x.explain((1, 1))) == ("add", (1, 1), 105.0)
+    assert leaves(x.explain((1, 1))) == [("input", (1, 1), 5.0), ("constant", (), 100.0)]
     assert leaves(x.explain((2, 0))) == [("input", (1,), -2.0)]
     assert summary(x.explain((2, 3))) == ("input", (2, 3), 11.0)
 
