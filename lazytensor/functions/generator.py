@@ -237,4 +237,5 @@ def _high_product(word: Tensor, factor: Any) -> Tensor:
     low, high = word & _HALF_WORD, word >> 32
     middle = high * (factor & _HALF_WORD) + (low * (factor & _HALF_WORD) >> 32)
     carry = low * (factor >> 32) + (middle & _HALF_WORD)
-    return high * (factor >> 32) + (middle >> 32) + (carry >> 32)
+    product: Tensor = high * (factor >> 32) + (middle >> 32) + (carry >> 32)
+    return product

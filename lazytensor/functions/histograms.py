@@ -92,7 +92,7 @@ def histogram(
     totals = totals.astype(INT64 if added is None else added.dtype)
     if density:
         totals = totals / np.diff(edges).astype(FLOAT64) / totals.sum()
-    return totals, asarray(edges)
+    return totals, asarray(edges, device=x.device)
 
 
 def _edges(x: Tensor, bins: Any, span: Any, equal: bool, weighted: bool) -> Array:

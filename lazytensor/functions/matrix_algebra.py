@@ -57,7 +57,8 @@ def matrix_power(a: ArrayLike, n: int) -> Tensor:
     if base.ndim < 2 or base.shape[-1] != base.shape[-2]:
         raise LinAlgError(f"matrix_power: needs square matrices, not shape {base.shape}")
     if not n:
-        return broadcast_to(eye(base.shape[-1], dtype=base.dtype), base.shape).copy()
+        identity = eye(base.shape[-1], dtype=base.dtype, device=base.device)
+        return broadcast_to(identity, base.shape).copy()
     power = base = inv(base) if n < 0 else base
     for digit in f"{abs(n):b}"[1:]:
         power = power @ power
@@ -110,4 +111,4 @@ def pinv(
     x = asarray(a)
     u, values, vh = svd(x, full_matrices=False, hermitian=hermitian)
     inverted = where(values > _cutoff(values, rtol if rcond is None else rcond, x), 1 / values, 0)
-    return adjoint(vh) @ (inverted[..., None] * adjoint(u))
+    return products.matmul(adjoint(vh), inverted[..., None] * adjoint(u))

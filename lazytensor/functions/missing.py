@@ -137,7 +137,8 @@ def _extreme(
     if kind(x.dtype) not in "fc" or (initial is not None and initial == initial):
         return reduce(axis, None, keepdims, initial, where)
     found = reduce(axis, None, keepdims, None if initial is None else -sign * np.inf, where)
-    return select(_present(x, where).any(axis, keepdims=keepdims), found, np.nan)
+    extreme: Tensor = select(_present(x, where).any(axis, keepdims=keepdims), found, np.nan)
+    return extreme
 
 
 @operation

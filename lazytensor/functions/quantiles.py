@@ -65,7 +65,8 @@ class _Ranked:
         if not self.count:
             if name in ("quantile", "percentile"):
                 raise IndexError(f"{name}: there are no elements along axes {axes} of {x.shape}")
-            lanes, self.count = full((len(lanes), 1), np.nan, floating(x.dtype)), 1
+            lanes = full((len(lanes), 1), np.nan, floating(x.dtype), device=x.device)
+            self.count = 1
         self._lanes = sort(lanes)
         self._spoilt = kind(x.dtype) in "fc" and not skip_nan
         if kind(x.dtype) in "fc" and skip_nan:

@@ -118,7 +118,7 @@ def isin(
     """Whether each of `element` equals any of `test_elements`; with `invert`, none of them."""
     x, candidates = asarray(element), asarray(test_elements).reshape(-1)
     if candidates.size <= _FEW_CANDIDATES:
-        found = result(zeros(x.shape, BOOL).op)
+        found = result(zeros(x.shape, BOOL, device=x.device).op)
         for k in range(candidates.size):
             found = found | (x == candidates[k])
     else:

@@ -122,7 +122,7 @@ def _over(
     if source.size:
         found = Tensor._of(Routine(routine, [source], [len(axes)], shape, dtype, (lengths, norm)))
     else:
-        found = zeros(source.shape[: -len(axes)] + shape, dtype)
+        found = zeros(source.shape[: -len(axes)] + shape, dtype, device=x.device)
     return moveaxis(found, _last_axes(lengths), axes)
 
 

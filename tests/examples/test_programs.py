@@ -75,7 +75,9 @@ def test_monte_carlo_matches_numpy_on_the_same_numbers():
 
 
 @pytest.mark.parametrize("platform", ["host", "native"], indirect=True)
-def test_monte_carlo_stores_no_random_numbers(platform):
+def test_monte_carlo_stores_no_random_numbers(platform, settings):
+    # Each thread works on blocks of its own, so more cores take more memory.
+    settings.threads = 1
     shocks = lt.random.default_rng(2).standard_normal(10_000_000)
     tracemalloc.start()
     try:

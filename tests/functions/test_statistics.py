@@ -143,3 +143,9 @@ def test_a_bad_computed_value_raises_when_it_is_needed(expression, error, messag
     (tensor,) = evaluate(expression, lt)
     with pytest.raises(error, match=message):
         tensor.numpy()
+
+
+def test_results_that_no_element_decides_keep_the_pin():
+    x = lt.ones((2, 2), device="host")
+    results = [lt.median(x[:0]), lt.histogram(x)[1], lt.isin(x, []), lt.fft.fft(x[:0])]
+    assert {each.device for each in (*results, lt.linalg.matrix_power(x, 0))} == {"host"}
