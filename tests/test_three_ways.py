@@ -47,7 +47,7 @@ def operands(xp, dtype):
 def logn(xp, base, x):
     if xp is lt:
         return lt.logn(base, x)
-    dtype = np.log(x).dtype
+    dtype = np.log(np.ones((), np.result_type(base, x))).dtype
     wide = np.result_type(dtype, np.float32)
     return (np.log(x.astype(wide)) / np.log(np.asarray(base, wide))).astype(dtype)
 
@@ -120,9 +120,9 @@ def construction():
 
 def movement():
     ops = {
+        "list": lambda o: o.x[:, [5, 0, 0, -2, 3, 1]],
         "position": lambda o: o.xp.broadcast_to(o.x[2], SHAPE),
         "range": lambda o: o.xp.tile(o.x, (3, 2))[1:9:2, ::-2],
-        "list": lambda o: o.x[:, [5, 0, 0, -2, 3, 1]],
         "flip": lambda o: o.xp.flip(o.x, 1),
         "transpose": lambda o: o.x.reshape(6, 4).T,
         "reshape": lambda o: o.x.reshape(2, 3, 4).transpose(2, 0, 1).reshape(SHAPE),
@@ -144,8 +144,8 @@ def reduction():
         source = o.x if name in ("min", "max", "all", "any") else o.tame
         return getattr(source.reshape(2, 2, 6), name)(axes, keepdims=keepdims)
 
-    for name in ["sum", "prod", "min", "max", "all", "any", "mean"]:
-        for axes, keepdims in [(-1, False), ((0, 1), True), (None, False)]:
+    for axes, keepdims in [(-1, False), ((0, 1), True), (None, False)]:
+        for name in ["sum", "prod", "min", "max", "all", "any", "mean"]:
             op = partial(reduce, name=name, axes=axes, keepdims=keepdims)
             yield f"{name}({axes})", op, "fc" * (name == "mean")
 
@@ -167,9 +167,9 @@ def write():
         view.flat[arguments[0] if method == "write_value_at" else ...] = arguments[-1]
 
     changes = {
-        "write": lambda t, o: through(t[1:3], "write", o.y[0]),
-        "write_value": lambda t, o: through(t[:2, 1:], "write_value", 1),
         "write_value_at": lambda t, o: through(t[:, 2], "write_value_at", 3, 1),
+        "write": lambda t, o: through(t[1:3], "write", o.y[0]),
+        "write_value": lambda t, o: through(t[:3, 1:], "write_value", 1),
         "assign": lambda t, o: operator.setitem(t.T, np.s_[::-2], o.y.T[:3]),
         "mask": lambda t, o: operator.setitem(t, o.mask, 0),
         "add": lambda t, o: operator.iadd(t, o.y),
@@ -209,11 +209,16 @@ def test_numpy_enqueue_and_read_value_agree(platform, family, dtype):
         enqueued, read = (
             [op(given) for _, op, _, _ in cases] for given in [operands(lt, dtype) for _ in "12"]
         )
+    # As results, reshapes and writes take a kernel each. One dtype pays for that, and for the
+    # others they are fused under a flip.
+    fused = family in (construction, movement, write) and dtype != np.float32
+    flipped = np.flip if fused else lambda x: x
+    enqueued = [flipped(tensor).copy() for tensor in enqueued]
     launches = lt.stats().launches
     buffers = lt.enqueue(*enqueued, platform=platform.name)
     assert lt.stats().launches > launches
     for (name, _, expected, ulps), buffer, tensor in zip(cases, buffers, read, strict=True):
         assert buffer.platform.name == platform.name, name
-        assert_same_values(buffer.numpy(), expected, ulps, f"{name}, by enqueue")
+        assert_same_values(flipped(buffer.numpy()), expected, ulps, f"{name}, by enqueue")
         values = np.array([tensor.read_value(k) for k in range(tensor.size)], tensor.dtype)
         assert_same_values(values.reshape(tensor.shape), expected, ulps, f"{name}, by read_value")

@@ -142,4 +142,6 @@ def test_pack_downsample_refuses_a_factor_that_does_not_divide(factor):
 @pytest.mark.parametrize("mode", ["constant", "edge", "wrap", "reflect", "symmetric"])
 def test_a_padded_stencil_is_one_kernel(compiled_platform, mode):
     padded = lt.pad(lt.asarray(np.ones((40, 50))), 1, mode)
-    assert len(lt.plan(padded[2:, 1:-1] + padded[1:-1, :-2]).kernels) == 1
+    stencil = padded[2:, 1:-1] + padded[1:-1, :-2]
+    del padded
+    assert len(lt.plan(stencil).kernels) == 1
