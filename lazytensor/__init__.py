@@ -15,6 +15,7 @@ from .runtime.errors import CompileError, PlatformError, TraceError
 from .runtime.platform import Platform
 from .runtime.selector import use_platform
 from .runtime.settings import settings
+from .tensor.jit import jit
 from .tensor.tensor import Tensor
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "PlatformError",
     "Tensor",
     "TraceError",
+    "jit",
     "keep_history",
     "ops",
     "settings",

@@ -34,9 +34,15 @@ def nesting(kernel: Kernel) -> Nesting:
         for fold in kernel.folds
     )
     depth = min(depths, default=len(axes))
-    if axes and depth == len(axes) and (not kernel.folds or suits_lanes(axes[-1], kernel.roots)):
+    columns = axes and depth == len(axes) and not _sets_a_length(axes[-1], kernel.values)
+    if columns and (not kernel.folds or suits_lanes(axes[-1], kernel.roots)):
         return Nesting(axes[:-1], axes[-1:], True)
     return Nesting(axes[:depth], axes[depth:], False)
+
+
+def _sets_a_length(variable: Var, values: Sequence[Value]) -> bool:
+    """Lanes run in step, so they can't each have a loop of their own length."""
+    return any(v.variable and v.variable.stop and variable in v.variable.stop.free for v in values)
 
 
 def is_scattered(load: Value, variable: Var) -> bool:

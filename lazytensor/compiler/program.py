@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..ops.leaves import Constant
 from ..ops.node import Op
 from ..ops.pointwise import Check
 from ..runtime.counters import counters
@@ -84,6 +85,7 @@ class Program:
             elif isinstance(step, Call):
                 self.actions.append(platform.call(step, self))
         self._inputs = [self.slots[node] for node in graph.inputs]
+        self._constants = {self.slots[n]: n.value for n in graph.nodes if type(n) is Constant}
         self._outputs = [(self.slots[node], node.shape) for node in layout.outputs]
         written = {self.slots[n] for s in layout.steps if type(s) is not Alias for n in s.results}
         taken = written | {slot for slot, _ in self._outputs}
@@ -159,6 +161,7 @@ class Program:
         self.build()
         platform = self.platform
         memory: Memory = dict(zip(self._inputs, inputs, strict=True))
+        memory |= self._constants
         if self.checks:
             memory[self.slots[self.fault]] = platform.upload(np.zeros(1, INT32))
         for slot in self._untouched:

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
+from ..compiler.graph import is_input
 from ..ops.indexed import Scatter
+from ..ops.leaves import Parameter
 from ..ops.movement import Movement, Reshape
 from ..ops.node import LARGE_SIZE, Op, Request
 from ..ops.patchwork import Update
+from ..ops.pointwise import Tabled
 from ..ops.regions import Box, spread
 from ..ops.restriction import blocks
 from ..runtime import pool
+from ..runtime.counters import counters
 from ..runtime.types import Array
 from .job import Job
 
@@ -66,6 +73,46 @@ def _run_frugally(job: Job, values: dict[Op, Array], overwritten: list[Op]) -> N
                 values[node] = result.copy()
             else:
                 del private[base]
+
+
+def straight_line(job: Job) -> Callable[[list[Array]], list[Array]]:
+    """`run_whole` as a Python function of the inputs' arrays, with no walk over the graph."""
+    names = {node: f"t{k}" for k, node in enumerate(job.nodes)}
+    inputs = [node for node in job.nodes if is_input(node)]
+    scope: dict[str, Any] = {}
+    remaining = dict(job.uses)
+    lines = [f"def run(inputs):\n  [{', '.join(names[node] for node in inputs)}] = inputs"]
+    for node in job.nodes:
+        if not is_input(node):
+            scope[f"f{names[node]}"] = (
+                node.row.function if isinstance(node, Tabled) else _shell(node).apply
+            )
+            lines.append(
+                f"  {names[node]} = f{names[node]}({', '.join(map(names.__getitem__, node.inputs))})"
+            )
+            for source in node.inputs:
+                remaining[source] -= 1
+                if (
+                    not remaining[source]
+                    and source.size >= LARGE_SIZE
+                    and source not in job.outputs
+                ):
+                    lines.append(f"  del {names[source]}")
+    lines.append(f"  return [{', '.join(names[node] for node in job.outputs)}]")
+    exec("\n".join(lines), scope)
+    compute = np.errstate(all="ignore")(scope["run"])
+
+    def run(arrays: list[Array]) -> list[Array]:
+        counters.launches += 1
+        seen = set(map(id, arrays))
+        return [_own(value, seen) for value in compute(arrays)]
+
+    return run
+
+
+def _shell(node: Op) -> Op:
+    """A twin that doesn't keep the node's inputs alive."""
+    return node.with_inputs(tuple(Parameter(source.shape, source.dtype) for source in node.inputs))
 
 
 def run_regions(job: Job) -> list[Array]:

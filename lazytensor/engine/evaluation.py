@@ -15,8 +15,9 @@ from ..runtime.settings import settings
 from .history import history, mark_overwritten
 from .interrupts import uninterrupted
 from .job import Job
-from .placement import place
+from .placement import give_up, place
 from .routes import Route
+from .streaming import DEVICE_SHARE
 
 # A graph is evaluated unasked once it is this deep, or pins this many bytes that no tensor holds.
 DEPTH_LIMIT = 1024
@@ -56,18 +57,30 @@ def evaluate(roots: Sequence[Op], target: Platform | None, flushing: bool = Fals
         return
     for root in todo:
         if root.size >= LARGE_SIZE and root.nbytes > settings.memory_limit:
-            room = (target and target.capacity) or usable_memory()
+            room = max(usable_memory(), (target and target.capacity) or 0)
             if root.nbytes > room:
                 raise too_large(root.shape, root.dtype, root.nbytes, room)
     history.trim()
     job = Job(todo, flushing)
     route = place(job, target)
+    try:
+        _run(job, route)
+    except MemoryError as error:
+        if target is not None or route.platform.memory == "host":
+            raise
+        give_up(route.platform, str(error), for_good=False)
+        job.avoided = route.platform
+        _run(job, place(job, None))
+
+
+def _run(job: Job, route: Route) -> None:
+    overwritten: list[Op] = []
     if job.donated:
+        route.get_ready()
         with uninterrupted():
-            overwritten: list[Op] = []
             _commit(job, route.run(job, overwritten), overwritten)
     else:
-        _commit(job, route.run(job, []), [])
+        _commit(job, route.run(job, overwritten), overwritten)
 
 
 def preview(roots: Sequence[Op], platform: PlatformLike | None = None) -> tuple[Job, Route] | None:
@@ -80,9 +93,14 @@ def preview(roots: Sequence[Op], platform: PlatformLike | None = None) -> tuple[
     return job, place(job, target, trial=True)
 
 
+def is_storable(node: Op) -> bool:
+    """Whether a node may be evaluated unasked."""
+    return node.reach <= _MOST_FLUSHED and node.nbytes <= settings.memory_limit // 2
+
+
 def flush(node: Op) -> None:
     """Evaluate a node to keep its graph small, unless it is too large to store."""
-    if node.reach <= _MOST_FLUSHED and node.nbytes <= settings.memory_limit // 2:
+    if is_storable(node):
         with graph_lock:
             evaluate([node], choose_target([node], None), flushing=True)
 
@@ -138,6 +156,8 @@ def _moved(node: Op, target: Platform | None) -> Buffer:
     buffer = node.buffer
     assert buffer is not None
     if target is None or target is buffer.platform:
+        return buffer
+    if target.capacity and buffer.nbytes > target.capacity * DEVICE_SHARE:
         return buffer
     return buffer._sharing(target, buffer._on(target), buffer.shape)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from sys import getrefcount
 from typing import Any
 
 from ..ops.leaves import Constant
+from ..ops.library import Routine
 from ..ops.movement import Mapped, Movement, Reshape
 from ..ops.node import LARGE_SIZE, Op, pending
 from ..runtime.settings import settings
@@ -36,6 +38,24 @@ _ONLY_GRAPH = _references({object(): 0})[0]
 _ONLY_NODE = _buffer_references(_Probe())
 
 
+def _listed_references(nodes: list[Any], position: int) -> int:
+    return getrefcount(nodes[position])
+
+
+_ONLY_LIST = _listed_references([object()], 0)
+
+
+def _owns_memory(node: Op) -> bool:
+    shared = node.buffer is None or node.buffer._borrowed or node.buffer._base is not None
+    return not shared and _buffer_references(node) == _ONLY_NODE
+
+
+def is_exclusive(nodes: list[Op], position: int) -> bool:
+    """Whether only this list and one tensor can see the memory of an evaluated node."""
+    only_two = _listed_references(nodes, position) == _ONLY_LIST + 1
+    return only_two and nodes[position].owned and _owns_memory(nodes[position])
+
+
 class Job:
     """The pending part of a graph, on its way to being evaluated."""
 
@@ -51,6 +71,10 @@ class Job:
     """The part of `work` that library calls do."""
     extensive = False
     """Whether any node is large."""
+    repeats = 1
+    """How many evaluations it stands for."""
+    avoided: object = None
+    """A platform that has just run out of memory on it."""
     remarks = ""
     """Why platforms that would have suited it were passed over."""
     sparse = False
@@ -58,27 +82,34 @@ class Job:
     widest: int
     """The size of the largest array that NumPy would make, running the nodes one by one."""
 
-    def __init__(self, roots: Sequence[Op], flushing: bool = False, trial: bool = False) -> None:
-        """When `flushing`, the aim is to shorten the graph, so everything still in use is stored."""
+    def __init__(
+        self, roots: Sequence[Op], flushing: bool = False, trial: bool = False, alone: bool = False
+    ) -> None:
+        """When `flushing`, the aim is to shorten the graph, so everything still in use is stored.
+
+        A `trial` changes no history. A job that is `alone` stores its roots and nothing else.
+        """
         self.outputs = roots = list(dict.fromkeys(roots))
         self.uses = pending(roots)
         self.widest = max([root.reach for root in roots])
         if self.widest < LARGE_SIZE:
-            self._keep(self._held())
+            self._keep([] if alone else self._held())
             self.nodes = list(self.uses)
             self.work = self.widest * len(self.nodes)
             return
         self.extensive = True
-        if flushing or any(node.superseded and node.size >= LARGE_SIZE for node in self.uses):
+        replaced = (node.superseded and node.size >= LARGE_SIZE for node in self.uses)
+        if not alone and (flushing or any(replaced)):
             self._add_small_readers()
         if not keeping() and not trial:
             history.release({node for node in self.uses if self._may_donate(node)})
-        held = self._held()
+        held = [] if alone else self._held()
         # Program order lets a write happen in place wherever NumPy's would.
         self.nodes = sorted(self.uses, key=operator.attrgetter("serial"))
         needed = self._measure()
         self._keep(self._worth_storing(held, needed, flushing))
-        self._find_donors(held)
+        if not alone:
+            self._find_donors(held)
 
     def _held(self) -> list[Op]:
         """The nodes that something outside this graph refers to."""
@@ -125,7 +156,9 @@ class Job:
         for node in reversed(self.nodes):
             if node.buffer is not None or not node.size:
                 continue
-            count = needed[node] = min(needed[node], node.size)
+            # A routine computes whole cores, however little of one is needed.
+            core = math.prod(node.core_shape) if isinstance(node, Routine) else 1
+            count = needed[node] = min(needed[node] * core, node.size)
             work = node.work
             whole_work += work
             self.work += work * count / node.size
@@ -155,17 +188,15 @@ class Job:
                 continue
             whole = 2 * needed[node] >= node.size or node.size < LARGE_SIZE
             state = node in recurring and node.size <= largest
-            if (node.written and (whole or state)) or (whole and (flushing or state)):
+            costly = isinstance(node, Routine)
+            if (node.written and (whole or state)) or (whole and (flushing or state or costly)):
                 kept.append(node)
                 room -= node.nbytes
         return kept
 
     @staticmethod
     def _may_donate(node: Op) -> bool:
-        if not node.superseded or node.buffer is None or node.size < LARGE_SIZE:
-            return False
-        shared = node.buffer._borrowed or node.buffer._base is not None
-        return not shared and _buffer_references(node) == _ONLY_NODE
+        return node.superseded and node.size >= LARGE_SIZE and _owns_memory(node)
 
     def _find_donors(self, held: list[Op]) -> None:
         candidates = [node for node in self.nodes if self._may_donate(node)]

@@ -72,16 +72,17 @@ def _automatic(job: Job, trial: bool) -> Route | None:
         if route := _try(job, record, home, "its data is there", trial):
             return route
     family = tuple(map(type, job.nodes))
-    credit = _families.pop(family, 0) + job.work
-    repeats = record.credit + job.work
-    _families[family] = credit - job.work if trial else credit
+    work = job.work * job.repeats
+    credit = _families.pop(family, 0) + work
+    repeats = record.credit + work
+    _families[family] = credit - work if trial else credit
     if len(_families) > _MOST_FAMILIES:
         _families.popitem(last=False)
     if not trial:
         record.credit = repeats
         for node in job.nodes:
             if node.buffer is not None:
-                node.buffer._credit += job.work
+                node.buffer._credit += work
     for name, threshold in selector.thresholds().items():
         # Every CPU platform calls the same libraries.
         saving = 1 - job.library_work / max(job.work, 1) if name == "native" else 1
@@ -123,7 +124,7 @@ def _unsupported(job: Job, platform: Platform) -> Op | None:
 
 def _try(job: Job, record: Record, platform: Platform, reason: str, trial: bool) -> Route | None:
     """The route through a platform that nobody asked for, unless it can't do the work."""
-    if platform in _failed:
+    if platform in _failed or platform is job.avoided:
         return None
     if lacking := _unsupported(job, platform):
         job.remarks += f"; {platform.device} lacks {lacking.dtype}"

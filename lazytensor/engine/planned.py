@@ -75,14 +75,24 @@ class Planned(Route):
                 raise too_large(largest.shape, largest.dtype, program.peak_bytes, room)
         inputs = list(filter(is_input, job.nodes))
         data = [argument(node, platform) for node in inputs]
-        if program.overwrites and len(program.actions) > 1:
-            platform.inside(program.rehearse)
-        results = platform.inside(program.run, data, self.watcher(job.nodes))
+        results = self.start(data, self._watcher(job.nodes))
         overwritten += [inputs[position] for position in program.overwrites]
         pairs = zip(job.outputs, results, strict=True)
         return [Buffer(platform, result, node.shape, node.dtype) for node, result in pairs]
 
-    def watcher(self, nodes: list[Op]) -> Callable[[Action, Memory], None] | None:
+    def get_ready(self) -> None:
+        self.program.build()
+
+    def start(
+        self, data: list[Any], watch: Callable[[Action, Memory], None] | None = None
+    ) -> list[Any]:
+        """The data of the outputs, from that of the inputs."""
+        program = self.program
+        if program.overwrites and len(program.actions) > 1:
+            self.platform.inside(program.rehearse)
+        return self.platform.inside(program.run, data, watch)
+
+    def _watcher(self, nodes: list[Op]) -> Callable[[Action, Memory], None] | None:
         report = observer.get()
         if report is None:
             return None

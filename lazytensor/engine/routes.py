@@ -50,6 +50,9 @@ class Route(ABC):
     def launches(self, job: Job) -> list[Launch]:
         """What `run` would launch. Nothing is compiled or run."""
 
+    def get_ready(self) -> None:  # noqa: B027
+        """Do now whatever can fail or be slow before any memory is overwritten."""
+
     def peak_bytes(self, job: Job) -> int:
         """The most memory that `run` would hold at once, beyond the inputs."""
         return sum(node.nbytes for node in job.outputs)
@@ -60,14 +63,14 @@ class Direct(Route):
 
     def __init__(self, reason: str, by_regions: bool = False) -> None:
         self.reason = reason
-        self._by_regions = by_regions
+        self.by_regions = by_regions
 
     @property
     def platform(self) -> Platform:  # type: ignore[override]
         return selector.devices("host")[0]
 
     def _arrays(self, job: Job, overwritten: list[Op]) -> list[Array]:
-        return direct.run_regions(job) if self._by_regions else direct.run_whole(job, overwritten)
+        return direct.run_regions(job) if self.by_regions else direct.run_whole(job, overwritten)
 
     def run(self, job: Job, overwritten: list[Op]) -> list[Buffer]:
         report, host = observer.get(), self.platform
@@ -81,7 +84,7 @@ class Direct(Route):
 
     def launches(self, job: Job) -> list[Launch]:
         computed = [node for node in job.nodes if node.buffer is None]
-        read = [node for node in job.nodes if node.buffer is not None and not self._by_regions]
+        read = [node for node in job.nodes if node.buffer is not None and not self.by_regions]
         moved = sum(node.nbytes for node in (*read, *job.outputs))
         return [Launch(self.platform, computed, "it is a result", moved, listing(computed))]
 

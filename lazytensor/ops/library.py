@@ -12,6 +12,7 @@ from ..runtime.types import FLOAT32, Array, DType, Shape, is_half
 from .coordinates import Coordinates, broadcast, leading
 from .movement import crop
 from .node import Op, Recipe, Request
+from .origin import here
 from .pointwise import broadcast_shapes
 from .reduction import from_lanes, lanes_of
 from .regions import Box, Region
@@ -99,7 +100,7 @@ class Routine(Op):
         self.cores = tuple(cores)
         self.core_shape = core_shape
         self.options = options
-        self.parameters = function, self.cores, len(core_shape), options
+        self.parameters = function, self.cores, len(core_shape), options, here().place
         splits = [source.ndim - core for source, core in zip(inputs, cores, strict=True)]
         self._batches = [source.shape[:k] for source, k in zip(inputs, splits, strict=True)]
         self._extents = [source.shape[k:] for source, k in zip(inputs, splits, strict=True)]
@@ -130,7 +131,10 @@ class Routine(Op):
         return crop(lanes, [*(range(len(span)) for span in batch), *core])
 
     def call(self, xp: Any, *arrays: Any) -> Any:
-        return xp.asarray(self.function(xp, *arrays, *self.options), dtype=self.dtype)
+        try:
+            return xp.asarray(self.function(xp, *arrays, *self.options), dtype=self.dtype)
+        except ValueError as error:
+            raise type(error)(f"{error}\n  at {self.origin}: {self.origin.source}") from None
 
     def apply(self, *arrays: Array) -> Array:
         result: Array = self.call(np, *arrays)

@@ -192,12 +192,19 @@ class Op(Access, Enqueue):
         """How to compute the elements in a region, which is never empty."""
         raise NotImplementedError
 
+    def twin(self, inputs: tuple[Op, ...]) -> Self:
+        """A node that is defined as this one is, but for its inputs. The caller fills in the rest."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, inputs=inputs, serial=_next_serial(), owner=None)
+        twin.superseded = False
+        return twin
+
     def with_inputs(self, inputs: tuple[Op, ...]) -> Self:
         """A pending twin of this node, on other inputs of the same shapes and dtypes."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, inputs=inputs, buffer=None, owner=None)
-        twin.depth = 1 + max((source.depth for source in inputs), default=0)
-        twin.reach = max([self.size, *(source.reach for source in inputs)])
+        twin = self.twin(inputs)
+        twin.buffer = None
+        twin.depth = 1 + max([source.depth for source in inputs], default=0)
+        twin.reach = max([self.size, *[source.reach for source in inputs]])
         return twin
 
     def read(self) -> Array:

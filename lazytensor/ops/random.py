@@ -5,6 +5,8 @@ Word `w` of a draw is output `w` of `np.random.Philox(key=key, counter=[0, draw,
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..runtime.types import FLOAT64, UINT64, Array, DType, Shape
@@ -36,8 +38,13 @@ class Random(Op):
 
     def _at(self, offsets: Array, seed: tuple[Array, ...]) -> Array:
         """The elements at increasing offsets."""
-        wanted = offsets.reshape(-1, 1) * self.words + np.arange(self.words)
-        found = _words(wanted.reshape(-1), *map(int, seed)).reshape(-1, self.words)
+        flat, words, numbers = offsets.reshape(-1), self.words, [*map(int, seed)]
+        if len(flat) and flat[-1] - flat[0] < len(flat):
+            found = _runs([range(int(flat[0]) * words, (int(flat[-1]) + 1) * words)], *numbers)
+        else:
+            wanted = np.stack([flat * words + k for k in range(words)], axis=1)
+            found = _words(wanted.reshape(-1), *numbers)
+        found = found.reshape(-1, words)
         return self.from_words(*found.T).reshape(offsets.shape)
 
     def apply(self, *arrays: Array) -> Array:
@@ -67,7 +74,8 @@ class RandomFloat(Random):
         return 53 if self.dtype == FLOAT64 else 24
 
     def from_words(self, *words: Array) -> Array:
-        scaled: Array = (words[0] >> (64 - self.digits)).astype(self.dtype) * 2.0**-self.digits
+        top = (words[0] >> (64 - self.digits)).view(np.int64)
+        scaled: Array = top.astype(self.dtype) * 2.0**-self.digits
         return scaled
 
 
@@ -94,8 +102,7 @@ def _words(positions: Array, key_low: int, key_high: int, draw: int) -> Array:
     """The words at increasing positions of one draw."""
     if not len(positions):
         return np.empty(0, UINT64)
-    dense = positions[-1] - positions[0] < len(positions)
-    breaks = [] if dense else np.nonzero(np.diff(positions) > 16)[0] + 1
+    breaks = np.nonzero(np.diff(positions) > 16)[0] + 1
     if len(breaks) > 16 + len(positions) // _SEEK_COST:
         counters = positions // 4
         starts = np.concatenate([[True], counters[1:] != counters[:-1]])
@@ -103,16 +110,21 @@ def _words(positions: Array, key_low: int, key_high: int, draw: int) -> Array:
         outputs = np.concatenate([_philox(batch, key_low, key_high, draw) for batch in batches])
         scattered: Array = outputs[np.cumsum(starts) - 1, positions % 4]
         return scattered
+    return _runs(np.split(positions, breaks), key_low, key_high, draw)
+
+
+def _runs(runs: Sequence[range | Array], key_low: int, key_high: int, draw: int) -> Array:
+    """The words at some runs of nearby positions, from NumPy's generator."""
     generator = np.random.Philox(key=key_low | key_high << 64)
     state = generator.state
     found = []
-    for run in np.split(positions, breaks):
+    for run in runs:
         first = int(run[0]) // 4 * 4
         state["state"]["counter"][:2] = first // 4, draw
         generator.state = state
         stream = generator.random_raw(int(run[-1]) + 1 - first)
-        found.append(stream[-len(run) :] if dense else stream[run - first])
-    return np.concatenate(found)
+        found.append(stream[-len(run) :] if isinstance(run, range) else stream[run - first])
+    return found[0] if len(found) == 1 else np.concatenate(found)
 
 
 def _philox(counters: Array, key_low: int, key_high: int, draw: int) -> Array:

@@ -13,6 +13,10 @@ T = TypeVar("T")
 PLATFORM_NAMES = ("host", "native", "opencl", "cuda", "dask")
 
 
+# Every evaluation reads settings, and `os.environ.get` takes as long as a small NumPy op.
+_ENVIRONMENT: dict[bytes, bytes] = os.environb._data  # type: ignore[attr-defined]
+
+
 class _Setting(Generic[T]):
     """One setting. Assigning `None` goes back to the environment, then the default."""
 
@@ -24,12 +28,13 @@ class _Setting(Generic[T]):
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
         self._variable = f"LAZYTENSOR_{name.upper()}"
+        self._key = os.fsencode(self._variable)
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
         if self._assigned is not None:
             return self._assigned
-        text = os.environ.get(self._variable)
-        return self._checked(text, self._variable) if text else self._default()
+        text = _ENVIRONMENT.get(self._key)
+        return self._checked(os.fsdecode(text), self._variable) if text else self._default()
 
     def __set__(self, instance: object, value: object) -> None:
         self._assigned = None if value is None else self._checked(value, f"settings.{self._name}")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ..engine.evaluation import DEPTH_LIMIT, PINNED_LIMIT, flush, relieve
 from ..engine.job import small_readers
 from ..ops.node import LARGE_SIZE, Intake, Op
+from .tracing import note, under_way
 from .views import Stage
 
 # Writes into a large array are made once this many nodes are waiting on one another.
@@ -22,6 +23,8 @@ class Cell:
     def __init__(self, node: Op) -> None:
         self.node = node
         self.version = 0
+        if under_way:
+            note(self, new=True)
         if node.reach >= LARGE_SIZE or node.depth > DEPTH_LIMIT:
             self._watch(node)
 
@@ -47,6 +50,8 @@ class Cell:
 
     def rebind(self, node: Op) -> None:
         """Replace the whole value by a node of the same shape and dtype."""
+        if under_way:
+            note(self)
         if node is not self.node:
             self.node.superseded = node.written = True
             self.node = node

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
 from .cell import Cell
+from .tracing import note, under_way
 from .views import Mapping, Reshaping, Stage, view_strides
 
 
@@ -43,6 +44,14 @@ class Handle(Access, Enqueue):
         tensor.dtype = node.dtype
         return tensor
 
+    @classmethod
+    def _on(cls, cell: Any) -> Self:
+        """The whole of some existing storage."""
+        tensor = object.__new__(cls)
+        tensor._cell, tensor._stages, tensor._scalar = cell, (), False
+        tensor.shape, tensor.dtype = cell.node.shape, cell.node.dtype
+        return tensor
+
     def _view(self, stage: Stage) -> Self:
         """A view through one more stage: a copy where NumPy's would be."""
         stages = self._stages
@@ -63,6 +72,8 @@ class Handle(Access, Enqueue):
     @property
     def op(self) -> Op:
         """The node that gives the tensor's current values."""
+        if under_way:
+            note(self._cell)
         node = self._cell.node
         if self._stages:
             if self._evaluated is not None:
@@ -94,6 +105,8 @@ class Handle(Access, Enqueue):
 
     def numpy(self) -> Array:
         """The elements, as a read-only NumPy array that never changes."""
+        if under_way:
+            note(self._cell)
         buffer = self._cell.node.buffer
         if buffer is None:
             return self.enqueue().numpy()

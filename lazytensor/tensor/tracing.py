@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -25,11 +26,37 @@ class Trace:
         self.draws: list[tuple[Draw, tuple[Op, ...]]] = []
         """Calls to repeat on every replay, each with the parameters that stand for its scalars."""
         self.own_cells: set[Cell] = set()
-        self.captured: dict[Cell, tuple[Op, Op]] = {}
-        """Cells from outside the function, each with its real node and the stand-in for that."""
+        self.captured: dict[Cell, tuple[Op, int]] = {}
+        """Cells from outside the function, each with its node and version when first met."""
+
+    def note(self, cell: Cell) -> None:
+        if cell not in self.own_cells:
+            self.captured.setdefault(cell, (cell.node, cell.version))
 
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+under_way: list[Trace] = []
+"""The traces of all threads. Hot paths test this first, as that is quicker than `current`."""
+
+
+@contextmanager
+def recording() -> Iterator[Trace]:
+    trace = Trace()
+    token = current.set(trace)
+    under_way.append(trace)
+    try:
+        yield trace
+    finally:
+        under_way.remove(trace)
+        current.reset(token)
+
+
+def note(cell: Cell, new: bool = False) -> None:
+    """Tell the current trace that a cell is about to be used, or has just been made."""
+    if (trace := current.get()) is not None:
+        if new:
+            trace.own_cells.add(cell)
+        trace.note(cell)
 
 
 def drawn(draw: Draw, dtypes: Sequence[DType], born_in: Trace | None) -> tuple[Op, ...]:

@@ -1,0 +1,205 @@
+"""Evaluates a recorded graph on new arguments, without building it again."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+from ..compiler.graph import is_input
+from ..ops.indexed import Scatter
+from ..ops.leaves import Constant, External, Parameter, Stored
+from ..ops.node import LARGE_SIZE, Op, graph_lock, pending
+from ..ops.patchwork import Update
+from ..runtime import selector
+from ..runtime.buffer import Buffer
+from ..runtime.platform import Platform
+from . import direct
+from .evaluation import choose_target, enqueue, is_storable, store
+from .history import history, keeping, mark_overwritten
+from .interrupts import uninterrupted
+from .job import Job, is_exclusive
+from .placement import place
+from .planned import Planned, argument
+from .routes import Direct, observer
+
+
+class _Inputs(Sequence[Op]):
+    """The history of a replayed result, which is built only if someone looks into it."""
+
+    def __init__(self, template: Template, node: Op, arguments: list[Op]) -> None:
+        self._recipe = template, node, arguments
+
+    @functools.cached_property
+    def _nodes(self) -> tuple[Op, ...]:
+        template, node, arguments = self._recipe
+        return template.twins(arguments)[node].inputs
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._nodes[key]
+
+    def __len__(self) -> int:
+        return len(self._recipe[1].inputs)
+
+
+@dataclass
+class _Shortcut:
+    """How the last placement ran the graph."""
+
+    platform: Platform
+    run: Callable[[list[Op]], list[Any]] | None
+    """From the arguments to the data of the roots; `None` if the graph has to be built."""
+    overwrites: Sequence[int]
+    interval: int
+    """How many calls pass before it is placed again: a graph may move up as its work adds up."""
+    calls: int = 0
+
+
+class Template:
+    """A graph whose leaves include parameters."""
+
+    def __init__(self, parameters: list[Op], results: list[Op]) -> None:
+        self._parameters = parameters
+        self._results = results
+        self._nodes = sorted(pending(results), key=operator.attrgetter("serial"))
+        self._roots = [n for n in dict.fromkeys(results) if n.inputs and n.buffer is None]
+        self._pinned = any(node.pin for node in self._roots)
+        self._fallible = any(node.fallible and node.buffer is None for node in self._nodes)
+        self._shortcuts: dict[Hashable, _Shortcut] = {}
+        leaves = [n for n in self._nodes if type(n) is Parameter or isinstance(n, External)]
+        self.is_closed = {n for n in leaves if type(n) is Parameter} <= set(parameters)
+        """Whether every parameter in the graph is one of its own."""
+        self._in_memory = all(type(n) is Parameter or n.buffer is not None for n in leaves)
+
+    def twins(self, arguments: list[Op]) -> dict[Op, Op]:
+        """A new graph, with arguments in place of the parameters."""
+        twins = dict(zip(self._parameters, arguments, strict=True))
+        for node in self._nodes:
+            if is_input(node):
+                twins.setdefault(node, node)
+            else:
+                twins[node] = node.with_inputs(tuple([twins[source] for source in node.inputs]))
+        return twins
+
+    def replay(
+        self, arguments: list[Op], written: Sequence[int], deliver: Callable[[list[Op]], Any]
+    ) -> Any:
+        """Start the results, and hand them to `deliver`, which replaces the `written` arguments.
+
+        The list of arguments is the caller's only reference to them, and is emptied if need be.
+        """
+        with graph_lock:
+            donated = [k for k in written if arguments[k].size >= LARGE_SIZE] if written else []
+            shortcut = self._shortcut(arguments, donated)
+            if shortcut is not None and shortcut.overwrites:
+                with uninterrupted():
+                    return deliver(self._run(shortcut, arguments))
+            if shortcut is not None:
+                try:
+                    results = self._run(shortcut, arguments)
+                except (IndexError, ValueError):
+                    if not self._fallible:
+                        raise
+                else:
+                    return deliver(results)
+            results = list(map(self.twins(arguments).__getitem__, self._results))
+            arguments.clear()
+            delivered = deliver(results)
+            enqueue([node for node in results if node.inputs and is_storable(node)])
+            return delivered
+
+    def _shortcut(self, arguments: list[Op], donated: list[int]) -> _Shortcut | None:
+        if not (self._in_memory and self._roots) or observer.get() or keeping():
+            return None
+        target = choose_target(self._roots, None) if self._pinned else selector.requested()
+        key: list[Hashable] = [target and target.device]
+        if not self._gather(arguments, key):
+            return None
+        history.trim()
+        if donated:
+            history.release({arguments[k] for k in donated})
+            if self._fallible or not all(is_exclusive(arguments, k) for k in donated):
+                return None
+        shortcut = self._shortcuts.get(signature := tuple(key))
+        if shortcut is None or (target is None and shortcut.calls >= shortcut.interval):
+            if len(self._shortcuts) > 16:
+                self._shortcuts.clear()
+            skipped = shortcut.calls if shortcut else 1
+            shortcut = self._shortcuts[signature] = self._place(arguments, donated, target, skipped)
+        shortcut.calls += 1
+        return shortcut if shortcut.run else None
+
+    def _gather(self, arguments: list[Op], homes: list[Hashable]) -> bool:
+        """Evaluate the arguments if they can be stored, noting where each one is."""
+        for node, parameter in zip(arguments, self._parameters, strict=True):
+            if node.buffer is None and not parameter.parameters:
+                if not is_storable(node) or any(
+                    n.fallible for n in pending([node]) if not n.buffer
+                ):
+                    return False
+                enqueue([node])
+            if node.buffer is not None:
+                homes.append(node.buffer.platform.memory)
+        return True
+
+    def _place(
+        self, arguments: list[Op], donated: list[int], target: Platform | None, repeats: int
+    ) -> _Shortcut:
+        # Two arguments may be one node this time and not the next.
+        stand_ins = [
+            node if parameter.parameters else Stored(cast(Buffer, node.buffer))
+            for node, parameter in zip(arguments, self._parameters, strict=True)
+        ]
+        roots = list(map(self.twins(stand_ins).__getitem__, self._roots))
+        shortcut = _Shortcut(selector.named("host"), None, (), 2 * repeats)
+        if not all(map(is_storable, roots)):
+            return shortcut
+        job = Job(roots, trial=True, alone=True)
+        job.donated = frozenset(stand_ins[k] for k in donated).intersection(job.nodes)
+        job.repeats = repeats
+        route = place(job, target)
+        inputs = list(filter(is_input, job.nodes))
+        positions = {node: k for k, node in enumerate(stand_ins)}
+        sources = [positions.get(node, node) for node in inputs]
+        shortcut.platform = platform = route.platform
+        if isinstance(route, Planned):
+            shortcut.overwrites = [positions[inputs[k]] for k in route.program.overwrites]
+            shortcut.run = _with_data(route.start, sources, platform)
+        elif type(route) is Direct and not route.by_regions:
+            writes = (node for node in job.nodes if isinstance(node, Update | Scatter))
+            if all(node.size < LARGE_SIZE for node in writes):
+                shortcut.run = _with_data(direct.straight_line(job), sources, platform)
+        return shortcut
+
+    def _run(self, shortcut: _Shortcut, arguments: list[Op]) -> list[Op]:
+        assert shortcut.run is not None
+        found: dict[Op, Op] = {}
+        for root, data in zip(self._roots, shortcut.run(arguments), strict=True):
+            found[root] = node = root.twin(cast(tuple[Op, ...], _Inputs(self, root, arguments)))
+            store(node, Buffer(shortcut.platform, data, root.shape, root.dtype))
+        for position in shortcut.overwrites:
+            mark_overwritten(arguments[position])
+        history.record(found.values(), arguments, 1)
+        if len(found) == len(self._results):
+            return list(found.values())
+        found.update(zip(self._parameters, arguments, strict=True))
+        return [found.get(node, node) for node in self._results]
+
+
+def _with_data(
+    run: Callable[[list[Any]], list[Any]], sources: list[int | Op], platform: Platform
+) -> Callable[[list[Op]], list[Any]]:
+    """A function of the arguments, given one of a program's inputs, most of which are fixed."""
+    fixed = [None if isinstance(s, int) else argument(s, platform) for s in sources]
+    varying = [(slot, source) for slot, source in enumerate(sources) if isinstance(source, int)]
+
+    def call(arguments: list[Op]) -> list[Any]:
+        data = fixed.copy()
+        for slot, position in varying:
+            node = arguments[position]
+            data[slot] = node.buffer._on(platform) if node.buffer else cast(Constant, node).value
+        return run(data)
+
+    return call
