@@ -139,20 +139,20 @@ def movement():
     yield from ((name, op, "") for name, op in ops.items())
 
 
-def reduction():
-    def reduce(o, name, axes, keepdims):
+def reductions(shape, axes, keepdims=False):
+    def reduce(o, name):
         source = o.x if name in ("min", "max", "all", "any") else o.tame
-        return getattr(source.reshape(2, 2, 6), name)(axes, keepdims=keepdims)
+        return getattr(source.reshape(shape), name)(axes, keepdims=keepdims)
 
-    for axes, keepdims in [(-1, False), ((0, 1), True), (None, False)]:
-        for name in ["sum", "prod", "min", "max", "all", "any", "mean"]:
-            op = partial(reduce, name=name, axes=axes, keepdims=keepdims)
-            yield f"{name}({axes})", op, "fc" * (name == "mean")
+    for name in ["sum", "prod", "min", "max", "all", "any", "mean"]:
+        yield f"{name} of {shape} over {axes}", partial(reduce, name=name), "fc" * (name == "mean")
 
 
-def matmul():
-    yield "matrices", lambda o: o.tame @ o.tame.T, ""
-    yield "batches", lambda o: o.tame.reshape(2, 1, 4, 3) @ o.tame.reshape(4, 3, 2), ""
+def reduction():
+    yield from reductions((4, 6), -1, keepdims=True)
+    yield from reductions((2, 4, 1, 3), (0, 3))
+    yield "matmul", lambda o: o.tame @ o.tame[:1].T, ""
+    yield "batched matmul", lambda o: o.tame.reshape(2, 1, 4, 3) @ o.tame.reshape(4, 3, 2), ""
 
 
 def write():
@@ -177,7 +177,8 @@ def write():
     yield from ((name, partial(written, change=change), "") for name, change in changes.items())
 
 
-def no_axes_or_no_elements():
+def degenerate():
+    """Operands or results with no axes, or with no elements."""
     for label, key in {"0-d": (3, 5, ...), "empty": np.s_[:0]}.items():
         yield f"{label} unary", lambda o, key=key: o.xp.isnan(o.x[key]), ""
         yield f"{label} dual", lambda o, key=key: o.x[key] + o.y[key], ""
@@ -186,10 +187,10 @@ def no_axes_or_no_elements():
         yield f"{label} movement", lambda o, key=key: o.xp.flip(o.x[key].T).copy(), ""
         yield f"{label} sum", lambda o, key=key: o.tame[key].sum(), ""
     yield "empty matmul", lambda o: o.tame[0, :0] @ o.tame[1, :0], ""
+    yield from reductions((2, 2, 6), None)
 
 
-FAMILIES = [unary, dual, cast, construction, movement, reduction, matmul, write]
-FAMILIES.append(no_axes_or_no_elements)
+FAMILIES = [unary, dual, cast, construction, movement, reduction, write, degenerate]
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

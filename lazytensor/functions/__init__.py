@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from . import (
+    aliasing,
     calculus,
     conversion,
     creation,
@@ -26,6 +27,7 @@ from . import (
     ufuncs,
 )
 from . import dispatch as dispatch
+from .aliasing import *
 from .calculus import *
 from .conversion import *
 from .creation import *
@@ -51,6 +53,7 @@ from .ufuncs import *
 # Type checkers don't follow a computed list, and without one they take every imported name.
 if not TYPE_CHECKING:
     __all__ = []
+    __all__ += aliasing.__all__
     __all__ += calculus.__all__
     __all__ += conversion.__all__
     __all__ += creation.__all__

@@ -106,7 +106,11 @@ def full(
 ) -> Tensor:
     """An array of one value, or of an array broadcast to `shape`. It takes no memory until used."""
     extents = shape_of("full", shape)
-    value = pinned(node_of(fill_value, dtype_of(dtype)), device)
+    wanted = dtype_of(dtype)
+    if type(fill_value) is float and wanted is not None and wanted.kind in "iu":
+        # Unlike an assignment, this is a cast: NumPy lets even NaN through.
+        fill_value = np.float64(fill_value)
+    value = pinned(node_of(fill_value, wanted), device)
     return Tensor._of(broadcast_to(_fitted(value, extents), extents))
 
 

@@ -68,7 +68,13 @@ def where(condition: ArrayLike, x: ArrayLike = _ABSENT, y: ArrayLike = _ABSENT, 
         return asarray(condition).nonzero()
     if y is _ABSENT:
         raise ValueError("where: give both x and y, or neither")
-    return Tensor._of(promotion.select(operand(condition), operand(x), operand(y)))
+    branches = [operand(x), operand(y)]
+    if int in map(type, branches):
+        # The installed NumPy decides whether an integer that doesn't fit wraps or is an error.
+        zero = np.zeros((), promotion.common_dtype(*branches))
+        if zero.dtype.kind in "iu":
+            branches = [operand(np.where(True, b, zero)) if type(b) is int else b for b in branches]
+    return Tensor._of(promotion.select(operand(condition), *branches))
 
 
 @operation

@@ -63,7 +63,8 @@ def _widths(given: Any, shape: Shape) -> list[tuple[int, int]]:
 
 
 def _constant(node: Op, widths: list[tuple[int, int]], values: Any) -> Op:
-    fill = node_of(values, node.dtype)
+    wraps = type(values) is int and node.dtype.kind == "u"
+    fill = node_of(np.asarray(values) if wraps else values, node.dtype)
     if not fill.shape:
         return Pad(node, widths, fill) if node.shape else node
     fills = broadcast_view(asarray(fill), (node.ndim, 2))

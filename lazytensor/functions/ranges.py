@@ -65,10 +65,15 @@ def arange(
         return asarray([start, start + step][:count], wanted, device=device)
     # As NumPy does, take the step from the first two values once they are in the dtype.
     ends = np.array([start, start + step], wanted).astype(FLOAT32 if is_half(wanted) else wanted)
-    first, delta = ends[0], np.diff(ends)[0]
-    values = Tensor._of(pinned(Linear(count), device)).astype(ends.dtype, copy=False)
+    first, (delta,) = ends[0], np.diff(ends)
+    position = Tensor._of(pinned(Linear(count), device))
+    values = position.astype(ends.dtype, copy=False)
     values = values if delta == 1 else values * delta
-    return (values if first == 0 else values + first).astype(wanted, copy=False)
+    values = values if first == 0 and delta.real > 0 else values + first
+    with np.errstate(all="ignore"):
+        if first + delta != ends[1]:
+            values = where(position == 1, ends[1], values)
+    return values.astype(wanted, copy=False)
 
 
 @operation

@@ -37,11 +37,14 @@ def defers_to(other: Any) -> bool:
     return outranks or not any(hasattr(other, name) for name in _ARRAY_PROTOCOLS)
 
 
-def _other(tensor: Handle, other: Any) -> Operand | None:
+def _other(row: Elementwise, tensor: Handle, other: Any) -> Operand | None:
     if type(other) is type(tensor):
         return other.op
     if type(other) in NUMBERS:
         return other  # type: ignore[no-any-return]
+    if row is table.MULTIPLY and tensor._scalar and isinstance(other, list | tuple):
+        # `[0] * n` repeats the list, as it does for a NumPy scalar.
+        return None
     return None if defers_to(other) else node_of(other)
 
 
@@ -53,7 +56,7 @@ def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]
         # One origin, opened here, spares each node its own walk up the stack.
         token = _open.set(_open.get() or Origin(name, sys._getframe(1)))
         try:
-            theirs = other if type(other) in NUMBERS else _other(self, other)
+            theirs = other if type(other) in NUMBERS else _other(row, self, other)
             if theirs is None:
                 return NotImplemented  # type: ignore[no-any-return]
             mine = self.op
@@ -99,7 +102,7 @@ def in_place(row: Elementwise) -> Callable[[T, Any], T]:
     def method(self: T, other: Any) -> T:
         if self._scalar:
             return rebound(self, other)
-        theirs = _other(self, other)
+        theirs = _other(row, self, other)
         if theirs is None:
             if not hasattr(other, "__array__"):
                 return NotImplemented  # type: ignore[no-any-return]

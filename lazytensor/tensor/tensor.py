@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator as python
 from collections.abc import Callable, Iterator, Sequence
-from types import MethodType, ModuleType
+from types import GenericAlias, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -54,6 +54,7 @@ class Tensor(Handle):
     """A lazy array. It behaves as NumPy's does, but computes nothing until a value is needed."""
 
     __slots__ = ()
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("make a tensor with asarray, zeros, empty or another creation function")

@@ -21,12 +21,13 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
     xp.zeros(np.array([2, 3])), xp.zeros(np.int64(2)), xp.zeros(u[1]), xp.zeros(u[:2] + 1)
     xp.full(3, 7), xp.full((2, 5), v), xp.full(2, 2.7, int), xp.full((), True), xp.full(2, v.max())
     xp.zeros_like(t), xp.ones_like([1.0]), xp.full_like(u, 2.5), xp.ones_like(m, bool, shape=2)
-    xp.empty((2, 3), "int8").dtype, xp.empty_like(f).shape
+    xp.full_like(t, np.nan).dtype, xp.empty((2, 3), "int8").dtype, xp.empty_like(f).shape
     xp.arange(5), xp.arange(2, 11, 3), xp.arange(5, 0, -2), xp.arange(3, 3), xp.arange(4, 1)
     xp.arange(0, 1, 0.1), xp.arange(-1.3, 7, 0.7, "float32"), xp.arange(0, 5, 0.5, dtype=int)
     xp.arange(250, 260, dtype="uint8"), xp.arange(9, 0, -2, "uint8"), xp.arange(0, 9, 0.3, "f2")
     xp.arange(u[1]), xp.arange(np.float32(4)), xp.arange(stop=3), xp.arange(2, dtype=bool)
     xp.arange(2**62, 2**62 + 5), xp.arange(1, 2), xp.arange(4, dtype=complex), xp.arange(0, 3, None)
+    1 / xp.arange(0, -3, -1.0), xp.arange(-1e8, 3e8, 1e8 + 0.1, "float32")
     xp.linspace(0, 1), xp.linspace(-3, 0.7, 11, endpoint=False), xp.linspace(0, 10, 4, dtype=int)
     xp.linspace(1, 2, 1), xp.linspace(1, 2, 0), xp.linspace(2, 2, 3), xp.linspace(0, 1j, 3)
     xp.linspace(0, 1, 5, retstep=True), xp.linspace(np.float32(0), 1, 7), xp.linspace(0, 5e-324, 9)

@@ -17,6 +17,7 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
         np.float64(2) * f, f * np.float32(2), m + range(4)
     -m, +m, abs(z), ~b, ~u, m < 0, 0 < m, np.zeros(4) >= m, m == f, m != 0
     b**2, b[0, 0] ** 2, xp.power(b, 2), u.astype('i2').byteswap()
+    [0] * u[1], u[1] * (1, 2), '-' * u[1], [1, 2] * xp.asarray(u[1]), [1, 2] + u[1]
     m == None, m != None
     m += 1; m -= f; m *= 2; m /= 4; m //= 0.5; m %= 3; m **= 2; m
     u &= 254; u |= 1; u ^= 8; u <<= 1; u >>= 2; u
@@ -42,6 +43,8 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
     m.fill(2); v.sort(); f[:, ::-1].sort(0); u.put([0, 1], 7); m, v, f, u
     m.flags.writeable = False; seen = m[0].flags['W'], m.base;
         m.setflags(write=True); m[0] = 1; m, seen
+    [xp.shares_memory(m[:, ::2], y) for y in (m, m.T[1::2], m.ravel()[2:3], m.copy(), m[0, 0])]
+    np.may_share_memory(m, m[1]), np.may_share_memory(m, m + 0), np.shares_memory(z, z.real)
     c = m.copy(); c[0] = 0; m[1] = 1; c, m
 """)
 def test_operators_match_numpy(program):
@@ -52,6 +55,7 @@ def test_operators_match_numpy(program):
     m + v
     m + "text"
     m + None
+    [1, 2] * v[0]
     m & 1
     b - b
     u += 1.5; u
