@@ -1,0 +1,1 @@
+"""Benchmarks: every figure is a ratio to peers in the same run."""
