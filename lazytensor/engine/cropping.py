@@ -58,6 +58,7 @@ class Cropping:
         """
         self.parts: dict[Op, list[Part]] = {}
         self._needs = needs
+        self._tiling = room is not None
         self._serving: dict[Need, Part] = {}
         self._waiting: dict[Op, set[Spans]] = {}
         self._deepest: list[tuple[int, int, Op]] = []
@@ -94,12 +95,12 @@ class Cropping:
         parts = self.parts[node] = []
         asked = sorted(self._waiting.pop(node), key=lambda box: [(s[0], s[-1]) for s in box])
         for spans in asked:
-            wide = widened(node, spans) if widen else spans
+            wide = widened(node, spans, self._tiling) if widen else spans
             for part in reversed(parts[-_NEIGHBOURS:]):
                 hull = tuple(map(_hull, part.spans, wide))
                 crowded = len(parts) >= _MOST_BOXES
                 if crowded or size_of(hull) <= 2 * (size_of(part.spans) + size_of(wide)):
-                    part.spans = widened(node, hull) if widen else hull
+                    part.spans = widened(node, hull, self._tiling) if widen else hull
                     break
             else:
                 parts.append(part := Part(wide))

@@ -14,6 +14,7 @@ from ..ops.leaves import Constant
 from ..ops.library import MatMul, Routine
 from ..ops.movement import (
     AxisMap,
+    AxisView,
     Mapped,
     Reshape,
     Roll,
@@ -61,12 +62,14 @@ def within(outer: Spans, inner: Spans) -> Spans:
     return tuple(found)
 
 
-def widened(node: Op, spans: Spans) -> Spans:
+def widened(node: Op, spans: Spans, tiling: bool) -> Spans:
     """The box that computing these elements yields anyway."""
     if isinstance(node, Routine):
         return (*spans[: node.ndim - len(node.core_shape)], *whole(node.core_shape))
     if isinstance(node, Scan):
-        return _with(spans, node.axis, range(spans[node.axis][-1] + 1))
+        # Whole lanes make every tile cost the same, so that a few samples speak for all.
+        stop = node.shape[node.axis] if tiling else spans[node.axis][-1] + 1
+        return _with(spans, node.axis, range(stop))
     if isinstance(node, Windows):
         return tuple(
             range(span[0], span[-1] + 1) if axis in (node.parameters, node.ndim - 1) else span
@@ -246,8 +249,17 @@ def term_needs(node: Reduce | MatMul, spans: Spans, terms: Spans) -> list[Need]:
 
 @cut.register
 def _reduce(node: Reduce, spans: Spans) -> Cut:
-    needs = term_needs(node, spans, whole(node.extents))
-    return Cut(needs, functools.partial(_twin, node, spans))
+    """Kept axes become a view, so that reductions share a sweep whether they keep them or not."""
+
+    def build(source: Op) -> Op:
+        total = type(node)(node.row, source, node.axes)
+        total.origin = node.origin
+        if not node.keepdims:
+            return total
+        key = [None if axis in node.axes else range(len(span)) for axis, span in enumerate(spans)]
+        return AxisView(total, AxisMap.slicing(key))
+
+    return Cut(term_needs(node, spans, whole(node.extents)), build)
 
 
 @cut.register

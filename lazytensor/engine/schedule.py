@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from ..ops.indexed import Gather
 from ..ops.node import Op, pending
-from ..ops.pointwise import Pointwise
+from ..ops.origin import Origin
+from ..ops.pointwise import Check, Pointwise
 from ..ops.reduction import Reduce
 from .cropping import Cropping, Part
 from .cuts import terms_of
@@ -21,6 +22,16 @@ from .tile_shapes import Budget, measure, middle, refusal, sample, shaped
 _LEAST_SHARE, _MOST_SHARE = 1e8, 2e10
 
 
+class _WrittenOrigin(Origin):
+    """An origin that a worker can name: pickled code loses its file, which it may not see anyway."""
+
+    filename = source = ""
+
+    def __init__(self, origin: Origin) -> None:
+        self.name, self._code, self._instruction = origin.name, origin._code, origin._instruction
+        self.filename, self.source = origin.filename, origin.source
+
+
 class Schedule:
     """The sweeps that compute some nodes, in order. It has a graph of its own, cropped to them."""
 
@@ -30,6 +41,9 @@ class Schedule:
         # Inputs come first, here and among the attributes, so that pickle doesn't recurse deeply.
         self.nodes = list(pending(own))
         self.roots = own
+        for node in self.nodes:
+            if isinstance(node, Check):
+                node.origin = _WrittenOrigin(node.origin)
         self.budget = budget
         self._kept: set[Op] = set()
         self._room = budget.kept_bytes

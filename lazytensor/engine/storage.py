@@ -12,7 +12,7 @@ import numpy as np
 from ..ops.coordinates import as_slice, pick
 from ..ops.leaves import External
 from ..ops.node import Recipe
-from ..ops.regions import Box, Positions, Region, spread, tiles
+from ..ops.regions import Box, Positions, Region, spread
 from ..runtime import pool
 from ..runtime.buffer import Buffer
 from ..runtime.types import Array, DType, Shape
@@ -57,8 +57,10 @@ class Storage:
     @functools.cached_property
     def grain(self) -> Shape:
         """The shape of the block that costs no more to read than one of its elements."""
-        extents = tuple(max(extent, 1) for extent in self.shape)
-        return self.chunks or shape_of(next(tiles(extents, RUN_BYTES // self.dtype.itemsize)))
+        run = RUN_BYTES // self.dtype.itemsize
+        inner = (math.prod(self.shape[axis + 1 :]) or 1 for axis in range(len(self.shape)))
+        pairs = zip(self.shape, inner, strict=True)
+        return self.chunks or tuple(max(min(extent, run // step), 1) for extent, step in pairs)
 
     def traffic(self, spans: Spans) -> int:
         """The bytes of the grains that a box touches."""

@@ -142,7 +142,7 @@ def _partial_nodes(node: Reduce | MatMul, operands: Iterator[Op]) -> list[Op]:
     else:
         source = next(operands)
         kinds = (Reduce, ArgReduce) if isinstance(node, ArgReduce) else (Reduce,)
-        found = [kind(node.row, source, node.axes, node.keepdims) for kind in kinds]
+        found = [kind(node.row, source, node.axes) for kind in kinds]
     for each in found:
         each.origin = node.origin
     return found

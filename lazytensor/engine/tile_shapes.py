@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from ..ops.movement import Movement
 from ..ops.node import Op
 from ..runtime.memory import format_bytes
 from .cropping import Cropping
-from .storage import Spans, Storage, shape_of, size_of
+from .storage import Spans, Storage, shape_of, size_of, whole
 from .sweep import Load, Sweep
 
 
@@ -74,23 +73,37 @@ def _bytes(node: Op, spans: Spans) -> int:
 
 
 def shaped(sweep: Sweep, budget: Budget) -> Sweep:
-    """The sweep with tiles that fit the budget, or else with nearly the least that any can take.
+    """The sweep with tiles that fit the budget, or that take twice the least that any can.
 
     Starting from one tile, it halves whichever axis adds least to the total traffic and work.
     """
-    chunks = {
-        extent
-        for parts in sample(sweep, sweep.box(middle(sweep))).parts.values()
-        if parts[0].source is not None
-        for extent in parts[0].source.storage.chunks or ()
-    }
-    tried = [_loaded(sweep)]
-    while budget.strain(tried[-1].load) > 1 and math.prod(tried[-1].tile) > 1:
-        tried.append(_loaded(min(_halvings(tried[-1], chunks), key=_total_cost)))
-    allowed = [each for each in tried if each.load.memory <= budget.most_bytes] or tried[-1:]
-    least = budget.strain(allowed[-1].load)
-    enough = 1 if least <= 1 else 1.5 * least
-    return next(each for each in allowed if budget.strain(each.load) <= enough)
+    best = _loaded(sweep)
+    if budget.strain(best.load) <= 1:
+        return best
+    smallest = _loaded(replace(sweep, tile=(1,) * len(sweep.space)))
+    if smallest.load.memory > budget.most_bytes:
+        return smallest
+    enough = max(2 * budget.strain(smallest.load), 1)
+
+    def fits(each: Sweep) -> bool:
+        return budget.strain(each.load) <= enough and each.load.memory <= budget.most_bytes
+
+    chunks = [_chunks_along(sweep, axis) for axis in range(len(sweep.space))]
+    tried = []
+    while not fits(best):
+        tried.append(best.tile)
+        best = _loaded(_best_halving(best, chunks, budget))
+    # A halving that looked best at the time may have been needless.
+    for axis in range(len(sweep.space)):
+        for extent in sorted({tile[axis] for tile in tried if tile[axis] > best.tile[axis]}):
+            if not fits(larger := _loaded(_resized(best, axis, extent))):
+                break
+            best = larger
+    return best
+
+
+def _resized(sweep: Sweep, axis: int, extent: int) -> Sweep:
+    return replace(sweep, tile=(*sweep.tile[:axis], extent, *sweep.tile[axis + 1 :]))
 
 
 def _loaded(sweep: Sweep) -> Sweep:
@@ -100,19 +113,40 @@ def _loaded(sweep: Sweep) -> Sweep:
     return replace(sweep, load=Load(*map(max, zip(*loads, strict=True))))
 
 
-def _halvings(sweep: Sweep, chunks: set[int]) -> Iterator[Sweep]:
-    """Tiles of about half the size. Where sources have chunks, extents are multiples of theirs."""
-    for axis, extent in enumerate(sweep.tile):
-        units = [unit for unit in chunks if unit < extent] or [1]
-        for half in sorted({-(-extent // (2 * unit)) * unit for unit in units} - {extent}):
-            yield replace(sweep, tile=(*sweep.tile[:axis], half, *sweep.tile[axis + 1 :]))
+def _chunks_along(sweep: Sweep, axis: int) -> set[int]:
+    """The extents of the sources' chunks, on those of their axes that follow this one."""
+    box = whole(sweep.space)
+    every = sample(sweep, box).parts
+    first = sample(sweep, (*box[:axis], range(1), *box[axis + 1 :])).parts
+    found = set()
+    for node, (part, *_) in first.items():
+        if node in every and part.source is not None and (chunks := part.source.storage.chunks):
+            spans = zip(chunks, part.spans, every[node][0].spans, strict=True)
+            found |= {chunk for chunk, some, full in spans if len(some) < len(full)}
+    return found | {math.lcm(*found)} if found else found
 
 
-def _total_cost(sweep: Sweep) -> float:
-    """A number that ranks tile shapes. Moving a byte costs about one element-operation."""
-    box = sweep.box(middle(sweep))
-    load = measure(sweep, box)
-    return (load.traffic + load.work) / size_of(box)
+def _best_halving(sweep: Sweep, chunks: list[set[int]], budget: Budget) -> Sweep:
+    """The cheapest tile of about half the size, among those that take less if any does.
+
+    Where sources have chunks, it holds whole ones for as long as it can. Moving a byte costs about
+    one element-operation.
+    """
+    strain = budget.strain(measure(sweep, sweep.box(middle(sweep))))
+
+    def rank(halved: Sweep) -> tuple[bool, int, float]:
+        box = halved.box(middle(halved))
+        load = measure(halved, box)
+        split = sum(n < min(units, default=0) for n, units in zip(halved.tile, chunks, strict=True))
+        return budget.strain(load) > 0.9 * strain, split, (load.traffic + load.work) / size_of(box)
+
+    halvings = [
+        _resized(sweep, axis, half)
+        for axis, extent in enumerate(sweep.tile)
+        for unit in sorted(unit for unit in chunks[axis] if unit < extent) or [1]
+        if (half := -(-extent // (2 * unit)) * unit) < extent
+    ]
+    return min(halvings, key=rank)
 
 
 def refusal(sweep: Sweep, budget: Budget) -> MemoryError:
