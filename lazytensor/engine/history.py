@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from ..ops.leaves import Overwritten, Stored
+from ..ops.leaves import Constant, Overwritten, Stored
 from ..ops.node import LARGE_SIZE, Op
 from ..runtime.settings import settings
 
@@ -50,7 +50,7 @@ class _Entry:
     def drop(self) -> None:
         for reference in self.results:
             node = reference()
-            if node is not None and node.buffer is not None:
+            if node is not None and node.buffer is not None and type(node) is not Constant:
                 _become(node, Stored)
                 node.__dict__["forgotten"] = True
         self.results = self.large = []

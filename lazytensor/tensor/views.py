@@ -17,13 +17,18 @@ from ..ops.movement import (
 from ..ops.node import Op
 from ..ops.origin import Origin, here
 from ..ops.patchwork import Update
-from ..runtime.types import Shape
+from ..runtime.types import DType, Shape
 
 
 class Stage:
     """One step from storage to a view. On its own it is read-only."""
 
     __slots__ = ("_build", "origin", "shape", "writable")
+
+    dtype: DType | None = None
+    """The view's dtype, if it is not the source's."""
+    holds_nodes = False
+    """Whether the step depends on computed values, so that it can't outlive a `jit` trace."""
 
     def __init__(self, build: Callable[[Op], Op], shape: Shape) -> None:
         self._build = build
@@ -84,7 +89,7 @@ class Mapping(Stage):
         else:
             spread = AxisMap.broadcasting(value.shape, self.shape)
             axes = spread.then(AxisMap(extents, tuple(back)))
-            if axes != AxisMap.broadcasting(value.shape, extents):
+            if value.ndim > len(extents) or axes != AxisMap.broadcasting(value.shape, extents):
                 value = AxisView(value, axes)
         if extents == source.shape:
             return broadcast_to(value, extents)
@@ -133,12 +138,13 @@ class Reshaping(Stage):
 class Converting(Stage):
     """The source's bytes as another dtype: `view(dtype)`, or one part of complex numbers."""
 
-    __slots__ = ("_restore",)
+    __slots__ = ("_restore", "dtype")
 
     def __init__(
-        self, build: Callable[[Op], Op], restore: Callable[[Op, Op], Op], shape: Shape
+        self, build: Callable[[Op], Op], restore: Callable[[Op, Op], Op], shape: Shape, dtype: DType
     ) -> None:
         super().__init__(build, shape)
+        self.dtype = dtype
         self._restore = restore
         self.writable = True
 

@@ -1,0 +1,124 @@
+"""NumPy, refusing every call whose result the contract doesn't fix to the last bit.
+
+Random programs are made only of calls that it accepts, so no comparison needs a tolerance.
+"""
+
+import functools
+
+import numpy as np
+
+import lazytensor as lt
+
+VIEWS = {"reshape", "transpose", "flip", "broadcast_to", "diagonal", "expand_dims", "squeeze"}
+SUMS = {"sum", "cumsum", "mean"}
+PRODUCTS = {"prod", "cumprod"}
+TIES = {"max", "min", "maximum", "minimum", "fmax", "fmin", "clip", "sort"}
+DIVISIONS = {"divide", "floor_divide", "reciprocal"}
+SIGNS = {"copysign", "signbit", "view"}
+
+
+class UnspecifiedError(Exception):
+    """Correct platforms may differ on this call."""
+
+
+def require(condition):
+    if not condition:
+        raise UnspecifiedError
+
+
+def is_float(array):
+    return np.asarray(array).dtype.kind in "fcV"
+
+
+def parts(array):
+    """Every real number in an array, as float64."""
+    array = np.asarray(array)
+    both = np.stack([array.real, array.imag]) if array.dtype.kind == "c" else array
+    return both.astype(np.float64)
+
+
+def _quarters(array):
+    """The sizes of the finite numbers, which have to be whole quarters, in quarters."""
+    numbers = parts(array)
+    sizes = np.where(np.isfinite(numbers), np.abs(numbers), 0) * 4
+    require((sizes == np.rint(sizes)).all())
+    return sizes.sum(0) if np.iscomplexobj(array) else sizes
+
+
+def _whole_numbers(dtype):
+    """How far this dtype counts without a gap."""
+    return 256 if dtype.kind == "V" else 2 ** (np.finfo(dtype).nmant + 1)
+
+
+class Oracle:
+    """Stands for `xp` in a program."""
+
+    def __init__(self):
+        self.zeros_are_signed = True
+        """Until a tie or a regrouping leaves the sign of some zero open."""
+
+    def __getattr__(self, name):
+        return functools.partial(self._call, name)
+
+    def _call(self, name, *operands, **options):
+        function = getattr(np, name, None) or getattr(np.ndarray, name)
+        result = function(*operands, **options)
+        if name in VIEWS:
+            return result
+        arrays = [each for each in operands if isinstance(each, np.ndarray | np.generic)]
+        if name in SIGNS and is_float(signed := operands[name == "copysign"]):
+            require(not np.isnan(signed).any())
+            require(self.zeros_are_signed or np.all(signed != 0))
+        if name in DIVISIONS and is_float(result):
+            require(self.zeros_are_signed or np.all(operands[-1] != 0))
+        if name == "astype" and is_float(arrays[0]) and result.dtype.kind in "iu":
+            limits, numbers = np.iinfo(result.dtype), parts(arrays[0].real)
+            require(((numbers > limits.min - 1) & (numbers < limits.max)).all())
+        if is_float(result):
+            self._check_float(name, operands, options, result)
+        # Computed results are row-major, which decides whether a later reshape is a view.
+        return np.array(result, order="C") if isinstance(result, np.ndarray) else result
+
+    def _check_float(self, name, operands, options, result):
+        room, first = _whole_numbers(result.dtype), operands[0]
+        is_complex = np.iscomplexobj(first) or result.dtype.kind == "c"
+        if name in SUMS:
+            require(np.all(_quarters(first).sum(options.get("axis")) < room))
+            require(name != "mean" or result.dtype in (np.float32, np.float64))
+        elif name in PRODUCTS:
+            sizes = _quarters(first) / 4
+            require((sizes == np.rint(sizes)).all() and np.isfinite(first).all())
+            require(np.all(np.maximum(sizes, 1).prod(options.get("axis")) < room))
+        elif name == "matmul":
+            require(all(np.isfinite(each).all() and each.dtype.kind != "V" for each in operands))
+            require(np.all(_quarters(first) @ _quarters(operands[1]) < room))
+        elif is_complex and name in ("multiply", "square"):
+            require(all(np.isfinite(each).all() for each in operands))
+            require(np.all(_quarters(first) * _quarters(operands[-1]) < room))
+        elif is_complex and name in DIVISIONS | TIES | {"abs", "sqrt", "sign"}:
+            require(name in TIES and not any(np.isnan(each).any() for each in operands))
+        elif name not in TIES:
+            return
+        if (parts(result) == 0).any():
+            numbers = [parts(each) for each in operands]
+            negative_zeros = any((np.signbit(each) & (each == 0)).any() for each in numbers)
+            if negative_zeros or name not in SUMS | TIES:
+                self.zeros_are_signed = False
+
+    def coarse(self, name, *operands):
+        """An inexact function, rounded to eighths: far enough from a tie, that hides its error."""
+        require(all(np.all(each != 0) for each in operands) or self.zeros_are_signed)
+        exact = getattr(np, name)(*operands)
+        require(exact.dtype.char in "fdFD")
+        require(exact.dtype.kind == "f" or all(np.isfinite(each).all() for each in operands))
+        scaled = parts(exact) * 8
+        require(exact.dtype.kind == "f" or np.isfinite(scaled).all())
+        scaled = scaled[np.isfinite(scaled)]
+        error = 64 * np.finfo(exact.dtype).eps * np.maximum(np.abs(scaled), 1)
+        require((np.abs(scaled % 1 - 0.5) > error).all())
+        return self.add(self.rint(self.multiply(exact, 8)), 0)
+
+    def uniform(self, seed, shape):
+        """The host's draws, which the tests of the generator compare with NumPy's Philox."""
+        with lt.use_platform("host"):
+            return np.array(lt.random.default_rng(seed).random(shape))

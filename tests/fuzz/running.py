@@ -1,0 +1,208 @@
+"""Runs a program's statements in NumPy and in lazytensor, and compares what they show."""
+
+import contextlib
+import functools
+import sys
+import warnings
+
+import numpy as np
+
+import lazytensor as lt
+import lazytensor.platforms.host.blocks
+from lazytensor.compiler import rendering  # noqa: F401  Its constants are among those lowered.
+
+from .oracle import Oracle, parts
+
+SPECIAL = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    0.5,
+    2.5,
+    -3.5,
+    np.nan,
+    np.inf,
+    -np.inf,
+    65504.0,
+    1e-40,
+    6e-8,
+    3e38,
+]
+SPECIAL += [5e-324, 1e308, 2.0**24 + 1, 2.0**31, -(2.0**63), 0.1]
+
+# With these, small arrays take the paths that the engine keeps for large ones.
+LOWERED = {
+    "in_place": {"LARGE_SIZE": 2, "_LEAST_POOLED": 8},
+    "planned": {"CACHED_SIZE": 0, "PLANNING_WORK": 0},
+    "blocks": {"BLOCK_BYTES": 256, "CHUNK_SIZE": 16, "_LEAST_SHARED_WORK": 16, "_SPAN": 32},
+    "flushes": {"DEPTH_LIMIT": 5, "_WRITE_DEPTH_LIMIT": 2, "PINNED_LIMIT": 256},
+    "unrolled": {"LEAST_UNROLLED_WORK": 0, "_SMALL_WORK": 0, "_ENOUGH_THREADS": 64},
+    "crowded": {"MOST_ELEMENTS": 6, "MOST_PIECES": 2, "SERIAL_SIZE": 8},
+    "forgetful": {"_NODE_BYTES": 1 << 30},
+}
+
+
+class Disagreement(AssertionError):
+    """lazytensor and NumPy differ."""
+
+
+def data(seed, shape, dtype, style):
+    """An input: `small` whole numbers, `special` values, or `any` numbers at all."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "c":
+        pairs = data(seed, (*shape, 2), np.finfo(dtype).dtype, style)
+        return pairs.view(dtype).reshape(shape)
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < (0.5 if style == "small" else 0.05))
+    if style == "small":
+        values = rng.integers(0 if dtype.kind == "u" else -4, 5, shape)
+    elif dtype.kind in "iu":
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        edges = np.array(
+            [low, low + 1, high, high - 1, 0, 1, 2, 8 * dtype.itemsize, -1 * (low < 0)], dtype
+        )
+        values = (
+            rng.choice(edges, shape)
+            if style == "special"
+            else rng.integers(low, high, shape, dtype)
+        )
+    else:
+        values = rng.choice(SPECIAL, shape) if style == "special" else rng.normal(0, 9, shape)
+    return np.asarray(values).astype(dtype)
+
+
+def positions(seed, shape, extent):
+    """Indices into an axis, with repeats and negative ones."""
+    return np.random.default_rng(seed).integers(-extent, extent, shape)
+
+
+class Run:
+    """The variables of one program, and the words that its statements use."""
+
+    def __init__(self, xp, **words):
+        self.names = {"xp": xp, "data": data, "positions": positions, **words}
+        self.names |= {name: getattr(self, name) for name in ("check", "peek", "start", "lower")}
+
+    def execute(self, statement):
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            exec(_compiled(statement), self.names)
+
+
+_compiled = functools.lru_cache(256)(functools.partial(compile, filename="<program>", mode="exec"))
+
+
+class Expectation(Run):
+    """A run in NumPy, which notes the values at every check."""
+
+    def __init__(self):
+        self.oracle, self.expected = Oracle(), []
+        super().__init__(
+            self.oracle,
+            jit=lambda function: function,
+            coarse=self.oracle.coarse,
+            uniform=self.oracle.uniform,
+            bitcast=self.oracle.view,
+        )
+
+    def check(self, *arrays, hold=False):
+        self.expected += [(np.array(array), self.oracle.zeros_are_signed) for array in arrays]
+
+    def peek(self, array):
+        self.check(array)
+
+    def start(self, array, platform=None):
+        pass
+
+    def lower(self, *groups):
+        pass
+
+
+class Trial(Run):
+    """A run in lazytensor, against the values of an `Expectation`."""
+
+    def __init__(self, expected, undo):
+        self._expected, self._undo, self.held = iter(expected), undo, []
+        super().__init__(
+            lt,
+            jit=lt.jit,
+            coarse=lambda name, *operands: lt.rint(getattr(lt, name)(*operands) * 8) + 0,
+            uniform=lambda seed, shape: lt.random.default_rng(seed).random(shape),
+            bitcast=lambda tensor, dtype: tensor.view(dtype).copy(),
+        )
+
+    def check(self, *tensors, hold=False):
+        """Evaluate tensors together. The results that are held must never change."""
+        for buffer in lt.enqueue(*tensors):
+            found, expected = buffer.numpy(), next(self._expected)
+            compare("enqueue", found, *expected)
+            if hold:
+                self.held.append((found, *expected))
+
+    def peek(self, tensor):
+        expected, signed = next(self._expected)
+        for offset in {0, expected.size * 5 // 8, expected.size - 1} if expected.size else ():
+            found = tensor.read_value(offset)
+            compare(f"read_value({offset})", found, expected.reshape(-1)[offset], signed)
+
+    def start(self, tensor, platform=None):
+        tensor.enqueue(platform)
+
+    def lower(self, *groups):
+        for group in groups:
+            for module, name, value in _constants(group):
+                self._undo.callback(setattr, module, name, getattr(module, name))
+                setattr(module, name, value)
+
+
+@functools.cache
+def _constants(group):
+    modules = [module for name, module in sys.modules.items() if name.startswith("lazytensor.")]
+    return [
+        (module, name, value)
+        for name, value in LOWERED[group].items()
+        for module in modules
+        if name in vars(module)
+    ]
+
+
+def compare(route, found, expected, signed):
+    found, expected = np.asarray(found), np.asarray(expected)
+    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
+        raise Disagreement(
+            f"{route} gives {found.dtype}{found.shape}, not {expected.dtype}{expected.shape}"
+        )
+    if found.tobytes() == expected.tobytes():
+        return
+    if expected.dtype.kind in "biu":
+        wrong = found.view(f"u{found.itemsize}") != expected.view(f"u{found.itemsize}")
+    else:
+        ours, theirs = parts(found), parts(expected)
+        wrong = (ours != theirs) | (signed & (np.signbit(ours) != np.signbit(theirs)))
+        wrong &= ~(np.isnan(ours) & np.isnan(theirs))
+        wrong = wrong.any(0) if expected.dtype.kind == "c" else wrong
+    if wrong.any():
+        at = tuple(np.argwhere(wrong)[0].tolist())
+        raise Disagreement(
+            f"{route} gives {found[at]!r}, not {expected[at]!r}, at {at}: "
+            f"{wrong.sum()} of {expected.shape} differ"
+        )
+
+
+def expectation(statements):
+    run = Expectation()
+    for statement in statements:
+        run.execute(statement)
+    return run
+
+
+def verify(statements, platform, expected=None):
+    """Raise an error unless a program gives NumPy's values on a platform."""
+    expected = expectation(statements).expected if expected is None else expected
+    with contextlib.ExitStack() as undo, lt.use_platform(platform):
+        trial = Trial(expected, undo)
+        undo.callback(trial.names.clear)
+        for statement in statements:
+            trial.execute(statement)
+        for held in trial.held:
+            compare("an earlier result now", *held)

@@ -1,0 +1,43 @@
+"""Where a random program can run: the platforms, and two ways to try GPU code with no GPU."""
+
+import lazytensor as lt
+from lazytensor.compiler.generated import Generated
+from lazytensor.runtime import selector
+
+
+def gpu_schedules():
+    """The first OpenCL device, driven as a GPU with memory of its own, whatever it is."""
+    from lazytensor.platforms.opencl.devices import OnGpu
+
+    return OnGpu(selector.named("opencl").handle, 9)
+
+
+def through_nvrtc():
+    """A platform that compiles each plan for CUDA as well, and then runs it on the host."""
+    from lazytensor.platforms.cuda import device, dialect, toolchain
+    from lazytensor.platforms.host import Host
+
+    class Rendering(Generated):
+        name, target = "cuda", device.TARGET
+        empty = compile = launcher = None
+
+    class Compiling(Host):
+        name = "nvrtc"
+
+        def prepare(self, graph):
+            for action in cuda.prepare(graph).actions:
+                if action.source:
+                    toolchain.compile_cubin(action.source, "90")
+            return super().prepare(graph)
+
+    cuda = Rendering()
+    cuda.dialect = dialect.CudaC()
+    return Compiling()
+
+
+def named(name):
+    special = {"gpu-schedules": gpu_schedules, "nvrtc": through_nvrtc}
+    if name in special:
+        return special[name]()
+    with lt.use_platform(name) as platform:
+        return platform or name

@@ -1,0 +1,27 @@
+"""The smallest case of each fault that random programs have found."""
+
+import pytest
+
+from .running import verify
+
+ON_HOST = {
+    "a write through a new axis": """
+        x = xp.asarray(data(0, (5,), 'int32', 'small'))
+        x[None, 0:3] = xp.asarray(data(1, (1, 3), 'int32', 'any'))
+        peek(x); check(x)""",
+    "an evaluated scalar outlives its history": """
+        lower('in_place', 'forgetful')
+        x = xp.asarray(data(0, (), 'uint8', 'any'))
+        y = xp.repeat(x, 3, 0)
+        check(x); check(y)
+        check(xp.add(x, y))""",
+}
+
+
+def statements(text):
+    return [line.strip() for line in text.strip().splitlines()]
+
+
+@pytest.mark.parametrize("case", ON_HOST)
+def test_graph_building_and_the_engine(case):
+    verify(statements(ON_HOST[case]), "host")
