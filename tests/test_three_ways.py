@@ -221,5 +221,9 @@ def test_numpy_enqueue_and_read_value_agree(platform, family, dtype):
     for (name, _, expected, ulps), buffer, tensor in zip(cases, buffers, read, strict=True):
         assert buffer.platform.name == platform.name, name
         assert_same_values(flipped(buffer.numpy()), expected, ulps, f"{name}, by enqueue")
-        values = np.array([tensor.read_value(k) for k in range(tensor.size)], tensor.dtype)
-        assert_same_values(values.reshape(tensor.shape), expected, ulps, f"{name}, by read_value")
+        # Reading is NumPy's work whatever the platform, so only `host` reads every element.
+        offsets = range(0, tensor.size, 1 if platform.name == "host" else 7)
+        values = [tensor.read_value(offset) for offset in offsets]
+        assert tensor.shape == expected.shape and {v.dtype for v in values} <= {expected.dtype}
+        found = np.array(values, tensor.dtype)
+        assert_same_values(found, expected.reshape(-1)[offsets], ulps, f"{name}, by read_value")

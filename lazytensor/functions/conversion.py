@@ -51,9 +51,9 @@ def _tensor(x: ArrayLike) -> Tensor:
     return asarray(x)[()] if np.isscalar(x) else asarray(x)
 
 
-def _converted(tensor: Tensor, stage: Converting, dtype: DType) -> Tensor:
+def _converted(tensor: Tensor, stage: Converting) -> Tensor:
     shown = tensor._view(stage)
-    shown.dtype, shown._scalar = dtype, tensor._scalar
+    shown.dtype, shown._scalar = stage.dtype or tensor.dtype, tensor._scalar
     return shown
 
 
@@ -63,8 +63,9 @@ def _part(tensor: Tensor, read: Elementwise, write: Elementwise) -> Tensor:
         lambda source: Unary(read, part, source),
         lambda source, value: Dual(write, whole, source, cast(value, whole)),
         tensor.shape,
+        part,
     )
-    return _converted(tensor, stage, part)
+    return _converted(tensor, stage)
 
 
 def real(val: ArrayLike) -> Tensor:
@@ -99,8 +100,9 @@ def view(tensor: Tensor, dtype: DTypeLike = None) -> Tensor:
         lambda source: _reinterpreted(source, new, shape),
         lambda source, value: _reinterpreted(value, old, source.shape),
         shape,
+        new,
     )
-    return _converted(tensor, stage, new)
+    return _converted(tensor, stage)
 
 
 def _reinterpreted(node: Op, dtype: DType, shape: Shape) -> Op:

@@ -65,6 +65,7 @@ class Picking(Stage):
     """A position on some axes that has yet to be computed, as in `x[x[:, 0].argmax()]`."""
 
     __slots__ = ("_selection",)
+    holds_nodes = True
 
     def __init__(self, selection: Selection) -> None:
         super().__init__(selection.read, tuple(self._others(selection, selection.axes.shape)))
@@ -196,13 +197,5 @@ def scatter(tensor: Handle, selection: Selection, value: Op, ufunc: np.ufunc | N
     stages = tensor._stages
     if len(stages) == 1 and type(stages[0]) is Mapping and stages[0].writable:
         selection = selection._replace(axes=stages[0].axes.then(selection.axes))
-        tensor = storage_of(tensor)
+        tensor = tensor._on(tensor._cell)
     assign(tensor, selection.write(tensor.op, value, ufunc))
-
-
-def storage_of(view: T) -> T:
-    """The whole array that a view shows part of."""
-    whole = object.__new__(type(view))
-    whole._cell, whole._stages, whole._scalar = view._cell, (), False
-    whole.shape, whole.dtype = view._cell.node.shape, view._cell.node.dtype
-    return whole

@@ -65,7 +65,7 @@ def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]
             _open.reset(token)
         if node.shape:
             return self._of(node)
-        if type(mine) is WeakFloat and type(theirs) in _WEAK and node.dtype != BOOL:
+        if type(mine) is WeakFloat and type(theirs) in _WEAK and node.dtype.kind not in "iu":
             node = WeakFloat(node, node.dtype)
         return self._of(node, True)
 

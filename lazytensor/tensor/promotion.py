@@ -20,7 +20,7 @@ from .intake import constant
 class WeakFloat(Cast):
     """A scalar that promotes as a Python float does: a float argument under `jit`.
 
-    It is float64, or complex128 where Python's arithmetic would have made a complex number of it.
+    It is float64, or complex128 or bool where Python's operators would have made one of those.
     """
 
 
@@ -40,7 +40,7 @@ _SPECIAL = table.COMPARISONS | table.LOGICAL | {table.POW}
 def promotion_type(operand: Operand) -> Any:
     """What NumPy's type resolution sees of an operand: a dtype, or a Python number's class."""
     if type(operand) is WeakFloat:
-        return complex if operand.dtype.kind == "c" else float
+        return {"f": float, "c": complex}.get(operand.dtype.kind, BOOL)
     weak = _WEAK_TYPES.get(type(operand))
     return operand.dtype if weak is None else weak  # type: ignore[union-attr]
 

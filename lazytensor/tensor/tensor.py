@@ -20,11 +20,12 @@ from ..runtime.types import Array
 from .devices import pinned
 from .flat import Flat
 from .handle import Handle
-from .indexing import get_item, set_item, storage_of
+from .indexing import get_item, set_item
 from .layout import Flags, element_strides
 from .operands import operand as operand
 from .operators import defers_to, equality, in_place, operator, power, prefix
 from .positions import at_hand
+from .promotion import WeakFloat
 
 if TYPE_CHECKING:
     from ..debug.drawing import Drawing
@@ -213,7 +214,10 @@ class Tensor(Handle):
         return python.index(self._number("an index"))
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._number("int")) if ndigits is None else self.round(ndigits)
+        if ndigits is None:
+            return round(self._number("int"))
+        rounded, weak = self.round(ndigits), type(self.op) is WeakFloat
+        return result(WeakFloat(rounded.op, self.dtype)) if weak else rounded
 
     def __trunc__(self) -> int:
         return int(self)
@@ -280,7 +284,7 @@ class Tensor(Handle):
     @property
     def base(self) -> Tensor | None:
         """For a view, a tensor on the whole of its storage."""
-        return None if self.flags.owndata else storage_of(self)
+        return None if self.flags.owndata else self._on(self._cell)
 
     @property
     def T(self) -> Tensor:

@@ -136,7 +136,7 @@ def test_building_and_unpacking_compute_nothing():
 def test_a_weak_float_stays_weak_under_python_arithmetic():
     step = lt.Tensor._of(WeakFloat(lt.asarray(0.5).op, np.dtype(float)), scalar=True)
     x = lt.ones(2, "float32")
-    for weak in (step, -step, 1 - step * step, abs(2j * step), step**2):
+    for weak in (step, -step, 1 - step * step, abs(2j * step), round(step, 1), (step > 0) * 2.0):
         assert (x * weak).dtype == lt.clip(x, 0, weak).dtype == lt.where(x, weak, x).dtype == "f4"
     assert (x * (1j * step)).dtype == "c8" and (x * (1 - step / 4)).tolist() == [0.875, 0.875]
     for strong in (lt.asarray(step), lt.sqrt(step), step * np.float64(2), lt.full((), step)):
