@@ -1,0 +1,58 @@
+"""bfloat16 against ml_dtypes, and in safetensors files."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+from safetensors.numpy import load_file, save_file
+
+import lazytensor as lt
+
+EVERY = np.arange(1 << 16, dtype=np.uint16).view(bfloat16)
+
+
+def assert_same(found, expected):
+    assert found.dtype == expected.dtype
+    np.testing.assert_array_equal(found.numpy().astype(np.float32), expected.astype(np.float32))
+
+
+def test_every_value_is_rounded_as_ml_dtypes_rounds_it(platform):
+    def exact(xp):
+        x, y = xp.asarray(EVERY), xp.asarray(np.random.default_rng(0).permutation(EVERY))
+        wide = x.astype(np.float32)
+        rounded = (wide * 1.00390625).astype(bfloat16)
+        return x * y + x, x / y - y, xp.sqrt(x), xp.where(x < y, -x, y), wide, rounded
+
+    found = exact(lt)
+    lt.enqueue(*found)
+    with np.errstate(all="ignore"):
+        for tensor, array in zip(found, exact(np), strict=True):
+            assert_same(tensor, array)
+
+
+def test_sums_and_products_accumulate_in_float32(platform):
+    ones = lt.asarray(np.ones((40, 1024), bfloat16))
+    results = ones.sum(axis=1), ones @ ones.T, ones.cumsum(axis=1)[:, -1]
+    lt.enqueue(*results)
+    for result in results:
+        assert_same(result, np.full(result.shape, 1024, bfloat16))
+
+
+def test_a_python_float_keeps_the_dtype_and_float32_widens_it():
+    x = lt.ones(2, lt.bfloat16)
+    assert (x * 0.5).dtype == bfloat16
+    assert (x * lt.ones(2, lt.float32)).dtype == np.float32
+    assert (x * 0.5).read_value(1) == 0.5
+
+
+def test_weights_load_through_safetensors(tmp_path):
+    weights = np.arange(6).reshape(2, 3).astype(bfloat16)
+    save_file({"w": lt.asarray(weights).T.copy().numpy()}, tmp_path / "model.safetensors")
+    loaded = lt.asarray(load_file(tmp_path / "model.safetensors")["w"], copy=False)
+    assert_same(loaded + loaded, weights.T + weights.T)
+
+
+@pytest.mark.parametrize("name", ["weights.npy", "weights.zarr"])
+def test_a_format_without_bfloat16_is_refused(tmp_path, name):
+    with pytest.raises((TypeError, ValueError), match="bfloat16"):
+        lt.save(tmp_path / name, lt.ones(2, lt.bfloat16))
+    assert not list(tmp_path.iterdir())
