@@ -10,7 +10,7 @@ _RUN = 64
 
 def accurate_sum(array: Array, axes: tuple[int, ...]) -> Array:
     """`array.sum(axes, keepdims=True)`. NumPy itself is pairwise only along its innermost loop."""
-    if len(axes) == array.ndim and array.flags.c_contiguous:
+    if not array.size or (len(axes) == array.ndim and array.flags.c_contiguous):
         total: Array = np.add.reduce(array, axes, keepdims=True)
         return total
     for axis in sorted(axes, key=lambda axis: -abs(array.strides[axis])):

@@ -15,6 +15,9 @@ ON_HOST = {
         y = xp.repeat(x, 3, 0)
         check(x); check(y)
         check(xp.add(x, y))""",
+    "long sums of no lanes": """
+        x = xp.asarray(data(0, (65, 0), 'float64', 'small'))
+        check(xp.sum(x, axis=0))""",
 }
 
 
