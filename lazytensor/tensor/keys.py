@@ -108,7 +108,8 @@ def parse(shape: Shape, given: Sequence[Any]) -> Key:
         if isinstance(part, Op):
             place = sum(type(each) is not int for each in basic)
             pickers.append(Picker(part, axis, place, getattr(original, "_scalar", False)))
-            if part.dtype == BOOL and part.shape != shape[axis : axis + taken]:
+            extents = zip(part.shape, shape[axis:], strict=False)
+            if part.dtype == BOOL and any(own not in (0, extent) for own, extent in extents):
                 raise IndexError(
                     f"a boolean index of shape {part.shape} does not match a tensor of "
                     f"shape {shape} from axis {axis}"

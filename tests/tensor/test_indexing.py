@@ -26,6 +26,7 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, a
     m[v.argmin()] = 0; f[1, v.argmin()] += 1; m, f
     m[b] = 0; t[:, b] = 1; f[b[:, 0]] = u; v[v > 9] = 1; m, t, f, v
     m[b] = f[b]; t[0, b] = [7]; f[:, b[0]] = [[1], [2], [3]]; m, t, f
+    m[b[:0]] = 1; m, m[b[:0]], m[b[:, :0]], t[b[0, :0]]
     m[True] = 1; f[False] = 1; s[s > 0] = 4; m, f, s
     m[[0, 0, 2], [1, 1, 3]] = [1, 2, 3]; t[[0, 1], :, [1, 3]] = [[1], [2]]; v[[]] = 1; m, t, v
     m.T[::-1][[0, 2]] = v[:3]; t.reshape(6, 4)[[5], 1:] = 0; z.imag[[0]] = 9; m, t, z
