@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,10 +16,11 @@ from .values import CALL, LOAD, Value
 from .writer import Lanes, Writer
 
 # Lanes for work that streams through memory, and for work that stays in registers and L1.
-WIDE, NARROW = 1024, 128
+WIDE, NARROW = 1024, 64
 # The most elements of the last axis in one task.
 _SPAN = 8192
-_TILE = 64
+# A transposed tile's lines, and the elements in each.
+_TILE = 64, 256
 # What a kernel may put on its thread's stack.
 _STACK_BYTES = 256 << 10
 _LEAST_TASKS = 16
@@ -100,34 +102,54 @@ class CpuWriter(Writer):
                     f"for (idx {counter} = {first}; {counter} < {stop}; {counter} += {self._width})"
                 )
                 with self.scope(header):
+                    if part.of_kind(CALL) and not part.folds:
+                        self._prefetch(part, f"{counter} + {2 * self._width}")
                     self.spread(self.lanes_at(variable, counter, stop))
                     self.write_stores(part)
 
+    def _prefetch(self, kernel: Kernel, start: str) -> None:
+        """Ask for a later block, so that memory isn't idle while the calls on this one run."""
+        variable = kernel.axes[-1]
+        places = [(load.detail, load.offset) for load in kernel.of_kind(LOAD)]
+        places += [(store.array, store.offset) for store in kernel.stores]
+        for array, offset in places[:8]:
+            plain = not any(offset.atoms()) and offset.free <= set(kernel.axes)
+            if plain and offset.stride(variable) == 1:
+                element = self.text.element(
+                    array, offset, self.variables | {variable: f"({start} + l)"}
+                )
+                lines = f"for (idx l = 0; l < {self._width}; l += {64 // array.dtype.itemsize})"
+                self.text.line(f"UNROLL {lines} __builtin_prefetch(&{element});")
+
     def _write_tiles(self, across: Var, loads: list[Value]) -> None:
-        """Copy a square of each transposed array along its own rows, then read that from cache."""
+        """Copy a tile of each transposed array along its own rows, then read that from cache."""
         *outer, last = self.kernel.axes
-        self._width = _TILE
-        tiles = [Var(f"tile{k}", -(-axis.extent // _TILE)) for k, axis in enumerate((across, last))]
-        staged = {load: self.text.fresh("tile") for load in loads[:4]}
-        self.text.line(*(f"{v.type} {name}[{_TILE}][{_TILE + 1}];" for v, name in staged.items()))
+        sides = dict(zip((across, last), _TILE, strict=True))
+        tiles = {v: Var(f"tile{v.level}", -(-v.extent // side)) for v, side in sides.items()}
+        staged = {load: self.text.fresh("tile") for load in loads if type_size(load.type) <= 8}
+        staged = dict(itertools.islice(staged.items(), 2))
+        shape = f"[{sides[last]}][{sides[across] + 1}]"
+        self.text.line(*(f"{load.type} {name}{shape};" for load, name in staged.items()))
+
+        @contextmanager
+        def each_line(axis: Var, along: Var) -> Iterator[None]:
+            top, left = (f"{self.variables[tiles[v]]} * {sides[v]}" for v in (axis, along))
+            count = f"smaller({sides[axis]}, {self.stop(axis)} - {top})"
+            with self.scope(f"for (idx t = 0; t < {count}; t++)"):
+                self.bind(axis, f"({top} + t)")
+                self._width = sides[along]
+                self.spread(self.lanes_at(along, left, self.stop(along)))
+                yield
 
         def stage() -> None:
             self.text.line(*(f"{name}[t][l] = {self.names[v]};" for v, name in staged.items()))
 
-        with self._each_task((*(axis for axis in outer if axis != across), *tiles)):
-            top, left = (f"{self.variables[tile]} * {_TILE}" for tile in tiles)
-            with self._each_line(last, left, across, top):
+        with self._each_task((*(axis for axis in outer if axis != across), *tiles.values())):
+            with each_line(last, across):
                 self.compute(list(staged), stage)
-            with self._each_line(across, top, last, left):
+            with each_line(across, last):
                 self.names |= {load: f"{name}[l][t]" for load, name in staged.items()}
                 self.write_stores(self.kernel)
-
-    @contextmanager
-    def _each_line(self, outer: Var, top: str, inner: Var, left: str) -> Iterator[None]:
-        with self.scope(f"for (idx t = 0; t < smaller({_TILE}, {self.stop(outer)} - {top}); t++)"):
-            self.bind(outer, f"({top} + t)")
-            self.spread(self.lanes_at(inner, left, self.stop(inner)))
-            yield
 
     def is_apart(self, value: Value) -> bool:
         """Calls go through whole vectors, and a scattered load would stop its loop vectorising."""

@@ -47,6 +47,8 @@ class Dialect(ABC):
         function, on_lanes, type = match.groups()
         operands = "ab"[: _ARITIES[function]]
         loop = self.vector_loop(function, type, operands)
+        if (inline := f"inline_{function}_{type}") in self.words:
+            loop = f"INTERLEAVE for (idx l = 0; l < count; l++) result[l] = {inline}(a[l]);"
         if on_lanes:
             arrays = "".join(f"{type}* {operand}, " for operand in operands)
             padding = " = ".join(f"{operand}[count]" for operand in operands)

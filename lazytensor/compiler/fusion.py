@@ -33,6 +33,7 @@ LOAD_COST = 2
 MOST_ELEMENTS = 256
 # A reduction of no more terms than this is treated as elementwise work.
 SHORT = 16
+TINY = 4
 # Work on no more elements than this gains nothing from being spread over a device.
 SERIAL_SIZE = 16384
 
@@ -55,6 +56,11 @@ def fuse(graph: Graph, target: Target) -> Fused:
 
 def _trips(loops: Loops) -> int:
     return math.prod(variable.extent for variable in loops)
+
+
+def _evaluations(at: At, loops: Loops) -> int:
+    """How often an element is computed. The steps of a tiny loop are unrolled, and share it."""
+    return _trips(tuple(v for v in loops if v.extent > TINY or any(v in c.free for c in at)))
 
 
 class _Fusion:
@@ -129,7 +135,10 @@ class _Fusion:
             return "every element has to be checked"
         if any(self._is_full(group, node) for group, _ in uses):
             return "the kernel that uses it is at its limit of operands or length"
-        size, computed = volume(window), sum(map(_trips, uses.values()))
+        size, computed = (
+            volume(window),
+            sum(_evaluations(at, uses[group, at]) for group, at in uses),
+        )
         if 8 * computed < size:
             return None
         if 8 * size >= node.size and self._in_place(node):
@@ -155,7 +164,7 @@ class _Fusion:
         if _trips(loops) * node.cost <= SERIAL_SIZE and group.widest <= SERIAL_SIZE:
             return True
         repeats = _trips(group.loops[len(loops) :])
-        if repeats <= 4 and (node, at) not in group.hoisted:
+        if repeats <= TINY and (node, at) not in group.hoisted:
             return True
         kept = [k for k, n in enumerate(node.inputs[0].shape) if n > 1 and k not in node.axes]
         along_rows = max(kept, default=-1) < min(node.axes)
@@ -231,7 +240,7 @@ class _Fusion:
         self._ask(value, group, group.spread(value), group.loops)
 
     def _compute(self, node: Op, window: Window, uses: Uses, reason: str) -> Uses:
-        """Store a node from the next kernel if that is possible, returning the uses that load it."""
+        """Store a node, from the next kernel if possible. Returns the uses that load it."""
         group = self._fused.steps[-1] if self._fused.steps else None
         if not (
             isinstance(group, Group)

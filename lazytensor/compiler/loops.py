@@ -12,7 +12,7 @@ import numpy as np
 from ..ops.leaves import Parameter
 from . import values
 from .arithmetic import type_size
-from .fusion import SHORT
+from .fusion import SHORT, TINY
 from .index import CLAMP, QUOTIENT, REMAINDER, Index, Var
 from .kernel import Kernel, Store, outermost
 from .values import FOLD, FORMULA, INSIDE, LOAD, Value
@@ -20,7 +20,6 @@ from .values import FOLD, FORMULA, INSIDE, LOAD, Value
 # Unrolling specialises a kernel to an extent, which small work doesn't repay.
 LEAST_UNROLLED_WORK = 4096
 _MOST_UNROLLED_VALUES = 640
-_TINY = 4
 _MOST_SEGMENTS = 5
 
 
@@ -115,7 +114,7 @@ def _worth_unrolling(kernel: Kernel, axis: Var) -> bool:
     if len(kernel.stores) * axis.extent > 2 * SHORT:
         return False
     shared = [value for value in kernel.values if value.free and axis not in value.free]
-    if axis.extent > _TINY:
+    if axis.extent > TINY:
         return axis == kernel.axes[-1] and len(shared) >= axis.extent
     strides = {load.offset.stride(axis) for load in kernel.of_kind(LOAD)}
     sharing = bool(shared) or not strides.isdisjoint((1, -1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Callable
@@ -74,9 +75,13 @@ class Lease(Generic[Block]):
             self._pool.give_back(self._entry)
 
 
+# Arrays that start at one offset within a page compete for the same few lines of the cache.
+_offsets = itertools.cycle(range(0, 4096, 9 * ALIGNMENT))
+
+
 def _aligned_block(size: int) -> tuple[Array, int]:
-    block = np.empty(size + ALIGNMENT, np.uint8)
-    return block, -(-block.ctypes.data // ALIGNMENT) * ALIGNMENT
+    block = np.empty(size + 4096, np.uint8)
+    return block, block.ctypes.data + (next(_offsets) - block.ctypes.data) % 4096
 
 
 host_pool = Pool(_aligned_block, lambda: min(settings.memory_limit // 4, 2 << 30))

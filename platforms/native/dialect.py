@@ -3,29 +3,22 @@
 from collections.abc import Callable, Sequence
 
 from ...compiler.dialect import Dialect, macros, type_names
-
-_EXACT = {"sqrt": 1, "fabs": 1, "floor": 1, "ceil": 1, "trunc": 1, "rint": 1}
-_EXACT |= {"fmod": 2, "copysign": 2, "hypot": 2}
-
-
-def _generic(name: str, arity: int) -> str:
-    """A maths function that takes either float, as in the other dialects."""
-    operands = ", ".join("ab"[:arity])
-    return (
-        f"#define {name}({operands}) _Generic((a), float: __builtin_{name}f({operands}), "
-        f"default: __builtin_{name}({operands}))"
-    )
+from ...compiler.inline_maths import INLINE_MATHS, SINGLE_INSTRUCTIONS, built_in
 
 
 class C(Dialect):
     words = {  # noqa: RUF012
         **type_names("long long"),
-        **{name: _generic(name, arity) for name, arity in _EXACT.items()},
+        **INLINE_MATHS,
+        "MULTIPLY_ADD": "#ifdef __FP_FAST_FMAF\n#define MULTIPLY_ADD __builtin_fmaf\n"
+        "#else\n#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))\n#endif",
+        **built_in(*SINGLE_INSTRUCTIONS, "fmod", "hypot"),
         **macros(
             FUNCTION="static inline __attribute__((always_inline))",
             ROUTINE="static __attribute__((noinline))",
             RESTRICT="restrict",
             VECTORISE='_Pragma("omp simd")',
+            INTERLEAVE='_Pragma("omp simd simdlen(16)")',
             UNROLL='_Pragma("GCC unroll 16")',
             INFINITY="__builtin_inff()",
             NAN='__builtin_nanf("")',
@@ -38,9 +31,9 @@ class C(Dialect):
 
     def entry(self, pointers: Sequence[str], body: str, group_size: int) -> str:
         given = "".join(f"arrays[{k}], " for k in range(len(pointers)))
+        parameters = ", ".join([*pointers, "Arguments arguments", "idx first", "idx last"])
         return (
-            f"FUNCTION void tasks({', '.join(pointers)}, Arguments arguments, idx first, idx last) {{\n"
-            f"{body}\n}}\n"
+            f"FUNCTION void tasks({parameters}) {{\n{body}\n}}\n"
             "void run(void** arrays, const Arguments* arguments, idx first, idx last) {\n"
             f"  tasks({given}*arguments, first, last);\n}}\n"
         )

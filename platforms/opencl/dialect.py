@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 
 from ...compiler.dialect import VECTOR, Dialect, macros, type_names
+from ...compiler.inline_maths import INLINE_MATHS, SINGLE_INSTRUCTIONS, built_in
 
 _HALVES = {
     "from_float16": "FUNCTION f32 from_float16(u16 h) { return vload_half(0, (const half*)&h); }",
-    "to_float16": "FUNCTION u16 to_float16(f32 x) { u16 h; vstore_half_rte(x, 0, (half*)&h); return h; }",
+    "to_float16": """FUNCTION u16 to_float16(f32 x) {
+  u16 h;
+  vstore_half_rte(x, 0, (half*)&h);
+  return h;
+}""",
 }
 
 
@@ -18,14 +23,16 @@ class OpenCLC(Dialect):
         self.words = {
             **type_names("long", "char"),
             "f64": "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\ntypedef double f64;",
-            # On a CPU the prelude's conversions vectorise, and the built-in ones don't.
-            **({} if on_cpu else _HALVES),
+            # CPU drivers are built on Clang, whose own functions vectorise where OpenCL's don't.
+            **(INLINE_MATHS | built_in(*SINGLE_INSTRUCTIONS) if on_cpu else _HALVES),
             **macros(
                 FUNCTION="static inline __attribute__((always_inline))",
                 ROUTINE="static __attribute__((noinline))",
                 RESTRICT="restrict",
                 VECTORISE='_Pragma("clang loop vectorize(assume_safety)")',
                 UNROLL='_Pragma("unroll")',
+                MULTIPLY_ADD="__builtin_fmaf",
+                INTERLEAVE='_Pragma("clang loop vectorize(assume_safety) interleave_count(2)")',
                 HIGH_PRODUCT="mul_hi",
                 GROUP="((idx)get_group_id(0))",
                 THREAD="((idx)get_local_id(0))",
@@ -44,8 +51,9 @@ class OpenCLC(Dialect):
                 f"void run({parameters}) {{\n{body}\n}}\n"
             )
         return (
-            f"__kernel void run({parameters}, const long start, const long stop, const long run) {{\n"
-            "  const idx first = start + get_global_id(0) * run, last = smaller(first + run, stop);\n"
+            f"__kernel void run({parameters}, long start, long stop, long share) {{\n"
+            "  const idx first = start + get_global_id(0) * share;\n"
+            "  const idx last = smaller(first + share, stop);\n"
             f"{body}\n}}\n"
         )
 
@@ -53,5 +61,15 @@ class OpenCLC(Dialect):
         if not self._on_cpu:
             return None
         width = VECTOR // 2 if type == "f32" else VECTOR // 4
-        given = ", ".join(f"vload{width}(l, {operand})" for operand in operands)
-        return f"for (idx l = 0; l < count / {width}; l++) vstore{width}({function}({given}), l, result);"
+        vector = f"{'float' if type == 'f32' else 'double'}{width}"
+        loads = ", ".join(f"{operand}s = vload{width}(l, {operand})" for operand in operands)
+        value = f"{function}({', '.join(f'{operand}s' for operand in operands)})"
+        if function in ("sin", "cos", "tan"):
+            # PoCL reduces a whole vector by its method for large angles, which spoils small ones.
+            small = f"(as < ({type})8) & (as > ({type})-8)"
+            apart = f"select({value}, {function}(select(({vector})0, as, {small})), {small})"
+            value = f"all({small}) ? {value} : {apart}"
+        return (
+            f"for (idx l = 0; l < count / {width}; l++) {{\n"
+            f"    const {vector} {loads};\n    vstore{width}({value}, l, result);\n  }}"
+        )
