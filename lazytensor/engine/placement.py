@@ -58,7 +58,7 @@ def place(job: Job, target: Platform | None, trial: bool = False) -> Route:
     if job.widest <= CACHED_SIZE or (
         job.work < PLANNING_WORK * len(job.nodes) and job.widest < 1 << 24
     ):
-        return _SMALL
+        return Direct(_SMALL.reason + job.remarks) if job.remarks else _SMALL
     reason = "it was asked for" if target else "the work doesn't repay starting another platform"
     return Planned(records.of(job).program(job, selector.named("host")), reason + job.remarks)
 

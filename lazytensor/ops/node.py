@@ -27,7 +27,10 @@ LARGE_SIZE = 2**15
 
 graph_lock = threading.RLock()
 """Held by whoever walks a graph or stores a result on a node. Building nodes doesn't need it."""
-os.register_at_fork(after_in_child=graph_lock._at_fork_reinit)  # type: ignore[attr-defined]
+# A fork waits for the lock, so that the child finds no in-place store half made.
+os.register_at_fork(
+    before=graph_lock.acquire, after_in_parent=graph_lock.release, after_in_child=graph_lock.release
+)
 
 
 class Access(ABC):

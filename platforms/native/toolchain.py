@@ -46,20 +46,23 @@ class Toolchain:
     def load(self, source: str) -> ctypes.CDLL:
         """The library built from some source. It is unloaded when nothing refers to it."""
         libraries = ["-lmvec", "-lm"] if self._vector_maths else ["-lm"]
-        with tempfile.TemporaryDirectory(prefix="lazytensor-") as folder:
-            code, binary = Path(folder, "kernel.c"), Path(folder, "kernel.so")
+        key = [*self._command, *FLAGS, *libraries, self._identity, source]
 
-            def build() -> bytes:
-                code.write_text(source)
-                self._run(*FLAGS, "-shared", str(code), "-o", str(binary), *libraries)
-                return binary.read_bytes()
+        def build(folder: str) -> bytes:
+            code, built = Path(folder, "kernel.c"), Path(folder, "built.so")
+            code.write_text(source)
+            self._run(*FLAGS, "-shared", str(code), "-o", str(built), *libraries)
+            # What doesn't load must not reach the cache.
+            _ctypes.dlclose(ctypes.CDLL(str(built))._handle)
+            return built.read_bytes()
 
-            key = [*self._command, *FLAGS, *libraries, self._identity, source]
-            try:
-                binary.write_bytes(cached("\n".join(key), build))
+        try:
+            with tempfile.TemporaryDirectory(prefix="lazytensor-") as folder:
+                binary = Path(folder, "kernel.so")
+                binary.write_bytes(cached("\n".join(key), lambda: build(folder)))
                 library = ctypes.CDLL(str(binary))
-            except OSError as error:
-                raise CompileError(f"a compiled kernel could not be loaded: {error}") from None
+        except OSError as error:
+            raise CompileError(f"a compiled kernel could not be loaded: {error}") from None
         weakref.finalize(library, _ctypes.dlclose, library._handle).atexit = False
         return library
 

@@ -1,8 +1,10 @@
-"""Where a random program can run: the platforms, and two ways to try GPU code with no GPU."""
+"""Where a random program can run: the platforms, and three ways to try GPU code with no GPU."""
 
 import lazytensor as lt
 from lazytensor.compiler.generated import Generated
 from lazytensor.runtime import selector
+
+from .emulation import EmulatedGpu
 
 
 def gpu_schedules():
@@ -36,7 +38,7 @@ def through_nvrtc():
 
 
 def named(name):
-    special = {"gpu-schedules": gpu_schedules, "nvrtc": through_nvrtc}
+    special = {"gpu-schedules": gpu_schedules, "emulated": EmulatedGpu, "nvrtc": through_nvrtc}
     if name in special:
         return special[name]()
     with lt.use_platform(name) as platform:

@@ -1,0 +1,90 @@
+"""Ctrl-C stops long work, and never leaves an update half done."""
+
+import signal
+import sys
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+from .processes import run
+
+ENDLESS = """
+    import os, signal, threading
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    x = lt.asarray(np.ones(2**16))
+    x[1:] += 1
+    with lt.use_platform("{platform}"):
+        total = (lt.arange(10**13) % 7 * x[5]).sum()
+        lt.plan(total)
+        threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            {action}
+        except KeyboardInterrupt:
+            print("stopped")
+    assert x.numpy().sum() == 2**17 - 1
+"""
+
+
+@pytest.mark.parametrize("name", ["host", "native", "opencl"])
+def test_hours_of_work_are_stopped(name):
+    if name not in lt.Platform.available() or lt.runtime.selector.named(name).memory != "host":
+        pytest.skip("a GPU can't be stopped in the middle of a kernel")
+    assert run(ENDLESS.format(platform=name, action="total.numpy()")) == "stopped\n"
+
+
+def test_a_long_read_is_stopped():
+    assert run(ENDLESS.format(platform="host", action="total.read_value(0)")) == "stopped\n"
+
+
+def interrupted_at(count, action):
+    """Whether an action is still running when Ctrl-C comes, at its `count`th Python call."""
+
+    def watch(frame, event, argument):
+        nonlocal count
+        if event == "call" and frame.f_code.co_name != "__del__":
+            count -= 1
+            if count < 0:
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGINT)
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        sys.setprofile(watch)
+        action()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+        signal.signal(signal.SIGINT, handler)
+    return count < 0
+
+
+def advance(u):
+    u[: len(u) // 16] += 1
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("name", ["host", "native"])
+@pytest.mark.parametrize("step", [advance, lt.jit(advance)], ids=["plain", "jit"])
+def test_an_update_is_made_once_or_not_at_all_wherever_the_interrupt_lands(name, step):
+    size = 2**15
+
+    def update():
+        step(x)
+        lt.enqueue(x, x[::2] * 2)
+
+    with lt.use_platform(name):
+        x = lt.asarray(np.zeros(size, np.int32))
+        update()
+        for count in range(10_000):
+            before = int(x.read_value(0))
+            stopped = interrupted_at(count, update)
+            values = np.array(x)
+            assert values[0] in ((before, before + 1) if stopped else (before + 1,))
+            assert (values[: size // 16] == values[0]).all() and not values[size // 16 :].any()
+            if not stopped:
+                break
+    assert 50 < count < 9999

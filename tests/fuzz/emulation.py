@@ -1,0 +1,87 @@
+"""Runs the CUDA schedules, shuffles included, as C in which each GPU thread is a coroutine.
+
+A thread runs alone from one barrier to the next, so a missing barrier gives a wrong value.
+"""
+
+import ctypes
+
+from lazytensor.compiler.dialect import macros
+from lazytensor.compiler.target import Target
+from lazytensor.platforms.native import Native
+from lazytensor.platforms.native.dialect import C
+
+_STATE = """
+#include <ucontext.h>
+static int thread, group, running;
+static ucontext_t scheduler, threads[256];
+static char stacks[256][1 << 16], lent[256][16];
+"""
+_SHUFFLE = """(a, b) ({ __auto_type mine = +(a); \\
+  __builtin_memcpy(lent[thread], &mine, sizeof mine); BARRIER; \\
+  __builtin_memcpy(&mine, lent[thread ^ (b)], sizeof mine); BARRIER; mine; })"""
+_IN_TURN = "for (thread = 0; thread < {size}; thread++) one_thread();"
+_TOGETHER = """running = {size};
+    for (thread = 0; thread < {size}; thread++) {{
+      getcontext(&threads[thread]);
+      threads[thread].uc_stack.ss_sp = stacks[thread];
+      threads[thread].uc_stack.ss_size = sizeof stacks[0];
+      threads[thread].uc_link = &scheduler;
+      makecontext(&threads[thread], one_thread, 0);
+    }}
+    while (running == {size})
+      for (thread = 0; thread < {size}; thread++) swapcontext(&scheduler, &threads[thread]);
+    if (running) __builtin_trap();  /* Some threads have left others waiting. */"""
+
+
+class _Coroutines(C):
+    header = _STATE
+    words = (
+        C.words
+        | macros(
+            GROUP="((idx)group)",
+            THREAD="((idx)thread)",
+            LOCAL="static",
+            ALIGNED="",
+            BARRIER="swapcontext(&threads[thread], &scheduler)",
+            SHUFFLE=_SHUFFLE,
+            ATOMIC_MAX="(a, b) if (*(a) < (b)) *(a) = (b)",
+        )
+        | {"fma": "#define fma(a, b, c) ((a) * (b) + (c))"}
+    )
+
+    def entry(self, pointers, body, group_size):
+        given = "".join(f"arrays[{k}], " for k in range(len(pointers)))
+        schedule = _TOGETHER if "BARRIER" in body or "SHUFFLE" in body else _IN_TURN
+        return f"""
+static void kernel({", ".join(pointers)}, Arguments arguments) {{\n{body}\n}}
+static void** arrays;
+static const Arguments* given;
+static void one_thread(void) {{ kernel({given}*given); running--; }}
+void run(void** pointers, const Arguments* arguments, i64 first, i64 last) {{
+  arrays = pointers, given = arguments;
+  for (group = last - 1; group >= first; group--) {{
+    {schedule.format(size=group_size)}
+  }}
+}}
+"""
+
+
+class EmulatedGpu(Native):
+    name = "emulated"
+    target = Target(
+        lambda node: False, group_size=256, local_bytes=48 << 10, shuffles=True, argument_bytes=4096
+    )
+
+    def __init__(self):
+        super().__init__()
+        self.dialect = _Coroutines(lambda name, arity: False)
+        # Compiling takes longer than running, and far less with no optimiser.
+        build = self._toolchain._run
+        self._toolchain._run = lambda *arguments: build(*arguments, "-O0")
+
+    def launcher(self, function, rendered):
+        def launch(arrays, arguments):
+            pointers = (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
+            function(pointers, arguments, 0, rendered.tasks)
+
+        return launch
