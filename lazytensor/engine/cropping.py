@@ -125,7 +125,9 @@ class Cropping:
         if not all(spans):
             return Source(Memory(np.empty(shape_of(spans), node.dtype)))
         part = self._serving[node, spans]
-        return crop(part.built, within(part.spans, spans))
+        taken = crop(part.built, within(part.spans, spans))
+        taken.origin = part.built.origin
+        return taken
 
 
 def _source(node: Op, kept: Mapping[Op, Storage]) -> Source | None:

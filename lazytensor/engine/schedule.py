@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
@@ -16,14 +15,14 @@ from .cuts import terms_of
 from .storage import Source, size_of, whole
 from .sweep import Sweep
 from .tile import Totals
-from .tile_shapes import Budget, measure, middle, refusal, sample, shaped
+from .tile_shapes import Budget, loaded, measure, middle, refusal, sample, shaped
 
 # The work in a tile that goes to another process: enough to repay sending it, yet quick to redo.
 _LEAST_SHARE, _MOST_SHARE = 1e8, 2e10
 
 
 class _WrittenOrigin(Origin):
-    """An origin that a worker can name: pickled code loses its file, which it may not see anyway."""
+    """An origin that a worker can name: pickled code loses the name of its file."""
 
     filename = source = ""
 
@@ -59,14 +58,14 @@ class Schedule:
         if not wanted:
             return []
         shape = wanted[0].shape if len(wanted) == 1 else ()
-        single = Sweep(wanted, shape, (), shape, (), None)
+        single = Sweep(wanted, shape, (), shape, (), self.budget.gather_bytes)
         load = measure(single, whole(shape))
         if self.budget.shares > 1:
             share = min(max(load.work / self.budget.shares, _LEAST_SHARE), _MOST_SHARE)
             self.budget = self.budget._replace(tile_work=share)
         if self.budget.strain(load) <= 1:
             return [replace(single, load=load)]
-        self._keep_long_folds()
+        self._keep_long_lanes()
         while True:
             sweeps = [shaped(sweep, self.budget) for sweep in self._group(wanted)]
             if not [node for sweep in sweeps for node in self._keep_repeated(sweep)]:
@@ -86,14 +85,15 @@ class Schedule:
         self._kept.add(node)
         return True
 
-    def _keep_long_folds(self) -> None:
-        """Keep the reductions and products of which even one element is too much for a tile."""
+    def _keep_long_lanes(self) -> None:
+        """Keep the nodes of which even one element is too much for a tile."""
         for node in self.nodes:
-            if node.size and math.prod(terms_of(node)) > 1:
-                lane = replace(self._sweep([node]), terms=(), tile=(1,) * node.ndim)
-                load = measure(lane, lane.box(middle(lane)))
-                if self.budget.strain(load._replace(memory=load.memory + load.traffic)) > 0.5:
-                    self._keep(node)
+            if node.size and node.inputs and _is_costly(node):
+                lane = loaded(replace(self._sweep([node]), terms=(), tile=(1,) * node.ndim))
+                touched = lane.load._replace(memory=lane.load.memory + lane.load.traffic)
+                kept = self.budget.strain(touched) > 0.5 and self._keep(node)
+                if not kept and lane.load.memory > self.budget.most_bytes:
+                    raise refusal(lane, self.budget)
 
     def _keep_repeated(self, sweep: Sweep) -> Iterator[Op]:
         """Keep the costly nodes of which neighbouring tiles need the same part."""
@@ -142,7 +142,7 @@ class Schedule:
                     (inputs if source in self._kept else stack).append(source)
         shape, terms = results[0].shape, terms_of(results[0])
         terms = terms if all(terms) else ()
-        return Sweep(results, shape, terms, (*shape, *terms), inputs, self.budget.tile_bytes / 4)
+        return Sweep(results, shape, terms, (*shape, *terms), inputs, self.budget.gather_bytes)
 
 
 def _is_costly(node: Op) -> bool:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Collection
+import math
 
 from ..ops.leaves import External
 from ..ops.movement import Slice
-from ..ops.node import LARGE_SIZE, Op
-from ..ops.reduction import Reduce
+from ..ops.node import LARGE_SIZE
+from ..runtime import selector
 from ..runtime.memory import format_bytes
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from .job import Job
+from .planned import records
 from .routes import Route
 
 # A device also holds its driver's context, its libraries' workspaces and other tensors.
 DEVICE_SHARE = 0.75
+# An element-operation makes no more bytes than this.
+_WIDEST_ITEM = 16
 
 
 class TileJob(Job):
@@ -33,25 +35,30 @@ def tiled_route(job: Job, target: Platform | None) -> Route | None:
         return None
     if is_cluster(target):
         return _tiled(job, target, "its tiles go to the cluster's workers")
-    held: set[Op] = set()
+    stored = unfused = widest = 0
     external = False
     for node in job.nodes:
-        if node.buffer is None and (not node.fusible or isinstance(node, Reduce)):
-            held.update((node,) if node.fusible else (node, *node.inputs))
-            external = external or (node.size >= LARGE_SIZE and isinstance(node, External))
+        nbytes = node.size * node.dtype.itemsize
+        widest = max(widest, nbytes)
+        if node.buffer is not None:
+            stored += nbytes
+        else:
+            unfused += nbytes
+            if not node.inputs and node.size >= LARGE_SIZE and isinstance(node, External):
+                external = True
+    if not external:
+        unfused = min(unfused, int(_WIDEST_ITEM * job.work))
+    # Only a job that would pass a limit with nothing fused is worth a closer look.
     if target is not None and target.capacity is not None:
-        room = target.capacity * DEVICE_SHARE
-        stored = [node for node in job.nodes if node.buffer is not None]
-        inputs = sum(node.nbytes for node in stored)
-        if _passes(room - inputs, job, (held | set(job.outputs)).difference(stored)):
+        room = target.capacity * DEVICE_SHARE - stored
+        if (unfused > room or widest > target.largest) and (
+            external or _passes(job, target, room, target.largest)
+        ):
             reason = f"it needs more than the {format_bytes(target.capacity)} of {target.device}"
             return _tiled(job, target, reason)
-    # Tiles can't shrink what is in memory already, or what has to end up there.
-    held = {node for node in held if node.buffer is None}
-    held = held.union(job.outputs) if external else held.difference(job.outputs)
-    if held and _passes(settings.memory_limit, job, held):
-        reason = f"it needs more than the memory limit, {format_bytes(settings.memory_limit)}"
-        return _tiled(job, target, reason)
+    limit = settings.memory_limit
+    if unfused > limit and (external or _crowds_host(job, target, limit)):
+        return _tiled(job, target, f"it passes the memory limit, {format_bytes(limit)}")
     if external and any(isinstance(node, Slice) and node.buffer is None for node in job.nodes):
         return _tiled(job, target, "it reads only the blocks that it needs", fits=True)
     return None
@@ -64,18 +71,17 @@ def _tiled(job: Job, target: Platform | None, reason: str, fits: bool = False) -
     return Tiled(job, target, UNLIMITED if fits else budget_for(target), reason)
 
 
-def _passes(limit: float, job: Job, held: Collection[Op]) -> bool:
-    """Whether the nodes that a job has to hold come to more than a limit at any one time."""
-    if sum(node.nbytes for node in held) <= limit:
+def _crowds_host(job: Job, target: Platform | None, limit: int) -> bool:
+    """Whether intermediates pass the limit. Tiles can't shrink inputs or results in memory."""
+    platform = target or selector.usable("native") or selector.named("host")
+    results = sum(node.nbytes for node in job.outputs)
+    return platform.memory == "host" and _passes(job, platform, limit + results, math.inf)
+
+
+def _passes(job: Job, platform: Platform, room: float, largest: float) -> bool:
+    """Whether a job's fused plan needs more room than there is, or too large an array."""
+    if not all(platform.supports(node.dtype) for node in job.nodes):
         return False
-    last_use = dict.fromkeys(job.outputs, len(job.nodes))
-    changes = [0] * (len(job.nodes) + 2)
-    for step, node in reversed(list(enumerate(job.nodes))):
-        if node in held:
-            changes[step] += node.nbytes
-            changes[last_use[node] + 1] -= node.nbytes
-        for source in node.inputs if node.buffer is None else ():
-            # A fused node reads its inputs when it is used itself.
-            used = step if node in held else last_use[node]
-            last_use[source] = max(last_use.get(source, 0), used)
-    return max(itertools.accumulate(changes)) > limit
+    program = records.of(job).program(job, platform)
+    arrays = [*program.slots.values(), *(node for node in job.nodes if node.buffer is not None)]
+    return program.peak_bytes > room or any(array.nbytes > largest for array in arrays)

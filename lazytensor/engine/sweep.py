@@ -42,7 +42,7 @@ class Sweep:
     tile: Shape
     inputs: Sequence[Op]
     """The results of earlier sweeps that it reads."""
-    room: float | None
+    room: float
     """The bytes from which a gather looks at its indices, rather than read all of its source."""
     load: Load = Load(0, 0, 0)  # noqa: RUF009
     """What one tile takes."""

@@ -10,7 +10,7 @@ from ..ops.movement import Movement
 from ..ops.node import Op
 from ..runtime.memory import format_bytes
 from .cropping import Cropping
-from .storage import Spans, Storage, shape_of, size_of, whole
+from .storage import Spans, Storage, size_of, whole
 from .sweep import Load, Sweep
 
 
@@ -26,6 +26,11 @@ class Budget(NamedTuple):
     shares: int = 1
     """Into how many tiles the work is split even if it fits, so that workers can share it."""
     tile_work: float = math.inf
+
+    @property
+    def gather_bytes(self) -> float:
+        """Past this, a gather looks at its indices rather than read all of its source."""
+        return min(self.tile_bytes / 4, 32 << 20)
 
     def strain(self, load: Load) -> float:
         """How many times too large a tile is."""
@@ -77,10 +82,10 @@ def shaped(sweep: Sweep, budget: Budget) -> Sweep:
 
     Starting from one tile, it halves whichever axis adds least to the total traffic and work.
     """
-    best = _loaded(sweep)
+    best = loaded(sweep)
     if budget.strain(best.load) <= 1:
         return best
-    smallest = _loaded(replace(sweep, tile=(1,) * len(sweep.space)))
+    smallest = loaded(replace(sweep, tile=(1,) * len(sweep.space)))
     if smallest.load.memory > budget.most_bytes:
         return smallest
     enough = max(2 * budget.strain(smallest.load), 1)
@@ -92,11 +97,11 @@ def shaped(sweep: Sweep, budget: Budget) -> Sweep:
     tried = []
     while not fits(best):
         tried.append(best.tile)
-        best = _loaded(_best_halving(best, chunks, budget))
+        best = loaded(_best_halving(best, chunks, budget))
     # A halving that looked best at the time may have been needless.
     for axis in range(len(sweep.space)):
         for extent in sorted({tile[axis] for tile in tried if tile[axis] > best.tile[axis]}):
-            if not fits(larger := _loaded(_resized(best, axis, extent))):
+            if not fits(larger := loaded(_resized(best, axis, extent))):
                 break
             best = larger
     return best
@@ -106,10 +111,15 @@ def _resized(sweep: Sweep, axis: int, extent: int) -> Sweep:
     return replace(sweep, tile=(*sweep.tile[:axis], extent, *sweep.tile[axis + 1 :]))
 
 
-def _loaded(sweep: Sweep) -> Sweep:
-    """The sweep with its load: the most that its first, middle or last tile takes."""
+def _samples(sweep: Sweep) -> list[Spans]:
+    """The first, middle and last tiles."""
     corners = [0] * len(sweep.space), middle(sweep), [count - 1 for count in sweep.counts]
-    loads = [measure(sweep, box) for box in set(map(sweep.box, corners))]
+    return list(dict.fromkeys(map(sweep.box, corners)))
+
+
+def loaded(sweep: Sweep) -> Sweep:
+    """The sweep with its load: the most that any of its samples takes."""
+    loads = [measure(sweep, box) for box in _samples(sweep)]
     return replace(sweep, load=Load(*map(max, zip(*loads, strict=True))))
 
 
@@ -151,20 +161,17 @@ def _best_halving(sweep: Sweep, chunks: list[set[int]], budget: Budget) -> Sweep
 
 def refusal(sweep: Sweep, budget: Budget) -> MemoryError:
     """The error for a sweep whose smallest tile is too large, naming the op that makes it so."""
-    cropping = sample(sweep, sweep.box([count - 1 for count in sweep.counts]))
-    asked = {node: 1 for node, _ in sweep.needs(sweep.box(middle(sweep)))}
-    growth: dict[Op, tuple[float, Spans]] = {}
-    for node, parts in cropping.parts.items():
-        for part in parts:
-            for source, spans in part.cut.needs if part.source is None else ():
-                asked[source] = max(asked.get(source, 1), size_of(spans))
-                found = size_of(spans) / asked.get(node, 1), spans
-                growth[node] = max(growth.get(node, found), found, key=lambda each: each[0])
-    node = max(growth, key=lambda each: growth[each][0], default=sweep.results[0])
-    block = shape_of(growth[node][1]) if growth else ()
+    box = max(_samples(sweep), key=lambda box: measure(sweep, box).memory)
+    demanding = (
+        node
+        for node, parts in sample(sweep, box).parts.items()
+        for part in parts
+        if part.source is None and any(8 * _bytes(*n) > budget.most_bytes for n in part.cut.needs)
+    )
+    culprit = next(demanding, sweep.results[0])
     return MemoryError(
-        f"{node.name} can't be evaluated in tiles: the smallest tile reads a block of shape "
-        f"{block} and needs {format_bytes(sweep.load.memory)}, but the limit is "
-        f"{format_bytes(budget.most_bytes)}.\n  at {node.origin}: {node.origin.source}\n"
+        f"{culprit.name} can't be evaluated in tiles: even one of its elements needs "
+        f"{format_bytes(sweep.load.memory)}, and the limit is {format_bytes(budget.most_bytes)}.\n"
+        f"  at {culprit.origin}: {culprit.origin.source}\n"
         "  Apply it to a slice or along a shorter axis, or raise LAZYTENSOR_MEMORY_LIMIT."
     )

@@ -33,7 +33,7 @@ def budget_for(target: Platform | None) -> Budget:
     """Two tiles at a time take half of the limit, and the results that they share the rest."""
     most: float = settings.memory_limit
     if target is not None and target.capacity is not None:
-        most = min(most, target.capacity * DEVICE_SHARE)
+        most = min(most, target.capacity * DEVICE_SHARE, target.largest)
     shares = _CLUSTER_SHARES if is_cluster(target) else 1
     return Budget(max(min(most / 4, _MOST_TILE_BYTES), 1), most, settings.memory_limit / 2, shares)
 
@@ -42,6 +42,8 @@ class Tiled(Route):
     """Sweeps over the data, whose tiles are ordinary jobs. The results end up in host memory."""
 
     def __init__(self, job: Job, target: Platform | None, budget: Budget, reason: str) -> None:
+        # Nothing is overwritten, so Ctrl-C need not wait for the last tile.
+        job.donated = frozenset()
         self._target = target
         self._schedule = Schedule(job.outputs, budget)
         self.platform = target or self._schedule.totals.best_platform()

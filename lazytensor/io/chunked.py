@@ -26,7 +26,10 @@ class Chunked(Storage):
 
     def read(self, spans: Spans) -> Array:
         with self._version.unchanged() if self._version else contextlib.nullcontext():
-            return np.asarray(self._array[as_key(spans)], self.dtype)
+            return np.asarray(self._fetch(spans), self.dtype)
+
+    def _fetch(self, spans: Spans) -> Any:
+        return self._array[as_key(spans)]
 
 
 class ZarrArray(Chunked):
@@ -35,6 +38,11 @@ class ZarrArray(Chunked):
     def __init__(self, array: Any) -> None:
         from zarr.storage import FsspecStore, LocalStore
 
+        codecs = (*array.filters, *array.compressors)
+        if any(getattr(codec, "codec_id", None) == "pickle" for codec in codecs):
+            raise ValueError(
+                f"the chunks of {array.store_path} are pickles, which are never loaded"
+            )
         version = None
         self.shared = isinstance(array.store, FsspecStore | LocalStore)
         if isinstance(array.store, LocalStore):
@@ -43,6 +51,12 @@ class ZarrArray(Chunked):
             version = Version(os.path.join(folder, metadata), folder)
             array = _on_folder(array, folder)
         super().__init__(array, array.chunks, version)
+
+    def _fetch(self, spans: Spans) -> Any:
+        try:
+            return super()._fetch(spans)
+        except (ValueError, RuntimeError, EOFError) as error:
+            raise OSError(f"a chunk of {self._array.store_path} is damaged: {error}") from error
 
     def write(self, spans: Spans, block: Array) -> None:
         self._array[as_key(spans)] = block

@@ -40,8 +40,6 @@ def save_node(file: str | os.PathLike[str] | IO[bytes], node: Op) -> None:
     if not os.path.isdir(folder):
         raise FileNotFoundError(errno.ENOENT, f"cannot save {name}: there is no folder", folder)
     with tempfile.TemporaryDirectory(".partial", f".{name[:64]}.", folder, True) as scratch:
-        # Workers that run as other users need the same access as they have to the folder.
-        shutil.copymode(folder, scratch)
         new = os.path.join(scratch, "new")
         try:
             run_schedule(schedule, target, {schedule.roots[0]: create(new, schedule)})
@@ -92,6 +90,9 @@ def _create_npy(path: str, schedule: Schedule) -> Storage:
         if node.nbytes > shutil.disk_usage(path).free:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         file.truncate(offset + node.nbytes)
+        # Space that is claimed at once can't run out later, and takes half as long to write.
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, offset + node.nbytes)
     return RawFile(path, offset, node.shape, node.dtype)
 
 

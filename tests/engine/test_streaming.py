@@ -167,6 +167,26 @@ def test_a_chain_whose_links_each_fit_is_not_tiled(settings):
     assert "memory limit" not in str(lt.plan(y))
 
 
+def test_intermediates_that_fusion_removes_are_not_tiled(settings):
+    settings.memory_limit = "1MiB"
+    x = lt.asarray(np.ones((2000, 4)))
+    nearest = ((x[:, None] - x[None]) ** 2).sum(-1).min(1)
+    assert "memory limit" not in str(lt.plan(nearest))
+
+
+def test_a_few_rows_of_a_large_file_are_all_that_is_read():
+    file = Counted(np.broadcast_to(np.arange(5000.0), (20_000, 5000)))
+    assert file.tensor()[[7, 19_000], :].sum(1).numpy().tolist() == [12_497_500] * 2
+    assert [rows for rows, _ in file.reads] == [range(7, 8), range(19_000, 19_001)]
+
+
+def test_jit_streams_a_file(file, data):
+    centre = lt.jit(lambda x, scale: (x - x.max(0)) * scale)
+    for scale in (2.0, 3.0):
+        np.testing.assert_array_equal(centre(file.tensor(), scale), (data - data.max(0)) * scale)
+    assert max(np.prod(list(map(len, spans))) for spans in file.reads) * 8 <= 1 << 18
+
+
 @pytest.mark.parametrize(
     ("name", "program"),
     [("sort", lambda x: lt.sort(x, None)[:5]), ("cumulative_sum", lambda x: x.cumsum()[-1])],
@@ -190,10 +210,18 @@ def test_a_plan_describes_the_tiles_without_reading(file):
     assert not file.reads
 
 
-def test_work_larger_than_a_named_device_goes_through_it_in_tiles(data):
-    host = lt.Platform.select(0)
-    device = type(host)()
-    device.capacity = 1 << 20
+@pytest.fixture(params=["host", "opencl"])
+def device(request, monkeypatch):
+    """A platform that claims to have little memory."""
+    if request.param not in [platform.name for platform in lt.Platform.available()]:
+        pytest.skip(f"{request.param} is not available")
+    with lt.use_platform(request.param) as platform:
+        pass
+    monkeypatch.setattr(platform, "capacity", 1 << 20)
+    return platform
+
+
+def test_work_larger_than_a_named_device_goes_through_it_in_tiles(device, data):
     x = lt.asarray(data)
     centred = x - x.mean(0)
     with lt.use_platform(device):

@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 
+import numcodecs
 import numpy as np
 import pytest
 import zarr
@@ -137,3 +138,18 @@ def test_a_relative_path_survives_a_change_of_folder(name, tmp_path, monkeypatch
     x = lt.load(name)
     monkeypatch.chdir(tmp_path.parent)
     np.testing.assert_array_equal(x.numpy(), DATA)
+
+
+@pytest.mark.parametrize("role", ["filters", "compressors"])
+def test_pickled_zarr_chunks_are_never_loaded(role, tmp_path):
+    codecs = {role: [numcodecs.Pickle()]}
+    zarr.create_array(tmp_path / "x.zarr", shape=(3,), dtype="f8", zarr_format=2, **codecs)
+    with pytest.raises(ValueError, match=r"x\.zarr.*pickle"):
+        lt.load(tmp_path / "x.zarr")
+
+
+def test_a_truncated_zarr_chunk_names_its_array(tmp_path):
+    zarr.create_array(tmp_path / "x.zarr", data=np.arange(1000.0), chunks=(500,))
+    os.truncate(tmp_path / "x.zarr" / "c" / "1", 20)
+    with pytest.raises(OSError, match=r"x\.zarr is damaged"):
+        lt.load(tmp_path / "x.zarr").numpy()
