@@ -10,7 +10,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..ops.node import Op
-from ..runtime.types import DType, Shape, as_dtype
+from ..runtime.types import DType, Shape
+from ..tensor.operands import held_dtype
 from ..tensor.tensor import Tensor, result
 from ..tensor.writes import write_output
 
@@ -30,7 +31,7 @@ def dtype_named(spec: DTypeLike) -> DType:
     """The dtype that an argument names."""
     if isinstance(spec, str) and spec == "bfloat16":
         spec = bfloat16_type()
-    return as_dtype(spec)
+    return held_dtype(np.dtype(spec))
 
 
 def bfloat16_type() -> Any:

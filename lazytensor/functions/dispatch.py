@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.types import is_supported
-from ..tensor.operands import is_source
+from ..tensor.operands import DTypeError, is_source
 from ..tensor.tensor import Tensor
-from .fallback import call_numpy, leaves
+from .fallback import call_numpy
 
 _NAMESPACES = {
     "numpy": "lazytensor",
@@ -36,18 +35,10 @@ def _call(lazy: Any, function: Callable[..., Any], args: Any, kwargs: dict[str, 
     if lazy is not None:
         try:
             return lazy(*args, **kwargs)
-        except TypeError:
-            if _accepts(lazy, args, kwargs) and not any(map(_is_foreign, leaves((args, kwargs)))):
+        except TypeError as error:
+            if not isinstance(error, DTypeError) and _accepts(lazy, args, kwargs):
                 raise
     return call_numpy(function, *args, **kwargs)
-
-
-def _is_foreign(argument: Any) -> bool:
-    """Whether an argument may stand for text, dates or objects, which no tensor holds."""
-    dtype = getattr(argument, "dtype", argument)
-    if isinstance(dtype, np.dtype):
-        return not is_supported(dtype)
-    return isinstance(argument, str | bytes) or argument is object or argument is str
 
 
 def _accepts(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:

@@ -41,9 +41,9 @@ def call_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     A tensor that the function writes into is lent as a copy, which is then written back.
     """
     name = _name(function)
-    given = leaves((args, kwargs))
+    given = _leaves((args, kwargs))
     tensors = [leaf for leaf in given if isinstance(leaf, Tensor)]
-    outputs = [leaf for leaf in leaves(_outputs(function, args, kwargs)) if leaf is not None]
+    outputs = [leaf for leaf in _leaves(_outputs(function, args, kwargs)) if leaf is not None]
     if tensors:
         _report(name)
         enqueue_all([tensor for tensor in tensors if tensor._cell.node.buffer is None], None)
@@ -74,7 +74,7 @@ def call_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         node.pin = pin
         return Tensor._of(node, isinstance(leaf, np.generic))
 
-    if not tensors and any(map(_is_numeric, leaves(answer))):
+    if not tensors and any(map(_is_numeric, _leaves(answer))):
         _report(name)
     with called(name):
         for tensor in written:
@@ -115,7 +115,7 @@ def _outputs(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> li
     return found
 
 
-def leaves(value: Any) -> list[Any]:
+def _leaves(value: Any) -> list[Any]:
     """Everything within nested lists, tuples and dictionaries."""
     found: list[Any] = []
     _mapped(found.append, value)

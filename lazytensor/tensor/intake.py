@@ -16,12 +16,12 @@ from ..runtime.buffer import Buffer
 from ..runtime.types import Array, DType, as_dtype
 
 # Every float dtype holds numbers below this without overflowing.
-_HALF_RANGE = 65504
+HALF_RANGE = 65504
 
 
 def constant(value: Any, dtype: DType, origin: Origin | None = None) -> Constant:
     """A scalar in a dtype. As in NumPy, a Python integer that doesn't fit is an `OverflowError`."""
-    if -_HALF_RANGE < value.real < _HALF_RANGE and not value.imag:
+    if -HALF_RANGE < value.real < HALF_RANGE and not value.imag:
         return Constant(np.array(value, dtype), origin or here())
     with np.errstate(all="ignore"):
         return Constant(np.array(value, dtype), origin or here())

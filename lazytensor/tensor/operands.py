@@ -17,11 +17,23 @@ from ..ops.pointwise import Cast, cast
 from ..runtime.buffer import Buffer
 from ..runtime.types import DType, as_dtype, is_supported
 from .handle import Handle
-from .intake import adopt, borrow, constant, snapshot
+from .intake import borrow, constant, snapshot
 from .promotion import NUMBERS, Operand, WeakFloat, common_dtype
 
 _LAZY_LIBRARIES = ("h5py", "zarr", "dask")
 _DEVICE_LIBRARIES = ("cupy", "pyopencl")
+
+
+class DTypeError(TypeError):
+    """Text, dates, objects or other values that no tensor holds, though NumPy does."""
+
+
+def held_dtype(dtype: DType) -> DType:
+    """The dtype in which a tensor holds values of this one."""
+    try:
+        return as_dtype(dtype)
+    except TypeError as error:
+        raise DTypeError(*error.args) from None
 
 
 def operand(value: Any) -> Operand:
@@ -85,11 +97,12 @@ def _refuse_copy(copy: bool | None, what: str) -> None:
 
 
 def _from_array(array: Any, dtype: DType | None, copy: bool | None) -> Op:
+    if dtype is not None and copy is not False and not is_supported(array.dtype):
+        array = array.astype(dtype)
+    held = held_dtype(array.dtype)
     if copy is False:
         return borrow(array)
-    if dtype is not None and not is_supported(array.dtype):
-        array = array.astype(dtype)
-    return snapshot(array) if array.ndim else Constant(array.astype(as_dtype(array.dtype)), here())
+    return snapshot(array) if array.ndim else Constant(array.astype(held), here())
 
 
 def _from_library(value: Any, copy: bool | None) -> Op | None:
@@ -110,7 +123,7 @@ def _from_library(value: Any, copy: bool | None) -> Op | None:
 
 def _from_sequence(items: Sequence[Any], dtype: DType | None) -> Op:
     if isinstance(items, range) or not _holds_tensor(items):
-        return adopt(np.array(items, dtype, order="C")) if dtype else snapshot(np.array(items))
+        return _from_array(np.array(items, dtype), None, None)
     nodes = [node_of(item, dtype) for item in items]
     shape, common = nodes[0].shape, common_dtype(*nodes)
     if other := next((node for node in nodes if node.shape != shape), None):

@@ -9,14 +9,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..ops import table
+from ..ops.leaves import Constant
 from ..ops.movement import broadcast_to
+from ..ops.node import Op
 from ..ops.origin import Origin, _open, called
+from ..ops.pointwise import Dual, aligned
 from ..ops.table import Elementwise
-from ..runtime.types import BOOL
+from ..runtime.types import BOOL, DType
 from .handle import Handle
-from .intake import constant
+from .intake import HALF_RANGE, constant
 from .operands import is_source, node_of
-from .promotion import NUMBERS, Operand, WeakFloat, binary, unary
+from .promotion import NUMBERS, Operand, WeakFloat, binary, promotion_type, unary
 from .writes import write_output
 
 T = TypeVar("T", bound=Handle)
@@ -48,13 +51,45 @@ def _other(row: Elementwise, tensor: Handle, other: Any) -> Operand | None:
     return None if defers_to(other) else node_of(other)
 
 
+def _is_uncast(row: Elementwise, node: Op, mine: Op, theirs: Operand) -> bool:
+    """Whether any other operands of these types would give just such a `Dual` too."""
+    if type(node) is not Dual or row is table.POW or not mine.shape or type(theirs) is WeakFloat:
+        return False
+    if isinstance(theirs, Op):
+        return {*node.inputs} == {mine, theirs}
+    # An integer that a dtype can't hold still compares with it.
+    special = row in table.COMPARISONS and mine.dtype.kind in "iub"
+    alike = all(source.dtype == mine.dtype for source in node.inputs)
+    return mine in node.inputs and alike and not special and row not in table.LOGICAL
+
+
 def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]:
     """The method for `tensor + other`, or if `reflected` for `other + tensor`."""
     name = row.name
 
+    # For a dtype and a partner that have needed no cast before, the dtype of their result.
+    uncast: dict[tuple[DType, Any], DType] = {}
+
     def method(self: T, other: Any) -> T:
+        origin = _open.get() or Origin(name, sys._getframe(1))
+        kind = type(other)
+        if kind is type(self):
+            dtype = other.shape == self.shape and uncast.get((self.dtype, other.dtype))
+        else:
+            small = (kind is float or kind is int) and -HALF_RANGE < other < HALF_RANGE
+            dtype = small and uncast.get((self.dtype, kind))
+        if dtype is None or dtype is False or not self.shape or (mine := self.op).pin:
+            return general(self, other, origin)
+        theirs = other.op if kind is type(self) else Constant(np.array(other, self.dtype), origin)
+        if theirs.pin:
+            return general(self, other, origin)
+        if reflected:
+            return self._of(aligned(row, dtype, theirs, mine, origin))
+        return self._of(aligned(row, dtype, mine, theirs, origin))
+
+    def general(self: T, other: Any, origin: Origin) -> T:
         # One origin, opened here, spares each node its own walk up the stack.
-        token = _open.set(_open.get() or Origin(name, sys._getframe(1)))
+        token = _open.set(origin)
         try:
             theirs = other if type(other) in NUMBERS else _other(row, self, other)
             if theirs is None:
@@ -64,6 +99,8 @@ def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]
         finally:
             _open.reset(token)
         if node.shape:
+            if _is_uncast(row, node, mine, theirs):
+                uncast[self.dtype, promotion_type(theirs)] = node.dtype
             return self._of(node)
         if type(mine) is WeakFloat and type(theirs) in _WEAK and node.dtype.kind not in "iu":
             node = WeakFloat(node, node.dtype)

@@ -29,6 +29,7 @@ def test_forwarded_functions_match_numpy(program):
     np.add.at(v, [0, 0], 1); np.multiply(m, 2, out=m); np.copyto(f, 1); v, m, f
     np.shape(m), np.ndim(m), np.size(m, 1), np.result_type(f, 1.0),
         np.iscomplexobj(z), np.zeros_like(u)
+    np.broadcast_arrays(u, None)[1].tolist(), np.zeros_like(u, dtype=object).tolist()
     np.add(f, f, signature="dd->d"), np.copy(v), np.asarray([1, 2], like=v), np.arange(3, like=v)
     np.concatenate([u, np.array(["a"])]).tolist(), np.where(v > 0, "yes", "no").tolist()
 """)
