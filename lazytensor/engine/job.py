@@ -20,8 +20,8 @@ small_readers: deque[Callable[[], Any]] = deque(maxlen=1024)
 """Weak references to the latest cells whose node is much smaller than an array that it reads."""
 
 
-def _references(uses: dict[Any, int]) -> list[int]:
-    return [getrefcount(node) - count for node, count in uses.items()]
+def _referred_to(uses: dict[Any, int], more_than: int) -> list[Any]:
+    return [node for node, count in uses.items() if getrefcount(node) - count > more_than]
 
 
 class _Probe:
@@ -34,7 +34,7 @@ def _buffer_references(node: Any) -> int:
 
 
 # What the interpreter counts for an object that only the graph refers to.
-_ONLY_GRAPH = _references({object(): 0})[0]
+_ONLY_GRAPH = next(count for count in range(8) if not _referred_to({object(): 0}, count))
 _ONLY_NODE = _buffer_references(_Probe())
 
 
@@ -61,6 +61,8 @@ class Job:
 
     nodes: list[Op]
     """All the nodes involved, inputs first."""
+    leaves: list[Op]
+    """Those that have been evaluated already."""
     outputs: list[Op]
     """The roots, then the nodes that are worth storing because something else will need them."""
     donated: frozenset[Op] = frozenset()
@@ -89,23 +91,26 @@ class Job:
 
         A `trial` changes no history. A job that is `alone` stores its roots and nothing else.
         """
-        self.outputs = roots = list(dict.fromkeys(roots))
+        self.outputs = list(dict.fromkeys(roots))
         self.uses = pending(roots)
         self.widest = max([root.reach for root in roots])
         if self.widest < LARGE_SIZE:
-            self._keep([] if alone else self._held())
+            if not alone:
+                self._keep(self._held())
             self.nodes = list(self.uses)
+            self.leaves = [node for node in self.nodes if node.buffer is not None]
             self.work = self.widest * len(self.nodes)
             return
         self.extensive = True
-        replaced = (node.superseded and node.size >= LARGE_SIZE for node in self.uses)
-        if not alone and (flushing or any(replaced)):
+        replaced = any(node.superseded and node.size >= LARGE_SIZE for node in self.uses)
+        if not alone and (flushing or replaced):
             self._add_small_readers()
         if not keeping() and not trial:
             history.release({node for node in self.uses if self._may_donate(node)})
         held = [] if alone else self._held()
         # Program order lets a write happen in place wherever NumPy's would.
-        self.nodes = sorted(self.uses, key=operator.attrgetter("serial"))
+        self.nodes = list(self.uses)
+        self.leaves = [node for node in self.nodes if node.buffer is not None]
         needed = self._measure()
         self._keep(self._worth_storing(held, needed, flushing))
         if not alone:
@@ -113,15 +118,11 @@ class Job:
 
     def _held(self) -> list[Op]:
         """The nodes that something outside this graph refers to."""
-        counts = _references(self.uses)
-        return [node for node, count in zip(self.uses, counts, strict=True) if count > _ONLY_GRAPH]
+        return _referred_to(self.uses, _ONLY_GRAPH)
 
     def _keep(self, nodes: list[Op]) -> None:
-        kept = dict.fromkeys(self.outputs)
-        for node in nodes:
-            if node.buffer is None and node.inputs:
-                kept[node] = None
-        self.outputs = list(kept)
+        worthwhile = [node for node in nodes if node.buffer is None and node.inputs]
+        self.outputs = list(dict.fromkeys(self.outputs + worthwhile))
 
     def _add_small_readers(self) -> None:
         """Evaluate small results now, so that they don't pin the arrays that they read."""

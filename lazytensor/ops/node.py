@@ -7,7 +7,7 @@ import math
 import operator
 import os
 import threading
-from abc import ABC, abstractmethod
+from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -33,7 +33,14 @@ os.register_at_fork(
 )
 
 
-class Access(ABC):
+class _Interface(ABCMeta):
+    """`isinstance` is on every hot path, and is several times quicker without virtual subclasses."""
+
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
+
+
+class Access(metaclass=_Interface):
     """Anything whose elements can be read, whether they are stored or lazy."""
 
     __slots__ = ()
@@ -49,7 +56,7 @@ class Access(ABC):
         """One element, by row-major offset or by coordinates, computing only what it needs."""
 
 
-class Enqueue(ABC):
+class Enqueue(metaclass=_Interface):
     """Anything that can be evaluated on a platform."""
 
     __slots__ = ()
@@ -81,7 +88,8 @@ class Intake:
     now = 0
 
 
-_next_serial = itertools.count(1).__next__
+_serial = operator.attrgetter("serial")
+next_serial = itertools.count(1).__next__
 
 
 class Op(Access, Enqueue):
@@ -130,13 +138,10 @@ class Op(Access, Enqueue):
         self.dtype = dtype
         self.inputs = inputs
         self.origin = here()
-        self.serial = _next_serial()
+        self.serial = next_serial()
         self.size = reach = math.prod(shape)
         if reach > MAX_SIZE or len(shape) > MAX_RANK:
-            raise ValueError(
-                f"shape {shape} is too large: a tensor has at most {MAX_RANK} axes "
-                "and 2**62 elements"
-            )
+            raise past_limits(shape)
         depth, since = 0, Intake.now
         for source in inputs:
             if source.depth > depth:
@@ -196,10 +201,10 @@ class Op(Access, Enqueue):
         raise NotImplementedError
 
     def twin(self, inputs: tuple[Op, ...]) -> Self:
-        """A node that is defined as this one is, but for its inputs. The caller fills in the rest."""
+        """A node that is defined as this one is, but for its inputs. The caller does the rest."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, inputs=inputs, serial=_next_serial(), owner=None)
-        twin.superseded = False
+        twin.__dict__ = self.__dict__.copy()
+        twin.inputs, twin.serial, twin.owner, twin.superseded = inputs, next_serial(), None, False
         return twin
 
     def with_inputs(self, inputs: tuple[Op, ...]) -> Self:
@@ -227,6 +232,13 @@ class Op(Access, Enqueue):
         return f"<{type(self).__name__} {self.name} {self.dtype}{list(self.shape)}>"
 
 
+def past_limits(shape: Shape) -> ValueError:
+    """The error for a shape that no tensor can have."""
+    return ValueError(
+        f"shape {shape} is too large: a tensor has at most {MAX_RANK} axes and 2**62 elements"
+    )
+
+
 def coordinates_of(offset: int | Sequence[int], shape: Shape) -> tuple[int, ...]:
     """The checked coordinates of one element, given by row-major offset or by coordinates."""
     several = isinstance(offset, tuple | list) or np.ndim(offset) == 1
@@ -247,22 +259,15 @@ def coordinates_of(offset: int | Sequence[int], shape: Shape) -> tuple[int, ...]
 
 
 def pending(roots: Iterable[Op]) -> dict[Op, int]:
-    """The nodes that evaluating `roots` involves, inputs first, with their number of uses."""
-    uses: dict[Op, int] = {}
-    for root in roots:
-        if root in uses:
-            continue
-        stack = [(root, iter(root.inputs if root.buffer is None else ()))]
-        while stack:
-            for source in stack[-1][1]:
-                if source in uses:
-                    uses[source] += 1
-                elif source.buffer is not None or not source.inputs:
-                    uses[source] = 1
-                else:
-                    stack.append((source, iter(source.inputs)))
-                    break
+    """The nodes that evaluating `roots` involves, as they were built, with their number of uses."""
+    uses = dict.fromkeys(roots, 0)
+    found = [root for root in uses if root.buffer is None]
+    for node in found:
+        for source in node.inputs:
+            if source in uses:
+                uses[source] += 1
             else:
-                node = stack.pop()[0]
-                uses[node] = 1 if stack else 0
-    return uses
+                uses[source] = 1
+                if source.buffer is None:
+                    found.append(source)
+    return {node: uses[node] for node in sorted(uses, key=_serial)}

@@ -15,6 +15,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..runtime.buffer import Buffer
+from ..runtime.memory import too_large, usable_memory
 from ..runtime.types import Array, Shape
 from .coordinates import Coordinates, Line, pick
 from .leaves import Constant
@@ -203,6 +204,9 @@ class Restriction:
         parts: dict[Region, _Part] = {}
         for need, region in zip(needs, covers, strict=True):
             if region not in parts:
+                nbytes = region.size * node.dtype.itemsize
+                if nbytes > 1 << 30 and nbytes > (room := usable_memory()):
+                    raise too_large(region.shape, node.dtype, nbytes, room)
                 parts[region] = _Part(region, kept=whole or region.size <= most_kept)
             need.part = parts[region]
             need.part.readers += 1

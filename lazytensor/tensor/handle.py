@@ -10,7 +10,7 @@ import numpy as np
 
 from ..engine.evaluation import enqueue
 from ..ops.movement import broadcast_to, reshape
-from ..ops.node import Access, Enqueue, Op
+from ..ops.node import MAX_RANK, MAX_SIZE, Access, Enqueue, Op, past_limits
 from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
@@ -54,6 +54,8 @@ class Handle(Access, Enqueue):
 
     def _view(self, stage: Stage) -> Self:
         """A view through one more stage: a copy where NumPy's would be."""
+        if len(stage.shape) > MAX_RANK or math.prod(stage.shape) > MAX_SIZE:
+            raise past_limits(stage.shape)
         stages = self._stages
         merged = stage.after(stages[-1]) if stages else None
         stages = (*stages[:-1], merged) if merged else (*stages, stage)
@@ -66,7 +68,7 @@ class Handle(Access, Enqueue):
         view._scalar = False
         view._evaluated = None
         view.shape = stage.shape
-        view.dtype = self.dtype
+        view.dtype = self.dtype if stage.dtype is None else stage.dtype
         return view
 
     @property
@@ -109,7 +111,7 @@ class Handle(Access, Enqueue):
             note(self._cell)
         buffer = self._cell.node.buffer
         if buffer is None:
-            return self.enqueue().numpy()
+            return (self.enqueue() if self._stages else enqueue([self.op])[0]).numpy()
         if not self._stages:
             return buffer.numpy()
         stage, *others = self._stages

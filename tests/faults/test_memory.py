@@ -19,7 +19,7 @@ def updates(xp, size):
     x[: size // 16] += 1
     total = xp.cumsum(x)
     x[size // 32 : size // 8] *= total[-1] % 5 + 2
-    x[[5, 5, 9]] += 3
+    x[[5, 5, 9]] = 3
     return x, xp.cumsum(x * 2 + total)
 
 

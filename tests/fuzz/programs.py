@@ -34,6 +34,19 @@ BINARY = """add subtract multiply maximum add subtract multiply minimum divide f
     heaviside gcd""".split()  # noqa: SIM905
 INEXACT = "tanh sin cos exp log log1p expm1 arctan cbrt sqrt abs".split()  # noqa: SIM905
 FOLDS = "sum max sum min sum argmax argmin any all prod mean count_nonzero".split()  # noqa: SIM905
+EVERYTHING = "unary binary outer where cast slice transpose reshape movement pad join gather fold "
+EVERYTHING += "normalise lanes matmul fresh binary binary slice fold stencil turned"
+# A program that keeps to a few kinds of op goes deeper into the schedules for those.
+THEMES = [
+    EVERYTHING,
+    "fold normalise normalise binary transpose reshape unary",
+    "slice pad join movement reshape transpose stencil fold",
+    "matmul matmul binary transpose turned normalise",
+    "turned transpose stencil binary reshape cast",
+    "normalise normalise fold outer pad movement gather lanes",
+    "unary binary cast where",
+    EVERYTHING,
+]
 REFUSALS = (UnspecifiedError, TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
 
 
@@ -48,7 +61,10 @@ class Author:
     def __init__(self, choose, large, prefix="v"):
         self.choose, self.large, self.prefix = choose, large, prefix
         self.statements, self.variables, self.run = [], [], Expectation()
-        self.dtype = self.pick(DTYPES)
+        self.theme = self.pick(THEMES).split()
+        self.focused = self.one_in(2)
+        """Whether it builds one long expression, which fuses into few kernels."""
+        self.dtype = self.pick(DTYPES if self.choose(3) else ["float32", "float64"])
         self.style = self.pick(["small", "small", "small", "special", "any"])
 
     # Choices
@@ -61,7 +77,8 @@ class Author:
 
     def variable(self):
         """A name and its value: most often the latest."""
-        name = self.pick(self.variables) if self.one_in(3) else self.variables[-1]
+        branches = not self.focused and self.one_in(3)
+        name = self.pick(self.variables) if branches else self.variables[-1]
         return name, np.asarray(self.run.names[name])
 
     def axis(self, array):
@@ -162,6 +179,16 @@ class Author:
     def outer(self, name, array):
         other = self.array([self.pick(SMALL + MEDIUM * (array.size < 2000))])
         return f"xp.{self.pick(BINARY[:8])}(xp.expand_dims({name}, -1), {other})"
+
+    def stencil(self, name, array):
+        shape = [max(n - self.choose(3), min(n, 1)) for n in array.shape]
+        keys = (", ".join([*map(self.span, array.shape, shape), "..."]) for _ in range(2))
+        return f"xp.{self.pick(BINARY[:8])}({', '.join(f'{name}[{key}]' for key in keys)})"
+
+    def turned(self, name, array):
+        order = np.roll(range(array.ndim), self.pick([1, -1])).tolist()
+        other = self.array(np.take(array.shape, np.argsort(order)).tolist() if order else ())
+        return f"xp.{self.pick(BINARY[:8])}({name}, xp.transpose({other}, {order}))"
 
     def where(self, name, array):
         test, other = (self.like(name, array.shape) for _ in range(2))
@@ -269,11 +296,6 @@ class Author:
         )
         return f"xp.matmul({name}, {other})"
 
-    EXPRESSIONS = (
-        *[binary] * 5, *[slice] * 3, *[fold] * 3, *[unary, transpose, reshape, movement, normalise] * 2,
-        where, cast, pad, join, gather, lanes, matmul, outer, fresh,
-    )  # fmt: skip
-
     # Statements
 
     def attempt(self, statement):
@@ -321,7 +343,7 @@ class Author:
                 statement = f"for _ in range({2 + self.choose(3)}): {statement}"
             self.attempt(statement)
         else:
-            self.define(self.pick(self.EXPRESSIONS)(self, *self.variable()))
+            self.define(getattr(self, self.pick(self.theme))(*self.variable()))
 
     def call(self, writes):
         """Write a function under `jit`, and call it until it is replayed on new values."""
@@ -349,7 +371,7 @@ class Author:
     def observe(self, last):
         """Read or evaluate some variables, mostly after dropping others so that their ops fuse."""
         shown = list(dict.fromkeys(self.variable()[0] for _ in range(1 + self.choose(3))))
-        share = self.pick([4, 4, 3, 0] if last else [2, 3, 0])
+        share = 4 if self.focused else self.pick([4, 4, 3, 0] if last else [2, 3, 0])
         if dropped := [n for n in self.variables if n not in shown and self.choose(4) < share]:
             self.attempt(f"del {', '.join(dropped)}")
             self.variables = [name for name in self.variables if name not in dropped]
@@ -370,10 +392,12 @@ class Author:
             ]
             self.attempt(f"lower({', '.join(map(repr, groups))})")
         self.define(self.array(self.shape()))
-        writes = self.pick([0, 2, 5, 0, 2])
+        writes = self.pick([0, 0, 0, 1, 3] if self.focused else [0, 2, 5, 2])
         for remaining in reversed(range(min(self.pick([1, 1, 2, 3]), most_checks))):
             for _ in range(2 + self.choose(9)):
                 self.step(writes)
+                if self.large and self.variable()[1].size < 200 and self.one_in(2):
+                    break
             if most_checks > 1 and self.one_in(8):
                 self.call(writes)
             self.observe(last=not remaining)

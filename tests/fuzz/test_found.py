@@ -1,6 +1,9 @@
 """The smallest case of each fault that random programs have found."""
 
+import numpy as np
 import pytest
+
+import lazytensor as lt
 
 from .running import verify
 
@@ -28,3 +31,11 @@ def statements(text):
 @pytest.mark.parametrize("case", ON_HOST)
 def test_graph_building_and_the_engine(case):
     verify(statements(ON_HOST[case]), "host")
+
+
+@pytest.mark.parametrize("name", ["host", "native"])
+def test_a_write_is_made_in_place_when_its_value_is_asked_for(name):
+    x = lt.asarray(np.zeros(2**15, np.float32))
+    address = x.numpy().ctypes.data
+    x[:9] = 1
+    assert x.enqueue(name).numpy().ctypes.data == address
