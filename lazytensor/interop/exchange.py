@@ -74,9 +74,9 @@ def cuda_array_interface(tensor: Tensor) -> dict[str, Any]:
     if id(tensor) not in _interfaced:
         weakref.finalize(tensor, _interfaced.pop, id(tensor))
     _interfaced.setdefault(id(tensor), {})[array.data.ptr] = array
-    # PyTorch doesn't wait for the stream that the interface names.
+    # PyTorch would not wait for a stream that the interface named.
     platform.synchronize()
-    return {**array.__cuda_array_interface__, "stream": None}
+    return {key: value for key, value in array.__cuda_array_interface__.items() if key != "stream"}
 
 
 def from_dlpack(x: Any, /, *, device: Device, copy: bool | None) -> Tensor:

@@ -101,7 +101,7 @@ def _unshared(cell: Cell, platform: Platform) -> Any:
         return None
     buffer = cell.node.buffer
     assert buffer is not None
-    if buffer._base is not None or buffer.platform.memory != platform.memory:
+    if buffer._lent or buffer._base is not None or buffer.platform.memory != platform.memory:
         return None
     if platform.memory == "host":
         return buffer._data if buffer._data.flags.writeable else None

@@ -1,7 +1,6 @@
 """Exchange on a CUDA device: pointers, streams and lifetimes."""
 
 import gc
-import os
 
 import numpy as np
 import pytest
@@ -198,7 +197,6 @@ def test_bfloat16_makes_the_round_trip(torch):
 
 
 def test_a_round_trip_through_jax_keeps_the_pointer():
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     jax = pytest.importorskip("jax")
     if jax.default_backend() != "gpu":
         pytest.skip("this JAX has no GPU")
