@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
 from ..compiler.graph import is_input
+from ..ops.coordinates import as_slice
 from ..ops.indexed import Scatter
-from ..ops.leaves import Parameter
+from ..ops.leaves import Constant, Parameter
 from ..ops.movement import Movement, Reshape
 from ..ops.node import LARGE_SIZE, Op, Request
 from ..ops.patchwork import Update
-from ..ops.pointwise import Tabled
+from ..ops.pointwise import Dual, Tabled
 from ..ops.regions import Box, spread
 from ..ops.restriction import blocks
 from ..runtime import pool
@@ -21,26 +23,40 @@ from ..runtime.counters import counters
 from ..runtime.types import Array
 from .job import Job
 
+# An array of this many elements is worth freeing early, so that the next one finds warm memory.
+_FREED_SIZE = 1024
 
+
+@np.errstate(all="ignore")
 def run_whole(job: Job, overwritten: list[Op]) -> list[Array]:
     """The outputs, computed a node at a time. Donors whose memory is used join `overwritten`."""
-    values: dict[Op, Array] = {}
-    with np.errstate(all="ignore"):
-        if len(job.nodes) < 64 and job.work < 64 * LARGE_SIZE and not job.donated:
-            for node in job.nodes:
-                if node.buffer is None:
-                    values[node] = node.apply(*map(values.__getitem__, node.inputs))
-                else:
-                    values[node] = node.buffer._host()
-        else:
-            _run_frugally(job, values, overwritten)
-    seen = {id(values[node]) for node in job.nodes if node.buffer is not None or not node.inputs}
-    seen -= {id(values[node]) for node in overwritten}
+    values: dict[Op, Array] = {node: node.buffer._host() for node in job.leaves if node.buffer}
+    seen = set(map(id, values.values()))
+    if job.extensive or job.work > 64 * LARGE_SIZE:
+        with ExitStack() as undo:
+            _run_frugally(job, values, overwritten, undo)
+            seen -= {id(values[node]) for node in overwritten}
+            outputs = [_own(values[node], seen) for node in job.outputs]
+            undo.pop_all()
+        return outputs
+    for node in job.nodes:
+        if type(node) is Dual and node.buffer is None:
+            left, right = node.inputs
+            values[node] = node.parameters.function(values[left], values[right])
+        elif type(node) is Constant:
+            values[node] = node.value
+        elif node.buffer is None:
+            values[node] = node.apply(*[values[source] for source in node.inputs])
     return [_own(values[node], seen) for node in job.outputs]
 
 
-def _run_frugally(job: Job, values: dict[Op, Array], overwritten: list[Op]) -> None:
-    """Let go of each array after its last use, and write in place into those that are done with."""
+def _run_frugally(
+    job: Job, values: dict[Op, Array], overwritten: list[Op], undo: ExitStack
+) -> None:
+    """Let go of each array after its last use, and write in place into those that are done with.
+
+    `undo` gives donors their values back, in case memory runs out before the end.
+    """
     remaining = dict(job.uses)
     for node in job.outputs:
         remaining[node] += 1
@@ -48,7 +64,6 @@ def _run_frugally(job: Job, values: dict[Op, Array], overwritten: list[Op]) -> N
     private: dict[Op, Op | None] = {node: node for node in job.donated}
     for node in job.nodes:
         if node.buffer is not None:
-            values[node] = node.buffer._host()
             continue
         arrays = [values[source] for source in node.inputs]
         for source in node.inputs:
@@ -58,12 +73,14 @@ def _run_frugally(job: Job, values: dict[Op, Array], overwritten: list[Op]) -> N
         base = node.inputs[0] if node.inputs else node
         inherits = base in private and not remaining[base]
         if isinstance(node, Update | Scatter):
+            donor = private[base] if inherits else None
             if not inherits:
                 arrays[0] = pool.copy(np.asarray(arrays[0]))
-            elif donor := private[base]:
-                overwritten.append(donor)
+            elif donor:
+                overwritten += [] if donor in overwritten else [donor]
+                _remember(node, arrays, undo)
             node.store(*arrays)
-            values[node], private[node] = arrays[0], None
+            values[node], private[node] = arrays[0], donor
             continue
         values[node] = result = node.apply(*arrays)
         if inherits and type(node) is Reshape:
@@ -75,29 +92,31 @@ def _run_frugally(job: Job, values: dict[Op, Array], overwritten: list[Op]) -> N
                 del private[base]
 
 
+def _remember(write: Update | Scatter, arrays: list[Array], undo: ExitStack) -> None:
+    if isinstance(write, Update):
+        window = arrays[0][(*map(as_slice, write.parameters), ...)]
+        undo.callback(np.copyto, window, window.copy())
+    else:
+        undo.callback(np.put, arrays[0], arrays[1].copy(), np.take(arrays[0], arrays[1]))
+
+
 def straight_line(job: Job) -> Callable[[list[Array]], list[Array]]:
     """`run_whole` as a Python function of the inputs' arrays, with no walk over the graph."""
     names = {node: f"t{k}" for k, node in enumerate(job.nodes)}
     inputs = [node for node in job.nodes if is_input(node)]
     scope: dict[str, Any] = {}
     remaining = dict(job.uses)
-    lines = [f"def run(inputs):\n  [{', '.join(names[node] for node in inputs)}] = inputs"]
+    lines = ["def run(inputs):", f"  [{', '.join(names[node] for node in inputs)}] = inputs"]
     for node in job.nodes:
-        if not is_input(node):
-            scope[f"f{names[node]}"] = (
-                node.row.function if isinstance(node, Tabled) else _shell(node).apply
-            )
-            lines.append(
-                f"  {names[node]} = f{names[node]}({', '.join(map(names.__getitem__, node.inputs))})"
-            )
-            for source in node.inputs:
-                remaining[source] -= 1
-                if (
-                    not remaining[source]
-                    and source.size >= LARGE_SIZE
-                    and source not in job.outputs
-                ):
-                    lines.append(f"  del {names[source]}")
+        if is_input(node):
+            continue
+        name, operands = names[node], ", ".join(names[source] for source in node.inputs)
+        scope[f"f{name}"] = node.row.function if isinstance(node, Tabled) else _shell(node).apply
+        lines.append(f"  {name} = f{name}({operands})")
+        for source in node.inputs:
+            remaining[source] -= 1
+            if not remaining[source] and source.size >= _FREED_SIZE and source not in job.outputs:
+                lines.append(f"  del {names[source]}")
     lines.append(f"  return [{', '.join(names[node] for node in job.outputs)}]")
     exec("\n".join(lines), scope)
     compute = np.errstate(all="ignore")(scope["run"])
@@ -131,7 +150,8 @@ def run_regions(job: Job) -> list[Array]:
 def _own(value: Array, seen: set[int]) -> Array:
     """The value as a row-major array that shares memory with no other."""
     array = np.asarray(value)
-    if id(array) in seen or isinstance(array.base, np.ndarray) or not array.flags.c_contiguous:
+    shared = id(array) in seen or isinstance(array.base, np.ndarray) or not array.ndim
+    if shared or not array.flags.c_contiguous:
         return pool.copy(array)
     seen.add(id(array))
     return array
