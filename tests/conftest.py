@@ -1,10 +1,12 @@
 """Fixtures that run a test once on each platform."""
 
+import functools
 import os
 
 import pytest
 
 import lazytensor as lt
+from lazytensor.runtime import selector
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 
@@ -33,6 +35,25 @@ def platform(request):
 def compiled_platform(request):
     """Each platform that runs generated kernels."""
     yield from using(request.param)
+
+
+@functools.cache
+def gpu_schedules():
+    """The first OpenCL device driven as a GPU, so that machines without one test those kernels."""
+    from lazytensor.platforms.opencl.devices import OnGpu
+
+    return OnGpu(selector.named("opencl").handle, 9)
+
+
+@pytest.fixture(params=[*COMPILED, "gpu-schedules"])
+def scheduled_platform(request):
+    """Each compiled platform, and OpenCL with a GPU's schedules and memory."""
+    simulated = request.param not in COMPILED
+    for chosen in using("opencl" if simulated else request.param):
+        if simulated and chosen.memory != "host":
+            pytest.skip("opencl itself is a GPU here")
+        with lt.use_platform(gpu_schedules() if simulated else chosen) as platform:
+            yield platform
 
 
 @pytest.fixture

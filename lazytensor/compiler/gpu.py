@@ -21,7 +21,10 @@ WARP = 32
 _ENOUGH_THREADS = 1 << 19
 # Below this much work, one layout serves every shape, so that few kernels are compiled.
 _SMALL_WORK = 1 << 16
-_MOST_ROW_LANES = 16
+# A thread's lanes in an elementwise pass and in a fold, and the most that hold a whole row.
+_MAP_LANES, _FOLD_LANES, _MOST_ROW_LANES = 4, 8, 16
+# Rows that read one array at several offsets share cache lines, if a group holds several.
+_STENCIL_THREADS = 64
 # How many loaded values a thread holds at once.
 _MOST_LOADS = 32
 
@@ -66,8 +69,8 @@ class GpuWriter(Writer):
         ]
         longest = max((variable.extent for variable in (*swept, *nest.inner[-1:])), default=1)
         row = shared_row(self.kernel, nest, self.group_size * self._lanes(_MOST_ROW_LANES))
-        self._threads = min(next_power_of_two(longest / 8), self.group_size)
-        self._width = self._lanes(8)
+        self._threads = min(next_power_of_two(longest / _FOLD_LANES), self.group_size)
+        self._width = self._lanes(_FOLD_LANES)
         if self.kernel.work < _SMALL_WORK:
             self._threads, self._width, row = min(WARP, self.group_size), 1, None
         if any(value.variable and value.variable.stop for value in self.kernel.values):
@@ -106,10 +109,15 @@ class GpuWriter(Writer):
         kernel = self.kernel
         loads = list(loads_in(kernel.roots))
         narrow = all(type_size(value.type) <= 2 for value in loads)
-        width = min(self._lanes(8 if narrow else 4), max(kernel.size // _ENOUGH_THREADS, 1))
-        # Rows that read one array at several offsets share cache lines, if a group holds several.
+        width = min(
+            self._lanes(_MAP_LANES * (2 if narrow else 1)), max(kernel.size // _ENOUGH_THREADS, 1)
+        )
         stencil = len({load.detail for load in loads}) < len(loads) and count >= self.group_size
-        most = min(2 * WARP, self.group_size) if stencil and not kernel.folds else self.group_size
+        most = (
+            min(_STENCIL_THREADS, self.group_size)
+            if stencil and not kernel.folds
+            else self.group_size
+        )
         threads = max(
             next_power_of_two(axis.extent / width), min(next_power_of_two(axis.extent), WARP)
         )
@@ -131,7 +139,7 @@ class GpuWriter(Writer):
             self.spread(self._strided(axis, "start", None, width))
             self.write_stores(kernel)
         if width > 1:
-            with self.scope(f"else for (idx k = start; k < {stop}; k += {self._threads})"):
+            with self.scope(f"else ROLLED for (idx k = start; k < {stop}; k += {self._threads})"):
                 self.spread(self._strided(axis, "k", None, 1))
                 self.write_stores(kernel)
 

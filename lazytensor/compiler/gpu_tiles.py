@@ -11,11 +11,12 @@ from .kernel import Kernel
 from .nesting import transposed
 from .target import Target
 from .text import Text
-from .values import FOLD, FORMULA, Value, ordered
+from .values import FOLD, FORMULA, LOAD, Value, ordered
 from .writer import Lanes
 
 _GROUP_SIZE = 256
-_DEPTH = 8
+# The side of a transposed square, and the depth of a product's slices.
+_SIDE, _DEPTH = 32, 8
 
 
 def writer_for(kernel: Kernel, text: Text, target: Target) -> GpuWriter:
@@ -74,9 +75,9 @@ class _Transpose(_Tiled):
 
     def write(self) -> None:
         across, last = self._across, self.kernel.axes[-1]
-        side = WARP
+        side = _SIDE if all(type_size(load.type) <= 4 for load in self._loads) else WARP
         width = side * side // _GROUP_SIZE
-        fast, slow = f"THREAD % {WARP}", f"THREAD / {WARP} + l * {_GROUP_SIZE // WARP}"
+        fast, slow = f"THREAD % {side}", f"THREAD / {side} + l * {_GROUP_SIZE // side}"
         staged = {load: self.text.fresh("tile") for load in self._loads}
         self.text.declarations += [
             f"LOCAL {v.type} {n}[{side}][{side + 1}];" for v, n in staged.items()
@@ -97,7 +98,7 @@ class _Transpose(_Tiled):
         # The other loads are under way while the group waits for the square.
         direct = [
             v
-            for v in self.kernel.of_kind("load")
+            for v in self.kernel.of_kind(LOAD)
             if v not in staged and v.free <= set(self.kernel.axes)
         ]
         self.compute(direct)
@@ -136,7 +137,8 @@ class _Product(_Tiled):
         with self.scope(f"for (idx k = 0, turn = 0; k < {stop}; k += {_DEPTH}, turn ^= 1)"):
             for which, place in enumerate(places):
                 line(
-                    f"UNROLL for (int l = 0; l < {share}; l++) slices[turn][{which}]{place} = fetched[{which}][l];"
+                    f"UNROLL for (int l = 0; l < {share}; l++)",
+                    f"  slices[turn][{which}]{place} = fetched[{which}][l];",
                 )
             line("BARRIER;")
             self._fetch(fold.over, f"k + {_DEPTH}", side, share)
@@ -160,7 +162,7 @@ class _Product(_Tiled):
         places = []
         corners = zip(self._factors, self.kernel.axes[-2:], ("top", "left"), strict=True)
         for which, (factor, axis, corner) in enumerate(corners):
-            loads = [value for value in ordered([factor]) if value.kind == "load"]
+            loads = [value for value in ordered([factor]) if value.kind == LOAD]
             number = f"(THREAD + l * {_GROUP_SIZE})"
             if any(load.offset.stride(variable) in (1, -1) for load in loads):
                 step, across = f"{number} % {_DEPTH}", f"{number} / {_DEPTH}"

@@ -129,17 +129,13 @@ def store(node: Op, buffer: Buffer) -> None:
 
 
 def _commit(job: Job, buffers: list[Buffer], overwritten: list[Op]) -> None:
-    leaves = []
-    for node in job.nodes:
-        if node.buffer is not None:
-            leaves.append(node)
-        elif node.size >= LARGE_SIZE:
-            node.computed = True
+    for node in job.nodes if job.extensive else ():
+        node.computed = node.computed or (node.buffer is None and node.size >= LARGE_SIZE)
     for node, buffer in zip(job.outputs, buffers, strict=True):
         store(node, buffer)
     for node in overwritten:
         mark_overwritten(node)
-    history.record(job.outputs, leaves, len(job.nodes))
+    history.record(job.outputs, job.leaves, len(job.nodes))
 
 
 def _share(node: Op) -> bool:

@@ -26,8 +26,8 @@ CACHED_SIZE = 1 << 18
 # What planning one node costs, and moving one byte to a device and its result back.
 PLANNING_WORK = 4e5
 TRANSFER_WORK = 8.0
-# Below this much work in all, a job is not even counted.
-NEGLIGIBLE_WORK = 1e4
+# Below this much work for each node, a job is not even counted.
+NEGLIGIBLE_WORK = 2048
 _MOST_FAMILIES = 1024
 
 _SMALL = Direct("the work is too small to repay a plan")
@@ -65,7 +65,7 @@ def place(job: Job, target: Platform | None, trial: bool = False) -> Route:
 
 def _automatic(job: Job, trial: bool) -> Route | None:
     homes = _homes(job)
-    if not homes and job.work < NEGLIGIBLE_WORK and not settings.thresholds:
+    if not homes and job.work < NEGLIGIBLE_WORK * len(job.nodes) and not settings.thresholds:
         return None
     record = records.of(job)
     for home in homes:
@@ -90,7 +90,7 @@ def _automatic(job: Job, trial: bool) -> Route | None:
             continue
         by_hand = name in settings.thresholds and job.work >= threshold
         if by_hand or _repays(job, platform, saving, repeats):
-            reason = f"{credit:.2g} element-operations, counting repeats, reach its threshold of {threshold:.2g}"
+            reason = f"its work, with repeats, is {credit:.2g}; the threshold is {threshold:.2g}"
             if route := _try(job, record, platform, reason, trial):
                 return route
     return None
@@ -98,13 +98,15 @@ def _automatic(job: Job, trial: bool) -> Route | None:
 
 def _homes(job: Job) -> list[Platform]:
     """The device that holds most of the job's data, if one does."""
-    held: dict[Platform | None, int] = {}
-    for node in job.nodes:
-        if (buffer := node.buffer) is not None:
-            home = None if buffer.platform.memory == "host" else buffer.platform
-            held[home] = held.get(home, 0) + buffer.nbytes
-    ranked = sorted(held, key=held.__getitem__, reverse=True)
-    return [ranked[0]] if ranked and ranked[0] is not None else []
+    away = [n.buffer for n in job.leaves if n.buffer and n.buffer.platform.memory != "host"]
+    if not away:
+        return []
+    held = {buffer.platform: 0 for buffer in away}
+    for buffer in away:
+        held[buffer.platform] += buffer.nbytes
+    home = max(held, key=held.__getitem__)
+    elsewhere = (n.nbytes for n in job.leaves if n.buffer and not n.buffer._resident(home.memory))
+    return [home] if held[home] >= sum(elsewhere) else []
 
 
 def _repays(job: Job, platform: Platform, saving: float, repeats: float) -> bool:

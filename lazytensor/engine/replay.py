@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -63,7 +62,7 @@ class Template:
     def __init__(self, parameters: list[Op], results: list[Op]) -> None:
         self._parameters = parameters
         self._results = results
-        self._nodes = sorted(pending(results), key=operator.attrgetter("serial"))
+        self._nodes = list(pending(results))
         self._roots = [n for n in dict.fromkeys(results) if n.inputs and n.buffer is None]
         self._pinned = any(node.pin for node in self._roots)
         self._fallible = any(node.fallible and node.buffer is None for node in self._nodes)

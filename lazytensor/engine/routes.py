@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,7 +14,6 @@ from ..runtime import selector
 from ..runtime.buffer import Buffer
 from ..runtime.counters import counters
 from ..runtime.platform import Platform
-from ..runtime.types import Array
 from . import direct
 from .job import Job
 
@@ -65,17 +65,14 @@ class Direct(Route):
         self.reason = reason
         self.by_regions = by_regions
 
-    @property
+    @functools.cached_property
     def platform(self) -> Platform:  # type: ignore[override]
         return selector.devices("host")[0]
-
-    def _arrays(self, job: Job, overwritten: list[Op]) -> list[Array]:
-        return direct.run_regions(job) if self.by_regions else direct.run_whole(job, overwritten)
 
     def run(self, job: Job, overwritten: list[Op]) -> list[Buffer]:
         report, host = observer.get(), self.platform
         start = time.perf_counter()
-        arrays = self._arrays(job, overwritten)
+        arrays = direct.run_regions(job) if self.by_regions else direct.run_whole(job, overwritten)
         counters.launches += 1
         if report is not None:
             seconds = time.perf_counter() - start

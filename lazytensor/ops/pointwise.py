@@ -6,9 +6,12 @@ import numpy as np
 
 from ..runtime.types import BOOL, Array, DType, Shape
 from .coordinates import broadcast
-from .node import Op, Recipe, Request
+from .node import Op, Recipe, Request, next_serial
+from .origin import Origin
 from .regions import Region
 from .table import Elementwise
+
+_new = object.__new__
 
 
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
@@ -65,8 +68,7 @@ class Tabled(Pointwise):
         return _has_expression(self.parameters, self.inputs[0].dtype)
 
     def apply(self, *arrays: Array) -> Array:
-        result: Array = self.parameters.function(*arrays)
-        return result
+        return self.parameters.function(*arrays)  # type: ignore[no-any-return]
 
 
 class Unary(Tabled):
@@ -86,6 +88,23 @@ class Dual(Tabled):
             shape = broadcast_shapes(row.name, shape, right.shape) if shape else right.shape
         self.parameters = row
         Op.__init__(self, shape, dtype, (left, right))
+
+
+def aligned(row: Elementwise, dtype: DType, left: Op, right: Op, origin: Origin) -> Dual:
+    """`Dual`, for the commonest case of all: unpinned operands of one shape, or one without axes."""
+    node = _new(Dual)
+    whole = left if left.shape else right
+    node.parameters = row
+    node.shape = whole.shape
+    node.dtype = dtype
+    node.inputs = left, right
+    node.origin = origin
+    node.serial = next_serial()
+    node.size = whole.size
+    node.depth = (left.depth if left.depth > right.depth else right.depth) + 1
+    node.reach = left.reach if left.reach > right.reach else right.reach
+    node.since = left.since if left.since < right.since else right.since
+    return node
 
 
 class Cond(Pointwise):

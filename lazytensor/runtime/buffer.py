@@ -11,6 +11,9 @@ from .counters import counters
 from .platform import Platform
 from .types import Array, DType, Shape
 
+# Tracking the life of an array of fewer bytes than this would cost more than copying it.
+_MOST_UNTRACKED = 16384
+
 
 class Buffer:
     """Values that a platform has computed or is computing. They never change."""
@@ -23,6 +26,8 @@ class Buffer:
     """Whether someone else owns the memory, so that it must never be written or recycled."""
     _base: Buffer | None = None
     """The buffer whose memory this one shares. Holding it keeps in-place stores away."""
+    _lent = False
+    """Whether a small array was handed out, which may or may not still be alive."""
     _failure: Exception | None = None
     _copies: dict[str, Any] | None = None
     _credit = 0.0
@@ -54,6 +59,9 @@ class Buffer:
     def numpy(self) -> Array:
         """The values as a read-only NumPy array, without a copy if they are in host memory."""
         array = self._host()
+        if array.nbytes <= _MOST_UNTRACKED and array.dtype.kind != "V":
+            self._lent = True
+            return np.asarray(array.data.toreadonly())
         lent = np.asarray(_Loan(self, array))
         return lent if lent.dtype == array.dtype else lent.view(array.dtype)
 

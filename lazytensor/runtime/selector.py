@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from .errors import PlatformError
 from .platform import Platform
-from .settings import PLATFORM_NAMES, platform_name, settings
+from .settings import PLATFORM_NAMES, platform_name, saved_thresholds, settings
 
 PlatformLike: TypeAlias = Platform | str
 
@@ -62,7 +62,7 @@ def available() -> list[Platform]:
 
 def thresholds() -> dict[str, float]:
     """The work from which each platform is chosen, best platform first."""
-    merged = DEFAULT_THRESHOLDS | settings.thresholds
+    merged = DEFAULT_THRESHOLDS | saved_thresholds() | settings.thresholds
     ranked = [name for name in merged if name.partition(":")[0] in DEFAULT_THRESHOLDS]
     ranked.sort(key=lambda name: (-PLATFORM_NAMES.index(name.partition(":")[0]), -len(name)))
     return {name: merged[name] for name in ranked}

@@ -24,6 +24,9 @@ class _Setting(Generic[T]):
         self._parse = parse
         self._default = default
         self._assigned: T | None = None
+        self._from_environment = functools.lru_cache(1)(
+            lambda text: self._checked(os.fsdecode(text), self._variable)
+        )
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -34,7 +37,7 @@ class _Setting(Generic[T]):
         if self._assigned is not None:
             return self._assigned
         text = _ENVIRONMENT.get(self._key)
-        return self._checked(os.fsdecode(text), self._variable) if text else self._default()
+        return self._from_environment(text) if text else self._default()
 
     def __set__(self, instance: object, value: object) -> None:
         self._assigned = None if value is None else self._checked(value, f"settings.{self._name}")
@@ -79,6 +82,29 @@ def _thresholds(value: Any) -> dict[str, float]:
 
 def _cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "lazytensor")
+
+
+def _thresholds_file() -> Path:
+    folder = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(folder, "lazytensor", "thresholds")
+
+
+@functools.cache
+def saved_thresholds() -> dict[str, float]:
+    """What `calibrate` measured, in the form that `LAZYTENSOR_THRESHOLDS` takes."""
+    path = _thresholds_file()
+    try:
+        return _thresholds(text) if path.exists() and (text := path.read_text().strip()) else {}
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}. Delete the file, or calibrate again") from None
+
+
+def save_thresholds(thresholds: dict[str, float]) -> Path:
+    path = _thresholds_file()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(",".join(f"{name}={size:g}" for name, size in thresholds.items()) + "\n")
+    saved_thresholds.cache_clear()
+    return path
 
 
 def _cores() -> int:

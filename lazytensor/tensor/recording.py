@@ -85,6 +85,8 @@ class Recording:
                     "return them in tuples, lists or dicts"
                 )
             return item
+        if any(stage.holds_nodes for stage in item._stages):
+            item = item.copy()
         if item._cell not in trace.own_cells:
             return item
         if item._cell not in cells:

@@ -22,6 +22,7 @@ class CudaC(Dialect):
             FUNCTION="static __device__ __forceinline__",
             RESTRICT="__restrict__",
             UNROLL='_Pragma("unroll")',
+            ROLLED='_Pragma("unroll 1")',
             INFINITY="__int_as_float(0x7f800000)",
             NAN="__int_as_float(0x7fc00000)",
             HIGH_PRODUCT="__umul64hi",

@@ -31,6 +31,7 @@ class OpenCLC(Dialect):
                 RESTRICT="restrict",
                 VECTORISE='_Pragma("clang loop vectorize(assume_safety)")',
                 UNROLL='_Pragma("unroll")',
+                ROLLED='_Pragma("unroll 1")',
                 MULTIPLY_ADD="__builtin_fmaf",
                 INTERLEAVE='_Pragma("clang loop vectorize(assume_safety) interleave_count(2)")',
                 HIGH_PRODUCT="mul_hi",

@@ -1,0 +1,132 @@
+"""When memory is reused, what history keeps, and how graphs stay bounded."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import lazytensor as lt
+from lazytensor.ops.node import pending
+from lazytensor.runtime.pool import host_pool
+
+SIDE = 1024
+DATA = np.arange(SIDE * SIDE, dtype=np.float64).reshape(SIDE, SIDE)
+
+
+def allocated(work):
+    """The most host memory that some work takes at once."""
+    host_pool.clear()
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def add_one(u):
+    u += 1
+
+
+def scale_interior(u):
+    u[1:-1, 1:-1] *= 2
+
+
+def swap_rows(u):
+    first = u[0].copy()
+    u[0] = u[5]
+    u[5] = first
+
+
+def through_reshape(u):
+    u.reshape(-1)[7:19] = -1
+
+
+@pytest.mark.parametrize("name", ["host", "native"])
+@pytest.mark.parametrize("write", [add_one, scale_interior, swap_rows, through_reshape])
+def test_a_write_copies_no_array(name, write):
+    u, expected = lt.asarray(DATA), DATA.copy()
+    for _ in range(2):
+        write(u)
+        write(expected)
+        peak = allocated(lambda: u.enqueue(name).wait())
+    assert peak < DATA.nbytes / 2
+    assert_array_equal(u.numpy(), expected)
+
+
+def test_whatever_can_see_the_old_values_keeps_them(platform):
+    for look in (lambda u: u.numpy(), lambda u: u.enqueue(), lambda u: u * 1, lambda u: u.copy()):
+        u = lt.asarray(DATA)
+        before = look(u)
+        u[3] = 0
+        u.enqueue()
+        assert_array_equal(np.asarray(before), DATA)
+
+
+def test_small_readers_pin_no_arrays(platform):
+    u, log = lt.asarray(DATA), []
+    for _ in range(3):
+        log.append(u[5, 5])
+        u += 1
+        u.enqueue()
+    assert all(entry.op.buffer is not None for entry in log)
+    assert [float(entry) for entry in log] == [DATA[5, 5] + k for k in range(3)]
+
+
+def test_a_scalar_loop_stays_short_and_in_place():
+    def factorise(a):
+        for j in range(1, 40):
+            for i in range(j, j + 5):
+                a[i, j] -= a[i, :j] @ a[:j, j] * 1e-12
+
+    a, expected = lt.asarray(DATA), DATA.copy()
+    assert allocated(lambda: factorise(a)) < DATA.nbytes / 2
+    assert len(pending([a.op])) < 300
+    factorise(expected)
+    np.testing.assert_allclose(a.numpy(), expected, rtol=1e-12)
+
+
+def test_a_loop_that_asks_for_nothing_keeps_its_graph_bounded():
+    x, v = lt.asarray(np.zeros(3)), lt.asarray(np.ones(3))
+    for _ in range(3000):
+        x = x + v
+        v = v * 1.0
+    assert len(pending([x.op, v.op])) < 4000
+    assert x.tolist() == [3000] * 3
+
+
+def test_history_keeps_to_its_budget(settings):
+    settings.history_limit = "1MiB"
+    first = lt.asarray(DATA) + 1
+    first.enqueue()
+    assert isinstance(first.op, lt.ops.Dual)
+    x = lt.asarray(DATA)
+    second = x + 2
+    second.enqueue()
+    (x + 3).enqueue()
+    assert isinstance(first.op, lt.ops.Stored) and first.read_value(1) == 2
+    assert isinstance(second.op, lt.ops.Dual), "its input is held anyway, and costs nothing"
+
+
+def test_keep_history_keeps_overwritten_values():
+    u = lt.asarray(DATA)
+    with lt.keep_history():
+        for _ in range(3):
+            u += 1
+            u.enqueue()
+    node = u.op
+    while node.inputs:
+        node = node.inputs[0]
+    assert node.read_value(9) == 9
+
+
+def test_a_graph_seen_before_is_not_planned_again(monkeypatch):
+    native, plans = lt.ones(1).enqueue("native").platform, []
+    prepare = native.prepare
+    monkeypatch.setattr(native, "prepare", lambda graph: plans.append(graph) or prepare(graph))
+    for k in range(5):
+        assert (lt.asarray(np.ones((7, 3, 11)) * k) * k + 1).enqueue(
+            native
+        ).numpy().max() == k * k + 1
+    assert len(plans) == 1

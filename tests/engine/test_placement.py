@@ -1,0 +1,108 @@
+"""Work goes where its size, its repeats and its data say."""
+
+import math
+import subprocess
+import sys
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from lazytensor.engine import placement, planned
+from lazytensor.runtime import selector
+
+
+@pytest.fixture(autouse=True)
+def fresh_process(monkeypatch, settings):
+    monkeypatch.setattr(placement, "_families", OrderedDict())
+    monkeypatch.setattr(placement, "_warned", set())
+    monkeypatch.setattr(placement, "records", type(planned.records)())
+    settings.thresholds = {"cuda": math.inf, "opencl": math.inf, "native": 1e8}
+
+
+@pytest.fixture
+def gpu(monkeypatch, scheduled_platform):
+    """A device with memory of its own, which automatic selection finds under its name."""
+    if scheduled_platform.memory == "host":
+        pytest.skip("it works on host memory")
+    monkeypatch.setitem(selector._found, scheduled_platform.name, [scheduled_platform])
+    with lt.use_platform("auto"):
+        yield scheduled_platform
+
+
+def where(tensor):
+    return tensor.enqueue().platform.name
+
+
+def test_select_walks_up_the_ladder(settings):
+    assert [lt.Platform.select(size).name for size in (0, 1e6, 1e12)] == ["host", "host", "native"]
+    with pytest.raises(ValueError, match="0 or more"):
+        lt.Platform.select(-1)
+
+
+def test_size_is_work_rather_than_the_result():
+    assert where(lt.arange(2 * 10**8).sum()) == "native"
+    assert where(lt.arange(2 * 10**8)[:5] * 2) == "host"
+
+
+def test_a_hot_loop_moves_up_and_a_small_one_never_does():
+    for size, last in ((10**6, "native"), (100, "host")):
+        x = lt.asarray(np.ones(size))
+        places = [where(x * k + x) for k in range(60)]
+        assert (places[0], places[-1]) == ("host", last)
+
+
+def test_small_work_starts_no_compiler_and_no_device():
+    program = (
+        "import sys, lazytensor as lt; print(float((lt.ones(1000) * 2).sum()), "
+        "[m for m in sys.modules if m.endswith(('native', 'cupy', 'pyopencl'))])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "2000.0 []\n"
+
+
+def test_precedence(settings):
+    settings.platform = "native"
+    assert where(lt.ones(3) + 1) == "native"
+    with lt.use_platform("host"):
+        assert where(lt.ones(3) + 1) == "host"
+        assert where(lt.ones(3, device="native") + 1) == "native"
+        assert (lt.ones(3, device="native") + 1).enqueue("host").platform.name == "host"
+    with pytest.raises(ValueError, match="unknown platform 'tpu'"):
+        lt.ones(3).enqueue("tpu")
+
+
+def test_data_is_uploaded_once_and_keeps_its_work(gpu):
+    x = lt.asarray(np.ones(1000))
+    before = lt.stats().transferred_bytes
+    y = x + 1
+    y.enqueue(gpu)
+    assert where(y * x) == where(y.sum()) == gpu.name
+    assert lt.stats().transferred_bytes - before == 8000
+    assert y.read_value(3) == 2 and lt.stats().transferred_bytes - before == 8008
+
+
+def test_thresholds_set_by_hand_walk_the_ladder(gpu, settings):
+    settings.thresholds = {**settings.thresholds, "native": 1e4, gpu.name: 1e6}
+    places = [where(lt.asarray(np.ones(size)) * 2) for size in (10, 10**5, 10**7)]
+    assert places == ["host", "native", gpu.name]
+
+
+def test_work_that_does_not_fit_a_device_runs_on_the_cpu_with_one_warning(
+    gpu, settings, monkeypatch
+):
+    settings.thresholds = {**settings.thresholds, "native": 1e4, gpu.name: 1e5}
+    monkeypatch.setattr(gpu, "capacity", 1 << 20)
+    x = lt.asarray(np.ones(10**6))
+    with pytest.warns(RuntimeWarning, match="doesn't fit") as caught:
+        assert where(x * 2) == where(x * 3) == "native"
+    assert len(caught) == 1
+
+
+def test_calibrate_saves_thresholds_that_later_processes_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    subprocess.run([sys.executable, "-m", "lazytensor", "calibrate"], check=True)
+    saved = (tmp_path / "lazytensor/thresholds").read_text()
+    measured = float(dict(pair.split("=") for pair in saved.split(","))["native"])
+    program = "import lazytensor as lt; print(lt.runtime.selector.thresholds()['native'])"
+    assert float(subprocess.check_output([sys.executable, "-c", program])) == measured > 0
