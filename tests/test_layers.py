@@ -32,10 +32,10 @@ def imports():
         parts = [p for p in path.relative_to(ROOT).with_suffix("").parts if p != "lazytensor"]
         package, tree = ".".join(["lazytensor", *parts[:-1]]), ast.parse(path.read_text())
         for node in ast.walk(tree):
-            if isinstance(node, ast.ImportFrom) and node.level and parts[0] in RANKS:
-                module = importlib.util.resolve_name(
-                    "." * node.level + (node.module or ""), package
-                )
+            if not isinstance(node, ast.ImportFrom) or parts[0] not in RANKS:
+                continue
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            if module.startswith("lazytensor"):
                 for alias in node.names:
                     yield ".".join(parts), f"{module}.{alias.name}".split(".")[1], node in tree.body
 

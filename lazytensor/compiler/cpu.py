@@ -178,7 +178,7 @@ class CpuWriter(Writer):
             assert self.lanes is not None
             arrays = [*map(self._array, call.operands)]
             self.names[call] = self.declare(call.type, True)
-            arguments = ", ".join([self._array(call), *arrays, self.lanes.count])
+            arguments = ", ".join([self._array(call), *arrays, self.lanes.used])
             self.text.line(f"{call.detail}_lanes_{call.type}({arguments});")
 
     def across_lanes(self, fold: Value, array: str) -> str:
@@ -200,4 +200,4 @@ class CpuWriter(Writer):
         functions = self.text.functions
         name = f"fold{[*functions, definition].index(definition)}"
         functions[definition] = f"ROUTINE {type} {name}{definition}"
-        return f"{name}({array}, {self.lanes.count})"
+        return f"{name}({array}, {self.lanes.used})"

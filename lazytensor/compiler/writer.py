@@ -27,7 +27,8 @@ class Lanes(NamedTuple):
     variables: dict[Var, str]
     """Each variable's value in lane `l`."""
     width: int
-    count: str
+    used: str
+    """How many of them there are this time."""
     guard: str | None = None
     """Whether lane `l` holds a real element, rather than a repeat of the last."""
     whole: bool = False
@@ -127,7 +128,7 @@ class Writer(ABC):
         if not wanted or self.lanes is None:
             yield
             return
-        with self.scope(f"{self.lane_pragma} for (idx l = 0; l < {self.lanes.count}; l++)"):
+        with self.scope(f"{self.lane_pragma} for (idx l = 0; l < {self.lanes.used}; l++)"):
             for variable, value in self.lanes.variables.items():
                 self.text.line(f"const idx {self.variables[variable]} = {value};")
             yield

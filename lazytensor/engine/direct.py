@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
 from ..compiler.graph import is_input
-from ..ops.coordinates import as_slice
+from ..ops.coordinates import window_of
 from ..ops.indexed import Scatter
 from ..ops.leaves import Constant, Parameter
 from ..ops.movement import Movement, Reshape
@@ -34,9 +34,8 @@ def run_whole(job: Job, overwritten: list[Op]) -> list[Array]:
     seen = set(map(id, values.values()))
     if job.extensive or job.work > 64 * LARGE_SIZE:
         with ExitStack() as undo:
-            _run_frugally(job, values, overwritten, undo)
-            seen -= {id(values[node]) for node in overwritten}
-            outputs = [_own(values[node], seen) for node in job.outputs]
+            private = _run_frugally(job, values, overwritten, undo)
+            outputs = [values[n] if n in private else _own(values[n], seen) for n in job.outputs]
             undo.pop_all()
         return outputs
     for node in job.nodes:
@@ -52,10 +51,11 @@ def run_whole(job: Job, overwritten: list[Op]) -> list[Array]:
 
 def _run_frugally(
     job: Job, values: dict[Op, Array], overwritten: list[Op], undo: ExitStack
-) -> None:
+) -> Collection[Op]:
     """Let go of each array after its last use, and write in place into those that are done with.
 
-    `undo` gives donors their values back, in case memory runs out before the end.
+    `undo` gives donors their values back, in case memory runs out before the end. Returns the
+    nodes whose arrays nothing else can see.
     """
     remaining = dict(job.uses)
     for node in job.outputs:
@@ -82,19 +82,37 @@ def _run_frugally(
             node.store(*arrays)
             values[node], private[node] = arrays[0], donor
             continue
+        if node.size >= LARGE_SIZE and isinstance(node, Tabled) and node.row.is_ufunc:
+            # Nothing can undo this, so a donor is given up only when nothing is left to fail.
+            final = job.outputs == [node]
+            spent = [
+                source
+                for source in node.inputs
+                if source in private and not remaining[source] and (final or not private[source])
+                if (source.shape, source.dtype) == (node.shape, node.dtype)
+            ]
+            out = (
+                arrays[node.inputs.index(spent[0])] if spent else pool.empty(node.shape, node.dtype)
+            )
+            values[node], private[node] = node.row.function(*arrays, out=out), None
+            if spent and (donor := private[spent[0]]) and donor not in overwritten:
+                overwritten.append(donor)
+            continue
         values[node] = result = node.apply(*arrays)
         if inherits and type(node) is Reshape:
-            private[node] = private[base]
+            private[node] = donor = private[base]
+            overwritten += [donor] if donor and donor not in overwritten else []
         elif base in private and np.may_share_memory(result, arrays[0]):
             if isinstance(node, Movement) and 8 * node.size <= base.size:
                 values[node] = result.copy()
             else:
                 del private[base]
+    return private
 
 
 def _remember(write: Update | Scatter, arrays: list[Array], undo: ExitStack) -> None:
     if isinstance(write, Update):
-        window = arrays[0][(*map(as_slice, write.parameters), ...)]
+        window = window_of(arrays[0], write.parameters)
         undo.callback(np.copyto, window, window.copy())
     else:
         undo.callback(np.put, arrays[0], arrays[1].copy(), np.take(arrays[0], arrays[1]))

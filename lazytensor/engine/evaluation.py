@@ -61,7 +61,7 @@ def evaluate(roots: Sequence[Op], target: Platform | None, flushing: bool = Fals
             if root.nbytes > room:
                 raise too_large(root.shape, root.dtype, root.nbytes, room)
     history.trim()
-    job = Job(todo, flushing)
+    job = Job(todo, target, flushing=flushing)
     route = place(job, target)
     try:
         _run(job, route)
@@ -89,7 +89,7 @@ def preview(roots: Sequence[Op], platform: PlatformLike | None = None) -> tuple[
     todo = [root for root in roots if root.buffer is None]
     if not todo:
         return None
-    job = Job(todo, trial=True)
+    job = Job(todo, target, trial=True)
     return job, place(job, target, trial=True)
 
 

@@ -12,6 +12,7 @@ from ..ops.leaves import Constant
 from ..ops.library import Routine
 from ..ops.movement import Mapped, Movement, Reshape
 from ..ops.node import LARGE_SIZE, Op, pending
+from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from .history import history, keeping
 
@@ -70,7 +71,7 @@ class Job:
     """Element-operations, counting only the elements that the roots need."""
     library_work = 0.0
     """The part of `work` that library calls do."""
-    extensive = False
+    extensive: bool
     """Whether any node is large."""
     repeats = 1
     """How many evaluations it stands for."""
@@ -84,7 +85,13 @@ class Job:
     """The size of the largest array that NumPy would make, running the nodes one by one."""
 
     def __init__(
-        self, roots: Sequence[Op], flushing: bool = False, trial: bool = False, alone: bool = False
+        self,
+        roots: Sequence[Op],
+        target: Platform | None = None,
+        *,
+        flushing: bool = False,
+        trial: bool = False,
+        alone: bool = False,
     ) -> None:
         """When `flushing`, the aim is to shorten the graph, so everything still in use is stored.
 
@@ -93,14 +100,15 @@ class Job:
         self.outputs = list(dict.fromkeys(roots))
         self.uses = pending(roots)
         self.widest = max([root.reach for root in roots])
-        if self.widest < LARGE_SIZE:
+        self.extensive = self.widest >= LARGE_SIZE
+        # NumPy makes every small array anyway, so all that are held may as well be kept.
+        if not self.extensive and (target is None or target.name == "host"):
             if not alone:
                 self._keep(self._held())
             self.nodes = list(self.uses)
             self.leaves = [node for node in self.nodes if node.buffer is not None]
             self.work = self.widest * len(self.nodes)
             return
-        self.extensive = True
         replaced = any(node.superseded and node.size >= LARGE_SIZE for node in self.uses)
         if not alone and (flushing or replaced):
             self._add_small_readers()
@@ -131,7 +139,8 @@ class Job:
             for node in {cell.node: None for cell in cells}
             if node.buffer is None and node.reach <= self.widest and node not in self.uses
         ]
-        pinning, risky = set(), set()
+        pinning: set[Op] = set()
+        risky: set[Op] = set()
         for node in pending(readers):
             if node in self.uses:
                 if node.size >= LARGE_SIZE and (node.superseded or not node.owned):
@@ -174,7 +183,7 @@ class Job:
 
     def _worth_storing(self, held: list[Op], needed: dict[Op, float], flushing: bool) -> list[Op]:
         """The held nodes that look like a loop's state: left pending, they'd be computed again."""
-        recurring = set()
+        recurring: set[Op] = set()
         largest = LARGE_SIZE
         for node in self.nodes:
             if node.buffer is not None:

@@ -17,7 +17,7 @@ from .strided import Strided
 _numbers = itertools.count()
 
 
-class _InContext(OnGpu):
+class _InContext(OnGpu):  # type: ignore[misc]
     """A device in someone else's context, whose buffers no other context can read."""
 
     def __init__(self, context: Any, device: Any) -> None:

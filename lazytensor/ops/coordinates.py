@@ -135,6 +135,13 @@ def as_slice(span: range) -> slice:
     return slice(span.start, stop if stop >= 0 else None, span.step)
 
 
+def window_of(array: Array, spans: Sequence[range]) -> Array:
+    """A view of a range of each of an array's axes."""
+    key: Any = (*map(as_slice, spans), ...)
+    view: Array = array[key]
+    return view
+
+
 def pick(array: Array, at: Coordinates) -> Array:
     """The block of `array` at these coordinates: a view, unless one of them is an array."""
     dimensions = separable(at)

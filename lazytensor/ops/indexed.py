@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,8 @@ class Gather(Slice):
         source, *indices = arrays
         if not self.size:
             return np.empty(self.shape, self.dtype)
-        result: Array = source[(*[slice(None)] * self.parameters, *indices)]
+        key: Any = (*[slice(None)] * self.parameters, *indices)
+        result: Array = source[key]
         return result
 
     def recipe(self, region: Region) -> Recipe:

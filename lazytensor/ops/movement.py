@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.types import Array, Shape
-from .coordinates import Coordinates, along, as_slice, pick, ravel, unravel
+from .coordinates import Coordinates, along, as_slice, pick, ravel, unravel, window_of
 from .node import Op, Recipe, Request
 from .regions import Box, Region, spread
 
@@ -232,12 +232,12 @@ class Reshape(View):
             skipped = first - ravel([span.start for span in cover], source.shape[old])
             spans += cover
             lengths.append(length)
-            cuts.append(slice(skipped, skipped + count))
+            cuts.append(range(skipped, skipped + count))
         at = tuple(along(span, len(spans) - k) for k, span in enumerate(spans))
 
         def combine(block: Array) -> Array:
             flat = spread(block, tuple(map(len, spans))).reshape(lengths)
-            return flat[(*cuts, ...)].reshape(region.shape)
+            return window_of(flat, cuts).reshape(region.shape)
 
         return Recipe([Request(source, at)], combine)
 

@@ -8,7 +8,7 @@ import operator
 import os
 import threading
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -103,7 +103,7 @@ class Op(Access, Enqueue):
     inputs: tuple[Op, ...]
     origin: Origin
 
-    parameters: Hashable = ()
+    parameters: Any = ()
     """With the class, shape, dtype and inputs, all that defines the node's values."""
     cost = 0
     """The element-operations that one element takes, its inputs aside."""

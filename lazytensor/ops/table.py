@@ -31,6 +31,11 @@ class Elementwise:
     """The maths library's function for real floats, which has a vector version on CPUs."""
     cost: int = 1
 
+    @property
+    def is_ufunc(self) -> bool:
+        """Whether its function takes `out`."""
+        return isinstance(self.function, np.ufunc)
+
     def expression(self, dtype: DType) -> str | None:
         """The C expression for operands of this dtype."""
         code = kind(dtype)

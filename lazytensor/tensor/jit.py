@@ -54,7 +54,7 @@ def _static_arguments(function: Any, static: Static) -> set[str | int]:
         return listed
     parameters = inspect.signature(function).parameters.values()
     kinds = {parameter.kind for parameter in parameters}
-    spellings = [
+    spellings: list[set[str | int]] = [
         {p.name, k} if p.kind <= p.POSITIONAL_OR_KEYWORD else {p.name}
         for k, p in enumerate(parameters)
     ]

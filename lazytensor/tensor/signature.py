@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..runtime.types import is_supported
 from .tensor import Tensor
 
 
-def flatten(value: Any, static: bool, leaves: list[Any], key: list[Hashable]) -> None:
+def flatten(value: Any, static: bool, leaves: list[Any], key: list[Any]) -> None:
     """Add a value's arrays and floats to `leaves`, and all else about it to `key`."""
     kind = type(value)
     if is_variable(value, static):

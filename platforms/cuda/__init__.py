@@ -1,7 +1,7 @@
 """The `cuda` platform: generated CUDA C and NVIDIA's libraries, through CuPy."""
 
-from ...runtime.errors import PlatformError
-from ...runtime.platform import Platform
+from lazytensor.runtime.errors import PlatformError
+from lazytensor.runtime.platform import Platform
 
 
 def discover() -> list[Platform]:

@@ -10,14 +10,15 @@ from typing import Any, TypeVar
 import cupy
 import numpy as np
 
-from ...compiler.generated import Generated, Launcher
-from ...compiler.program import Action, Program
-from ...compiler.rendering import Rendered
-from ...compiler.steps import Call
-from ...compiler.target import Target
-from ...runtime import pool
-from ...runtime.threads import share
-from ...runtime.types import Array, DType, Shape
+from lazytensor.compiler.generated import Generated, Launcher
+from lazytensor.compiler.program import Action, Program
+from lazytensor.compiler.rendering import Rendered
+from lazytensor.compiler.steps import Call
+from lazytensor.compiler.target import Target
+from lazytensor.runtime import pool
+from lazytensor.runtime.threads import share
+from lazytensor.runtime.types import Array, DType, Shape
+
 from . import library
 from .dialect import CudaC
 from .toolchain import compile_cubin

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...compiler.dialect import Dialect, macros, type_names
+from lazytensor.compiler.dialect import Dialect, macros, type_names
 
 
 class CudaC(Dialect):

@@ -7,14 +7,14 @@ from typing import Any
 import cupy
 import cupyx
 
-from ...compiler import calls
-from ...compiler.fusion import SHORT
-from ...compiler.graph import is_scalar
-from ...compiler.program import Action, Memory, Program
-from ...compiler.steps import Call
-from ...ops.library import MatMul, Routine
-from ...ops.movement import AxisMap
-from ...ops.node import Op
+from lazytensor.compiler import calls
+from lazytensor.compiler.fusion import SHORT
+from lazytensor.compiler.graph import is_scalar
+from lazytensor.compiler.program import Action, Memory, Program
+from lazytensor.compiler.steps import Call
+from lazytensor.ops.library import MatMul, Routine
+from lazytensor.ops.movement import AxisMap
+from lazytensor.ops.node import Op
 
 
 def has_library(node: Op) -> bool:

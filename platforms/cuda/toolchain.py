@@ -2,8 +2,8 @@
 
 from cupy_backends.cuda.libs import nvrtc
 
-from ...compiler.cache import cached
-from ...runtime.errors import CompileError
+from lazytensor.compiler.cache import cached
+from lazytensor.runtime.errors import CompileError
 
 OPTIONS = (
     "--fmad=false",

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ...runtime.errors import PlatformError
-from ...runtime.platform import Platform
-from ...runtime.settings import settings
+from lazytensor.runtime.errors import PlatformError
+from lazytensor.runtime.platform import Platform
+from lazytensor.runtime.settings import settings
 
 
 class Cluster(Platform):

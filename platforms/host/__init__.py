@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler import calls
-from ...compiler.program import Action, Backend, Program
-from ...compiler.steps import Call, Group
-from ...compiler.target import Target
-from ...runtime import pool
-from ...runtime.platform import Platform
-from ...runtime.types import DType, Shape
+from lazytensor.compiler import calls
+from lazytensor.compiler.program import Action, Backend, Program
+from lazytensor.compiler.steps import Call, Group
+from lazytensor.compiler.target import Target
+from lazytensor.runtime import pool
+from lazytensor.runtime.platform import Platform
+from lazytensor.runtime.types import DType, Shape
 
 
 class Host(Backend):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compiler.program import Memory, Program
-from ...compiler.steps import Group, extents, volume
-from ...ops.coordinates import as_slice, broadcast
-from ...ops.node import Request
-from ...ops.reduction import Reduce
-from ...ops.regions import Box, tiles
-from ...ops.restriction import blocks
-from ...runtime.threads import share
+from lazytensor.compiler.program import Memory, Program
+from lazytensor.compiler.steps import Group, extents, volume
+from lazytensor.ops.coordinates import broadcast, window_of
+from lazytensor.ops.node import Request
+from lazytensor.ops.reduction import Reduce
+from lazytensor.ops.regions import Box, tiles
+from lazytensor.ops.restriction import blocks
+from lazytensor.runtime.threads import share
 
 # Smaller blocks would stay in a nearer cache, but pay more for Python.
 BLOCK_BYTES = 1 << 20
@@ -38,7 +38,7 @@ class Blocked:
         known = {node: (box, program.data(memory, node)) for node, box in self._boxes.items()}
         outputs = [program.data(memory, node) for node in group.results]
         if group.base is not None:
-            outputs = [outputs[0][(*map(as_slice, group.window), ...)]]
+            outputs = [window_of(outputs[0], group.window)]
 
         def compute(first: int, last: int) -> None:
             for tile in self._tiles[first:last]:
@@ -55,6 +55,6 @@ class Blocked:
                     # One result may be a view of memory that another is about to overwrite.
                     found = [block if block.flags.owndata else np.array(block) for block in found]
                 for output, block in zip(outputs, found, strict=True):
-                    output[(*map(as_slice, tile), ...)] = block
+                    window_of(output, tile)[...] = block
 
         share(compute, len(self._tiles), len(self._tiles))

@@ -3,14 +3,15 @@
 import ctypes
 from typing import Any
 
-from ...compiler.generated import Generated, Launcher
-from ...compiler.rendering import Rendered
-from ...compiler.target import Target, has_numpy_library
-from ...runtime import pool
-from ...runtime.platform import Platform
-from ...runtime.settings import settings
-from ...runtime.threads import share
-from ...runtime.types import DType, Shape
+from lazytensor.compiler.generated import Generated, Launcher
+from lazytensor.compiler.rendering import Rendered
+from lazytensor.compiler.target import Target, has_numpy_library
+from lazytensor.runtime import pool
+from lazytensor.runtime.platform import Platform
+from lazytensor.runtime.settings import settings
+from lazytensor.runtime.threads import share
+from lazytensor.runtime.types import DType, Shape
+
 from .dialect import C
 from .toolchain import Toolchain
 

@@ -11,8 +11,8 @@ import tempfile
 import weakref
 from pathlib import Path
 
-from ...compiler.cache import cached
-from ...runtime.errors import CompileError, PlatformError
+from lazytensor.compiler.cache import cached
+from lazytensor.runtime.errors import CompileError, PlatformError
 
 # These vectorise, and keep NumPy's bits: no contraction, no regrouping, no flush to zero.
 FLAGS = ["-O2", "-ftree-vectorize", "-march=native", "-fopenmp-simd", "-fno-math-errno"]

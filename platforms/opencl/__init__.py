@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from ...runtime.errors import PlatformError
-from ...runtime.platform import Platform
+from lazytensor.runtime.errors import PlatformError
+from lazytensor.runtime.platform import Platform
 
 
 def discover() -> list[Platform]:

@@ -12,15 +12,16 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ...compiler.generated import Generated, Launcher
-from ...compiler.rendering import Rendered
-from ...compiler.target import Target, has_numpy_library
-from ...runtime import pool
-from ...runtime.counters import counters
-from ...runtime.errors import CompileError
-from ...runtime.memory import format_bytes
-from ...runtime.settings import settings
-from ...runtime.types import Array, DType, Shape
+from lazytensor.compiler.generated import Generated, Launcher
+from lazytensor.compiler.rendering import Rendered
+from lazytensor.compiler.target import Target, has_numpy_library
+from lazytensor.runtime import pool
+from lazytensor.runtime.counters import counters
+from lazytensor.runtime.errors import CompileError
+from lazytensor.runtime.memory import format_bytes
+from lazytensor.runtime.settings import settings
+from lazytensor.runtime.types import Array, DType, Shape
+
 from .dialect import OpenCLC
 
 _EXACT = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT | cl.device_fp_config.DENORM
