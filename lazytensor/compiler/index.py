@@ -25,7 +25,7 @@ class Atom(NamedTuple):
     """A term that is not linear in the loop variables, and lies in `low..high`."""
 
     kind: str
-    index: Index
+    inner: Index
     """What is divided or clamped, or the offset that is loaded. It is not negative if divided."""
     low: int
     high: int
@@ -41,6 +41,8 @@ class Index:
 
     __slots__ = ("_hash", "constant", "free", "high", "low", "terms")
 
+    free: frozenset[Var]
+
     def __init__(self, terms: dict[Term, int], constant: int = 0) -> None:
         self.terms = terms
         self.constant = low = high = constant
@@ -51,7 +53,7 @@ class Index:
                 free.add(term)
             else:
                 ends = term.low * coefficient, term.high * coefficient
-                free |= term.index.free
+                free |= term.inner.free
             low += min(ends)
             high += max(ends)
         self.low, self.high = low, high
@@ -105,7 +107,8 @@ class Index:
             return whole + coarse // (divisor // factor)
         (term, coefficient), *others = rest.terms.items()
         if isinstance(term, Atom) and term.kind == QUOTIENT and coefficient == 1 and not others:
-            return whole + (term.index + rest.constant * term.detail) // (term.detail * divisor)
+            earlier: int = term.detail
+            return whole + (term.inner + rest.constant * earlier) // (earlier * divisor)
         quotient = Atom(QUOTIENT, rest, rest.low // divisor, rest.high // divisor, divisor)
         return whole + Index.of(quotient)
 
@@ -118,7 +121,7 @@ class Index:
             return coarse % (divisor // factor) * factor + fine
         for term, c in rest.terms.items():
             if isinstance(term, Atom) and term.kind == REMAINDER and c * term.detail % divisor == 0:
-                return _sum(_sum(rest, Index.of(term), -c), term.index, c) % divisor
+                return _sum(_sum(rest, Index.of(term), -c), term.inner, c) % divisor
         return Index.of(Atom(REMAINDER, rest, 0, divisor - 1, divisor))
 
     def _multiples(self, divisor: int) -> tuple[Index, Index]:
@@ -152,7 +155,7 @@ class Index:
             if isinstance(term, Var):
                 found = values.get(term) or Index.of(term)
             else:
-                found = _rebuilt(term, term.index.substituted(values))
+                found = _rebuilt(term, term.inner.substituted(values))
             total = _sum(total, found, coefficient)
         return _recombined(total)
 
@@ -161,11 +164,11 @@ class Index:
         for term in self.terms:
             if isinstance(term, Atom):
                 yield term
-                yield from term.index.atoms()
+                yield from term.inner.atoms()
 
     def stride(self, variable: Var) -> int | None:
         """How much this grows with a variable; `None` if not evenly."""
-        if any(isinstance(term, Atom) and variable in term.index.free for term in self.terms):
+        if any(isinstance(term, Atom) and variable in term.inner.free for term in self.terms):
             return None
         return self.terms.get(variable, 0)
 
@@ -182,11 +185,11 @@ def _recombined(index: Index) -> Index:
     """The same sum, with each `x // d * d + x % d` in it made `x`."""
     for term, c in index.terms.items():
         if isinstance(term, Atom) and term.kind == REMAINDER and len(index.terms) > 1:
-            quotient = term.index // term.detail
+            quotient = term.inner // term.detail
             scale = c * term.detail
             if all(index.terms.get(t) == k * scale for t, k in quotient.terms.items()):
                 rest = _sum(_sum(index, Index.of(term), -c), quotient, -scale)
-                return _recombined(_sum(rest, term.index, c))
+                return _recombined(_sum(rest, term.inner, c))
     return index
 
 
@@ -194,6 +197,6 @@ def _rebuilt(atom: Atom, index: Index) -> Index:
     if atom.kind == CLAMP:
         return index.clamped(atom.low, atom.high)
     if atom.kind == LOADED:
-        return Index.of(atom._replace(index=index))
+        return Index.of(atom._replace(inner=index))
     divisor: int = atom.detail
     return index // divisor if atom.kind == QUOTIENT else index % divisor

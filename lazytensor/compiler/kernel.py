@@ -162,7 +162,7 @@ def lower(group: Group, windows: Mapping[Op, Window], fault: Op, checks: list[Ch
             stores.append(Store(node, offset(node, group.at), value))
         else:
             place = element_of(node.inputs[1], group.at, node.size)
-            stores.append(Store(node, place, value, atomic=node.parameters))  # type: ignore[arg-type]
+            stores.append(Store(node, place, value, atomic=node.parameters))
         if isinstance(node, Check):
             checks.append(node)
             failed = formula("b8", "!{0}", element(node.inputs[1], at))

@@ -41,7 +41,7 @@ def normalised(kernel: Kernel) -> Kernel:
 
 def _divisions(kernel: Kernel) -> list[tuple[Index, int]]:
     atoms = dict.fromkeys(atom for index in kernel.indices for atom in index.atoms())
-    return [(atom.index, atom.detail) for atom in atoms if atom.kind in (QUOTIENT, REMAINDER)]
+    return [(atom.inner, atom.detail) for atom in atoms if atom.kind in (QUOTIENT, REMAINDER)]
 
 
 def _without_division(kernel: Kernel) -> Kernel | None:
@@ -68,7 +68,7 @@ def _merged(kernel: Kernel) -> Kernel | None:
     """Make one loop of two nested ones that step through every index evenly."""
     folds = kernel.of_kind(FOLD)
     nested = [(f.over, f.operands[0].over) for f in folds if f.operands[0].kind == FOLD]
-    indices = [*kernel.indices, *(a.index for index in kernel.indices for a in index.atoms())]
+    indices = [*kernel.indices, *(a.inner for index in kernel.indices for a in index.atoms())]
     for outer, inner in (*itertools.pairwise(kernel.axes), *nested):
         even = all(i.terms.get(outer, 0) == i.terms.get(inner, 0) * inner.extent for i in indices)
         if even and _always_nested(kernel, outer, inner):
@@ -127,9 +127,9 @@ def segments(kernel: Kernel) -> Iterator[tuple[int, Kernel]]:
     edges = [(v.offset, v.detail[0], v.detail[1] + 1) for v in kernel.of_kind(INSIDE)]
     for atom in dict.fromkeys(atom for index in kernel.indices for atom in index.atoms()):
         if atom.kind == CLAMP:
-            edges.append((atom.index, atom.low, atom.high + 1))
-        elif atom.kind in (QUOTIENT, REMAINDER) and atom.index.high < 3 * atom.detail:
-            edges.append((atom.index, atom.detail, 2 * atom.detail))
+            edges.append((atom.inner, atom.low, atom.high + 1))
+        elif atom.kind in (QUOTIENT, REMAINDER) and atom.inner.high < 3 * atom.detail:
+            edges.append((atom.inner, atom.detail, 2 * atom.detail))
     cuts = {0, axis.extent}
     for index, *thresholds in edges:
         if index.free == {axis} and (stride := index.stride(axis)):

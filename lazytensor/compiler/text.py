@@ -78,19 +78,19 @@ class Text:
         if isinstance(term, Var):
             return names[term]
         if term.kind == LOADED:
-            return f"(idx){self.element(term.detail, term.index, names)}"
-        inner = self.index(term.index, names)
+            return f"(idx){self.element(term.detail, term.inner, names)}"
+        inner = self.index(term.inner, names)
         if term.kind == CLAMP:
-            if term.index.low < term.low:
+            if term.inner.low < term.low:
                 inner = f"larger({inner}, {self.number(term.low)})"
-            if term.index.high > term.high:
+            if term.inner.high > term.high:
                 inner = f"smaller({inner}, {self.number(term.high)})"
             return inner
         divisor = self.number(term.detail)
         if term.kind == QUOTIENT:
             return f"quotient({inner}, {divisor})"
         return (
-            f"{'wrapped' if term.index.high < 2 * term.detail else 'residue'}({inner}, {divisor})"
+            f"{'wrapped' if term.inner.high < 2 * term.detail else 'residue'}({inner}, {divisor})"
         )
 
 

@@ -19,9 +19,9 @@ def evaluated(index, grid):
         if isinstance(term, Var):
             value = grid[term]
         elif term.kind == CLAMP:
-            value = np.clip(evaluated(term.index, grid), term.low, term.high)
+            value = np.clip(evaluated(term.inner, grid), term.low, term.high)
         else:
-            inner = evaluated(term.index, grid)
+            inner = evaluated(term.inner, grid)
             assert np.all(inner >= 0), "kernels divide without a sign"
             value = inner // term.detail if term.kind == QUOTIENT else inner % term.detail
         total = total + coefficient * value

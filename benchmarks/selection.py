@@ -1,0 +1,88 @@
+"""`python -m benchmarks.selection`: automatic selection against each platform by name.
+
+Inputs start on the host and the result ends there. A *one-off* is the first evaluation in a new
+process with an empty kernel cache; *repeated* is the median once the choice has settled.
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+import lazytensor as lt
+
+from .workloads import WORKLOADS
+
+NAMES = "polynomial", "gelu", "softmax", "stencil"
+MODES = "one-off", "repeated"
+
+
+def _time(name, size, platform, settling):
+    arrays = WORKLOADS[name].inputs(size)
+    tensors = [lt.asarray(array, copy=False) for array in arrays]
+    lt.settings.platform = platform
+
+    def once():
+        start = time.perf_counter()
+        WORKLOADS[name].function(lt, *tensors).numpy()
+        return time.perf_counter() - start
+
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["LAZYTENSOR_CACHE_DIR"] = os.environ["POCL_CACHE_DIR"] = cache
+        times = [once(), once()]
+        while len(times) < 6 or (sum(times[1:]) < settling and len(times) < 2000):
+            times.append(once())
+    return times[0], statistics.median(times[-max(len(times) // 4, 3) :])
+
+
+def draw(found, sizes, platforms, path):
+    from matplotlib.figure import Figure
+
+    picture = Figure((8, 3.4), layout="constrained")
+    for k, axes in enumerate(picture.subplots(1, 2, sharey=True)):
+        for platform in platforms:
+            times = [found["gelu", size, platform][k] for size in sizes]
+            axes.loglog(sizes, times, "ko" if platform == "auto" else "-", label=platform)
+        axes.set(title=f"gelu, {MODES[k]}", xlabel="elements", ylabel="" if k else "seconds")
+    axes.legend()
+    picture.savefig(path)
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks.selection", description=__doc__)
+    parser.add_argument("--platforms", nargs="+", default=["host", "native"])
+    parser.add_argument("--powers", nargs="+", type=int, default=range(1, 9), help="of ten")
+    parser.add_argument("--settling", type=float, default=0.8, help="seconds of repeats")
+    parser.add_argument("--chart", help="draw the crossovers here")
+    options = parser.parse_args()
+    sizes, platforms = [10**power for power in options.powers], [*options.platforms, "auto"]
+    points = [(name, size) for name in NAMES for size in sizes]
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        found = {
+            (*point, platform): pool.submit(_time, *point, platform, options.settling).result()
+            for point in points
+            for platform in platforms
+        }
+    for k, mode in enumerate(MODES):
+        best = {p: min(found[*p, name][k] for name in options.platforms) for p in points}
+        ratios = {p: found[*p, "auto"][k] / best[p] for p in points}
+        close = np.mean([ratio <= 1.3 for ratio in ratios.values()])
+        worst = ", ".join(
+            f"{p[0]} {p[1]:.0e}: {ratios[p]:.2f}x" for p in sorted(points, key=ratios.get)[-5:]
+        )
+        print(
+            f"{mode}: within 1.3x of the best at {close:.0%} of {len(points)} points. Worst: {worst}"
+        )
+    if options.chart:
+        draw(found, sizes, platforms, options.chart)
+
+
+if __name__ == "__main__":
+    main()
