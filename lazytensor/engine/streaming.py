@@ -50,7 +50,9 @@ def tiled_route(job: Job, target: Platform | None) -> Route | None:
         unfused = min(unfused, int(_WIDEST_ITEM * job.work))
     # Only a job that would pass a limit with nothing fused is worth a closer look.
     if target is not None and target.capacity is not None:
-        room = target.capacity * DEVICE_SHARE - stored
+        away = (n.buffer for n in job.nodes if n.buffer and not n.buffer._resident(target.memory))
+        arriving = sum(buffer.nbytes for buffer in away)
+        room = min(target.capacity - stored, target.capacity * DEVICE_SHARE - arriving)
         if (unfused > room or widest > target.largest) and (
             external or _passes(job, target, room, target.largest)
         ):
@@ -83,5 +85,5 @@ def _passes(job: Job, platform: Platform, room: float, largest: float) -> bool:
     if not all(platform.supports(node.dtype) for node in job.nodes):
         return False
     program = records.of(job).program(job, platform)
-    arrays = [*program.slots.values(), *(node for node in job.nodes if node.buffer is not None)]
-    return program.peak_bytes > room or any(array.nbytes > largest for array in arrays)
+    sizes = [slot.nbytes for slot in program.slots.values()]
+    return program.peak_bytes > room or max(sizes, default=0) > largest

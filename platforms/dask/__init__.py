@@ -1,5 +1,6 @@
 """The `dask` platform: the workers of the current `distributed.Client`."""
 
+import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -36,16 +37,19 @@ class Cluster(Platform):
         import dask
 
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
-            return _client().submit(tile, cloudpickle.dumps(task), pure=False)
+            return _client().submit(tile, cloudpickle.dumps(task), _process(), pure=False)
 
 
-def tile(task: bytes) -> Any:
+def _process() -> tuple[str, int]:
+    return os.uname().nodename, os.getpid()
+
+
+def tile(task: bytes, client: tuple[str, int]) -> Any:
     """Runs on a worker, which sees all of its machine's cores but owns only its threads' share."""
     from distributed import get_worker
 
-    worker = get_worker()
-    if not worker.address.startswith("inproc"):
-        settings.threads = worker.state.nthreads
+    if _process() != client:
+        settings.threads = get_worker().state.nthreads
     return pickle.loads(task)()
 
 
