@@ -53,7 +53,7 @@ def _tensor(x: ArrayLike) -> Tensor:
 
 def _converted(tensor: Tensor, stage: Converting) -> Tensor:
     shown = tensor._view(stage)
-    shown.dtype, shown._scalar = stage.dtype or tensor.dtype, tensor._scalar
+    shown._scalar = tensor._scalar
     return shown
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -61,6 +61,10 @@ def _weak(value: ArrayLike) -> Any:
     return value if type(value) in NUMBERS or isinstance(value, Tensor) else asarray(value)
 
 
+@overload
+def where(condition: ArrayLike, /) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Tensor: ...
 @operation
 def where(condition: ArrayLike, x: ArrayLike = _ABSENT, y: ArrayLike = _ABSENT, /) -> Any:
     """`x` where the condition holds, and `y` elsewhere. With neither, the same as `nonzero`."""

@@ -109,6 +109,13 @@ def test_any_key_reads_and_writes_as_in_numpy(data, shape, computed):
     assert_same(tensor, storage)
 
 
+def test_jit_returns_views_that_depend_on_values_or_change_dtype():
+    largest = lt.jit(lambda z: (z[z.real[:, 0].argmax()], z.imag))
+    for values in ([[1j, 2], [3, 4j]], [[5, 6j], [0, 1]]):
+        z = np.array(values)
+        assert_same(largest(lt.asarray(z)), (z[z.real[:, 0].argmax()], z.imag))
+
+
 def test_a_masked_fill_evaluates_nothing():
     x = lt.arange(10**12).reshape(10**6, 10**6)
     x[x % 2 == 1] = -1
