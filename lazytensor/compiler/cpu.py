@@ -26,6 +26,22 @@ _STACK_BYTES = 256 << 10
 _LEAST_TASKS = 16
 _MOST_TASK_WORK = 1 << 27
 
+# Several vectors of running results, joined by a fixed tree.
+_FOLD = """(const {type}* terms, idx count) {{
+#define FOLD(into, term) {{ const {type} a = into, b = term; into = {combined}; }}
+  {type} parts[32];
+  VECTORISE for (idx l = 0; l < 32; l++) parts[l] = {identity};
+  for (; count >= 32; count -= 32, terms += 32)
+    VECTORISE for (idx l = 0; l < 32; l++) FOLD(parts[l], terms[l])
+  VECTORISE for (idx l = 0; l < count; l++) FOLD(parts[l], terms[l])
+  VECTORISE for (idx l = 0; l < 16; l++) FOLD(parts[l], parts[l + 16])
+  VECTORISE for (idx l = 0; l < 8; l++) FOLD(parts[l], parts[l + 8])
+  VECTORISE for (idx l = 0; l < 4; l++) FOLD(parts[l], parts[l + 4])
+  FOLD(parts[0], parts[2]) FOLD(parts[1], parts[3]) FOLD(parts[0], parts[1])
+  return parts[0];
+#undef FOLD
+}}"""
+
 
 def divided(kernel: Kernel) -> list[Kernel]:
     """The kernel, in two stages if its folds leave too few tasks. Threads play no part in this."""
@@ -68,7 +84,7 @@ class CpuWriter(Writer):
         nest = nesting(self.kernel)
         if not nest.by_columns:
             with self._each_task(nest.rows):
-                row = shared_row(self.kernel, nest, min(_most_lanes(self.kernel), 8192))
+                row = shared_row(self.kernel, nest, min(_most_lanes(self.kernel), 4096))
                 width = max(next_power_of_two(row.extent), WIDE) if row else 0
                 self.write_row(
                     nest.inner, row and Lanes({row: "l"}, width, self.stop(row), whole=True)
@@ -183,20 +199,8 @@ class CpuWriter(Writer):
 
     def across_lanes(self, fold: Value, array: str) -> str:
         assert self.lanes is not None
-        type, combine = fold.type, fold.detail[0].format
-        definition = (
-            f"(const {type}* terms, idx count) {{\n"
-            f"  {type} tree[{self.lanes.width // 2}];\n"
-            "  for (const " + type + "* level = terms; ; level = tree) {\n"
-            "    if (count == 1) return level[0];\n"
-            "    const idx pairs = count / 2;\n"
-            "    count -= pairs;\n"
-            "    tree[count - 1] = level[count - 1];\n"
-            "    VECTORISE for (idx l = 0; l < pairs; l++) {\n"
-            f"      const {type} a = level[l], b = level[l + count];\n"
-            f"      tree[l] = {combine('a', 'b')};\n"
-            "    }\n  }\n}"
-        )
+        type, (text, identity) = fold.type, fold.detail
+        definition = _FOLD.format(type=type, identity=identity, combined=text.format("a", "b"))
         functions = self.text.functions
         name = f"fold{[*functions, definition].index(definition)}"
         functions[definition] = f"ROUTINE {type} {name}{definition}"

@@ -163,6 +163,8 @@ class _Fusion:
         """Whether a kernel can run a reduction in its own loops, and still keep the device busy."""
         if _trips(loops) * node.cost <= SERIAL_SIZE and group.widest <= SERIAL_SIZE:
             return True
+        if group.rows < min(_trips(loops), self._target.least_rows):
+            return False
         repeats = _trips(group.loops[len(loops) :])
         if repeats <= TINY and (node, at) not in group.hoisted:
             return True
@@ -265,6 +267,8 @@ class _Fusion:
     def _inline(self, node: Op, group: Group, at: At, loops: Loops) -> None:
         expansion = group.expansions[node, at] = expand(node, at, len(loops))
         group.operands.discard(node)
+        if isinstance(node, Reduce) and node.cost > SHORT and len(loops) < len(group.loops):
+            group.rows = min(group.rows, _trips(loops))
         loops += expansion.loops
         group.widest = max(group.widest, _trips(loops))
         for source, where in expansion.reads:

@@ -70,6 +70,8 @@ class Group(Step):
         """The nodes that are read, or that have been asked for and not yet fused."""
         self.hoisted: set[tuple[Op, At]] = set()
         """The elements that are computed ahead of a long loop which uses them."""
+        self.rows = math.inf
+        """The most tasks that the pass can have, given the reductions that precede its loops."""
         self.widest = volume(window)
         """The most elements of any one node that the pass computes."""
 

@@ -15,7 +15,7 @@ from ..runtime.settings import settings
 # About what one node weighs, with its origin and its constants.
 _NODE_BYTES = 1024
 # Evaluations of large arrays are weighed again and again, so only this many are remembered.
-_MOST_HEAVY = 64
+_MOST_HEAVY = 16
 
 _keeping: ContextVar[bool] = ContextVar("keep_history", default=False)
 keeping = _keeping.get

@@ -55,12 +55,15 @@ def place(job: Job, target: Platform | None, trial: bool = False) -> Route:
         return route
     if job.sparse:
         return _SPARSE
-    if job.widest <= CACHED_SIZE or (
-        job.work < PLANNING_WORK * len(job.nodes) and job.widest < 1 << 24
-    ):
-        return Direct(_SMALL.reason + job.remarks) if job.remarks else _SMALL
+    if not _is_worth_blocking(job):
+        return _SMALL
     reason = "it was asked for" if target else "the work doesn't repay starting another platform"
     return Planned(records.of(job).program(job, selector.named("host")), reason + job.remarks)
+
+
+def _is_worth_blocking(job: Job) -> bool:
+    repays = job.work >= PLANNING_WORK * len(job.nodes) or job.widest >= 1 << 24
+    return job.widest > CACHED_SIZE and repays
 
 
 def _automatic(job: Job, trial: bool) -> Route | None:
@@ -111,7 +114,8 @@ def _homes(job: Job) -> list[Platform]:
 
 def _repays(job: Job, platform: Platform, saving: float, repeats: float) -> bool:
     nodes = len(job.nodes)
-    if job.work * saving < platform.overhead * nodes or repeats * saving < PLANNING_WORK * nodes:
+    planned = repeats * saving >= PLANNING_WORK * nodes or _is_worth_blocking(job)
+    if job.work * saving < platform.overhead * nodes or not planned:
         return False
     if platform.memory == "host":
         return True

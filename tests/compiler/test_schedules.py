@@ -68,7 +68,7 @@ def test_a_corner_of_a_huge_expression_computes_only_the_corner(compiled_platfor
     ramp = lt.arange(10**6, dtype="float64")
     field = ramp[:, None] - ramp
     corner = ((field - field.max(axis=1, keepdims=True)) @ field)[:2, -2:]
-    terms = np.arange(1e6)
+    terms = np.arange(10**6)
     expected = -terms @ (terms[:, None] - terms[-2:])
     assert_allclose(corner.numpy(), [expected, expected], rtol=1e-12)
 
