@@ -101,10 +101,12 @@ def _unshared(cell: Cell, platform: Platform) -> Any:
         return None
     buffer = cell.node.buffer
     assert buffer is not None
-    if buffer._lent or buffer._base is not None or buffer.platform.memory != platform.memory:
+    if buffer._base is not None or buffer.platform.memory != platform.memory:
         return None
     if platform.memory == "host":
-        return buffer._data if buffer._data.flags.writeable else None
+        # A small `numpy()` array holds the data itself, rather than the buffer.
+        read = buffer._lent and _references(buffer, "_data") > _ONLY_HOLDER
+        return buffer._data.view() if buffer._data.flags.writeable and not read else None
     from . import cuda
 
     return buffer._data if buffer._borrowed else cuda.guarded(platform, buffer._data)

@@ -76,7 +76,8 @@ def test_views_that_consumers_mishandle_are_copied(reason):
 def test_an_export_is_the_tensors_own_memory(size):
     x = lt.arange(size) * 2
     before = address(x)
-    assert np.from_dlpack(x).ctypes.data == np.from_dlpack(x).ctypes.data == before
+    first = np.from_dlpack(x)
+    assert first.ctypes.data == address(x) == np.from_dlpack(x).ctypes.data == before
 
 
 @sizes
@@ -88,7 +89,16 @@ def test_a_copy_is_the_consumers_alone(size):
 
 @sizes
 @pytest.mark.parametrize(
-    "share", [lambda x: x + 0, lt.copy, lt.Tensor.numpy, lt.Tensor.enqueue, lambda x: x.op]
+    "share",
+    [
+        lambda x: x + 0,
+        lt.copy,
+        lt.Tensor.numpy,
+        lambda x: x[:-1].numpy()[:1],
+        lambda x: lt.from_dlpack(x.numpy()),
+        lt.Tensor.enqueue,
+        lambda x: x.op,
+    ],
 )
 def test_a_consumers_write_reaches_nothing_made_earlier(size, share):
     x = lt.asarray(np.ones(size))
