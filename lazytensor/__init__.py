@@ -1,13 +1,13 @@
 """NumPy code as a lazy graph: fused on CPU or GPU, and readable one element at a time."""
 
-from . import debug as _debug
+import typing as _typing
+
 from . import fft, linalg, ops, random
 from . import functions as _functions
 from . import io as _io
-from .debug import *
 from .engine.history import keep_history
 from .functions import *
-from .functions.fallback import forwarder
+from .functions.fallback import forwarder as _forwarder
 from .io import *
 from .runtime.buffer import Buffer
 from .runtime.counters import stats
@@ -17,6 +17,9 @@ from .runtime.selector import use_platform
 from .runtime.settings import settings
 from .tensor.jit import jit
 from .tensor.tensor import Tensor
+
+if _typing.TYPE_CHECKING:
+    from .debug import compare_platforms, find_nonfinite, plan, profile
 
 __all__ = [
     "Buffer",
@@ -34,9 +37,22 @@ __all__ = [
 ]
 __all__ += ["fft", "linalg", "random"]
 __all__ += _functions.__all__
-__all__ += _debug.__all__
+__all__ += ["compare_platforms", "find_nonfinite", "plan", "profile"]
 __all__ += _io.__all__
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
-__getattr__ = forwarder("numpy")
+_from_numpy = _forwarder("numpy")
+
+
+def __getattr__(name: str) -> _typing.Any:
+    """The debugger's names, loaded on first use to keep the import short; then NumPy's."""
+    if name not in __all__:
+        return _from_numpy(name)
+    from . import debug
+
+    return getattr(debug, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
