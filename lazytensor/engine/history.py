@@ -93,8 +93,8 @@ class _History:
             self._light_bytes -= entry.light_bytes
             entry.drop()
         if self._unweighed:
-            self._unweighed = False
             self._trim_heavy(room - self._light_bytes)
+            self._unweighed = False
 
     def _trim_heavy(self, room: int) -> None:
         """An array that a tensor still holds costs history nothing."""

@@ -179,11 +179,12 @@ def _set_any(tensor: Handle, key: Key, given: Any) -> None:
     mask, *others = key.pickers
     after = len(key.axes.shape) - mask.place - max(mask.node.ndim, 1)
     varying = value.shape[: max(value.ndim - after, 0)] if key.adjacent else value.shape
-    if mask.is_mask and mask.node.size and not others and math.prod(varying) == 1:
+    if mask.is_mask and not others and math.prod(varying) == 1:
         # Every picked position gets the same value, so the mask needn't be evaluated.
         value = _fitted(value, key.axes.shape[len(key.axes.shape) - after :])
         view = tensor._view(Mapping(RangeSlice, key.axes))
-        return assign(view, Cond(widened(mask.node, after), value, view.op))
+        masked = Cond(widened(mask.node, after), value, view.op) if mask.node.size else view.op
+        return assign(view, masked)
     scatter(tensor, _select(tensor.shape, key), value)
 
 

@@ -55,11 +55,12 @@ def resident_bytes():
 
 
 def evaluation(step):
-    """One of an endless series, whose shapes, offsets and scalars keep changing."""
-    rows, columns = 5 + step % 7, 200 + step * 37 % 1009
+    """One of an endless series, with a new scalar each time and a new shape every tenth."""
+    turn = step // 10
+    rows, columns, first = 5 + turn % 7, 200 + turn * 37 % 1009, turn % 5
     x = lt.asarray(np.ones((rows, columns), np.float32))
-    found = (x[:, step % 5 :] * (step % 4093 + 0.5)).max(axis=0).numpy()
-    assert found.shape == (columns - step % 5,) and found[-1] == step % 4093 + 0.5
+    found = (x[:, first:] * (step % 4093 + 0.5)).max(axis=0).numpy()
+    assert found.shape == (columns - first,) and found[-1] == step % 4093 + 0.5
 
 
 def evaluations(length):

@@ -127,7 +127,7 @@ class Trial(Run):
             lt,
             jit=lt.jit,
             coarse=lambda name, *operands: lt.rint(getattr(lt, name)(*operands) * 8) + 0,
-            uniform=lambda seed, shape: lt.random.default_rng(seed).random(shape),
+            uniform=lambda seed, shape: lt.asarray(lt.random.default_rng(seed).random(shape)),
             bitcast=lambda tensor, dtype: tensor.view(dtype).copy(),
         )
 

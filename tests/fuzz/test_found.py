@@ -24,6 +24,15 @@ ON_HOST = {
 }
 
 
+def test_a_write_through_an_empty_mask_needs_no_value_under_jit():
+    @lt.jit
+    def cleared(x):
+        x[x > 0] = 0
+        return x + 1
+
+    assert cleared(lt.ones((0, 3))).numpy().shape == (0, 3)
+
+
 def statements(text):
     return [line.strip() for line in text.strip().splitlines()]
 
