@@ -1,6 +1,6 @@
 """NumPy code as a lazy graph: fused on CPU or GPU, and readable one element at a time."""
 
-import typing as _typing
+from typing import TYPE_CHECKING, Any
 
 from . import fft, linalg, ops, random
 from . import functions as _functions
@@ -18,7 +18,7 @@ from .runtime.settings import settings
 from .tensor.jit import jit
 from .tensor.tensor import Tensor
 
-if _typing.TYPE_CHECKING:
+if TYPE_CHECKING:
     from .debug import compare_platforms, find_nonfinite, plan, profile
 
 __all__ = [
@@ -45,13 +45,17 @@ __array_api_version__ = "2025.12"
 _from_numpy = _forwarder("numpy")
 
 
-def __getattr__(name: str) -> _typing.Any:
+def _find(name: str) -> Any:
     """The debugger's names, loaded on first use to keep the import short; then NumPy's."""
     if name not in __all__:
         return _from_numpy(name)
     from . import debug
 
     return getattr(debug, name)
+
+
+# mypy can't resolve a module's own `def __getattr__` inside an import cycle.
+__getattr__ = _find
 
 
 def __dir__() -> list[str]:
