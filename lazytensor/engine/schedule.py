@@ -89,11 +89,17 @@ class Schedule:
         """Keep the nodes of which even one element is too much for a tile."""
         for node in self.nodes:
             if node.size and node.inputs and _is_costly(node):
-                lane = loaded(replace(self._sweep([node]), terms=(), tile=(1,) * node.ndim))
+                lane = self._lane(node)
                 touched = lane.load._replace(memory=lane.load.memory + lane.load.traffic)
                 kept = self.budget.strain(touched) > 0.5 and self._keep(node)
-                if not kept and lane.load.memory > self.budget.most_bytes:
-                    raise refusal(lane, self.budget)
+                while not kept and lane.load.memory > self.budget.most_bytes:
+                    if not list(self._keep_repeated(lane)):
+                        raise refusal(lane, self.budget)
+                    lane = self._lane(node)
+
+    def _lane(self, node: Op) -> Sweep:
+        """A sweep whose tiles are single elements of a node."""
+        return loaded(replace(self._sweep([node]), terms=(), tile=(1,) * node.ndim))
 
     def _keep_repeated(self, sweep: Sweep) -> Iterator[Op]:
         """Keep the costly nodes of which neighbouring tiles need the same part."""
