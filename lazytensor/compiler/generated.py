@@ -21,6 +21,9 @@ from .rendering import Rendered, Renderer, stages
 from .steps import Call, Group
 
 _MOST_KERNELS = 2048
+# One item for each fork that led to this process. Asking for its ID would be a system call.
+_forks: list[None] = []
+os.register_at_fork(after_in_child=lambda: _forks.append(None))
 
 Launcher = Callable[[list[Any], bytes], None]
 """Starts a kernel, given the data of its arrays and the bytes of its other arguments."""
@@ -37,9 +40,10 @@ class _Kernel:
 
     def __call__(self, memory: Memory) -> None:
         rendered = self.rendered
-        scalars = [memory[slot].tobytes() for slot in self._scalars]
-        arguments = b"".join([rendered.numbers, *scalars, rendered.padding])
-        self.launch([memory[slot] for slot in rendered.arrays], arguments)
+        arguments = rendered.numbers
+        for slot in self._scalars:
+            arguments += memory[slot].tobytes()
+        self.launch([*map(memory.__getitem__, rendered.arrays)], arguments + rendered.padding)
 
 
 class Generated(Backend):
@@ -49,11 +53,11 @@ class Generated(Backend):
 
     def __init__(self) -> None:
         self._functions: OrderedDict[str, Any] = OrderedDict()
-        self._process = os.getpid()
+        self._born = len(_forks)
 
     def refuse_if_forked(self) -> None:
         """A driver's threads and handles don't survive a fork."""
-        if os.getpid() != self._process:
+        if len(_forks) != self._born:
             raise PlatformError(
                 f"{self.device} can't be used in a forked process: start processes with "
                 'multiprocessing.get_context("spawn")'

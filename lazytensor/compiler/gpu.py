@@ -9,7 +9,7 @@ from __future__ import annotations
 from .arithmetic import type_size
 from .index import Var
 from .kernel import Kernel, is_long, loads_in
-from .loops import split_folds
+from .loops import segments, split_folds
 from .nesting import nesting, next_power_of_two, shared_row, suits_lanes
 from .target import Target
 from .text import Text
@@ -22,7 +22,7 @@ _ENOUGH_THREADS = 1 << 19
 # Below this much work, one layout serves every shape, so that few kernels are compiled.
 _SMALL_WORK = 1 << 16
 # A thread's lanes in an elementwise pass and in a fold, and the most that hold a whole row.
-_MAP_LANES, _FOLD_LANES, _MOST_ROW_LANES = 4, 8, 16
+_MAP_LANES, _FOLD_LANES, _MOST_ROW_LANES = 4, 16, 16
 # Rows that read one array at several offsets share cache lines, if a group holds several.
 _STENCIL_THREADS = 64
 # How many loaded values a thread holds at once.
@@ -69,8 +69,9 @@ class GpuWriter(Writer):
         ]
         longest = max((variable.extent for variable in (*swept, *nest.inner[-1:])), default=1)
         row = shared_row(self.kernel, nest, self.group_size * self._lanes(_MOST_ROW_LANES))
-        self._threads = min(next_power_of_two(longest / _FOLD_LANES), self.group_size)
-        self._width = self._lanes(_FOLD_LANES)
+        share = self._lanes(_FOLD_LANES) if row else _FOLD_LANES // 2
+        self._threads = min(next_power_of_two(longest / share), self.group_size)
+        self._width = self._lanes(_FOLD_LANES // 2)
         if self.kernel.work < _SMALL_WORK:
             self._threads, self._width, row = min(WARP, self.group_size), 1, None
         if any(value.variable and value.variable.stop for value in self.kernel.values):
@@ -108,11 +109,11 @@ class GpuWriter(Writer):
     def _write_columns(self, rows: tuple[Var, ...], count: int, axis: Var) -> None:
         kernel = self.kernel
         loads = list(loads_in(kernel.roots))
-        narrow = all(type_size(value.type) <= 2 for value in loads)
-        width = min(
-            self._lanes(_MAP_LANES * (2 if narrow else 1)), max(kernel.size // _ENOUGH_THREADS, 1)
-        )
         stencil = len({load.detail for load in loads}) < len(loads) and count >= self.group_size
+        # Narrow or shared loads need more lanes to keep as many bytes on their way.
+        light = stencil or all(type_size(load.type) <= 2 for load in loads)
+        width = self._lanes(_MAP_LANES * (2 if light and len(kernel.stores) == 1 else 1))
+        width = min(width, max(2 * kernel.size // _ENOUGH_THREADS, 1))
         most = (
             min(_STENCIL_THREADS, self.group_size)
             if stencil and not kernel.folds
@@ -133,13 +134,18 @@ class GpuWriter(Writer):
             f"if (row >= {self.text.number(count)} || start >= {stop}) return;",
         )
         self.decode(rows, "row")
-        self.compute(kernel.roots)
-        # Without tests between them, a compiler keeps the loads ahead of the stores.
-        with self.scope(f"if (start + {self._threads * (width - 1)} < {stop})"):
-            self.spread(self._strided(axis, "start", None, width))
-            self.write_stores(kernel)
-        if width > 1:
-            with self.scope(f"else ROLLED for (idx k = start; k < {stop}; k += {self._threads})"):
+        # Away from the edges there are no tests, so a compiler keeps the loads ahead of the stores.
+        first, inner = max(segments(kernel), key=lambda segment: segment[1].axes[-1].extent)
+        if 8 * inner.axes[-1].extent < 7 * axis.extent:
+            first, inner = 0, kernel
+        edge, end = self.text.number(first), self.text.number(first + inner.axes[-1].extent)
+        with self.scope(f"if (start >= {edge} && start + {self._threads * (width - 1)} < {end})"):
+            self.compute(inner.roots)
+            self.spread(self._strided(inner.axes[-1], f"start - {edge}", None, width))
+            self.write_stores(inner)
+        if width > 1 or inner is not kernel:
+            last = f"smaller(start + {self._threads * width}, {stop})"
+            with self.scope(f"else ROLLED for (idx k = start; k < {last}; k += {self._threads})"):
                 self.spread(self._strided(axis, "k", None, 1))
                 self.write_stores(kernel)
 

@@ -158,10 +158,12 @@ class Program:
         self, inputs: Sequence[Any], watch: Callable[[Action, Memory], None] | None = None
     ) -> list[Any]:
         """The outputs' data. `watch`, if given, is handed each launch to make."""
-        self.build()
+        if not self._built:
+            self.build()
         platform = self.platform
-        memory: Memory = dict(zip(self._inputs, inputs, strict=True))
-        memory |= self._constants
+        memory: Memory = self._constants.copy()
+        for position, slot in enumerate(self._inputs):
+            memory[slot] = inputs[position]
         if self.checks:
             memory[self.slots[self.fault]] = platform.upload(np.zeros(1, INT32))
         for slot in self._untouched:
@@ -176,10 +178,10 @@ class Program:
             for slot in action.releases:
                 del memory[slot]
         counters.launches += len(self.actions)
-        if self.checks and (
-            failed := platform.download(memory[self.slots[self.fault]], INT32, 0, 1)[0]
-        ):
-            raise self.checks[failed - 1].failure()
+        if self.checks:
+            (failed,) = platform.download(memory[self.slots[self.fault]], INT32, 0, 1)
+            if failed:
+                raise self.checks[failed - 1].failure()
         return [
             memory[slot] if slot.shape == shape else platform.reshape(memory[slot], shape)
             for slot, shape in self._outputs

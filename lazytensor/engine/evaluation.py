@@ -29,6 +29,12 @@ _MOST_FLUSHED = 2**33
 def enqueue(roots: Sequence[Op], platform: PlatformLike | None = None) -> list[Buffer]:
     """Start computing some nodes, sharing their work."""
     target = choose_target(roots, platform)
+    if (
+        len(roots) == 1
+        and roots[0].buffer is not None
+        and target in (None, roots[0].buffer.platform)
+    ):
+        return [roots[0].buffer]
     with graph_lock:
         try:
             evaluate(roots, target)
@@ -43,6 +49,8 @@ def choose_target(roots: Sequence[Op], platform: PlatformLike | None) -> Platfor
     """The platform that the argument, a pin or the settings ask for, if any."""
     if platform is not None:
         return None if platform == "auto" else selector.named(platform)
+    if len(roots) == 1 and roots[0].pin is None:
+        return selector.requested()
     pinned = {selector.named(root.pin) for root in roots if root.pin is not None}
     if len(pinned) > 1:
         listed = " and ".join(sorted(repr(each.device) for each in pinned))

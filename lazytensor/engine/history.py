@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -40,9 +41,12 @@ class _Entry:
     __slots__ = ("large", "light_bytes", "results")
 
     def __init__(self, results: Iterable[Op], large: list[Op], light_bytes: int) -> None:
-        self.results = [weakref.ref(node) for node in results]
-        self.large = [weakref.ref(node) for node in large]
+        self.results = [*map(weakref.ref, results)]
+        self.large = [*map(weakref.ref, large)] if large else []
         self.light_bytes = light_bytes
+
+    def is_alive(self) -> bool:
+        return any(map(operator.call, self.results))
 
     def large_inputs(self) -> list[Op]:
         return [node for reference in self.large if (node := reference()) is not None]
@@ -79,6 +83,8 @@ class _History:
             else:
                 light_bytes += leaf.size * leaf.dtype.itemsize
         entry = _Entry(results, large, light_bytes)
+        if self._entries and not self._entries[-1].is_alive():
+            self._light_bytes -= self._entries.pop().light_bytes
         self._entries.append(entry)
         self._light_bytes += light_bytes
         if large:
@@ -100,14 +106,13 @@ class _History:
         """An array that a tensor still holds costs history nothing."""
         kept: deque[_Entry] = deque()
         counted: set[int] = set()
-        for entry in reversed(self._heavy):
+        for entry in filter(_Entry.is_alive, reversed(self._heavy)):
             weights = {
                 id(node): node.nbytes
                 for node in entry.large_inputs()
                 if node.buffer is not None and not node.owned and id(node) not in counted
             }
-            alive = any(reference() is not None for reference in entry.results)
-            if alive and sum(weights.values()) <= room and len(kept) < _MOST_HEAVY:
+            if sum(weights.values()) <= room and len(kept) < _MOST_HEAVY:
                 room -= sum(weights.values())
                 counted.update(weights)
                 kept.appendleft(entry)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from ..compiler.graph import is_input
 from ..ops.indexed import Scatter
-from ..ops.leaves import Constant, External, Parameter, Stored
+from ..ops.leaves import External, Parameter, Stored
 from ..ops.node import LARGE_SIZE, Op, graph_lock, pending
 from ..ops.patchwork import Update
 from ..runtime import selector
@@ -47,13 +48,18 @@ class _Inputs(Sequence[Op]):
 class _Shortcut:
     """How the last placement ran the graph."""
 
-    platform: Platform
-    run: Callable[[list[Op]], list[Any]] | None
-    """From the arguments to the data of the roots; `None` if the graph has to be built."""
-    overwrites: Sequence[int]
-    interval: int
+    target: Platform | None
+    interval: float
     """How many calls pass before it is placed again: a graph may move up as its work adds up."""
     calls: int = 0
+    platform: Platform = field(init=False)
+    run: Callable[[list[Any]], list[Any]] | None = None
+    """From the data of the inputs to that of the roots; `None` if the graph has to be built."""
+    fixed: list[Any] = field(default_factory=list)
+    """The data of the inputs that are the same on every call."""
+    varying: list[tuple[int, int, str | None]] = field(default_factory=list)
+    """Each other input's place, its argument's place, and the memory that is in unless a scalar."""
+    overwrites: Sequence[int] = ()
 
 
 class Template:
@@ -70,6 +76,7 @@ class Template:
         leaves = [n for n in self._nodes if type(n) is Parameter or isinstance(n, External)]
         self.is_closed = {n for n in leaves if type(n) is Parameter} <= set(parameters)
         """Whether every parameter in the graph is one of its own."""
+        self._last: _Shortcut | None = None
         self._in_memory = all(type(n) is Parameter or n.buffer is not None for n in leaves)
 
     def twins(self, arguments: list[Op]) -> dict[Op, Op]:
@@ -82,8 +89,19 @@ class Template:
                 twins[node] = node.with_inputs(tuple([twins[source] for source in node.inputs]))
         return twins
 
+    def again(self, arguments: list[Op]) -> list[Op] | None:
+        """The results, if they can be started just as the last ones were. Nothing is written."""
+        shortcut = self._last
+        if shortcut is None or shortcut.calls >= shortcut.interval or observer.get() or keeping():
+            return None
+        if selector.requested() is not shortcut.target and not self._pinned:
+            return None
+        shortcut.calls += 1
+        with graph_lock:
+            return self._run(shortcut, arguments)
+
     def replay(
-        self, arguments: list[Op], written: Sequence[int], deliver: Callable[[list[Op]], Any]
+        self, arguments: list[Op], written: Sequence[int], deliver: Callable[[Any], Any]
     ) -> Any:
         """Start the results, and hand them to `deliver`, which replaces the `written` arguments.
 
@@ -113,21 +131,21 @@ class Template:
         if not (self._in_memory and self._roots) or observer.get() or keeping():
             return None
         target = choose_target(self._roots, None) if self._pinned else selector.requested()
-        key: list[Hashable] = [target and target.device]
+        key: list[Hashable] = [target]
         if not self._gather(arguments, key):
             return None
-        history.trim()
         if donated:
             history.release({arguments[k] for k in donated})
             if self._fallible or not all(is_exclusive(arguments, k) for k in donated):
                 return None
         shortcut = self._shortcuts.get(signature := tuple(key))
-        if shortcut is None or (target is None and shortcut.calls >= shortcut.interval):
+        if shortcut is None or shortcut.calls >= shortcut.interval:
             if len(self._shortcuts) > 16:
                 self._shortcuts.clear()
             skipped = shortcut.calls if shortcut else 1
             shortcut = self._shortcuts[signature] = self._place(arguments, donated, target, skipped)
         shortcut.calls += 1
+        self._last = shortcut if shortcut.run and not self._fallible else None
         return shortcut if shortcut.run else None
 
     def _gather(self, arguments: list[Op], homes: list[Hashable]) -> bool:
@@ -152,7 +170,7 @@ class Template:
             for node, parameter in zip(arguments, self._parameters, strict=True)
         ]
         roots = list(map(self.twins(stand_ins).__getitem__, self._roots))
-        shortcut = _Shortcut(selector.named("host"), None, (), 2 * repeats)
+        shortcut = _Shortcut(target, 2 * repeats if target is None else math.inf)
         if not all(map(is_storable, roots)):
             return shortcut
         job = Job(roots, trial=True, alone=True)
@@ -161,44 +179,44 @@ class Template:
         route = place(job, target)
         inputs = list(filter(is_input, job.nodes))
         positions = {node: k for k, node in enumerate(stand_ins)}
-        sources = [positions.get(node, node) for node in inputs]
-        shortcut.platform = platform = route.platform
+        shortcut.platform = route.platform
         if isinstance(route, Planned):
             shortcut.overwrites = [positions[inputs[k]] for k in route.program.overwrites]
-            shortcut.run = _with_data(route.start, sources, platform)
+            shortcut.run = route.start
         elif type(route) is Direct and not route.by_regions:
             writes = (node for node in job.nodes if isinstance(node, Update | Scatter))
             if all(node.size < LARGE_SIZE for node in writes):
-                shortcut.run = _with_data(direct.straight_line(job), sources, platform)
+                shortcut.run = direct.straight_line(job)
+        for slot, node in enumerate(inputs if shortcut.run else ()):
+            shortcut.fixed.append(None if node in positions else argument(node, route.platform))
+            if node in positions:
+                home = node.buffer and node.buffer.platform.memory
+                shortcut.varying.append((slot, positions[node], home))
         return shortcut
 
-    def _run(self, shortcut: _Shortcut, arguments: list[Op]) -> list[Op]:
-        assert shortcut.run is not None
-        found: dict[Op, Op] = {}
-        for root, data in zip(self._roots, shortcut.run(arguments), strict=True):
-            found[root] = node = root.twin(cast(tuple[Op, ...], _Inputs(self, root, arguments)))
-            store(node, Buffer(shortcut.platform, data, root.shape, root.dtype))
+    def _run(self, shortcut: _Shortcut, arguments: list[Op]) -> list[Op] | None:
+        """The results, unless an argument is not where the shortcut expects it."""
+        platform, inputs = shortcut.platform, shortcut.fixed.copy()
+        for slot, position, home in shortcut.varying:
+            buffer = arguments[position].buffer
+            if home is None:
+                inputs[slot] = arguments[position].value  # type: ignore[attr-defined]
+            elif buffer is None or buffer.platform.memory != home:
+                return None
+            else:
+                inputs[slot] = buffer._data if home == platform.memory else buffer._on(platform)
+        outputs = shortcut.run(inputs)  # type: ignore[misc]
+        # A device is at work by now, so the rest costs it no time.
+        history.trim()
+        found = []
+        for k, root in enumerate(self._roots):
+            node = root.twin(_Inputs(self, root, arguments))  # type: ignore[arg-type]
+            store(node, Buffer(platform, outputs[k], root.shape, root.dtype))
+            found.append(node)
         for position in shortcut.overwrites:
             mark_overwritten(arguments[position])
-        history.record(found.values(), arguments, 1)
+        history.record(found, arguments, 1)
         if len(found) == len(self._results):
-            return list(found.values())
-        found.update(zip(self._parameters, arguments, strict=True))
-        return [found.get(node, node) for node in self._results]
-
-
-def _with_data(
-    run: Callable[[list[Any]], list[Any]], sources: list[int | Op], platform: Platform
-) -> Callable[[list[Op]], list[Any]]:
-    """A function of the arguments, given one of a program's inputs, most of which are fixed."""
-    fixed = [None if isinstance(s, int) else argument(s, platform) for s in sources]
-    varying = [(slot, source) for slot, source in enumerate(sources) if isinstance(source, int)]
-
-    def call(arguments: list[Op]) -> list[Any]:
-        data = fixed.copy()
-        for slot, position in varying:
-            node = arguments[position]
-            data[slot] = node.buffer._on(platform) if node.buffer else cast(Constant, node).value
-        return run(data)
-
-    return call
+            return found
+        known = dict(zip([*self._roots, *self._parameters], [*found, *arguments], strict=True))
+        return [known.get(node, node) for node in self._results]

@@ -85,7 +85,10 @@ def select(size: float) -> Platform:
 def requested() -> Platform | None:
     """The platform that `use_platform` or the settings ask for, if any."""
     choice = _in_use.get() or settings.platform
-    return None if choice == "auto" else named(choice)
+    if not isinstance(choice, str):
+        return choice
+    found = _found.get(choice)
+    return found[0] if isinstance(found, list) else None if choice == "auto" else named(choice)
 
 
 @contextmanager

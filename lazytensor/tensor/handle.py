@@ -22,10 +22,10 @@ from .views import Mapping, Reshaping, Stage, view_strides
 class Handle(Access, Enqueue):
     """What `Tensor` is made of, without NumPy's methods."""
 
-    __slots__ = ("__weakref__", "_cell", "_evaluated", "_scalar", "_stages", "dtype", "shape")
+    __slots__ = ("__weakref__", "_cell", "_dtype", "_evaluated", "_scalar", "_shape", "_stages")
 
-    shape: Shape
-    dtype: DType
+    _shape: Shape
+    _dtype: DType
     _cell: Cell
     _stages: tuple[Stage, ...]
     _scalar: bool
@@ -40,8 +40,8 @@ class Handle(Access, Enqueue):
         tensor._cell = Cell(node)
         tensor._stages = ()
         tensor._scalar = scalar
-        tensor.shape = node.shape
-        tensor.dtype = node.dtype
+        tensor._shape = node.shape
+        tensor._dtype = node.dtype
         return tensor
 
     @classmethod
@@ -49,7 +49,7 @@ class Handle(Access, Enqueue):
         """The whole of some existing storage."""
         tensor = object.__new__(cls)
         tensor._cell, tensor._stages, tensor._scalar = cell, (), False
-        tensor.shape, tensor.dtype = cell.node.shape, cell.node.dtype
+        tensor._shape, tensor._dtype = cell.node.shape, cell.node.dtype
         return tensor
 
     def _view(self, stage: Stage) -> Self:
@@ -67,8 +67,8 @@ class Handle(Access, Enqueue):
         view._stages = stages
         view._scalar = False
         view._evaluated = None
-        view.shape = stage.shape
-        view.dtype = self.dtype if stage.dtype is None else stage.dtype
+        view._shape = stage.shape
+        view._dtype = self.dtype if stage.dtype is None else stage.dtype
         return view
 
     @property
@@ -87,14 +87,24 @@ class Handle(Access, Enqueue):
         return node
 
     @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        """The NumPy dtype of the elements."""
+        return self._dtype
+
+    @property
     def size(self) -> int:  # type: ignore[override]
         """The number of elements."""
-        return math.prod(self.shape)
+        return math.prod(self._shape)
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self.shape)
+        return len(self._shape)
 
     def read_value(self, offset: int | Sequence[int]) -> np.generic:
         """One element, by row-major offset or by coordinates, computing only what it needs."""
@@ -103,6 +113,8 @@ class Handle(Access, Enqueue):
 
     def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
         """Start computing the elements, on the named platform or on the best one."""
+        if not self._stages:
+            return enqueue([self.op], platform)[0]
         return enqueue_all([self], platform)[0]
 
     def numpy(self) -> Array:
@@ -111,7 +123,7 @@ class Handle(Access, Enqueue):
             note(self._cell)
         buffer = self._cell.node.buffer
         if buffer is None:
-            return (self.enqueue() if self._stages else enqueue([self.op])[0]).numpy()
+            return self.enqueue().numpy()
         if not self._stages:
             return buffer.numpy()
         stage, *others = self._stages
@@ -130,14 +142,14 @@ class Handle(Access, Enqueue):
         """Write a node of this dtype over every element. The caller then calls `_cell.settle`."""
         if not all(stage.writable for stage in self._stages):
             raise ValueError("assignment destination is read-only")
-        if value.shape != self.shape:
-            value = _fitted(value, self.shape)
-        if 0 in self.shape:
+        if value.shape != self._shape:
+            value = _fitted(value, self._shape)
+        if 0 in self._shape:
             return
         if self._stages:
             self._cell.write(self._stages, value)
         else:
-            self._cell.rebind(broadcast_to(value, self.shape))
+            self._cell.rebind(broadcast_to(value, self._shape))
 
 
 def _fitted(value: Op, shape: Shape) -> Op:

@@ -85,7 +85,7 @@ class _Recordings:
         key: list[Hashable] = [len(args), *kwargs]
         for position, value in enumerate(args):
             flatten(value, position in self._static, leaves, key)
-        for name, value in kwargs.items():
+        for name, value in kwargs.items() if kwargs else ():
             flatten(value, name in self._static, leaves, key)
         for read, value in self._bindings:
             if read() is not value:
@@ -97,6 +97,8 @@ class _Recordings:
                 "jit: an argument must be an array, a hashable value, or a tuple, list or dict of "
                 f"those ({error})"
             ) from None
+        if recording is not None and recording.is_pure:
+            return recording.replay(leaves)
         if recording is None or recording.is_stale():
             with self._tracing:
                 recording = self._record(args, kwargs, leaves)

@@ -74,13 +74,13 @@ def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]
         origin = _open.get() or Origin(name, sys._getframe(1))
         kind = type(other)
         if kind is type(self):
-            dtype = other.shape == self.shape and uncast.get((self.dtype, other.dtype))
+            dtype = other._shape == self._shape and uncast.get((self._dtype, other._dtype))
         else:
             small = (kind is float or kind is int) and -HALF_RANGE < other < HALF_RANGE
-            dtype = small and uncast.get((self.dtype, kind))
-        if dtype is None or dtype is False or not self.shape or (mine := self.op).pin:
+            dtype = small and uncast.get((self._dtype, kind))
+        if dtype is None or dtype is False or not self._shape or (mine := self.op).pin:
             return general(self, other, origin)
-        theirs = other.op if kind is type(self) else Constant(np.array(other, self.dtype), origin)
+        theirs = other.op if kind is type(self) else Constant(np.array(other, self._dtype), origin)
         if theirs.pin:
             return general(self, other, origin)
         if reflected:

@@ -66,6 +66,8 @@ class Recording:
         self._draws = [draw for draw, _ in trace.draws]
         self._written = [k for k, node in enumerate(ends) if node is not starts[k]]
         read = [cell for cell in trace.captured if cell not in implicit]
+        self.is_pure = not (trace.captured or self._written)
+        """Whether it neither captures a tensor nor writes into one."""
         self._captured = [(weakref.ref(cell), cell.version) for cell in read]
         for cell in read:
             flush(cell.node)
@@ -119,6 +121,8 @@ class Recording:
         arguments = [leaf.op if type(leaf) is Tensor else _node(leaf) for leaf in leaves]
         for draw in self._draws:
             arguments += [Constant(value, here()) for value in draw()]
+        if not self._written and (nodes := self._template.again(arguments)) is not None:
+            return self._deliver(leaves, nodes)
         return self._template.replay(
             arguments, self._written, lambda nodes: self._deliver(leaves, nodes)
         )

@@ -14,11 +14,11 @@ from .tensor import Tensor
 def flatten(value: Any, static: bool, leaves: list[Any], key: list[Any]) -> None:
     """Add a value's arrays and floats to `leaves`, and all else about it to `key`."""
     kind = type(value)
-    if is_variable(value, static):
-        if kind is Tensor:
-            key += value.shape, value.dtype, value._scalar, value._cell.node.pin
-        else:
-            key.append(float if kind is float else (kind, value.shape, value.dtype))
+    if kind is Tensor and not static:
+        key += value._shape, value._dtype, value._scalar, value._cell.node.pin
+        leaves.append(value)
+    elif is_variable(value, static):
+        key.append(float if kind is float else (kind, value.shape, value.dtype))
         leaves.append(value)
     elif kind is dict:
         key += dict, tuple(value)
