@@ -21,6 +21,7 @@ from .rendering import Rendered, Renderer, stages
 from .steps import Call, Group
 
 _MOST_KERNELS = 2048
+_SPLIT = "its reduction runs in pieces, which the next kernel combines"
 # One item for each fork that led to this process. Asking for its ID would be a system call.
 _forks: list[None] = []
 os.register_at_fork(after_in_child=lambda: _forks.append(None))
@@ -77,14 +78,14 @@ class Generated(Backend):
 
     def kernels(self, group: Group, program: Program) -> Iterator[Action]:
         slots = program.slots
-        for kernel in stages(
-            lower(group, program.windows, program.fault, program.checks), self.target
-        ):
+        kernels = stages(lower(group, program.windows, program.fault, program.checks), self.target)
+        for kernel in kernels:
             for store in kernel.stores:
                 slots.setdefault(store.array, Slot(store.array.shape, store.array.dtype))
             rendered = self._renderer.render(kernel, slots)
             run = _Kernel(rendered, [slots[node] for node in rendered.scalars])
-            yield Action(run, group, self, rendered.arrays, rendered.source)
+            reason = "" if kernel is kernels[-1] else _SPLIT
+            yield Action(run, group, self, rendered.arrays, rendered.source, reason)
 
     def call(self, call: Call, program: Program) -> Action:
         return calls.in_numpy(call, program)

@@ -14,6 +14,7 @@ from ..ops.leaves import Constant
 from ..ops.node import Op
 from ..ops.pointwise import Check
 from ..runtime.counters import counters
+from ..runtime.errors import HalfWrittenError
 from ..runtime.platform import Platform
 from ..runtime.types import DType, Shape
 from .fusion import fuse
@@ -37,6 +38,8 @@ class Action:
     slots: list[Slot]
     """All that it reads or writes."""
     source: str = ""
+    reason: str = ""
+    """Why its results are stored, if that is not for the step's own reason."""
     allocates: list[Slot] = field(default_factory=list)
     releases: list[Slot] = field(default_factory=list)
 
@@ -145,6 +148,11 @@ class Program:
             self.platform.build(self.actions)
             self._built = True
 
+    def _has_overwritten(self, last: Action) -> bool:
+        """Whether the launches up to this one write into an input."""
+        begun = self.actions[: self.actions.index(last) + 1]
+        return any(self.slots[n] in self._inputs for action in begun for n in action.step.results)
+
     def rehearse(self) -> None:
         """Make every allocation, so that running out of memory can't leave a write half done."""
         memory: Memory = {}
@@ -171,10 +179,16 @@ class Program:
         for action in self.actions:
             for slot in action.allocates:
                 memory[slot] = platform.empty(slot.shape, slot.dtype)
-            if watch is None:
-                action.run(memory)
-            else:
-                watch(action, memory)
+            try:
+                if watch is None:
+                    action.run(memory)
+                else:
+                    watch(action, memory)
+            except MemoryError as error:
+                if self._has_overwritten(action):
+                    message = f"{error}\n  The tensors that were being updated in place are lost."
+                    raise HalfWrittenError(message) from error
+                raise
             for slot in action.releases:
                 del memory[slot]
         counters.launches += len(self.actions)

@@ -19,14 +19,14 @@ from ..ops.movement import (
     Reshape,
     Roll,
     Windows,
-    _cover,
     broadcast_to,
+    covering_run,
     crop,
     matching_axes,
     reshape,
 )
 from ..ops.node import Op
-from ..ops.patchwork import Concat, Overlay, _box_overlap
+from ..ops.patchwork import Concat, Overlay, box_overlap
 from ..ops.pointwise import Pointwise
 from ..ops.reduction import Reduce, Scan
 from ..ops.regions import Box
@@ -181,8 +181,8 @@ def _reshape(node: Reshape, spans: Spans) -> Cut:
             outer = inner = list(asked)
             skipped = 0
         else:
-            inner = _cover(*_ends(asked, after), after)
-            outer = _cover(*_ends(inner, after), before)
+            inner = covering_run(*_ends(asked, after), after)
+            outer = covering_run(*_ends(inner, after), before)
             skipped = _ends(inner, after)[0] - _ends(outer, before)[0]
             rows = size_of(asked[:-1])
             dense = rows * (asked[-1][-1] - asked[-1][0] + 1) if asked else 1
@@ -212,7 +212,7 @@ def _ends(spans: Sequence[range], shape: tuple[int, ...]) -> tuple[int, int]:
 @cut.register
 def _concat(node: Concat, spans: Spans) -> Cut:
     box = Box(spans)
-    overlaps = {k: _box_overlap(box, node.window(k)) for k in node.candidates(box)}
+    overlaps = {k: box_overlap(box, node.window(k)) for k in node.candidates(box)}
     needs = [
         need(node.inputs[k], node.source_coordinates(k, at))
         for k, (at, _, count) in overlaps.items()
@@ -224,7 +224,7 @@ def _concat(node: Concat, spans: Spans) -> Cut:
 @cut.register
 def _overlay(node: Overlay, spans: Spans) -> Cut:
     box, (background, patch) = Box(spans), node.inputs
-    at, key, count = _box_overlap(box, node.parameters)
+    at, key, count = box_overlap(box, node.parameters)
     needs = [need(background, broadcast(spans, background.shape))] if count < box.size else []
     needs += [need(patch, node.source_coordinates(1, at))] if count else []
     if len(needs) == 1:
@@ -307,5 +307,5 @@ def likely_needs(node: Op, spans: Spans, room: float) -> list[Need] | None:
     extents = source.shape[node.parameters :][: len(indices)]
     picks = size_of(spans) * math.prod(extents) // size_of(every)
     last = min(picks, math.prod(extents)) - 1
-    first = tuple(_cover(0, last, extents))
+    first = tuple(covering_run(0, last, extents))
     return [need(source, node.indexed_coordinates(spans, first)), *indices]

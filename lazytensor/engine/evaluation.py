@@ -8,6 +8,7 @@ from ..ops.movement import Reshape
 from ..ops.node import LARGE_SIZE, Intake, Op, graph_lock, pending
 from ..runtime import selector
 from ..runtime.buffer import Buffer
+from ..runtime.errors import HalfWrittenError
 from ..runtime.memory import too_large, usable_memory
 from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
@@ -74,7 +75,7 @@ def evaluate(roots: Sequence[Op], target: Platform | None, flushing: bool = Fals
     try:
         _run(job, route)
     except MemoryError as error:
-        if target is not None or route.platform.memory == "host":
+        if target or route.platform.memory == "host" or isinstance(error, HalfWrittenError):
             raise
         give_up(route.platform, str(error), for_good=False)
         job.avoided = route.platform

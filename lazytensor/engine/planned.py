@@ -12,8 +12,10 @@ from ..ops.leaves import Constant
 from ..ops.node import Op
 from ..runtime.buffer import Buffer
 from ..runtime.counters import counters
+from ..runtime.errors import HalfWrittenError
 from ..runtime.memory import too_large, usable_memory
 from ..runtime.platform import Platform
+from .history import mark_overwritten
 from .job import Job
 from .routes import Launch, Route, listing, observer
 
@@ -75,8 +77,14 @@ class Planned(Route):
                 raise too_large(largest.shape, largest.dtype, program.peak_bytes, room)
         inputs = list(filter(is_input, job.nodes))
         data = [argument(node, platform) for node in inputs]
-        results = self.start(data, self._watcher(job.nodes))
-        overwritten += [inputs[position] for position in program.overwrites]
+        taken = [inputs[position] for position in program.overwrites]
+        try:
+            results = self.start(data, self._watcher(job.nodes))
+        except HalfWrittenError:
+            for node in taken:
+                mark_overwritten(node)
+            raise
+        overwritten += taken
         pairs = zip(job.outputs, results, strict=True)
         return [Buffer(platform, result, node.shape, node.dtype) for node, result in pairs]
 
@@ -115,7 +123,11 @@ class Planned(Route):
         computed = [nodes[place] for place in places]
         moved = self.program.bytes_moved(action)
         return Launch(
-            action.platform, computed, action.step.reason, moved, action.source or listing(computed)
+            action.platform,
+            computed,
+            action.reason or action.step.reason,
+            moved,
+            action.source or listing(computed),
         )
 
     def peak_bytes(self, job: Job) -> int:

@@ -15,6 +15,7 @@ from ..ops.node import LARGE_SIZE, Op, graph_lock, pending
 from ..ops.patchwork import Update
 from ..runtime import selector
 from ..runtime.buffer import Buffer
+from ..runtime.errors import HalfWrittenError
 from ..runtime.platform import Platform
 from . import direct
 from .evaluation import choose_target, enqueue, is_storable, store
@@ -205,7 +206,12 @@ class Template:
                 return None
             else:
                 inputs[slot] = buffer._data if home == platform.memory else buffer._on(platform)
-        outputs = shortcut.run(inputs)  # type: ignore[misc]
+        try:
+            outputs = shortcut.run(inputs)  # type: ignore[misc]
+        except HalfWrittenError:
+            for position in shortcut.overwrites:
+                mark_overwritten(arguments[position])
+            raise
         # A device is at work by now, so the rest costs it no time.
         history.trim()
         found = []

@@ -121,7 +121,7 @@ class Sweep:
 
     def _pair(self, earlier: list[Any], later: list[Any]) -> list[Any]:
         return [
-            node._merge(first, second) if isinstance(node, Reduce) else np.add(first, second)
+            node.merge(first, second) if isinstance(node, Reduce) else np.add(first, second)
             for node, first, second in zip(self.results, earlier, later, strict=True)
         ]
 
@@ -129,7 +129,7 @@ class Sweep:
         """One box of each result, from the merger of all its partials."""
         with np.errstate(all="ignore"):
             return [
-                np.asarray(node._finish(each) if isinstance(node, Reduce) else each, node.dtype)
+                np.asarray(node.finish(each) if isinstance(node, Reduce) else each, node.dtype)
                 for node, each in zip(self.results, total, strict=True)
             ]
 

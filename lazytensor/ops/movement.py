@@ -225,7 +225,7 @@ class Reshape(View):
                 int(ravel([p[k] for p in region.axes[new]], self.shape[new])) for k in (0, -1)
             )
             count = math.prod(region.shape[new])
-            cover = _cover(first, last, source.shape[old])
+            cover = covering_run(first, last, source.shape[old])
             length = math.prod(map(len, cover))
             if last - first + 1 != count or length > 3 * count:
                 return super().recipe(region)
@@ -258,7 +258,7 @@ def matching_axes(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
         yield slice(start_i, i), slice(start_j, j)
 
 
-def _cover(first: int, last: int, shape: Shape) -> list[range]:
+def covering_run(first: int, last: int, shape: Shape) -> list[range]:
     """The smallest box that is itself one row-major run and holds the offsets `first..last`."""
     cover: list[range] = []
     for low, high, extent in zip(unravel(first, shape), unravel(last, shape), shape, strict=True):

@@ -54,7 +54,7 @@ class Patchwork(Op):
         requests: list[Request] = []
         keys: list[Any] = []
         for position in reversed(self.candidates(region)):
-            overlap = _box_overlap if isinstance(region, Box) else _points_overlap
+            overlap = box_overlap if isinstance(region, Box) else _points_overlap
             at, key, count = overlap(region, self.window(position))  # type: ignore[arg-type]
             if count:
                 requests.append(
@@ -165,7 +165,7 @@ def _inside(positions: Array, span: range) -> Array:
     return inside if span.step == 1 else inside & ((positions - span.start) % span.step == 0)
 
 
-def _box_overlap(box: Box, window: Window) -> tuple[Coordinates, Any, int]:
+def box_overlap(box: Box, window: Window) -> tuple[Coordinates, Any, int]:
     parts = list(map(_within, box.axes, window))
     count = math.prod(len(positions) for positions, _ in parts)
     if not count:

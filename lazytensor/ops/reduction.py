@@ -75,9 +75,7 @@ class Reduce(Op):
         if region.size * self.cost <= 4 * CHUNK_SIZE:
             whole = tuple(map(range, self.extents))
             request = self._chunk(region, whole)
-            return Recipe(
-                [request], lambda terms: self._finish(self._partial(terms, region, whole))
-            )
+            return Recipe([request], lambda terms: self.finish(self._partial(terms, region, whole)))
         return self._next_chunk(region, tiles(self.extents, max(CHUNK_SIZE // region.size, 1)), [])
 
     def _chunk(self, region: Region, spans: tuple[range, ...]) -> Request:
@@ -93,13 +91,13 @@ class Reduce(Op):
         if spans is None:
             total = partials.pop()[1]
             while partials:
-                total = self._merge(partials.pop()[1], total)
-            return Recipe((), lambda: self._finish(total))
+                total = self.merge(partials.pop()[1], total)
+            return Recipe((), lambda: self.finish(total))
 
         def absorb(terms: Array) -> Recipe:
             level, partial = 0, self._partial(terms, region, spans)
             while partials and partials[-1][0] == level:
-                level, partial = level + 1, self._merge(partials.pop()[1], partial)
+                level, partial = level + 1, self.merge(partials.pop()[1], partial)
             partials.append((level, partial))
             return self._next_chunk(region, chunks, partials)
 
@@ -109,10 +107,11 @@ class Reduce(Op):
         terms = spread(terms, (*map(len, spans), *region.shape))
         return self._fold(terms, tuple(range(len(spans)))).reshape(region.shape)
 
-    def _merge(self, earlier: Any, later: Any) -> Any:
+    def merge(self, earlier: Any, later: Any) -> Any:
+        """One partial result from two."""
         return self.row.function(earlier, later)
 
-    def _finish(self, partial: Any) -> Any:
+    def finish(self, partial: Any) -> Any:
         return partial
 
 
@@ -135,11 +134,11 @@ class ArgReduce(Reduce):
         best = self._fold(terms, (0,))
         return np.take_along_axis(terms, best, 0)[0], best[0] + spans[0].start
 
-    def _merge(self, earlier: Any, later: Any) -> Any:
+    def merge(self, earlier: Any, later: Any) -> Any:
         second = self._fold(np.stack([earlier[0], later[0]]), (0,))[0] == 1
         return tuple(np.where(second, b, a) for a, b in zip(earlier, later, strict=True))
 
-    def _finish(self, partial: Any) -> Any:
+    def finish(self, partial: Any) -> Any:
         return partial[1]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
@@ -128,24 +127,10 @@ def tiles(shape: Shape, elements: int) -> Iterator[tuple[range, ...]]:
         steps.append(max(min(extent, elements), 1))
         elements //= max(extent, 1)
     cuts = [range(0, n, step) for n, step in zip(shape, reversed(steps), strict=True)]
-    for corner in itertools.product(*cuts):
+    counts = tuple(map(len, cuts))
+    for number in range(math.prod(counts)):
+        corner = (cut[k] for cut, k in zip(cuts, unravel(number, counts), strict=True))
         yield tuple(range(k, min(k + c.step, c.stop)) for k, c in zip(corner, cuts, strict=True))
-
-
-def _hull(boxes: list[Box]) -> Box | None:
-    """One box that covers these, if computing it is cheaper than computing them one by one."""
-    axes = []
-    for positions in zip(*(box.axes for box in boxes), strict=True):
-        if (union := _union(positions)) is None:
-            return None
-        axes.append(union)
-    wanted = sum(box.size for box in boxes)
-    # An element may be dear, as a sum's is, so even a small hull is at most 4 times too large.
-    return (
-        Box(tuple(axes))
-        if math.prod(map(len, axes)) <= wanted + min(3 * wanted, OVERHEAD)
-        else None
-    )
 
 
 def _join(box: Box, groups: list[tuple[Box, list[Box]]]) -> None:

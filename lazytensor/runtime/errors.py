@@ -9,5 +9,9 @@ class CompileError(PlatformError):
     """A compiler rejected a kernel, crashed or hung."""
 
 
+class HalfWrittenError(MemoryError):
+    """A library ran out of memory after an in-place store had begun, so the old values are gone."""
+
+
 class TraceError(TypeError):
     """A function under `jit` asked for a value that is not known while it is traced."""

@@ -485,7 +485,7 @@ class Tensor(Handle):
 
         return tensor_card(self)
 
-    def explain(self, index: int | Sequence[int], *args: Any, **options: Any) -> Explanation:
+    def explain(self, index: int | Sequence[int] = (), *args: Any, **options: Any) -> Explanation:
         """How one element came about, as a tree of values, down to `depth` steps."""
         from ..debug.explanation import explain
 

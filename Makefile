@@ -1,0 +1,24 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: example test lint
+
+example: $(VENV)/.examples
+	PYTHONPATH=. $(BIN)/python examples/edges.py $(PHOTO)
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest -n auto --maxprocesses 8
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict lazytensor platforms
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# Installs one extra of pyproject.toml.
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
