@@ -38,27 +38,29 @@ def as_written(index, grid):
     return eval(Text({}, most_numbers=0).index(index, names), scope)
 
 
+def combined(rng, first, second):
+    """A random operation on two indices, each of which comes with its values worked out plainly."""
+    (a, x), (b, y) = first, second
+    k, d, low = rng.choice(FACTORS), rng.choice([*EXTENTS, 7, 16, 24]), rng.randint(-3, 8)
+    forms = [
+        lambda: (a * k + b, x * k + y),
+        lambda: (a * d + b, x * d + y),
+        lambda: (low - a, low - x),
+        lambda: (a - b + low, x - y + low),
+        lambda: (a // d, x // d),
+        lambda: (a % d, x % d),
+        lambda: (a // d * d * k + b + a % d * k, x * k + y),
+        lambda: (a.clamped(low, low + d), np.clip(x, low, low + d)),
+    ]
+    return rng.choice(forms)()
+
+
 def expressions(rng, grid, count):
-    """Indices that build on one another, each with its values worked out plainly."""
+    """Indices that build on one another."""
     known = [(Index.of(variable), values) for variable, values in grid.items()]
     for _ in range(count):
-        (a, x), (b, y) = (
-            known[-1 if rng.random() < 0.6 else rng.randrange(len(known))],
-            rng.choice(known),
-        )
-        k, d = rng.choice(FACTORS), rng.choice([*EXTENTS, 7, 16, 24])
-        low = rng.randint(-3, 8)
-        forms = [
-            lambda: (a * k + b, x * k + y),
-            lambda: (a * d + b, x * d + y),
-            lambda: (low - a, low - x),
-            lambda: (a - b + low, x - y + low),
-            lambda: (a // d, x // d),
-            lambda: (a % d, x % d),
-            lambda: (a // d * d * k + b + a % d * k, x * k + y),
-            lambda: (a.clamped(low, low + d), np.clip(x, low, low + d)),
-        ]
-        known.append(rng.choice(forms)())
+        first = known[-1] if rng.random() < 0.6 else rng.choice(known)
+        known.append(combined(rng, first, rng.choice(known)))
         yield known[-1]
 
 

@@ -82,7 +82,6 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
     start = time.process_time()
     PROGRAMS[options.program](options.length)
+    seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(
-        f"{options.program} {options.length}: {time.process_time() - start:.1f} s, {peak / 1e6:.0f} MB"
-    )
+    print(f"{options.program} {options.length}: {seconds:.1f} s, {peak / 1e6:.0f} MB")

@@ -5,10 +5,10 @@ import os
 
 import numpy as np
 import pytest
+from lazytensor.platforms.native import Native
 
 import lazytensor as lt
 from lazytensor.compiler import cache
-from lazytensor.platforms.native import Native
 
 from .processes import finish, start
 

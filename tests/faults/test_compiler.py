@@ -4,19 +4,18 @@ import tempfile
 
 import numpy as np
 import pytest
-
-import lazytensor as lt
 from lazytensor.platforms.native import toolchain
 
+import lazytensor as lt
+
 VALUES = np.arange(2.0**16)
+WRITE_JUNK = 'for last; do [ "$before" = -o ] && echo junk > "$last"; before=$last; done; exit 0'
 KERNEL_FAULTS = {
     "echo 'out of cheese' >&2; exit 3": "failed:\nout of cheese",
     "kill -9 $$": "failed",
     "sleep 600": "stopped after 1 seconds",
     "exit 0": "could not be loaded",
-    'for last; do [ "$before" = -o ] && echo junk > "$last"; before=$last; done; exit 0': (
-        "could not be loaded"
-    ),
+    WRITE_JUNK: "could not be loaded",
 }
 
 
@@ -75,9 +74,7 @@ def test_automatic_selection_warns_once_and_carries_on(compiler, settings):
 
 
 def test_a_compiler_that_recovers_is_used_again(compiler, tmp_path):
-    compiler(
-        f'[ -e {tmp_path}/mended ] || {{ for last; do [ "$before" = -o ] && echo junk > "$last"; before=$last; done; exit 0; }}'
-    )
+    compiler(f"[ -e {tmp_path}/mended ] || {{ {WRITE_JUNK}; }}")
     x, expected = updated()
     with pytest.raises(lt.CompileError):
         x.enqueue("native")

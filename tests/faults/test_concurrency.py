@@ -160,7 +160,8 @@ def test_a_forked_child_is_told_to_use_spawn_for_device_data(gpu):
         x = lt.asarray(np.ones(9, np.float32)) * 2
         x.enqueue(gpu).wait()
         if not (child := os.fork()):
-            for touch in (x.numpy, (x + 1).numpy, lambda: x.read_value(3), lambda: (x + 1).enqueue("opencl")):
+            reads = x.numpy, (x + 1).numpy, lambda: x.read_value(3)
+            for touch in (*reads, lambda: (x + 1).enqueue("opencl")):
                 try:
                     touch()
                 except lt.PlatformError as error:

@@ -12,14 +12,15 @@ from .processes import run
 
 ENDLESS = """
     import os, signal, threading
+    from lazytensor.engine.evaluation import preview
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     x = lt.asarray(np.ones(2**16))
     x[1:] += 1
     with lt.use_platform("{platform}"):
         total = (lt.arange(10**13) % 7 * x[5]).sum()
-        lt.plan(total)
-        threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        preview([total.op])[1].get_ready()
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             {action}
         except KeyboardInterrupt:

@@ -8,6 +8,7 @@ import pytest
 import lazytensor as lt
 from lazytensor.engine import placement
 from lazytensor.ops.pointwise import Tabled
+from lazytensor.ops.reduction import Scan
 from lazytensor.runtime import pool
 
 from .processes import run
@@ -58,6 +59,22 @@ def test_whichever_allocation_fails(monkeypatch, settings, route):
             for found, expected in zip(tensors, updates(np, size), strict=True):
                 np.testing.assert_array_equal(found.enqueue("host"), expected)
     assert count > 0
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, lt.jit], ids=["plain", "jit"])
+def test_a_library_that_runs_out_after_a_store_never_leaves_wrong_values(monkeypatch, wrap):
+    @wrap
+    def advance(u):
+        u[:9] += 1
+        return lt.cumsum(u)
+
+    x = lt.asarray(np.zeros(2**16))
+    with monkeypatch.context() as patch, lt.use_platform("native"):
+        patch.setattr(Scan, "apply", lambda *arguments: no_room(0))
+        with pytest.raises(MemoryError, match="updated in place are lost"):
+            lt.enqueue(advance(x), x)
+    with pytest.raises(LookupError, match="overwritten"):
+        x.enqueue("host")
 
 
 def test_a_process_at_its_cap():

@@ -61,7 +61,7 @@ def test_a_device_without_float64(gpu):
     assert "double" not in lt.plan(single).kernels[0].source
     assert single.enqueue().platform is gpu
     double = (single.astype(np.float64) / 3).astype(np.float32)
-    with pytest.raises(lt.PlatformError, match="can't compute in float64.*another platform"):
+    with pytest.raises(lt.PlatformError, match=r"can't compute in float64.*another platform"):
         double.enqueue(gpu)
     assert "lacks float64" in str(lt.plan(double))
     assert double.enqueue().platform.name == "host"

@@ -112,8 +112,9 @@ def main():
                     report(current.value, statements, f"the process ended with {process.exitcode}")
                     launch()
         seconds = time.monotonic() - start
+        counts = f"{finished.value} programs, {failed.value} failed"
         print(
-            f"{options.platform}: {finished.value} programs, {failed.value} failed, {seconds:.0f} s",
+            f"{options.platform}: {counts}, {seconds:.0f} s",
             flush=True,
         )
     return 1 if failed.value else 0

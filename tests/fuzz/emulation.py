@@ -5,10 +5,11 @@ A thread runs alone from one barrier to the next, so a missing barrier gives a w
 
 import ctypes
 
-from lazytensor.compiler.dialect import macros
-from lazytensor.compiler.target import Target
 from lazytensor.platforms.native import Native
 from lazytensor.platforms.native.dialect import C
+
+from lazytensor.compiler.dialect import macros
+from lazytensor.compiler.target import Target
 
 _STATE = """
 #include <ucontext.h>
@@ -42,6 +43,7 @@ class _Coroutines(C):
             THREAD="((idx)thread)",
             LOCAL="static",
             ALIGNED="",
+            ROLLED="",
             BARRIER="swapcontext(&threads[thread], &scheduler)",
             SHUFFLE=_SHUFFLE,
             ATOMIC_MAX="(a, b) if (*(a) < (b)) *(a) = (b)",

@@ -324,12 +324,20 @@ class Author:
         kind = self.choose(8)
         if kind == 7:
             return f"{name}[xp.greater({name}, {self.like(name, array.shape)})] = {self.choose(3)}"
-        key = self.fancy_key(array) if kind == 6 else "..." if kind == 5 else self.key(array.shape)
+        key = (
+            self.fancy_key(array)
+            if kind == 6
+            else "..."
+            if kind in (4, 5)
+            else self.key(array.shape)
+        )
         try:
             shape = eval(f"{name}[{key}]", self.run.names).shape
         except REFUSALS:
             return "pass"
-        value = self.like(name, shape)
+        own = f"{name}[{key}]"
+        moved = [f"xp.flip({own})", f"xp.roll({own}, 1)", f"xp.add({own}, xp.max({own}, axis=0))"]
+        value = self.pick(moved) if self.one_in(3) else self.like(name, shape)
         if self.one_in(2):
             value = f"xp.{self.pick(BINARY[:8])}({value}, {self.like(name, shape)})"
         # A copy, since NumPy's own guard against overlap misses some strides.

@@ -5,10 +5,10 @@ import functools
 import sys
 import warnings
 
+import lazytensor.platforms.host.blocks
 import numpy as np
 
 import lazytensor as lt
-import lazytensor.platforms.host.blocks
 from lazytensor.compiler import rendering  # noqa: F401  Its constants are among those lowered.
 
 from .oracle import Oracle, parts

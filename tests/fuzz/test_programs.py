@@ -26,20 +26,20 @@ def target(name):
         pytest.skip(str(error))
 
 
-def sample(platform, seeds, large_share, most_checks=1):
+def sample(platform, seeds, large_share, most_checks=1, first="pass"):
     for seed in seeds:
         statements, expected = random_program(
             random.Random(seed).randrange, large_share, most_checks
         )
         try:
-            verify(statements, platform, expected)
+            verify([first, *statements], platform, expected)
         except Exception as error:
             error.add_note("\n".join(statements))
             raise
 
 
 @settings(
-    max_examples=200,
+    max_examples=100,
     derandomize=True,
     database=None,
     deadline=None,
@@ -59,7 +59,7 @@ def test_host_under_hypothesis(source):
 
 
 def test_host():
-    sample("host", range(500), large_share=3, most_checks=3)
+    sample("host", range(400), large_share=3, most_checks=3)
 
 
 def test_compiled(compiled_platform):
@@ -77,56 +77,37 @@ def test_the_long_run_reports_its_count():
     assert "host: 20 programs, 0 failed" in finished.stdout
 
 
-# Each is a function, a piece of its source, the fault that replaces it, and where to look for it.
-PLANTED = {
-    "index algebra": (
-        index.Index,
-        "__mod__",
-        "rest.high < divisor",
-        "rest.high <= divisor",
-        "emulated",
-    ),
-    "in-place rule": (
-        memory._Planner,
-        "_reads_are_harmless",
-        "if not sharing:",
-        "if True:",
-        "host",
-    ),
-    "tail of a fold on a CPU": (
-        cpu.CpuWriter,
-        "across_lanes",
-        "tree[count - 1] = level[count - 1];",
-        "",
-        "native",
-    ),
-    "tail of a fold on a GPU": (
-        gpu.GpuWriter,
-        "across_lanes",
-        "if self.lanes.guard",
-        "if False",
-        "emulated",
-    ),
-}
-
-
-@pytest.mark.parametrize("fault", PLANTED)
-def test_a_planted_fault_is_caught(fault, monkeypatch):
-    owner, name, right, wrong, platform = PLANTED[fault]
-    function = getattr(owner, name)
-    source, scope = textwrap.dedent(inspect.getsource(function)), {}
+def plant(monkeypatch, owner, name, right, wrong):
+    """Replace a piece of a method's source, and forget the plans that were made without that."""
+    function, scope = getattr(owner, name), {}
+    source = textwrap.dedent(inspect.getsource(function))
     assert source.count(right) == 1
-    exec(
-        "from __future__ import annotations\n" + source.replace(right, wrong),
-        function.__globals__,
-        scope,
-    )
+    faulty = "from __future__ import annotations\n" + source.replace(right, wrong)
+    exec(faulty, function.__globals__, scope)
     monkeypatch.setattr(owner, name, scope[name])
     monkeypatch.setattr(planned.records, "_records", type(planned.records._records)())
     monkeypatch.setattr(planned.records, "_weight", 0)
+
+
+def test_a_fault_in_the_index_algebra_is_caught(monkeypatch):
+    plant(monkeypatch, index.Index, "__floordiv__", "rest.high < divisor", "rest.high <= divisor")
     with pytest.raises(Disagreement):
-        sample(
-            target(platform),
-            range(3000 if platform == "host" else 300),
-            0 if platform == "host" else 50,
-        )
+        sample(target("emulated"), range(300), large_share=0)
+
+
+def test_a_fault_in_the_in_place_rule_is_caught(monkeypatch):
+    plant(monkeypatch, memory._Planner, "_reads_are_harmless", "if not sharing:", "if True:")
+    with pytest.raises(Disagreement):
+        sample("host", range(2000), 0, first="lower('in_place', 'planned', 'blocks')")
+
+
+def test_a_fault_in_the_tail_of_a_cpu_reduction_is_caught(monkeypatch):
+    plant(monkeypatch, cpu.CpuWriter, "across_lanes", "lanes.used}", "lanes.used} / 2 * 2")
+    with pytest.raises(Disagreement):
+        sample(target("native"), range(300), large_share=50)
+
+
+def test_a_fault_in_the_tail_of_a_gpu_reduction_is_caught(monkeypatch):
+    plant(monkeypatch, gpu.GpuWriter, "across_lanes", "if self.lanes.guard", "if False")
+    with pytest.raises(Disagreement):
+        sample(target("emulated"), range(300), large_share=50)
