@@ -56,7 +56,7 @@ def main():
         if platform.memory != "host" and platform.name != "dask":
             up, down = transfers(platform)
             print(
-                f"{platform.device}: 4096^3 float32 product {product(platform) / 1e12:.1f} TFLOP/s, "
+                f"{platform.device}: 4096^3 product {product(platform) / 1e12:.1f} TFLOP/s, "
                 f"jitted call {1e6 * call_cost(platform):.1f} µs, "
                 f"upload {up / 1e9:.1f} GB/s, download {down / 1e9:.1f} GB/s",
                 flush=True,

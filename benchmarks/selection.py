@@ -77,9 +77,7 @@ def main():
         worst = ", ".join(
             f"{p[0]} {p[1]:.0e}: {ratios[p]:.2f}x" for p in sorted(points, key=ratios.get)[-5:]
         )
-        print(
-            f"{mode}: within 1.3x of the best at {close:.0%} of {len(points)} points. Worst: {worst}"
-        )
+        print(f"{mode}: {close:.0%} of {len(points)} points within 1.3x of best. Worst: {worst}")
     if options.chart:
         draw(found, sizes, platforms, options.chart)
 

@@ -1,4 +1,4 @@
-"""The systems that are compared. Each takes NumPy inputs to its device, and runs a workload there."""
+"""The systems that are compared. Each takes inputs to its device, and runs a workload there."""
 
 import functools
 import inspect

@@ -39,7 +39,7 @@ INLINE_MATHS = {
   const f32 small = MULTIPLY_ADD(p, s * size, size), large = 1 - 2 / (inline_exp_f32(size + size) + 1);
   return copysign(size < 0.625f ? small : large, x);
 }""",
-    # log(x) = n * log(2) + log(1 + m), with 1 + m between the square roots of a half and of two.
+    # log(x) = n * log(2) + log(1 + m), with 1 + m between sqrt(1/2) and sqrt(2).
     "inline_log_f32": """FUNCTION f32 inline_log_f32(f32 x) {
   const f32 scale = x < 0x1p-126f ? 0x1p23f : 1.0f, excess = x < 0x1p-126f ? 23.0f : 0.0f;
   const u32 bits = bits_of_f32(x * scale) - 0x3f3504f3;

@@ -25,7 +25,7 @@ _MOST_TEMPLATES = 1024
 
 @dataclass
 class Rendered:
-    """A kernel as source. Its arguments are `arrays`, then one struct of `numbers` and `scalars`."""
+    """A kernel as source. It takes `arrays`, then one struct of `numbers` and `scalars`."""
 
     source: str
     arrays: list[Slot]

@@ -275,7 +275,7 @@ class Writer(ABC):
         return self.cooperative and free and is_long(fold) and suits_lanes(fold.over, fold.operands)
 
     def _write_folds(self, variable: Var, folds: list[Value], on_lanes: bool, sweeps: bool) -> None:
-        """One loop for sibling folds. It either `sweeps` its variable over the lanes, or is serial."""
+        """One loop for sibling folds, which `sweeps` its variable over the lanes or is serial."""
         start, stride = self.stride(variable) if sweeps else ("0", 1)
         stop, counter = self.stop(variable), self.text.fresh("k")
         partial = {fold: self.declare(fold.type, on_lanes) for fold in folds}

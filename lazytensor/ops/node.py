@@ -34,7 +34,7 @@ os.register_at_fork(
 
 
 class _Interface(ABCMeta):
-    """`isinstance` is on every hot path, and is several times quicker without virtual subclasses."""
+    """`isinstance` is on every hot path, and is much quicker without virtual subclasses."""
 
     __instancecheck__ = type.__instancecheck__
     __subclasscheck__ = type.__subclasscheck__

@@ -91,7 +91,7 @@ class Dual(Tabled):
 
 
 def aligned(row: Elementwise, dtype: DType, left: Op, right: Op, origin: Origin) -> Dual:
-    """`Dual`, for the commonest case of all: unpinned operands of one shape, or one without axes."""
+    """`Dual`, for the commonest case: unpinned operands of one shape, or one without axes."""
     node = _new(Dual)
     whole = left if left.shape else right
     node.parameters = row
