@@ -133,6 +133,22 @@ def tiles(shape: Shape, elements: int) -> Iterator[tuple[range, ...]]:
         yield tuple(range(k, min(k + c.step, c.stop)) for k, c in zip(corner, cuts, strict=True))
 
 
+def _hull(boxes: list[Box]) -> Box | None:
+    """One box that covers these, if computing it is cheaper than computing them one by one."""
+    axes = []
+    for positions in zip(*(box.axes for box in boxes), strict=True):
+        if (union := _union(positions)) is None:
+            return None
+        axes.append(union)
+    wanted = sum(box.size for box in boxes)
+    # An element may be dear, as a sum's is, so even a small hull is at most 4 times too large.
+    return (
+        Box(tuple(axes))
+        if math.prod(map(len, axes)) <= wanted + min(3 * wanted, OVERHEAD)
+        else None
+    )
+
+
 def _join(box: Box, groups: list[tuple[Box, list[Box]]]) -> None:
     """Add a box to the first group whose hull gains from it, or else start a group."""
     for k, (hull, members) in enumerate(groups):
