@@ -56,7 +56,7 @@ def place(job: Job, target: Platform | None, trial: bool = False) -> Route:
     if job.sparse:
         return _SPARSE
     if not _is_worth_blocking(job):
-        return _SMALL
+        return Direct(_SMALL.reason + job.remarks) if job.remarks else _SMALL
     reason = "it was asked for" if target else "the work doesn't repay starting another platform"
     return Planned(records.of(job).program(job, selector.named("host")), reason + job.remarks)
 
