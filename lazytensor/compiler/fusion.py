@@ -78,6 +78,10 @@ class _Fusion:
         self._later: dict[Step, int] = {}
         self._costs: dict[Op, float] = {}
         self._estimate(graph.nodes)
+        self._in_place: set[Op] = set()
+        for node in graph.nodes:
+            if isinstance(node, Update) and self._suits_in_place(node):
+                self._in_place.add(node)
 
     def run(self) -> Fused:
         while self._waiting:
@@ -118,7 +122,7 @@ class _Fusion:
             window = self._call(node, window, reason)
         elif type(node) is Reshape and window == whole(node) and not is_scalar(node.inputs[0]):
             self._take_over(Alias([node], reason), node.inputs[0], reason)
-        elif isinstance(node, Placement) or (window == whole(node) and self._in_place(node)):
+        elif isinstance(node, Placement) or (window == whole(node) and node in self._in_place):
             window = whole(node)
             self._write(node, reason)
         else:
@@ -141,7 +145,7 @@ class _Fusion:
         )
         if 8 * computed < size:
             return None
-        if 8 * size >= node.size and self._in_place(node):
+        if 8 * size >= node.size and node in self._in_place:
             return "it is written in place"
         if (computed - size) * self._costs[node] > STORE_COST * size + LOAD_COST * computed:
             return f"each element would be computed {computed / size:.3g} times"
@@ -172,16 +176,14 @@ class _Fusion:
         along_rows = max(kept, default=-1) < min(node.axes)
         return along_rows and _trips(loops) >= self._target.least_rows
 
-    def _in_place(self, node: Op) -> bool:
-        """Whether a node is a write that is best made into its base's memory."""
-        if not isinstance(node, Update):
-            return False
+    def _suits_in_place(self, node: Update) -> bool:
+        """Whether a write is best made into its base's memory."""
         if 2 * node.window_size < node.size:
             return True
         base = node.inputs[0]
         while type(base) is Reshape:
             base = base.inputs[0]
-        stored = isinstance(base, Update | Blank) or not is_fusible(base)
+        stored = base in self._in_place or type(base) is Blank or not is_fusible(base)
         reusable = base in self._graph.donated or (stored and base not in self._required)
         return reusable and not reads_own_window(node, self._order)
 

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 from abc import abstractmethod
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap, OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from ..ops.node import Op
+from ..ops.pointwise import Check
 from ..runtime.errors import PlatformError
 from ..runtime.settings import settings
 from . import calls
 from .dialect import Dialect
+from .graph import is_scalar
 from .kernel import lower
 from .memory import Slot
 from .program import Action, Backend, Memory, Program
 from .rendering import Rendered, Renderer, stages
 from .steps import Call, Group
 
-_MOST_KERNELS = 2048
+_MOST_KERNELS, _MOST_GROUPS = 2048, 256
 _SPLIT = "its reduction runs in pieces, which the next kernel combines"
 # One item for each fork that led to this process. Asking for its ID would be a system call.
 _forks: list[None] = []
@@ -35,14 +39,13 @@ class _Kernel:
 
     launch: Launcher
 
-    def __init__(self, rendered: Rendered, scalars: list[Slot]) -> None:
+    def __init__(self, rendered: Rendered) -> None:
         self.rendered = rendered
-        self._scalars = scalars
 
     def __call__(self, memory: Memory) -> None:
         rendered = self.rendered
         arguments = rendered.numbers
-        for slot in self._scalars:
+        for slot in rendered.scalars:
             arguments += memory[slot].tobytes()
         self.launch([*map(memory.__getitem__, rendered.arrays)], arguments + rendered.padding)
 
@@ -54,6 +57,8 @@ class Generated(Backend):
 
     def __init__(self) -> None:
         self._functions: OrderedDict[str, Any] = OrderedDict()
+        self._groups: OrderedDict[Hashable, tuple[list[Slot], list[Rendered]]] = OrderedDict()
+        """The steps of a loop are alike, so each kind of group is rendered once."""
         self._born = len(_forks)
 
     def refuse_if_forked(self) -> None:
@@ -77,15 +82,25 @@ class Generated(Backend):
         return Renderer(self.dialect, self.target)
 
     def kernels(self, group: Group, program: Program) -> Iterator[Action]:
-        slots = program.slots
-        kernels = stages(lower(group, program.windows, program.fault, program.checks), self.target)
+        key, slots = _signature(group, program)
+        earlier, kernels = self._groups.pop(key, None) or (slots, self._render(group, program))
+        # A check's number belongs to one program.
+        if not any(isinstance(node, Check) for node in group.results):
+            self._groups[key] = earlier, kernels
+            if len(self._groups) > _MOST_GROUPS:
+                self._groups.popitem(last=False)
+        fault = program.slots[program.fault]
+        own = {**dict(zip(earlier, slots, strict=True)), fault: fault}
         for kernel in kernels:
-            for store in kernel.stores:
-                slots.setdefault(store.array, Slot(store.array.shape, store.array.dtype))
-            rendered = self._renderer.render(kernel, slots)
-            run = _Kernel(rendered, [slots[node] for node in rendered.scalars])
+            rendered = kernel.on(lambda slot: own.setdefault(slot, dataclasses.replace(slot)))
             reason = "" if kernel is kernels[-1] else _SPLIT
-            yield Action(run, group, self, rendered.arrays, rendered.source, reason)
+            yield Action(_Kernel(rendered), group, self, rendered.arrays, rendered.source, reason)
+
+    def _render(self, group: Group, program: Program) -> list[Rendered]:
+        kernels = stages(lower(group, program.windows, program.fault, program.checks), self.target)
+        arrays = (store.array for kernel in kernels for store in kernel.stores)
+        partials = {a: Slot(a.shape, a.dtype) for a in arrays if a not in program.slots}
+        return [self._renderer.render(k, ChainMap(partials, program.slots)) for k in kernels]
 
     def call(self, call: Call, program: Program) -> Action:
         return calls.in_numpy(call, program)
@@ -108,3 +123,19 @@ class Generated(Backend):
             kernel.launch = self.launcher(functions[kernel.rendered.source], kernel.rendered)
         while len(functions) > _MOST_KERNELS:
             functions.popitem(last=False)
+
+
+def _signature(group: Group, program: Program) -> tuple[Hashable, list[Slot]]:
+    """All that a group's kernels depend on, and the memory that they use, in a fixed order."""
+    numbers: dict[Op, int] = {}
+    key: list[Any] = [group.window, group.base is None, len(group.results)]
+    for node, at in (*((node, None) for node in group.results), *group.expansions):
+        key += at, type(node), node.parameters
+        key += [numbers.setdefault(each, len(numbers)) for each in (node, *node.inputs)]
+    slots: dict[Slot, int] = {}
+    for node in numbers:
+        key += node.shape, node.dtype
+        if node in group.reads or node in group.results:
+            place = slots.setdefault(program.slots[node], len(slots))
+            key += place, program.windows[node], is_scalar(node)
+    return tuple(key), list(slots)

@@ -36,7 +36,8 @@ INLINE_MATHS = {
   p = MULTIPLY_ADD(p, s, -0x1.b84448p-5f);
   p = MULTIPLY_ADD(p, s, 0x1.110768p-3f);
   p = MULTIPLY_ADD(p, s, -0x1.555534p-2f);
-  const f32 small = MULTIPLY_ADD(p, s * size, size), large = 1 - 2 / (inline_exp_f32(size + size) + 1);
+  const f32 small = MULTIPLY_ADD(p, s * size, size);
+  const f32 large = 1 - 2 / (inline_exp_f32(size + size) + 1);
   return copysign(size < 0.625f ? small : large, x);
 }""",
     # log(x) = n * log(2) + log(1 + m), with 1 + m between sqrt(1/2) and sqrt(2).

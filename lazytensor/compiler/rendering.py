@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import struct
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ..ops.node import Op
@@ -31,12 +32,21 @@ class Rendered:
     arrays: list[Slot]
     written: set[Slot]
     numbers: bytes
-    scalars: list[Op]
+    scalars: list[Slot]
     padding: bytes
     tasks: int
     """On a CPU, the length of the range that threads share; on a GPU, the number of groups."""
     group_size: int
     work: int
+
+    def on(self, slot_for: Callable[[Slot], Slot]) -> Rendered:
+        """The same kernel, on other memory."""
+        return dataclasses.replace(
+            self,
+            arrays=[*map(slot_for, self.arrays)],
+            written={*map(slot_for, self.written)},
+            scalars=[*map(slot_for, self.scalars)],
+        )
 
 
 def stages(kernel: Kernel, target: Target) -> list[Kernel]:
@@ -91,7 +101,7 @@ class Renderer:
             list(text.arrays),
             text.written,
             struct.pack(f"{len(text.numbers)}q", *(value for value, _ in text.numbers)),
-            scalars,
+            [slots[node] for node in scalars],
             bytes(padding),
             writer.tasks,
             writer.group_size,

@@ -10,11 +10,11 @@ from ..ops import table
 from ..ops.indexed import Gather, Scatter
 from ..ops.leaves import Constant, Linear
 from ..ops.library import MatMul
-from ..ops.movement import AxisMap, AxisView, crop, reshape, transpose
+from ..ops.movement import AxisMap, AxisView, Mapped, broadcast_to, crop, reshape, transpose
 from ..ops.node import Op
 from ..ops.origin import here
 from ..ops.patchwork import Concat, Pad, Update
-from ..ops.pointwise import Cond, Dual, cast
+from ..ops.pointwise import Cond, Dual, Pointwise, cast
 from ..ops.reduction import ArgReduce, Reduce, Scan
 from ..runtime.types import BOOL, FLOAT32, INT64, DType, Shape, is_half, kind
 from .arithmetic import identity
@@ -74,6 +74,8 @@ def _restated(node: Op, target: Target) -> Iterator[Op]:
         result: Op = Blank(node.shape, node.dtype)
         for position, piece in enumerate(node.inputs):
             yield (result := Update(result, node.window(position), piece) if piece.size else result)
+    elif isinstance(node, Update):
+        yield _masked(node) or node
     elif isinstance(node, ArgReduce):
         yield _first_extreme(node)
     elif isinstance(node, MatMul):
@@ -95,6 +97,22 @@ def _with_axis(node: Op, axis: int) -> Op:
     key: list[range | None] = [range(extent) for extent in node.shape]
     key.insert(axis % (node.ndim + 1), None)
     return AxisView(node, AxisMap.slicing(key))
+
+
+def _masked(node: Update) -> Op | None:
+    """`x[window] += y` on most of a new array, as an op on all of it, so that a chain fuses."""
+    (base, value), window = node.inputs, node.parameters
+    fresh = isinstance(base, Pointwise) and base.fusible and 2 * node.window_size >= node.size
+    if not (fresh and type(value) is Dual and value.fusible and all(s.step == 1 for s in window)):
+        return None
+    old, other = value.inputs
+    same = isinstance(old, Mapped) and old.parameters == AxisMap.slicing(window)
+    if not (same and old.inputs[0] is base and old.shape == value.shape):
+        return None
+    widths = [(span.start, n - span.stop) for span, n in zip(window, node.shape, strict=True)]
+    inside = Pad(broadcast_to(_number(True, BOOL), old.shape), widths, _number(False, BOOL))
+    padded = Pad(broadcast_to(other, old.shape), widths, _number(1, other.dtype))
+    return Cond(inside, Dual(value.row, value.dtype, base, padded), base)
 
 
 def _first_extreme(node: ArgReduce) -> Op:

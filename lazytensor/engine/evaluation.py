@@ -114,6 +114,15 @@ def flush(node: Op) -> None:
             evaluate([node], choose_target([node], None), flushing=True)
 
 
+def true_depth(node: Op) -> int:
+    """Correct a node's depth, which still counts the nodes below it that have been evaluated."""
+    with graph_lock:
+        for each in pending([node]):
+            if each.buffer is None and each.inputs:
+                each.depth = 1 + max([source.depth for source in each.inputs])
+    return node.depth
+
+
 def relieve(node: Op) -> None:
     """Evaluate a node whose graph has passed a limit."""
     if node.depth > DEPTH_LIMIT:

@@ -21,8 +21,8 @@ from .planned import Planned, Record, records
 from .routes import Direct, Route
 from .streaming import tiled_route
 
-# NumPy's temporaries stay in cache up to this many elements, so blocks would gain nothing.
-CACHED_SIZE = 1 << 18
+# Up to this many elements NumPy's temporaries stay in the last cache, and blocks gain nothing.
+CACHED_SIZE = 1 << 21
 # What planning one node costs, and moving one byte to a device and its result back.
 PLANNING_WORK = 4e5
 TRANSFER_WORK = 8.0

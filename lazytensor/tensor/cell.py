@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Sequence
 
-from ..engine.evaluation import DEPTH_LIMIT, PINNED_LIMIT, flush, relieve
+from ..engine.evaluation import DEPTH_LIMIT, PINNED_LIMIT, flush, is_storable, relieve, true_depth
 from ..engine.job import small_readers
 from ..ops.node import LARGE_SIZE, Intake, Op
 from .tracing import note, under_way
@@ -60,7 +60,8 @@ class Cell:
     def settle(self) -> None:
         """Keep the graph behind a write bounded. The writer has let go of the nodes it built."""
         node = self.node
-        if node.size >= LARGE_SIZE and node.depth > _WRITE_DEPTH_LIMIT and self.version > 2:
+        deep = node.size >= LARGE_SIZE and node.depth > _WRITE_DEPTH_LIMIT and self.version > 2
+        if deep and is_storable(node) and 4 * true_depth(node) > 3 * _WRITE_DEPTH_LIMIT:
             flush(node)
         if node.reach >= LARGE_SIZE or node.depth > DEPTH_LIMIT:
             self._watch(node)

@@ -50,3 +50,27 @@ def test_new_values_positions_and_lengths_compile_a_handful_of_kernels(compiled_
         sources |= {kernel.source for kernel in lt.plan(result).kernels}
         assert float(result) == (3 * k - 1) * (k / 7)
     assert len(sources) <= 4
+
+
+def test_a_chain_of_updates_to_a_new_array_fuses(compiled_platform):
+    def laplacian(v):
+        result = 4 * v
+        result[1:] -= v[:-1]
+        result[:, :-1] //= v[:, 1:]
+        result[1:-1, 2:] += 3
+        return result
+
+    data = np.arange(1, 9001).reshape(90, 100)
+    result = laplacian(lt.asarray(data))
+    assert len(lt.plan(result).kernels) == 1
+    assert_array_equal(result.numpy(), laplacian(data))
+
+
+def test_like_steps_of_a_loop_keep_their_own_operands(compiled_platform):
+    def steps(xp, x):
+        for k in range(4):
+            x = xp.cumsum(x * (k + 2) - x.sum(), axis=0) % 1000
+        return x
+
+    data = np.arange(70_000).reshape(7, -1)
+    assert_array_equal(steps(lt, lt.asarray(data)).numpy(), steps(np, data))
