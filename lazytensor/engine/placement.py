@@ -12,6 +12,7 @@ import warnings
 from collections import OrderedDict
 
 from ..ops.node import Op
+from ..ops.patchwork import Update
 from ..runtime import selector
 from ..runtime.errors import PlatformError
 from ..runtime.platform import Platform
@@ -63,7 +64,10 @@ def place(job: Job, target: Platform | None, trial: bool = False) -> Route:
 
 def _is_worth_blocking(job: Job) -> bool:
     repays = job.work >= PLANNING_WORK * len(job.nodes) or job.widest >= 1 << 24
-    return job.widest > CACHED_SIZE and repays
+    # NumPy would hold the whole value of a write beside the array that it goes into.
+    writes = (node.work for node in job.nodes if type(node) is Update and node.buffer is None)
+    in_place = job.donated and 8 * max(writes, default=0) > CACHED_SIZE
+    return bool(in_place) or (job.widest > CACHED_SIZE and repays)
 
 
 def _automatic(job: Job, trial: bool) -> Route | None:
@@ -74,7 +78,7 @@ def _automatic(job: Job, trial: bool) -> Route | None:
     for home in homes:
         if route := _try(job, record, home, "its data is there", trial):
             return route
-    family = tuple(map(type, job.nodes))
+    family = tuple([type(node) for node in job.nodes if node.buffer is None])
     work = job.work * job.repeats
     credit = _families.pop(family, 0) + work
     repeats = record.credit + work
