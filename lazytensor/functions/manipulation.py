@@ -48,6 +48,12 @@ def sliced(x: Tensor, axis: int, start: Any, stop: Any, step: int | None = None)
     return x[(*[slice(None)] * axis, slice(start, stop, step))]
 
 
+def _shown(given: ArrayLike, x: Tensor, stage: Stage) -> Tensor:
+    """A view of `x`, which is `given` as an array. A scalar that gains no axis stays a scalar."""
+    view = x._view(stage)
+    return view[()] if not stage.shape and isinstance(given, Tensor) and given._scalar else view
+
+
 def _is_column_major(name: str, x: Tensor, order: str | None) -> bool:
     if order not in ("C", "F", "A", None):
         raise ValueError(f"{name}: order is 'C', 'F' or 'A', not {order!r}")
@@ -73,7 +79,7 @@ def reshape(
         return Tensor._of(movement.reshape(x.op, extents))
     if extents == x.shape:
         return x[...]
-    shaped = x._view(Reshaping(extents))
+    shaped = _shown(a, x, Reshaping(extents))
     if copy is False and shaped._cell is not x._cell:
         raise ValueError(f"reshape: copy=False, but this view can't become {given} without a copy")
     return shaped
@@ -96,7 +102,7 @@ def transpose(a: ArrayLike, axes: Axes = None) -> Tensor:
     order = range(x.ndim)[::-1] if axes is None else axes_of("transpose", axes, x.shape)
     if len(order) != x.ndim:
         raise ValueError(f"transpose: axes {axes} don't match shape {x.shape}")
-    return x._view(Mapping(AxisView, AxisMap.permuting(x.shape, order)))
+    return _shown(a, x, Mapping(AxisView, AxisMap.permuting(x.shape, order)))
 
 
 permute_dims = transpose
@@ -129,7 +135,7 @@ def squeeze(a: ArrayLike, axis: Axes = None) -> Tensor:
     if any(x.shape[k] != 1 for k in gone):
         raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have length 1")
     key = [0 if k in gone else range(extent) for k, extent in enumerate(x.shape)]
-    return x._view(Mapping(AxisView, AxisMap.slicing(key)))
+    return _shown(a, x, Mapping(AxisView, AxisMap.slicing(key)))
 
 
 def expand_dims(a: ArrayLike, axis: ShapeLike = 0) -> Tensor:
@@ -171,7 +177,7 @@ def flip(m: ArrayLike, axis: Axes = None) -> Tensor:
     x = asarray(m)
     axes = axes_of("flip", axis, x.shape)
     key = [range(extent)[:: -1 if k in axes else 1] for k, extent in enumerate(x.shape)]
-    return x._view(Mapping(Flip, AxisMap.slicing(key)))
+    return _shown(m, x, Mapping(Flip, AxisMap.slicing(key)))
 
 
 def fliplr(m: ArrayLike) -> Tensor:

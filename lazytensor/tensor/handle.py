@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine.evaluation import enqueue
-from ..ops.movement import RangeSlice, broadcast_to, reshape
+from ..ops.movement import broadcast_to, reshape
 from ..ops.node import MAX_RANK, MAX_SIZE, Access, Enqueue, Op, past_limits
 from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
@@ -61,10 +61,7 @@ class Handle(Access, Enqueue):
         stages = (*stages[:-1], merged) if merged else (*stages, stage)
         copies = type(stage) is Reshaping and view_strides(self._cell.node.shape, stages) is None
         if copies or self._scalar:
-            # A scalar that is transposed, flipped or reshaped to no axes is a scalar still.
-            sliced = isinstance(stage, Mapping) and stage.kind is RangeSlice
-            scalar = self._scalar and not stage.shape and stage.writable and not sliced
-            return self._of(stage.node(self.op), scalar)
+            return self._of(stage.node(self.op))
         view = object.__new__(type(self))
         view._cell = self._cell
         view._stages = stages

@@ -18,6 +18,11 @@ ON_HOST = {
         y = xp.repeat(x, 3, 0)
         check(x); check(y)
         check(xp.add(x, y))""",
+    "a transposed scalar has no views": """
+        s = xp.transpose(xp.sum(xp.asarray(data(0, (5,), 'int32', 'any'))), [])
+        x = xp.reshape(s, (1, 1))
+        x[...] = 1
+        check(s, x)""",
     "long sums of no lanes": """
         x = xp.asarray(data(0, (65, 0), 'float64', 'small'))
         check(xp.sum(x, axis=0))""",

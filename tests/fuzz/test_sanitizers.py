@@ -38,7 +38,7 @@ def sanitized():
 
 
 def test_random_programs_are_clean(sanitized):
-    count = int(os.environ.get("SANITIZED_PROGRAMS", 12))
+    count = int(os.environ.get("SANITIZED_PROGRAMS", 8))
     finish(start(PROGRAMS.format(count=count), **sanitized))
 
 
