@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..runtime import pool
-from ..runtime.settings import settings
+from ..runtime.threads import share
 from ..runtime.types import Array
 from .coordinates import as_slice
 from .node import Op, Recipe
@@ -26,8 +26,6 @@ def threaded(node: Op, region: Region) -> Recipe:
         return recipe
 
     def combine(*blocks: Array) -> Array:
-        from concurrent.futures import ThreadPoolExecutor
-
         varied = np.broadcast_shapes(*(block.shape for block in blocks), (1,) * len(region.shape))
         if isinstance(node, Pointwise) and varied != region.shape:
             return np.asarray(recipe.combine(*blocks))
@@ -40,8 +38,8 @@ def threaded(node: Op, region: Region) -> Recipe:
             with np.errstate(all="ignore"):
                 result[key] = node.recipe(slab).combine(*parts)
 
-        with ThreadPoolExecutor(settings.threads) as threads:
-            list(threads.map(fill, tiles(region.shape, _SLAB)))
+        slabs = list(tiles(region.shape, _SLAB))
+        share(lambda first, last: [*map(fill, slabs[first:last])], len(slabs), len(slabs))
         return result
 
     return Recipe(recipe.requests, combine)

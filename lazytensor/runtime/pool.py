@@ -20,6 +20,10 @@ ALIGNMENT = 64
 _LEAST_POOLED = 1 << 16
 _MOST_IDLE_BLOCKS = 64
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse instead of handing their
+# pages back. NumPy's temporaries would otherwise cost more in page faults than in arithmetic.
+np.empty(16 << 20, np.uint8)
+
 
 class Pool(Generic[Block]):
     """Idle blocks, which come back from finalisers on any thread and so are kept without a lock."""

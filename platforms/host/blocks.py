@@ -16,10 +16,6 @@ from lazytensor.runtime.threads import share
 # Smaller blocks would stay in a nearer cache, but pay more for Python.
 BLOCK_BYTES = 1 << 19
 
-# Once glibc has freed a block this large, it keeps smaller ones for reuse instead of handing their
-# pages back. Each temporary would otherwise cost more in page faults than in arithmetic.
-np.empty(16 << 20, np.uint8)
-
 
 class Blocked:
     def __init__(self, group: Group, program: Program) -> None:
