@@ -25,8 +25,8 @@ from lazytensor.runtime.types import Array, DType, Shape
 from .dialect import OpenCLC
 
 _EXACT = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT | cl.device_fp_config.DENORM
-# An interrupt is noticed between launches of about this much work.
-_MOST_LAUNCH_WORK = 1 << 30
+# An interrupt is noticed between launches of about this much work for each thread.
+_MOST_LAUNCH_WORK = 1 << 27
 
 
 class OpenCL(Generated):
@@ -89,7 +89,8 @@ class OnCpu(OpenCL):
     def launcher(self, function: Any, rendered: Rendered) -> Launcher:
         flags = cl.mem_flags
         written = [slot in rendered.written for slot in rendered.arrays]
-        batch = max(rendered.tasks * _MOST_LAUNCH_WORK // max(rendered.work, 1), 64)
+        share = max(rendered.tasks * _MOST_LAUNCH_WORK // max(rendered.work, 1), 1)
+        batch = share * self.handle.max_compute_units
 
         def launch(arrays: list[Any], arguments: bytes) -> None:
             queue, count = self.queue, len(arrays)
