@@ -37,7 +37,8 @@ def divided(kernel: Kernel) -> list[Kernel]:
     fold = kernel.folds[0]
     step_work = max(kernel.work // kernel.size // fold.over.extent, 1)
     if nest.by_columns:
-        threads, least = kernel.size, 32
+        # A thread takes several columns.
+        threads, least = -(-kernel.size // 2), 32
     else:
         own = suits_lanes(fold.over, fold.operands)
         threads, least = kernel.size * 256, 4096 if own else next_power_of_two(8192 / step_work)

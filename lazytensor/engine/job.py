@@ -12,6 +12,7 @@ from ..ops.leaves import Constant
 from ..ops.library import Routine
 from ..ops.movement import Mapped, Movement, Reshape
 from ..ops.node import LARGE_SIZE, Op, pending
+from ..ops.pointwise import Pointwise
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from .history import history, keeping
@@ -112,7 +113,7 @@ class Job:
         replaced = any(node.superseded and node.size >= LARGE_SIZE for node in self.uses)
         if not alone and (flushing or replaced):
             self._add_small_readers()
-        if not keeping() and not trial:
+        if replaced and not keeping() and not trial:
             history.release({node for node in self.uses if self._may_donate(node)})
         held = [] if alone else self._held()
         # Program order lets a write happen in place wherever NumPy's would.
@@ -120,7 +121,7 @@ class Job:
         self.leaves = [node for node in self.nodes if node.buffer is not None]
         needed = self._measure()
         self._keep(self._worth_storing(held, needed, flushing))
-        if not alone:
+        if replaced and not alone:
             self._find_donors(held)
 
     def _held(self) -> list[Op]:
@@ -156,33 +157,43 @@ class Job:
     def _measure(self) -> dict[Op, float]:
         """Total the work, returning about how many elements of each node are needed."""
         needed: dict[Op, float] = dict.fromkeys(self.nodes, 0)
-        self.work = whole_work = self.widest = 0
+        copied = [root.size for root in self.outputs if not root.cost]
+        total, widest, whole = float(sum(copied)), max(copied, default=0), 0
         for root in self.outputs:
             needed[root] = root.size
-            if not root.cost:
-                self.work += root.size
-                self.widest = max(self.widest, root.size)
         for node in reversed(self.nodes):
-            if node.buffer is not None or not node.size:
+            size = node.size
+            if node.buffer is not None or not size or type(node) is Constant:
                 continue
             # A routine computes whole cores, however little of one is needed.
-            core = math.prod(node.core_shape) if isinstance(node, Routine) else 1
-            count = needed[node] = min(needed[node] * core, node.size)
+            count = needed[node] * (math.prod(node.core_shape) if type(node) is Routine else 1)
+            count = needed[node] = count if count < size else size
             work = node.work
-            whole_work += work
-            self.work += work * count / node.size
+            whole += work
+            total += work * count / size
             if not node.fusible:
-                self.library_work += work * count / node.size
-                self.widest = max(self.widest, node.size if node.size <= work else 0)
+                self.library_work += work * count / size
+            if isinstance(node, Pointwise):
+                widest = size if size > widest else widest
+                for source in node.inputs:
+                    needed[source] += count
+                continue
+            if not node.fusible:
+                widest = max(widest, size if size <= work else 0)
             elif not isinstance(node, Mapped):
-                self.widest = max(self.widest, node.size if isinstance(node, Movement) else work)
+                widest = max(widest, size if isinstance(node, Movement) else work)
             for source, demand in zip(node.inputs, node.demands(count), strict=True):
                 needed[source] += demand
-        self.sparse = 8 * self.work < whole_work
+        self.work, self.widest, self.sparse = total, widest, 8 * total < whole
         return needed
 
     def _worth_storing(self, held: list[Op], needed: dict[Op, float], flushing: bool) -> list[Op]:
         """The held nodes that look like a loop's state: left pending, they'd be computed again."""
+        stored = set(self.outputs)
+        viewed = dict.fromkeys(map(_viewed, held))
+        candidates = [n for n in viewed if n.buffer is None and n.inputs and n not in stored]
+        if not candidates:
+            return []
         recurring: set[Op] = set()
         largest = LARGE_SIZE
         for node in self.nodes:
@@ -192,8 +203,8 @@ class Job:
                 recurring.add(node)
         room = settings.memory_limit // 4
         kept = []
-        for node in dict.fromkeys(map(_viewed, held)):
-            if node.buffer is not None or type(node) is Constant or node.nbytes > room:
+        for node in candidates:
+            if node.nbytes > room:
                 continue
             whole = 2 * needed[node] >= node.size or node.size < LARGE_SIZE
             state = node in recurring and node.size <= largest
