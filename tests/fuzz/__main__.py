@@ -1,6 +1,7 @@
 """Compares many random programs with NumPy: `python -m tests.fuzz --platform native`."""
 
 import argparse
+import contextlib
 import faulthandler
 import multiprocessing
 import multiprocessing.connection
@@ -108,7 +109,10 @@ def main():
                 with failed.get_lock():
                     failed.value += 1
                 if current.value >= 0:
-                    statements, _ = program(current.value, options)
+                    statements = []
+                    # The fault may be in writing the program, which the worker has then printed.
+                    with contextlib.suppress(Exception):
+                        statements, _ = program(current.value, options)
                     report(current.value, statements, f"the process ended with {process.exitcode}")
                     launch()
         seconds = time.monotonic() - start

@@ -232,7 +232,7 @@ class Author:
             f"diagonal({name}, {count - 2}, {axis}, {axis - 1})",
             f"repeat({name}, {count}, {axis})",
             f"tile({name}, ({count}, {1 + self.choose(2)}))",
-            f"tril({name}, {count - 2})",
+            f"tril({name}, {count - 2})" if array.ndim > 1 else f"flip({name})",
             f"diff({name}, axis={axis})",
         ]
         return "xp." + self.pick(forms)
