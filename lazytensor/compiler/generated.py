@@ -87,7 +87,7 @@ class Generated(Backend):
         # A check's number belongs to one program.
         if not any(isinstance(node, Check) for node in group.results):
             self._groups[key] = earlier, kernels
-            if len(self._groups) > _MOST_GROUPS:
+            while len(self._groups) > _MOST_GROUPS:
                 self._groups.popitem(last=False)
         fault = program.slots[program.fault]
         own = {**dict(zip(earlier, slots, strict=True)), fault: fault}

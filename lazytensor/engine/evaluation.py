@@ -147,8 +147,8 @@ def store(node: Op, buffer: Buffer) -> None:
 
 
 def _commit(job: Job, buffers: list[Buffer], overwritten: list[Op]) -> None:
-    for node in job.nodes if job.extensive else ():
-        node.computed = node.computed or (node.buffer is None and node.size >= LARGE_SIZE)
+    for node in () if job.keeps_all else job.nodes:
+        node.computed = node.computed or (node.buffer is None and bool(node.inputs))
     for node, buffer in zip(job.outputs, buffers, strict=True):
         store(node, buffer)
     for node in overwritten:

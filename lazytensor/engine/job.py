@@ -74,6 +74,8 @@ class Job:
     """The part of `work` that library calls do."""
     extensive: bool
     """Whether any node is large."""
+    keeps_all: bool
+    """Whether NumPy makes every array anyway, so that all the held ones may as well be kept."""
     repeats = 1
     """How many evaluations it stands for."""
     avoided: object = None
@@ -102,8 +104,8 @@ class Job:
         self.uses = pending(roots)
         self.widest = max([root.reach for root in roots])
         self.extensive = self.widest >= LARGE_SIZE
-        # NumPy makes every small array anyway, so all that are held may as well be kept.
-        if not self.extensive and (target is None or target.name == "host"):
+        self.keeps_all = not self.extensive and (target is None or target.name == "host")
+        if self.keeps_all:
             if not alone:
                 self._keep(self._held())
             self.nodes = list(self.uses)

@@ -1,6 +1,7 @@
 """What is fused, what is stored, and how few kernels are compiled."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import lazytensor as lt
@@ -74,3 +75,12 @@ def test_like_steps_of_a_loop_keep_their_own_operands(compiled_platform):
 
     data = np.arange(70_000).reshape(7, -1)
     assert_array_equal(steps(lt, lt.asarray(data)).numpy(), steps(np, data))
+
+
+def test_a_loop_that_reads_its_state_does_not_start_over_each_time(compiled_platform):
+    x, sources = lt.asarray(np.ones(64)), set()
+    for step in range(30):
+        x = x * 0.5 + step
+        sources |= {kernel.source for kernel in lt.plan(x[5]).kernels}
+        last = float(x[5])
+    assert len(sources) <= 5 and last == pytest.approx(56)
