@@ -8,6 +8,7 @@ import argparse
 import multiprocessing
 import os
 import statistics
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -18,7 +19,7 @@ import lazytensor as lt
 
 from .workloads import WORKLOADS
 
-NAMES = "polynomial", "gelu", "softmax", "stencil"
+NAMES = "gelu", "polynomial", "softmax", "stencil"
 MODES = "one-off", "repeated"
 
 
@@ -40,36 +41,39 @@ def _time(name, size, platform, settling):
     return times[0], statistics.median(times[-max(len(times) // 4, 3) :])
 
 
-def draw(found, sizes, platforms, path):
+def draw(found, name, sizes, platforms, path):
     from matplotlib.figure import Figure
 
     picture = Figure((8, 3.4), layout="constrained")
     for k, axes in enumerate(picture.subplots(1, 2, sharey=True)):
         for platform in platforms:
-            times = [found["gelu", size, platform][k] for size in sizes]
+            times = [found[name, size, platform][k] for size in sizes]
             axes.loglog(sizes, times, "ko" if platform == "auto" else "-", label=platform)
-        axes.set(title=f"gelu, {MODES[k]}", xlabel="elements", ylabel="" if k else "seconds")
+        axes.set(title=f"{name}, {MODES[k]}", xlabel="elements", ylabel="" if k else "seconds")
     axes.legend()
     picture.savefig(path)
 
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.selection", description=__doc__)
+    parser.add_argument("names", nargs="*", default=NAMES, help="workloads")
     parser.add_argument("--platforms", nargs="+", default=["host", "native"])
     parser.add_argument("--powers", nargs="+", type=int, default=range(1, 9), help="of ten")
     parser.add_argument("--settling", type=float, default=0.8, help="seconds of repeats")
     parser.add_argument("--chart", help="draw the crossovers here")
     options = parser.parse_args()
     sizes, platforms = [10**power for power in options.powers], [*options.platforms, "auto"]
-    points = [(name, size) for name in NAMES for size in sizes]
+    points = [(name, size) for name in options.names for size in sizes]
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
     ) as pool:
-        found = {
-            (*point, platform): pool.submit(_time, *point, platform, options.settling).result()
-            for point in points
-            for platform in platforms
-        }
+        found = {}
+        for point in points:
+            for platform in platforms:
+                timing = pool.submit(_time, *point, platform, options.settling)
+                found[*point, platform] = timing.result()
+            listed = (f"{p} {found[*point, p][0]:.2e} {found[*point, p][1]:.2e}" for p in platforms)
+            print(*point, *listed, file=sys.stderr, flush=True)
     for k, mode in enumerate(MODES):
         best = {p: min(found[*p, name][k] for name in options.platforms) for p in points}
         ratios = {p: found[*p, "auto"][k] / best[p] for p in points}
@@ -79,7 +83,7 @@ def main():
         )
         print(f"{mode}: {close:.0%} of {len(points)} points within 1.3x of best. Worst: {worst}")
     if options.chart:
-        draw(found, sizes, platforms, options.chart)
+        draw(found, options.names[0], sizes, platforms, options.chart)
 
 
 if __name__ == "__main__":

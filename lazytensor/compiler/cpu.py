@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from .arithmetic import type_size
 from .index import Index, Var
-from .kernel import Kernel, loads_in
+from .kernel import Kernel, Store, loads_in
 from .loops import segments, split_folds
 from .nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
 from .text import Text
 from .values import CALL, LOAD, Value
 from .writer import Lanes, Writer
 
-# Lanes for work that streams through memory, and for work that stays in registers and L1.
-WIDE, NARROW = 1024, 64
+# Lanes for work that streams through memory, for a fold, and for work that stays in L1.
+WIDE, SWEEP, NARROW = 1024, 256, 128
+# How many bytes ahead of a block its successors are asked for.
+_AHEAD = 2048
 # The most elements of the last axis in one task.
 _SPAN = 8192
 # A transposed tile's lines, and the elements in each.
@@ -64,7 +66,7 @@ def _width(kernel: Kernel) -> int:
         both = {nest.inner[0], kernel.folds[0].over}
         width = WIDE if any(both <= load.free for load in loads_in(kernel.folds)) else NARROW
     else:
-        width = NARROW if kernel.of_kind(CALL) and not kernel.folds else WIDE
+        width = SWEEP if kernel.folds else NARROW if kernel.of_kind(CALL) else WIDE
     return min(width, _most_lanes(kernel))
 
 
@@ -119,21 +121,20 @@ class CpuWriter(Writer):
                 )
                 with self.scope(header):
                     if part.of_kind(CALL) and not part.folds:
-                        self._prefetch(part, f"{counter} + {2 * self._width}")
+                        self.prefetch(part.roots, variable, counter, part.stores)
                     self.spread(self.lanes_at(variable, counter, stop))
                     self.write_stores(part)
 
-    def _prefetch(self, kernel: Kernel, start: str) -> None:
-        """Ask for a later block, so that memory isn't idle while the calls on this one run."""
-        variable = kernel.axes[-1]
-        places = [(load.detail, load.offset) for load in kernel.of_kind(LOAD)]
-        places += [(store.array, store.offset) for store in kernel.stores]
-        for array, offset in places[:8]:
-            plain = not any(offset.atoms()) and offset.free <= set(kernel.axes)
-            if plain and offset.stride(variable) == 1:
-                element = self.text.element(
-                    array, offset, self.variables | {variable: f"({start} + l)"}
-                )
+    def prefetch(
+        self, roots: Sequence[Value], variable: Var, start: str, stores: Sequence[Store] = ()
+    ) -> None:
+        """Ask for a later block, so that memory isn't idle during this one's calls and folds."""
+        places = [(load.detail, load.offset) for load in loads_in(roots)]
+        for array, offset in [*places, *((store.array, store.offset) for store in stores)][:8]:
+            known = offset.free <= {variable, *self.variables} and not any(offset.atoms())
+            if known and offset.stride(variable) == 1 and array.nbytes > 1 << 20:
+                later = {variable: f"({start} + {_AHEAD // array.dtype.itemsize} + l)"}
+                element = self.text.element(array, offset, self.variables | later)
                 lines = f"for (idx l = 0; l < {self._width}; l += {64 // array.dtype.itemsize})"
                 self.text.line(f"UNROLL {lines} __builtin_prefetch(&{element});")
 

@@ -74,6 +74,9 @@ class Writer(ABC):
     def across_threads(self, fold: Value, name: str) -> None:  # noqa: B027
         """Make a variable the fold of its values in all the threads that share the sweep."""
 
+    def prefetch(self, roots: Sequence[Value], variable: Var, start: str) -> None:  # noqa: B027
+        """Before one step of a sweep, ask for the memory of a later one."""
+
     def write_calls(self, calls: list[Value]) -> None:
         self._write_lanes(calls, set(calls))
 
@@ -303,6 +306,7 @@ class Writer(ABC):
             with self.scope(f"{header}{counter} += {stride})"):
                 bodies = [fold.operands[0] for fold in folds]
                 if sweeps:
+                    self.prefetch(bodies, variable, counter)
                     self.spread(self.lanes_at(variable, counter, stop))
                     self.compute(bodies)
                     for fold, body in zip(folds, bodies, strict=True):
