@@ -83,7 +83,8 @@ class Generated(Backend):
 
     def kernels(self, group: Group, program: Program) -> Iterator[Action]:
         key, slots = _signature(group, program)
-        earlier, kernels = self._groups.pop(key, None) or (slots, self._render(group, program))
+        known = self._groups.pop(key, None)
+        earlier, kernels = known or (slots, self._render(group, program))
         # A check's number belongs to one program.
         if not any(isinstance(node, Check) for node in group.results):
             self._groups[key] = earlier, kernels

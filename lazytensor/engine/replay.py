@@ -191,7 +191,7 @@ class Template:
         for slot, node in enumerate(inputs if shortcut.run else ()):
             shortcut.fixed.append(None if node in positions else argument(node, route.platform))
             if node in positions:
-                home = node.buffer and node.buffer.platform.memory
+                home = node.buffer.platform.memory if node.buffer else None
                 shortcut.varying.append((slot, positions[node], home))
         return shortcut
 
