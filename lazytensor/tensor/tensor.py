@@ -13,18 +13,17 @@ import lazytensor as lt
 
 from ..ops import table
 from ..ops.leaves import Constant
-from ..ops.node import Op, coordinates_of, graph_lock
+from ..ops.node import Op, coordinates_of
 from ..ops.origin import here
 from ..runtime.selector import PlatformLike, usable
 from ..runtime.types import Array
+from .convertible import Convertible
 from .devices import pinned
 from .flat import Flat
-from .handle import Handle
 from .indexing import get_item, set_item
 from .layout import Flags, element_strides
 from .operands import operand as operand
 from .operators import defers_to, equality, in_place, operator, power, prefix
-from .positions import at_hand
 from .promotion import WeakFloat
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ class _Function(Generic[R]):
         return function if tensor is None else MethodType(function, tensor)
 
 
-class Tensor(Handle):
+class Tensor(Convertible):
     """A lazy array. It behaves as NumPy's does, but computes nothing until a value is needed."""
 
     __slots__ = ()
@@ -176,71 +175,16 @@ class Tensor(Handle):
 
     # Python values
 
-    def item(self, *index: Any) -> Any:
-        """The only element, or the one at an offset or at coordinates, as a Python number."""
-        if index:
-            return self.read_value(index[0] if len(index) == 1 else index).item()
-        if self.size != 1:
-            raise ValueError(f"item: a tensor of shape {self.shape} has no single element")
-        with graph_lock:
-            if found := at_hand(self.op):
-                return found[0].item()
-        return self.numpy().item()
-
-    def _number(self, name: str) -> Any:
-        if self.shape:
-            raise TypeError(f"only a 0-d tensor converts to {name}, not one of shape {self.shape}")
-        return self.item()
-
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(
-                f"the truth value of a tensor of shape {self.shape} is ambiguous: use any or all"
-            )
-        return bool(self.item())
-
-    def __int__(self) -> int:
-        return int(self._number("int"))
-
-    def __float__(self) -> float:
-        return float(self._number("float"))
-
-    def __complex__(self) -> complex:
-        return complex(self._number("complex"))
-
-    def __index__(self) -> int:
-        if self.dtype.kind not in "iu":
-            raise TypeError(f"only an integer tensor is an index, not one of {self.dtype}")
-        return python.index(self._number("an index"))
-
     def __round__(self, ndigits: int | None = None) -> Any:
         if ndigits is None:
             return round(self._number("int"))
         rounded, weak = self.round(ndigits), type(self.op) is WeakFloat
         return result(WeakFloat(rounded.op, self.dtype)) if weak else rounded
 
-    def __trunc__(self) -> int:
-        return int(self)
-
     def __hash__(self) -> int:
         if not self._scalar:
             raise TypeError("unhashable type: 'Tensor'")
         return hash(self.item())
-
-    def __format__(self, spec: str) -> str:
-        return format(self.numpy()[()], spec) if spec else str(self)
-
-    def tolist(self) -> Any:
-        """The elements, as nested lists of Python numbers."""
-        return self.numpy().tolist()
-
-    def tobytes(self, order: Any = "C") -> bytes:
-        """The elements' bytes."""
-        return self.numpy().tobytes(order)
-
-    def tofile(self, file: Any, sep: str = "", format: str = "%s") -> None:
-        """Write the elements to a file, with no header."""
-        self.numpy().tofile(file, sep, format)
 
     def copy(self, order: str | None = "C") -> Tensor:
         """A new array with the same values. No bytes are copied until one of the two is written."""
