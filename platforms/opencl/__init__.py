@@ -20,6 +20,11 @@ def discover() -> list[Platform]:
         raise PlatformError(f"{error}. {_ADVICE}") from None
     if not found:
         raise PlatformError(f"no OpenCL device was found. {_ADVICE}")
+    if not (found := list(filter(_can_compile, found))):
+        raise PlatformError(
+            "this PoCL is too old to compile for this CPU. Install a newer one, such as Debian's "
+            "pocl-opencl-icd or conda-forge's pocl"
+        )
     found.sort(key=lambda device: not device.type & cl.device_type.GPU)
     return [
         (OnCpu if device.type & cl.device_type.CPU else OnGpu)(device, ordinal)
@@ -30,10 +35,15 @@ def discover() -> list[Platform]:
 _ADVICE = 'Install your GPU\'s OpenCL driver, or one for the CPU: pip install "pyopencl[pocl]"'
 
 
+def _can_compile(device: Any) -> bool:
+    """PoCL calls a CPU that its LLVM doesn't know `generic`, and then fails every build."""
+    return not ("x86_64" in device.version and device.version.endswith("-generic"))
+
+
 def _all(cl: Any) -> list[Any]:
     """A driver that is registered twice, or in two versions, lists its devices twice."""
     drivers: dict[str, list[Any]] = {}
     for driver in cl.get_platforms():
-        if not drivers.get(driver.name):
+        if not any(map(_can_compile, drivers.get(driver.name, ()))):
             drivers[driver.name] = driver.get_devices()
     return [device for devices in drivers.values() for device in devices]

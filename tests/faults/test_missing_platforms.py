@@ -2,6 +2,7 @@
 
 import re
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -46,6 +47,26 @@ def test_opencl_with_no_driver(tmp_path):
     )
     said = run(WITHOUT.format(name="opencl", preparation=preparation), OCL_ICD_VENDORS=tmp_path)
     assert re.search("'opencl' is not available.*Install your GPU's OpenCL driver", said)
+
+
+def test_a_pocl_that_does_not_know_the_cpu(monkeypatch):
+    cl = pytest.importorskip("pyopencl")
+    from lazytensor.platforms.opencl import discover
+
+    def pocl(cpu):
+        driver = SimpleNamespace(name="Portable Computing Language")
+        device = SimpleNamespace(name=cpu, platform=driver, type=cl.device_type.CPU)
+        device.version = f"OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-{cpu}"
+        device.double_fp_config, device.max_parameter_size = 1, 1024
+        driver.get_devices = lambda: [device]
+        return driver
+
+    monkeypatch.delenv("PYOPENCL_CTX", raising=False)
+    monkeypatch.setattr(cl, "get_platforms", lambda: [pocl("generic")])
+    with pytest.raises(lt.PlatformError, match=r"too old.*pocl-opencl-icd"):
+        discover()
+    monkeypatch.setattr(cl, "get_platforms", lambda: [pocl("generic"), pocl("znver3")])
+    assert [platform.handle.name for platform in discover()] == ["znver3"]
 
 
 def test_cupy_with_no_driver_or_no_device():
