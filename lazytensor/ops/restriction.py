@@ -20,6 +20,7 @@ from ..runtime.types import Array, Shape
 from .coordinates import Coordinates, Line, pick
 from .leaves import Constant
 from .node import Op, Recipe, Request, graph_lock
+from .pointwise import Tabled
 from .reduction import CHUNK_SIZE, Reduce
 from .regions import OVERHEAD, Box, Region, enclose, merge, offsets, spread
 from .slabs import threaded
@@ -59,12 +60,14 @@ def block_shape(at: Coordinates) -> Shape:
 class _Part:
     """One region of one node, on its way to being computed."""
 
-    __slots__ = ("block", "kept", "readers", "region")
+    __slots__ = ("block", "disposable", "kept", "readers", "region")
 
     def __init__(self, region: Region, kept: bool) -> None:
         self.region = region
         self.kept = kept
         self.readers = 0
+        self.disposable = False
+        """Whether its block is new memory with one reader, which may then write into it."""
         self.block: Array | None = None
 
 
@@ -164,7 +167,10 @@ class Restriction:
                 order.append((node, part, recipe, needs))
         while order:
             node, part, recipe, needs = order.pop()
-            part.block = np.asarray(recipe.combine(*[need.take() for need in needs]))
+            if not part.kept and isinstance(node, Tabled) and node.row.is_ufunc:
+                _apply_frugally(node, part, needs)
+            else:
+                part.block = np.asarray(recipe.combine(*[need.take() for need in needs]))
             if part.kept:
                 self._remembered.setdefault(node, deque(maxlen=_REMEMBERED_PARTS)).appendleft(part)
         return [need.take() for need in wanted]
@@ -218,6 +224,17 @@ class _Threaded(Restriction):
 
     def recipe(self, node: Op, region: Region) -> Recipe:
         return threaded(node, region)
+
+
+def _apply_frugally(node: Tabled, part: _Part, needs: list[_Need]) -> None:
+    """Compute a part over an operand that is done with, which is in cache already."""
+    operands, out = [need.take() for need in needs], None
+    for need, operand in zip(needs, operands, strict=True):
+        fits = operand.shape == part.region.shape and operand.dtype == node.dtype
+        if fits and need.block is None and need.part.disposable:
+            out = operand
+    part.block = np.asarray(node.row.function(*operands, out=out))
+    part.disposable = part.readers == 1
 
 
 def _recall(need: _Need, parts: deque[_Part]) -> bool:

@@ -14,7 +14,7 @@ from lazytensor.ops.restriction import blocks
 from lazytensor.runtime.threads import share
 
 # Smaller blocks would stay in a nearer cache, but pay more for Python.
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 21
 
 
 class Blocked:
