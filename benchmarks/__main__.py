@@ -6,6 +6,7 @@ import os
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -24,15 +25,19 @@ def copy_bandwidth(gpu: bool, size: int) -> float:
     source, target = xp.ones(size, "float32"), xp.ones(size, "float32")
     parts = 1 if gpu else len(os.sched_getaffinity(0))
     pairs = xp.array_split(target, parts), xp.array_split(source, parts)
-    times = []
+
+    def seconds(copy: Callable[..., object]) -> float:
+        start = time.perf_counter()
+        list((map if gpu else pool.map)(copy, *pairs))
+        if gpu:
+            xp.cuda.Stream.null.synchronize()
+        return time.perf_counter() - start
+
+    # On some CPUs `memcpy` is much slower than a plain loop.
+    ways = xp.copyto, lambda to, values: xp.negative(values, out=to)
     with ThreadPoolExecutor(parts) as pool:
-        for _ in range(21):
-            start = time.perf_counter()
-            list((map if gpu else pool.map)(xp.copyto, *pairs))
-            if gpu:
-                xp.cuda.Stream.null.synchronize()
-            times.append(time.perf_counter() - start)
-    return 2 * source.nbytes / statistics.median(times)
+        least = min(statistics.median(seconds(copy) for _ in range(21)) for copy in ways)
+    return 2 * source.nbytes / least
 
 
 def main() -> None:

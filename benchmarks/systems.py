@@ -209,7 +209,8 @@ class Numba(System):
         definition = inspect.getsource(WORKLOADS[workload].function).partition("\n")[2]
         scope: dict[str, Any] = {"xp": np}
         exec(definition.replace("(xp, ", "(", 1), scope)
-        return self._numba.njit(scope[workload], parallel=True)
+        compiled = self._numba.njit(scope[workload], parallel=True)
+        return lambda *arrays: np.asarray(compiled(*arrays))
 
 
 ON_CPU: dict[str, Callable[[], System]] = {
