@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from sys import getrefcount
@@ -136,7 +137,9 @@ class Job:
 
     def _add_small_readers(self) -> None:
         """Evaluate small results now, so that they don't pin the arrays that they read."""
-        cells = [cell for reference in small_readers if (cell := reference()) is not None]
+        references = [small_readers.popleft() for _ in range(len(small_readers))]
+        cells = [cell for reference in references if (cell := reference()) is not None]
+        small_readers.extend(map(weakref.ref, cells))
         readers = [
             node
             for node in {cell.node: None for cell in cells}

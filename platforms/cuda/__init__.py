@@ -1,12 +1,21 @@
 """The `cuda` platform: generated CUDA C and NVIDIA's libraries, through CuPy."""
 
+import ctypes
+import importlib.util
+import sys
+
 from lazytensor.runtime.errors import PlatformError
 from lazytensor.runtime.platform import Platform
 
 
 def discover() -> list[Platform]:
     try:
+        # Importing CuPy takes up to a second, which a machine with no driver is spared.
+        if importlib.util.find_spec("cupy") and "cupy" not in sys.modules:
+            ctypes.CDLL("libcuda.so.1")
         import cupy
+    except OSError as error:
+        raise _no_gpu(error) from None
     except ImportError as error:
         raise PlatformError(
             f"{error}. Install CuPy for your driver's CUDA version: "
@@ -15,9 +24,13 @@ def discover() -> list[Platform]:
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
-        raise PlatformError(
-            f"CuPy found no GPU ({error}). Install NVIDIA's driver, and check CUDA_VISIBLE_DEVICES"
-        ) from None
+        raise _no_gpu(error) from None
     from .device import Cuda
 
     return [Cuda(ordinal) for ordinal in range(count)]
+
+
+def _no_gpu(cause: Exception) -> PlatformError:
+    return PlatformError(
+        f"CuPy found no GPU ({cause}). Install NVIDIA's driver, and check CUDA_VISIBLE_DEVICES"
+    )
