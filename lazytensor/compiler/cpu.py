@@ -66,7 +66,9 @@ def _width(kernel: Kernel) -> int:
         both = {nest.inner[0], kernel.folds[0].over}
         width = WIDE if any(both <= load.free for load in loads_in(kernel.folds)) else NARROW
     else:
-        width = SWEEP if kernel.folds else NARROW if kernel.of_kind(CALL) else WIDE
+        # Each call, and each scattered load, keeps an array of lanes.
+        scattered = sum(is_scattered(a, v) for a in kernel.of_kind(LOAD) for v in kernel.axes[-1:])
+        width = SWEEP if kernel.folds else NARROW if kernel.of_kind(CALL) or scattered > 4 else WIDE
     return min(width, _most_lanes(kernel))
 
 
@@ -167,6 +169,13 @@ class CpuWriter(Writer):
             with each_line(across, last):
                 self.names |= {load: f"{name}[l][t]" for load, name in staged.items()}
                 self.write_stores(self.kernel)
+
+    def write_stores(self, kernel: Kernel, on_lanes: bool = True) -> None:
+        """Scattered stores get a loop of their own, as scattered loads do."""
+        variables = self.lanes.variables if self.lanes and on_lanes else ()
+        if any(is_scattered(store, v) for store in kernel.stores for v in variables):
+            self.compute(kernel.roots)
+        super().write_stores(kernel, on_lanes)
 
     def is_apart(self, value: Value) -> bool:
         """Calls go through whole vectors, and a scattered load would stop its loop vectorising."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .fusion import SHORT
 from .index import Var
-from .kernel import Kernel, is_long, loads_in
+from .kernel import Kernel, Store, is_long, loads_in
 from .values import Value, ordered
 
 # A load that steps further than this between lanes uses a cache line for each.
@@ -45,8 +45,8 @@ def _sets_a_length(variable: Var, values: Sequence[Value]) -> bool:
     return any(v.variable and v.variable.stop and variable in v.variable.stop.free for v in values)
 
 
-def is_scattered(load: Value, variable: Var) -> bool:
-    return load.offset.stride(variable) not in (0, 1, -1)
+def is_scattered(access: Value | Store, variable: Var) -> bool:
+    return access.offset.stride(variable) not in (0, 1, -1)
 
 
 def suits_lanes(variable: Var, roots: Sequence[Value]) -> bool:

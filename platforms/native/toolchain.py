@@ -17,6 +17,8 @@ from lazytensor.runtime.errors import CompileError, PlatformError
 # These vectorise, and keep NumPy's bits: no contraction, no regrouping, no flush to zero.
 FLAGS = ["-O2", "-ftree-vectorize", "-march=native", "-fopenmp-simd", "-fno-math-errno"]
 FLAGS += ["-fno-trapping-math", "-ffp-contract=off", "-fno-strict-aliasing", "-w", "-fPIC"]
+# GCC's partial redundancy pass turns a chain of selects into branches that don't vectorise.
+GCC_FLAGS = ["-fno-tree-pre"]
 TIMEOUT_SECONDS = 60.0
 
 
@@ -34,6 +36,7 @@ class Toolchain:
             line.split(" ", 2)[1:] for line in self._identity.splitlines() if line.count(" ") > 1
         )
         self.version = f"{self._command[0]} {macros.get('__VERSION__', '').strip(chr(34))}"
+        self._own_flags = GCC_FLAGS if "__GNUC__" in macros and "__clang__" not in macros else []
         self._vector_maths: ctypes.CDLL | None = None
         with contextlib.suppress(OSError):
             self._vector_maths = ctypes.CDLL("libmvec.so.1")
@@ -46,12 +49,13 @@ class Toolchain:
     def load(self, source: str) -> ctypes.CDLL:
         """The library built from some source. It is unloaded when nothing refers to it."""
         libraries = ["-lmvec", "-lm"] if self._vector_maths else ["-lm"]
-        key = [*self._command, *FLAGS, *libraries, self._identity, source]
+        flags = [*FLAGS, *self._own_flags]
+        key = [*self._command, *flags, *libraries, self._identity, source]
 
         def build(folder: str) -> bytes:
             code, built = Path(folder, "kernel.c"), Path(folder, "built.so")
             code.write_text(source)
-            self._run(*FLAGS, "-shared", str(code), "-o", str(built), *libraries)
+            self._run(*flags, "-shared", str(code), "-o", str(built), *libraries)
             # What doesn't load must not reach the cache.
             _ctypes.dlclose(ctypes.CDLL(str(built))._handle)
             return built.read_bytes()
