@@ -1,8 +1,10 @@
 """`python -m benchmarks.small`: what laziness costs on small arrays, and how work scales."""
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import timeit
 import tracemalloc
@@ -81,12 +83,16 @@ def extra_memory():
 
 
 def import_time():
+    """With bytecode, as after an installation, whatever this process's environment says."""
+
     def seconds(module):
+        command = [sys.executable, "-X", f"pycache_prefix={folder}", "-c", f"import {module}"]
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
+        subprocess.run(command, check=True, env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""})
         return time.perf_counter() - start
 
-    extra = statistics.median(seconds("lazytensor") - seconds("numpy") for _ in range(11))
+    with tempfile.TemporaryDirectory() as folder:
+        extra = statistics.median(seconds("lazytensor") - seconds("numpy") for _ in range(11))
     return f"`import lazytensor` adds {1e3 * extra:.0f} ms to NumPy's import."
 
 
