@@ -23,6 +23,8 @@ class Blocked:
         self._program = program
         self._boxes = {node: Box(program.windows[node]) for node in group.reads}
         elements = BLOCK_BYTES // max(node.dtype.itemsize for node in group.nodes)
+        # The blocks in flight stay a small share of the array.
+        elements = max(min(elements, group.widest // 32), elements // 4)
         # Down columns, a reduction cuts its own terms into chunks of whole rows.
         by_columns = any(
             isinstance(node, Reduce) and node.cost > 64 and node.inputs[0].ndim - 1 not in node.axes
