@@ -15,7 +15,7 @@ from ..ops.leaves import Constant, Parameter
 from ..ops.movement import Movement, Reshape
 from ..ops.node import LARGE_SIZE, Op, Request
 from ..ops.patchwork import Update
-from ..ops.pointwise import Dual, Tabled
+from ..ops.pointwise import Dual, Tabled, Unary
 from ..ops.regions import Box, spread
 from ..ops.restriction import blocks
 from ..runtime import pool
@@ -39,12 +39,16 @@ def run_whole(job: Job, overwritten: list[Op]) -> list[Array]:
             undo.pop_all()
         return outputs
     for node in job.nodes:
-        if type(node) is Dual and node.buffer is None:
+        if node.buffer is not None:
+            continue
+        if type(node) is Dual:
             left, right = node.inputs
             values[node] = node.parameters.function(values[left], values[right])
         elif type(node) is Constant:
             values[node] = node.value
-        elif node.buffer is None:
+        elif type(node) is Unary:
+            values[node] = node.parameters.function(values[node.inputs[0]])
+        else:
             values[node] = node.apply(*[values[source] for source in node.inputs])
     return [_own(values[node], seen) for node in job.outputs]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..runtime.types import DType, is_half
 from ..tensor.indexing import combine_at
 from ..tensor.intake import constant
 from ..tensor.operands import node_of, operand
+from ..tensor.operators import prefix
 from ..tensor.positions import widened
 from ..tensor.promotion import Operand, apply, check_cast, convert, loop, promote, promotion_type
 from ..tensor.tensor import Tensor, result
@@ -38,6 +40,7 @@ class Ufunc:
 
         plain.__name__ = row.name
         self._plain = operation(plain)
+        self._of_array: Callable[[Tensor], Tensor] = prefix(row)
         self.__doc__ = f"{summary} Takes NumPy's `out`, `where`, `dtype` and `casting`."
 
     def __getattr__(self, name: str) -> Any:
@@ -66,6 +69,8 @@ class Ufunc:
                 raise TypeError(f"{self.__name__} takes {self._arity} operands, not {len(args)}")
             args, out = args[:-1], args[-1]
         if out is None and where is True and dtype is None and casting == "same_kind":
+            if self._arity == 1 and type(args[0]) is Tensor and args[0]._shape:
+                return self._of_array(args[0])
             return self._plain(*args)
         (out,) = out if isinstance(out, tuple) else (out,)
         with called(self.__name__):

@@ -79,6 +79,22 @@ class Unary(Tabled):
         Op.__init__(self, source.shape, dtype, (source,))
 
 
+def alone(row: Elementwise, dtype: DType, source: Op, origin: Origin) -> Unary:
+    """`Unary`, for the commonest case: an operand that is not pinned."""
+    node = _new(Unary)
+    node.parameters = row
+    node.shape = source.shape
+    node.dtype = dtype
+    node.inputs = (source,)
+    node.origin = origin
+    node.serial = next_serial()
+    node.size = source.size
+    node.depth = source.depth + 1
+    node.reach = source.reach
+    node.since = source.since
+    return node
+
+
 class Dual(Tabled):
     """An elementwise function of two arrays. A scalar operand is a constant input."""
 

@@ -13,7 +13,7 @@ from ..ops.leaves import Constant
 from ..ops.movement import broadcast_to
 from ..ops.node import Op
 from ..ops.origin import Origin, _open, called
-from ..ops.pointwise import Dual, aligned
+from ..ops.pointwise import Dual, aligned, alone
 from ..ops.table import Elementwise
 from ..runtime.types import BOOL, DType
 from .handle import Handle
@@ -155,10 +155,21 @@ def in_place(row: Elementwise) -> Callable[[T, Any], T]:
 
 def prefix(row: Elementwise) -> Callable[[T], T]:
     """The method for `-tensor` and its like."""
+    # For a dtype that has needed no cast before, the dtype of its result.
+    uncast: dict[DType, DType] = {}
 
     def method(self: T) -> T:
-        source = self.op
-        node = unary(row, source)
+        source, origin = self.op, _open.get() or Origin(row.name, sys._getframe(1))
+        dtype = uncast.get(self._dtype)
+        if dtype is not None and self._shape and not source.pin:
+            return self._of(alone(row, dtype, source, origin))
+        token = _open.set(origin)
+        try:
+            node = unary(row, source)
+        finally:
+            _open.reset(token)
+        if node.shape and node.inputs[0] is source:
+            uncast[self._dtype] = node.dtype
         return self._of(
             WeakFloat(node, node.dtype) if type(source) is WeakFloat else node, not node.shape
         )
