@@ -36,7 +36,7 @@ def _time(name, size, platform, settling):
     with tempfile.TemporaryDirectory() as cache:
         os.environ["LAZYTENSOR_CACHE_DIR"] = os.environ["POCL_CACHE_DIR"] = cache
         times = [once(), once()]
-        while len(times) < 6 or (sum(times[1:]) < settling and len(times) < 2000):
+        while len(times) < 12 or (sum(times[1:]) < settling and len(times) < 2000):
             times.append(once())
     return times[0], statistics.median(times[-max(len(times) // 4, 3) :])
 

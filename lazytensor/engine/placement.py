@@ -1,7 +1,7 @@
 """Decides where and how a job runs.
 
 Everything is counted in element-operations, never by a clock, so a program's results don't vary
-from run to run. A graph moves up to a platform once the work done on graphs like it has reached
+from run to run. A graph moves up to a platform once the work expected of graphs like it reaches
 that platform's threshold, and the work done on its inputs has repaid moving them.
 """
 
@@ -29,6 +29,8 @@ PLANNING_WORK = 4e5
 TRANSFER_WORK = 8.0
 # Below this much work for each node, a job is not even counted.
 NEGLIGIBLE_WORK = 2048
+# A graph that has come back is likely to keep coming, so its earlier work counts this many times.
+RECURRENCE = 6
 _MOST_FAMILIES = 1024
 
 _SMALL = Direct("the work is too small to repay a plan")
@@ -72,7 +74,9 @@ def _is_worth_blocking(job: Job) -> bool:
 
 def _automatic(job: Job, trial: bool) -> Route | None:
     homes = _homes(job)
-    if not homes and job.work < NEGLIGIBLE_WORK * len(job.nodes) and not settings.thresholds:
+    # On small arrays, finding a graph's plan costs more than fusion saves, unless `jit` has it.
+    slight = job.work < NEGLIGIBLE_WORK * len(job.nodes) or not (job.extensive or job.repeats > 1)
+    if slight and not homes and not settings.thresholds:
         return None
     record = records.of(job)
     for home in homes:
@@ -80,9 +84,10 @@ def _automatic(job: Job, trial: bool) -> Route | None:
             return route
     family = tuple([type(node) for node in job.nodes if node.buffer is None])
     work = job.work * job.repeats
-    credit = _families.pop(family, 0) + work
+    earlier = _families.pop(family, 0) + work - job.work
+    expected = job.work + RECURRENCE * earlier
     repeats = record.credit + work
-    _families[family] = credit - work if trial else credit
+    _families[family] = earlier if trial else earlier + job.work
     if len(_families) > _MOST_FAMILIES:
         _families.popitem(last=False)
     if not trial:
@@ -93,11 +98,11 @@ def _automatic(job: Job, trial: bool) -> Route | None:
     for name, threshold in selector.thresholds().items():
         # Every CPU platform calls the same libraries.
         saving = 1 - job.library_work / max(job.work, 1) if name == "native" else 1
-        if credit * saving < threshold or not (platform := selector.candidate(name)):
+        if expected * saving < threshold or not (platform := selector.candidate(name)):
             continue
         by_hand = name in settings.thresholds and job.work >= threshold
         if by_hand or _repays(job, platform, saving, repeats):
-            reason = f"its work, with repeats, is {credit:.2g}; the threshold is {threshold:.2g}"
+            reason = f"its work, with repeats, is {expected:.2g}; the threshold is {threshold:.2g}"
             if route := _try(job, record, platform, reason, trial):
                 return route
     return None

@@ -13,9 +13,10 @@ from .settings import PLATFORM_NAMES, platform_name, saved_thresholds, settings
 PlatformLike: TypeAlias = Platform | str
 
 # The work, in element-operations, that repays each platform's start-up; best platform first.
-DEFAULT_THRESHOLDS = {"cuda": 5e9, "opencl": 5e9, "native": 1e8}
+DEFAULT_THRESHOLDS = {"cuda": 3e10, "opencl": 3e10, "native": 6e8}
 
-_found: dict[str, list[Platform] | PlatformError] = {}
+# Each platform's devices, or why there are none. An error itself would keep its callers' arrays.
+_found: dict[str, list[Platform] | str] = {}
 _in_use: ContextVar[Platform | str | None] = ContextVar("platform", default=None)
 
 
@@ -26,11 +27,11 @@ def devices(family: str) -> list[Platform]:
         try:
             found = importlib.import_module(f"lazytensor.platforms.{family}").discover()
         except PlatformError as error:
-            found = error
+            found = str(error)
         # A cluster's client comes and goes while the process runs.
         if family != "dask":
             _found[family] = found
-    if isinstance(found, PlatformError):
+    if isinstance(found, str):
         raise PlatformError(f"platform {family!r} is not available: {found}")
     return found
 

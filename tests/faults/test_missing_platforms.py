@@ -1,7 +1,9 @@
 """Automatic selection passes over what a machine lacks, and naming it says what to do."""
 
+import gc
 import re
 import sys
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,6 +38,16 @@ def test_a_missing_library(rediscovered, settings, monkeypatch, name, library):
         x.enqueue(name)
     assert x.enqueue().platform.name == "host"
     np.testing.assert_array_equal(x, [0, 2, 4, 6, 8])
+
+
+def test_looking_for_a_missing_platform_keeps_no_array_alive(rediscovered, settings, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    settings.thresholds = {"cuda": 0}
+    x = lt.arange(5.0) * 2
+    result = weakref.ref(x.enqueue())
+    del x
+    gc.collect()
+    assert result() is None
 
 
 def test_opencl_with_no_driver(tmp_path):
