@@ -60,6 +60,7 @@ def main():
     parser.add_argument("--platforms", nargs="+", default=["host", "native"])
     parser.add_argument("--powers", nargs="+", type=int, default=range(1, 9), help="of ten")
     parser.add_argument("--settling", type=float, default=0.8, help="seconds of repeats")
+    parser.add_argument("--rounds", type=int, default=3, help="processes for each; the best counts")
     parser.add_argument("--chart", help="draw the crossovers here")
     options = parser.parse_args()
     sizes, platforms = [10**power for power in options.powers], [*options.platforms, "auto"]
@@ -69,9 +70,9 @@ def main():
     ) as pool:
         found = {}
         for point in points:
-            for platform in platforms:
-                timing = pool.submit(_time, *point, platform, options.settling)
-                found[*point, platform] = timing.result()
+            for platform in platforms * options.rounds:
+                times = pool.submit(_time, *point, platform, options.settling).result()
+                found[*point, platform] = np.minimum(found.get((*point, platform), np.inf), times)
             listed = (f"{p} {found[*point, p][0]:.2e} {found[*point, p][1]:.2e}" for p in platforms)
             print(*point, *listed, file=sys.stderr, flush=True)
     for k, mode in enumerate(MODES):

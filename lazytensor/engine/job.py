@@ -18,8 +18,9 @@ from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from .history import history, keeping
 
-small_readers: deque[Callable[[], Any]] = deque(maxlen=1024)
-"""Weak references to the latest cells whose node is much smaller than an array that it reads."""
+bystanders: deque[Callable[[], Any]] = deque(maxlen=1024)
+"""Weak references to the latest cells that are better evaluated than left to pin what they read:
+those much smaller than an array that they read, and those that a loop keeps writing into."""
 
 
 def _referred_to(uses: dict[Any, int], more_than: int) -> list[Any]:
@@ -115,7 +116,7 @@ class Job:
             return
         replaced = any(node.superseded and node.size >= LARGE_SIZE for node in self.uses)
         if not alone and (flushing or replaced):
-            self._add_small_readers()
+            self._add_bystanders()
         if replaced and not keeping() and not trial:
             history.release({node for node in self.uses if self._may_donate(node)})
         held = [] if alone else self._held()
@@ -135,11 +136,11 @@ class Job:
         worthwhile = [node for node in nodes if node.buffer is None and node.inputs]
         self.outputs = list(dict.fromkeys(self.outputs + worthwhile))
 
-    def _add_small_readers(self) -> None:
-        """Evaluate small results now, so that they don't pin the arrays that they read."""
-        references = [small_readers.popleft() for _ in range(len(small_readers))]
-        cells = [cell for reference in references if (cell := reference()) is not None]
-        small_readers.extend(map(weakref.ref, cells))
+    def _add_bystanders(self) -> None:
+        """Evaluate bystanders now, if they would pin arrays that this job is the last to need."""
+        references = [bystanders.popleft() for _ in range(len(bystanders))]
+        cells = {cell: None for reference in references if (cell := reference()) is not None}
+        bystanders.extend(map(weakref.ref, cells))
         readers = [
             node
             for node in {cell.node: None for cell in cells}

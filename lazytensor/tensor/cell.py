@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Sequence
 
 from ..engine.evaluation import DEPTH_LIMIT, PINNED_LIMIT, flush, is_storable, relieve, true_depth
-from ..engine.job import small_readers
+from ..engine.job import bystanders
 from ..ops.node import LARGE_SIZE, Intake, Op
 from .tracing import note, under_way
 from .views import Stage
@@ -28,11 +28,16 @@ class Cell:
         if node.reach >= LARGE_SIZE or node.depth > DEPTH_LIMIT:
             self._watch(node)
 
+    @property
+    def _is_state(self) -> bool:
+        """Whether it is written again and again."""
+        return self.version > 2
+
     def _watch(self, node: Op) -> None:
         if node.size >= LARGE_SIZE:
             node.owner = weakref.ref(self)
-        if 8 * node.size <= node.reach:
-            small_readers.append(weakref.ref(self))
+        if 8 * node.size <= node.reach or (self._is_state and node.size >= LARGE_SIZE):
+            bystanders.append(weakref.ref(self))
         if node.depth > DEPTH_LIMIT or Intake.now - node.since > PINNED_LIMIT:
             relieve(node)
 
@@ -60,7 +65,7 @@ class Cell:
     def settle(self) -> None:
         """Keep the graph behind a write bounded. The writer has let go of the nodes it built."""
         node = self.node
-        deep = node.size >= LARGE_SIZE and node.depth > _WRITE_DEPTH_LIMIT and self.version > 2
+        deep = node.size >= LARGE_SIZE and node.depth > _WRITE_DEPTH_LIMIT and self._is_state
         if deep and is_storable(node) and 4 * true_depth(node) > 3 * _WRITE_DEPTH_LIMIT:
             flush(node)
         if node.reach >= LARGE_SIZE or node.depth > DEPTH_LIMIT:

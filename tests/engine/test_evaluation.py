@@ -64,7 +64,7 @@ def test_whatever_can_see_the_old_values_keeps_them(platform):
         assert_array_equal(np.asarray(before), DATA)
 
 
-def test_small_readers_pin_no_arrays(platform):
+def test_bystanders_pin_no_arrays(platform):
     u, log = lt.asarray(DATA), []
     for _ in range(3):
         log.append(u[5, 5])
@@ -130,3 +130,19 @@ def test_a_graph_seen_before_is_not_planned_again(monkeypatch):
             native
         ).numpy().max() == k * k + 1
     assert len(plans) == 1
+
+
+def test_state_that_a_loop_never_reads_pins_no_earlier_steps(compiled_platform):
+    def iterate(xp):
+        x, r = xp.zeros(2**16), xp.asarray(np.linspace(0, 1, 2**16))
+        p = r.copy()
+        for _ in range(12):
+            x += 0.5 * p
+            r -= 0.25 * p
+            p = r + 0.125 * p
+            assert r.sum() != 0
+        return x
+
+    x = iterate(lt)
+    assert sum(node.size == x.size for node in pending([x.op]) if node.buffer) <= 2
+    np.testing.assert_array_equal(x, iterate(np))
