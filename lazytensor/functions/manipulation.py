@@ -176,6 +176,8 @@ def flip(m: ArrayLike, axis: Axes = None) -> Tensor:
     """A view with some axes reversed, or all of them."""
     x = asarray(m)
     axes = axes_of("flip", axis, x.shape)
+    if not x.shape:
+        return x[()]
     key = [range(extent)[:: -1 if k in axes else 1] for k, extent in enumerate(x.shape)]
     return _shown(m, x, Mapping(Flip, AxisMap.slicing(key)))
 

@@ -23,6 +23,11 @@ ON_HOST = {
         x = xp.reshape(s, (1, 1))
         x[...] = 1
         check(s, x)""",
+    "a flip of no axes is a scalar, not a view": """
+        x = xp.asarray(data(0, (), 'int32', 'small'))
+        s = xp.flip(x)
+        x[...] += 1
+        check(s, x)""",
     "long sums of no lanes": """
         x = xp.asarray(data(0, (65, 0), 'float64', 'small'))
         check(xp.sum(x, axis=0))""",
