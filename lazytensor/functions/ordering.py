@@ -21,6 +21,8 @@ from .manipulation import moveaxis
 
 
 def _sort(xp: Any, lanes: Any) -> Any:
+    if xp is not np and lanes.dtype.kind in "fc":
+        return xp.take_along_axis(lanes, _argsort(xp, lanes), -1)
     if xp is not np or lanes.dtype.kind == "c":
         return xp.sort(lanes, axis=-1, kind="stable")
     # NumPy's unstable sort is vectorised, and only the signs of zeros can show the difference.
@@ -31,11 +33,28 @@ def _sort(xp: Any, lanes: Any) -> Any:
 
 
 def _argsort(xp: Any, lanes: Any) -> Any:
-    return xp.argsort(lanes, axis=-1, kind="stable")
+    if xp is np or lanes.dtype.kind != "c":
+        return xp.argsort(_keys(xp, lanes), axis=-1, kind="stable")
+    # By which parts are NaN, then by the real part, then by the imaginary part.
+    order = _argsort(xp, lanes.imag)
+    for keys in (lanes.real, 2 * xp.isnan(lanes.real) + xp.isnan(lanes.imag)):
+        order = xp.take_along_axis(order, _argsort(xp, xp.take_along_axis(keys, order, -1)), -1)
+    return order
 
 
 def _searchsorted(xp: Any, ordered: Any, values: Any, side: str) -> Any:
-    return xp.searchsorted(ordered.ravel(), values, side=side)
+    return xp.searchsorted(_keys(xp, ordered.ravel()), _keys(xp, values), side=side)
+
+
+def _keys(xp: Any, values: Any) -> Any:
+    """CuPy misplaces NaN and flushes subnormals, so it gets floats as integers of equal order."""
+    if xp is np or values.dtype.kind != "f":
+        return values
+    signed = np.dtype(f"i{values.dtype.itemsize}")
+    infinity = int(np.array(np.inf, values.dtype).view(signed))
+    bits = values.view(signed)
+    size = xp.minimum(bits & np.iinfo(signed).max, infinity + 1)
+    return xp.where((bits < 0) & (size <= infinity), -size, size)
 
 
 def _flatnonzero(xp: Any, mask: Any) -> Any:

@@ -105,3 +105,32 @@ def test_routines_run_on_every_platform(platform):
     assert_agrees("xp.sort(gaps, 0), xp.argsort(b, stable=True), xp.sort(z), xp.sort(h)")
     assert_agrees("xp.searchsorted(xp.sort(gaps[2]), gaps), xp.searchsorted(xp.sort(v), 0)")
     assert_agrees("xp.flatnonzero(b), xp.flatnonzero(v[0]), xp.sort(empty)")
+
+
+def awkward(dtype):
+    rng, tiny = np.random.default_rng(0), np.finfo(dtype).smallest_subnormal
+    numbers = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, tiny, -tiny, 1, -1, 2.5]
+    return rng.choice(numbers, (5, 300)).astype(np.finfo(dtype).dtype).view(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_nan_of_either_sign_and_subnormals_are_put_in_order(platform, dtype):
+    for x in (awkward(dtype), awkward(dtype)[0]):
+        np.testing.assert_array_equal(lt.argsort(x), np.argsort(x, stable=True))
+        np.testing.assert_array_equal(lt.sort(x), np.sort(x))
+    if x.dtype.kind == "f":
+        np.testing.assert_array_equal(lt.searchsorted(np.sort(x), x), np.sort(x).searchsorted(x))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_another_library_is_given_only_integers_to_order(dtype):
+    class Library:
+        def __getattr__(self, name):
+            def call(*arrays, **options):
+                assert "sort" not in name or arrays[0].dtype.kind == "i"
+                return getattr(np, name)(*arrays, **options)
+
+            return call
+
+    x = awkward(dtype)
+    assert lt.sort(x).op.call(Library(), x).tobytes() == np.sort(x, stable=True).tobytes()
