@@ -43,6 +43,17 @@ class Box:
         axes = zip(block.shape, self.axes, at, strict=True)
         return pick(block, tuple([_locate(p, c) if extent > 1 else 0 for extent, p, c in axes]))
 
+    def nearest(self, at: Coordinates) -> Coordinates:
+        """Coordinates, moved where need be to lie between the first and last positions."""
+        moved = []
+        for coordinate, positions in zip(at, self.axes, strict=True):
+            used, low, high = _positions(coordinate), int(positions[0]), int(positions[-1])
+            if used[0] < low or used[-1] > high:
+                clipped = np.clip(np.asarray(coordinate), low, high)
+                coordinate = clipped if clipped.ndim else int(clipped)
+            moved.append(coordinate)
+        return tuple(moved)
+
     def covers(self, other: Region) -> bool:
         if isinstance(other, Points):
             return all(map(_contains, self.axes, map(_positions, other.at)))

@@ -180,7 +180,8 @@ class Restriction:
         need = _Need(at)
         if node in self._known:
             box, array = self._known[node]
-            need.block = box.extract(array, at)
+            # Regions are rounded up to boxes, whose spare elements may lie outside what is known.
+            need.block = box.extract(array, at if box.size == node.size else box.nearest(at))
         elif node.buffer is not None:
             need.block = _stored(node.buffer, at)
         elif type(node) is Constant:

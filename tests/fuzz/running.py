@@ -35,7 +35,8 @@ SPECIAL += [5e-324, 1e308, 2.0**24 + 1, 2.0**31, -(2.0**63), 0.1]
 LOWERED = {
     "in_place": {"LARGE_SIZE": 2, "_LEAST_POOLED": 8, "_MOST_UNTRACKED": 0},
     "planned": {"CACHED_SIZE": 0, "PLANNING_WORK": 0},
-    "blocks": {"BLOCK_BYTES": 256, "CHUNK_SIZE": 16, "_LEAST_SHARED_WORK": 16, "_SPAN": 32},
+    "blocks": {"BLOCK_BYTES": 256, "CHUNK_SIZE": 16, "_LEAST_SHARED_WORK": 16, "_SPAN": 32}
+    | {"SERIAL_SIZE": 16},
     "flushes": {"DEPTH_LIMIT": 5, "_WRITE_DEPTH_LIMIT": 2, "PINNED_LIMIT": 256},
     "unrolled": {"LEAST_UNROLLED_WORK": 0, "_SMALL_WORK": 0, "_ENOUGH_THREADS": 64},
     "crowded": {"MOST_ELEMENTS": 6, "MOST_PIECES": 2, "SERIAL_SIZE": 8},

@@ -28,6 +28,14 @@ ON_HOST = {
         s = xp.flip(x)
         x[...] += 1
         check(s, x)""",
+    "a block's bounding box passes the stored part of its source": """
+        lower('planned')
+        x = xp.asarray(data(55, (12, 6, 2), 'int32', 'small'))
+        y = xp.reshape(xp.add(x, 1), (6, 4, 1, 6))
+        y[:, None, 1::-1, :, 1, ...] = xp.roll(y[:, None, 1::-1, :, 1, ...], 1)
+        z = xp.multiply(y[2:6, 1::-1, 0::-2, 0:4, ...], y[1:5, 2::-2, 0:1, 0:4, ...])
+        del y
+        check(xp.concatenate([z, z[:, 0:2]], 1))""",
     "long sums of no lanes": """
         x = xp.asarray(data(0, (65, 0), 'float64', 'small'))
         check(xp.sum(x, axis=0))""",
