@@ -15,7 +15,7 @@ from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
 from .cell import Cell
-from .tracing import note, under_way
+from .tracing import current, note, under_way
 from .views import Mapping, Reshaping, Stage, view_strides
 
 
@@ -59,7 +59,7 @@ class Handle(Access, Enqueue):
         stages = self._stages
         merged = stage.after(stages[-1]) if stages else None
         stages = (*stages[:-1], merged) if merged else (*stages, stage)
-        copies = type(stage) is Reshaping and view_strides(self._cell.node.shape, stages) is None
+        copies = type(stage) is Reshaping and self._strides(stages) is None
         if copies or self._scalar:
             return self._of(stage.node(self.op))
         view = object.__new__(type(self))
@@ -70,6 +70,12 @@ class Handle(Access, Enqueue):
         view._shape = stage.shape
         view._dtype = self.dtype if stage.dtype is None else stage.dtype
         return view
+
+    def _strides(self, stages: Sequence[Stage]) -> Sequence[int] | None:
+        """The strides, in elements, of a view of this storage, if strides can describe it."""
+        if under_way and (trace := current.get()) is not None:
+            trace.measured.add(self._cell)
+        return view_strides(self._cell.node.shape, stages)
 
     @property
     def op(self) -> Op:

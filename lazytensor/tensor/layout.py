@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..ops.movement import AxisMap, AxisView
 from ..runtime.types import Shape
 from .handle import Handle
-from .views import Mapping, row_major, view_strides
+from .views import Mapping, row_major
 
 _LETTERS = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "O": "owndata"}
 
@@ -69,7 +69,7 @@ class Flags:
 
 def element_strides(tensor: Handle) -> Sequence[int]:
     """The strides, in elements, that a view has in its row-major storage."""
-    return view_strides(tensor._cell.node.shape, tensor._stages) or row_major(tensor.shape)
+    return tensor._strides(tensor._stages) or row_major(tensor.shape)
 
 
 def _is_row_major(shape: Shape, strides: Sequence[int]) -> bool:

@@ -66,8 +66,9 @@ class Recording:
         self._draws = [draw for draw, _ in trace.draws]
         self._written = [k for k, node in enumerate(ends) if node is not starts[k]]
         read = [cell for cell in trace.captured if cell not in implicit]
-        self.is_pure = not (trace.captured or self._written)
-        """Whether it neither captures a tensor nor writes into one."""
+        self._measured = [k for k, tensor in enumerate(given) if tensor._cell in trace.measured]
+        self.is_pure = not (trace.captured or self._written or self._measured)
+        """Whether it holds for any arguments of these shapes and dtypes, at any time."""
         self._captured = [(weakref.ref(cell), cell.version) for cell in read]
         for cell in read:
             flush(cell.node)
@@ -103,7 +104,12 @@ class Recording:
         return any(reference() is None for reference in self.implicit) if self.implicit else False
 
     def is_confused_by(self, leaves: list[Any]) -> bool:
-        """Whether the function writes into an array that it also reaches by another way."""
+        """Whether the function reshapes an argument that, unlike its stand-in, is not row-major,
+        or writes into an array that it also reaches by another way."""
+        if not all(
+            type(leaves[k]) is float or leaves[k].flags.c_contiguous for k in self._measured
+        ):
+            return True
         if not self._written:
             return False
         ways = [*leaves, *(reference() for reference in self.implicit)]

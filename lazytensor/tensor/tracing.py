@@ -28,6 +28,8 @@ class Trace:
         self.own_cells: set[Cell] = set()
         self.captured: dict[Cell, tuple[Op, int]] = {}
         """Cells from outside the function, each with its node and version when first met."""
+        self.measured: set[Cell] = set()
+        """Cells whose strides have decided something, such as whether a reshape is a view."""
 
     def note(self, cell: Cell) -> None:
         if cell not in self.own_cells:

@@ -185,3 +185,18 @@ def test_a_hot_function_moves_up_from_host(settings):
     fast, x = lt.jit(lambda x: x * x + x), lt.asarray(np.ones(LARGE * 8))
     places = [fast(x).op.buffer.platform.name for _ in range(80)]
     assert places[0] == "host" and places[-1] == "native"
+
+
+def test_a_reshape_of_an_argument_is_a_view_just_when_it_is_in_numpy():
+    def clear_first(a):
+        a.reshape(-1)[0] = -1
+        return a.T.reshape(-1)
+
+    fast = lt.jit(clear_first)
+    for view in (lambda a: a, lambda a: a.T, lambda a: a):
+        ours, theirs = lt.asarray(RAMP[:, :3]), RAMP[:, :3].copy()
+        found, expected = fast(view(ours)), clear_first(view(theirs))
+        ours += 1
+        theirs += 1
+        assert_array_equal(ours, theirs)
+        assert_array_equal(found, expected)
