@@ -68,7 +68,7 @@ def test_explanation_folds_as_its_tree_does():
 
 def test_drawing_has_a_cluster_for_each_kernel(platform):
     x = lt.asarray(np.ones((512, 512)))
-    tensor = lt.tanh((x + 1) @ x)
+    tensor = lt.sort(x + 1) * x
     drawing = tensor.visualize()
     assert drawing.startswith("digraph")
     assert drawing.count("subgraph cluster") == len(lt.plan(tensor).kernels)

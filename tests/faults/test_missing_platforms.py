@@ -55,6 +55,7 @@ def test_opencl_with_no_driver(tmp_path):
     # PyOpenCL's wheel has a folder of its own for drivers, which it names when it is imported.
     preparation = (
         "import os, pyopencl; os.environ.pop('PYOPENCL_CTX', 0); "
+        "os.environ.pop('OCL_ICD_FILENAMES', 0); "
         f"os.environ['PYOPENCL_HOME'] = '{tmp_path}'"
     )
     said = run(WITHOUT.format(name="opencl", preparation=preparation), OCL_ICD_VENDORS=tmp_path)
