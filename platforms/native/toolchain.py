@@ -19,6 +19,8 @@ FLAGS = ["-O2", "-ftree-vectorize", "-march=native", "-fopenmp-simd", "-fno-math
 FLAGS += ["-fno-trapping-math", "-ffp-contract=off", "-fno-strict-aliasing", "-w", "-fPIC"]
 # GCC's partial redundancy pass turns a chain of selects into branches that don't vectorise.
 GCC_FLAGS = ["-fno-tree-pre"]
+# GCC 12 crashes on some loops over bytes when it vectorises them for AVX-512.
+SCALAR_FLAGS = ["-fno-tree-vectorize", "-fno-openmp-simd"]
 TIMEOUT_SECONDS = 60.0
 
 
@@ -55,7 +57,13 @@ class Toolchain:
         def build(folder: str) -> bytes:
             code, built = Path(folder, "kernel.c"), Path(folder, "built.so")
             code.write_text(source)
-            self._run(*flags, "-shared", str(code), "-o", str(built), *libraries)
+            files = "-shared", str(code), "-o", str(built), *libraries
+            try:
+                self._run(*flags, *files)
+            except CompileError as error:
+                if "internal compiler error" not in str(error):
+                    raise
+                self._run(*flags, *SCALAR_FLAGS, *files)
             # What doesn't load must not reach the cache.
             _ctypes.dlclose(ctypes.CDLL(str(built))._handle)
             return built.read_bytes()

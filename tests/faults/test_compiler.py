@@ -42,6 +42,13 @@ def updated():
     return x, VALUES + (VALUES > 0)
 
 
+def test_a_compiler_that_crashes_while_vectorising(compiler):
+    crash = "echo 'internal compiler error: in extract_insn' >&2; exit 1"
+    compiler(f'case "$*" in *-fno-tree-vectorize*) ;; *) {crash};; esac')
+    x, expected = updated()
+    np.testing.assert_array_equal(x.enqueue("native").numpy(), expected)
+
+
 def test_no_compiler(rediscovered, settings, monkeypatch):
     monkeypatch.setenv("CC", "/no/such/compiler")
     settings.thresholds = {"native": 0}
