@@ -121,8 +121,11 @@ def converted(value: Value, source: DType, target: DType) -> Value:
         return formula(type, f"make_{type}({parts})", value)
     if kind(source) == "c":
         value = formula(part_type(value.type), "{0}.re", value)
-    if value.type == "f64" and target == np.float16:
+    if value.type == "f64" and is_half(target):
         return rounded(formula(type, "to_odd_f32({0})", value), target)
+    if value.type in ("i32", "u32", "i64", "u64") and target.kind == "V":
+        text = "({0} < 0 ? -whole_to_odd(-(u64){0}) : whole_to_odd({0}))"
+        return rounded(formula(type, text, value), target)
     if value.type[0] == "f" and type in ("i8", "u8", "i16", "u16", "u32"):
         # Going through a wider integer wraps, as NumPy does on most machines.
         return formula(type, "(i64){0}" if type == "u32" else "(i32){0}", value)

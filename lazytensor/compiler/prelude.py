@@ -63,6 +63,11 @@ _PLAIN = {
   const u32 inwards = bits_of_f32(near) - (fabs((f64)near) > fabs(x));
   return near == x || x != x ? near : from_bits_f32(inwards | 1);
 }""",
+    "whole_to_odd": """FUNCTION f32 whole_to_odd(u64 x) {
+  const u32 exponent = bits_of_f32((f32)x) >> 23, shift = exponent > 149 ? exponent - 149 : 0;
+  const u64 kept = x >> shift;
+  return (f32)(kept | (kept << shift != x)) * from_bits_f32((127 + shift) << 23);
+}""",
 }
 
 # In these, `T` is the type, `U` its unsigned twin and `R` the type of its parts.

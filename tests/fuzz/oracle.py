@@ -66,9 +66,6 @@ class Oracle:
         if name in VIEWS:
             return result
         arrays = [each for each in operands if isinstance(each, np.ndarray | np.generic)]
-        if float in map(type, operands) and {each.dtype.kind for each in arrays} == {"V"}:
-            # Some versions of ml_dtypes let a Python float widen bfloat16.
-            require(result.dtype != np.float32)
         if name in SIGNS and is_float(signed := operands[name == "copysign"]):
             require(not np.isnan(signed).any())
             require(self.zeros_are_signed or np.all(signed != 0))

@@ -1,5 +1,7 @@
 """bfloat16 against ml_dtypes, and in safetensors files."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -56,3 +58,17 @@ def test_a_format_without_bfloat16_is_refused(tmp_path, name):
     with pytest.raises((TypeError, ValueError), match="bfloat16"):
         lt.save(tmp_path / name, lt.ones(2, lt.bfloat16))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int32", "uint32", "int64", "uint64"])
+def test_a_cast_from_a_wide_dtype_rounds_once(platform, dtype):
+    top = 8 * np.dtype(dtype).itemsize - 2 if dtype != "float64" else 50
+    ties = [2**k + odd * 2 ** (k - 8) for k in (10, 24, top) for odd in (1, 3)]
+    numbers = [tie + nudge for tie in ties for nudge in (-1, 0, 1)]
+    numbers += [0, 1] if dtype[0] == "u" else [-number for number in numbers]
+    numbers += [] if dtype == "float64" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+    expected = [
+        float(round(Fraction(n, unit := 2 ** max(n.bit_length() - 8, 0))) * unit) for n in numbers
+    ]
+    found = lt.asarray(np.array(numbers, dtype)).astype(lt.bfloat16).numpy()
+    assert found.astype(float).tolist() == expected
