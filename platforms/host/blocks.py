@@ -22,6 +22,12 @@ class Blocked:
         self._group = group
         self._program = program
         self._boxes = {node: Box(program.windows[node]) for node in group.reads}
+        # Regions are rounded up to boxes, whose spare elements may ask for what no result needs.
+        sources = {source for node, _ in group.expansions for source in node.inputs}
+        self._unneeded = {
+            node: (Box.whole(node.shape), np.broadcast_to(np.zeros((), node.dtype), node.shape))
+            for node in sources.difference(group.nodes, group.reads)
+        }
         elements = BLOCK_BYTES // max(node.dtype.itemsize for node in group.nodes)
         # The blocks in flight stay a small share of the array.
         elements = max(min(elements, group.widest // 32), elements // 4)
@@ -38,6 +44,7 @@ class Blocked:
     def __call__(self, memory: Memory) -> None:
         group, program = self._group, self._program
         known = {node: (box, program.data(memory, node)) for node, box in self._boxes.items()}
+        known |= self._unneeded
         outputs = [program.data(memory, node) for node in group.results]
         if group.base is not None:
             outputs = [window_of(outputs[0], group.window)]

@@ -36,6 +36,15 @@ ON_HOST = {
         z = xp.multiply(y[2:6, 1::-1, 0::-2, 0:4, ...], y[1:5, 2::-2, 0:1, 0:4, ...])
         del y
         check(xp.concatenate([z, z[:, 0:2]], 1))""",
+    "a block's bounding box reaches an array that was written over": """
+        lower('in_place', 'planned', 'blocks')
+        x = xp.asarray(data(62, (5, 8, 1, 6), 'int8', 'small'))
+        x[...] = xp.multiply(xp.roll(x, 1), xp.asarray(data(51, (5, 8, 1, 6), 'int8', 'small')))
+        y = xp.reshape(x, (40, 6, 1))
+        y[None, 2:40, :, 0] = xp.asarray(data(58, (1, 1, 1), 'int8', 'small'))
+        z = xp.add(y[2:40, 0:5], y[2:40, 0:5])
+        del x, y
+        check(z)""",
     "long sums of no lanes": """
         x = xp.asarray(data(0, (65, 0), 'float64', 'small'))
         check(xp.sum(x, axis=0))""",
