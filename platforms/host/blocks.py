@@ -37,9 +37,9 @@ class Blocked:
             for node in group.nodes
         )
         share_of_widest = elements * volume(group.window) // group.widest
-        self._tiles = list(
-            tiles(extents(group.window), max(share_of_widest, 4096 if by_columns else 1))
-        )
+        # Each tile of a row would compute the row's reductions again.
+        least = max(int(volume(group.window) // group.rows), 4096 if by_columns else 1)
+        self._tiles = list(tiles(extents(group.window), max(share_of_widest, least)))
 
     def __call__(self, memory: Memory) -> None:
         group, program = self._group, self._program

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import lazytensor as lt
 from lazytensor.ops.node import pending
+from lazytensor.ops.reduction import Reduce
 from lazytensor.runtime.pool import host_pool
 
 SIDE = 1024
@@ -146,3 +147,12 @@ def test_state_that_a_loop_never_reads_pins_no_earlier_steps(compiled_platform):
     x = iterate(lt)
     assert sum(node.size == x.size for node in pending([x.op]) if node.buffer) <= 2
     np.testing.assert_array_equal(x, iterate(np))
+
+
+def test_host_blocks_reduce_a_long_row_once(monkeypatch):
+    terms, partial = [], Reduce._partial
+    monkeypatch.setattr(Reduce, "_partial", lambda *a: terms.append(a[1].size) or partial(*a))
+    monkeypatch.setattr("lazytensor.platforms.host.blocks.BLOCK_BYTES", 1 << 16)
+    x = lt.asarray(np.ones((64, 1 << 16), np.float32))
+    assert not (x - x.max(axis=1, keepdims=True)).enqueue("host").numpy().any()
+    assert sum(terms) == x.size
