@@ -17,8 +17,9 @@ from lazytensor.runtime.errors import CompileError, PlatformError
 # These vectorise, and keep NumPy's bits: no contraction, no regrouping, no flush to zero.
 FLAGS = ["-O2", "-ftree-vectorize", "-march=native", "-fopenmp-simd", "-fno-math-errno"]
 FLAGS += ["-fno-trapping-math", "-ffp-contract=off", "-fno-strict-aliasing", "-w", "-fPIC"]
-# GCC's partial redundancy pass turns a chain of selects into branches that don't vectorise.
-GCC_FLAGS = ["-fno-tree-pre"]
+# GCC makes branches, which don't vectorise, of a chain of selects in its partial redundancy pass,
+# and of a select whose condition is the same for all lanes unless it may move that out of the loop.
+GCC_FLAGS = ["-fno-tree-pre", "-funswitch-loops"]
 # GCC 12 crashes on some loops over bytes when it vectorises them for AVX-512.
 SCALAR_FLAGS = ["-fno-tree-vectorize", "-fno-openmp-simd"]
 TIMEOUT_SECONDS = 60.0
