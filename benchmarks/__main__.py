@@ -57,11 +57,12 @@ def main() -> None:
     chosen = [case for case in chosen if case.workload in options.names or not options.names]
     systems = options.systems or list(ON_GPU if options.gpu else ON_CPU)
     ours = next(name for name in systems if name.startswith(("native", "cuda", "opencl", "host")))
-    # An empty kernel cache makes the first calls real ones.
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["LAZYTENSOR_CACHE_DIR"] = cache
-        rows, versions = compare(chosen, systems, options.gpu)
     bandwidth = copy_bandwidth(options.gpu, size)
+    # Empty kernel caches make the first calls real ones.
+    with tempfile.TemporaryDirectory() as cache:
+        for system in ("LAZYTENSOR", "TORCHINDUCTOR", "POCL"):
+            os.environ[f"{system}_CACHE_DIR"] = os.path.join(cache, system)
+        rows, versions = compare(chosen, systems, options.gpu)
     if options.json:
         figures = {"rows": list(map(asdict, rows)), "versions": versions, "bandwidth": bandwidth}
         options.json.write_text(json.dumps(figures, indent=1))

@@ -5,7 +5,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
 import tracemalloc
 
@@ -85,14 +84,12 @@ def extra_memory():
 def import_time():
     """With bytecode, as after an installation, whatever this process's environment says."""
 
-    def seconds(module):
-        command = [sys.executable, "-X", f"pycache_prefix={folder}", "-c", f"import {module}"]
-        start = time.perf_counter()
-        subprocess.run(command, check=True, env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""})
-        return time.perf_counter() - start
-
+    program = "import numpy, time; t = time.time(); import lazytensor; print(time.time() - t)"
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     with tempfile.TemporaryDirectory() as folder:
-        extra = statistics.median(seconds("lazytensor") - seconds("numpy") for _ in range(11))
+        command = [sys.executable, "-X", f"pycache_prefix={folder}", "-c", program]
+        times = [float(subprocess.check_output(command, env=environment)) for _ in range(11)]
+    extra = statistics.median(times)
     return f"`import lazytensor` adds {1e3 * extra:.0f} ms to NumPy's import."
 
 
