@@ -11,6 +11,7 @@ import math
 import warnings
 from collections import OrderedDict
 
+from ..ops.movement import Reshape
 from ..ops.node import Op
 from ..ops.patchwork import Update
 from ..runtime import selector
@@ -67,9 +68,12 @@ def place(job: Job, target: Platform | None, trial: bool = False) -> Route:
 def _is_worth_blocking(job: Job) -> bool:
     repays = job.work >= PLANNING_WORK * len(job.nodes) or job.widest >= 1 << 24
     # NumPy would hold the whole value of a write beside the array that it goes into.
-    writes = (node.work for node in job.nodes if type(node) is Update and node.buffer is None)
-    in_place = job.donated and 8 * max(writes, default=0) > CACHED_SIZE
-    return bool(in_place) or (job.widest > CACHED_SIZE and repays)
+    reused, largest = set(job.donated), 0
+    for node in job.nodes if reused else ():
+        if isinstance(node, Update | Reshape) and node.buffer is None and node.inputs[0] in reused:
+            reused.add(node)
+            largest = max(largest, node.work)
+    return 8 * largest > CACHED_SIZE or (job.widest > CACHED_SIZE and repays)
 
 
 def _automatic(job: Job, trial: bool) -> Route | None:
