@@ -26,7 +26,10 @@ class Rehearsal:
             return Rehearsal(theirs, ours)
 
         def call(*args, **kwargs):
-            inspect.signature(theirs).bind(*args, **kwargs)
+            if isinstance(theirs, cupy.ufunc):
+                assert (len(args), kwargs) == (theirs.nin, {})
+            else:
+                inspect.signature(theirs).bind(*args, **kwargs)
             return ours(*args, **kwargs)
 
         return call
