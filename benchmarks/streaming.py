@@ -178,7 +178,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(MEASUREMENTS)}; default all")
     parser.add_argument("--gigabytes", type=float, default=8, help="the input file's size")
     parser.add_argument("--limit", default="512MiB", help="lazytensor's memory limit")
-    parser.add_argument("--paths", type=float, default=2e8, help="the size of the scaling job")
+    parser.add_argument("--paths", type=float, default=1e9, help="the size of the scaling job")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--folder", help="where the files go: it needs twice the input's size")
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
