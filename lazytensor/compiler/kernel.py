@@ -16,7 +16,7 @@ from ..runtime.types import DType
 from . import arithmetic, values
 from .fusion import SHORT
 from .graph import is_scalar
-from .index import Index, Var
+from .index import Atom, Index, Var
 from .lowering import At, element_of, symbolic
 from .steps import Group, extents
 from .values import FOLD, LOAD, SCALAR, Value, formula
@@ -48,6 +48,16 @@ class Kernel:
     def indices(self) -> list[Index]:
         used = [value.index for value in self.values if value.index]
         return list(dict.fromkeys([*used, *(store.offset for store in self.stores)]))
+
+    @functools.cached_property
+    def atoms(self) -> list[Atom]:
+        """The divisions, clamps and loads in its indices."""
+        return list(dict.fromkeys(atom for index in self.indices for atom in index.atoms()))
+
+    @property
+    def all_indices(self) -> list[Index]:
+        """Its indices, with those inside their atoms."""
+        return [*self.indices, *(atom.inner for atom in self.atoms)]
 
     @property
     def size(self) -> int:

@@ -40,8 +40,7 @@ def normalised(kernel: Kernel) -> Kernel:
 
 
 def _divisions(kernel: Kernel) -> list[tuple[Index, int]]:
-    atoms = dict.fromkeys(atom for index in kernel.indices for atom in index.atoms())
-    return [(atom.inner, atom.detail) for atom in atoms if atom.kind in (QUOTIENT, REMAINDER)]
+    return [(a.inner, a.detail) for a in kernel.atoms if a.kind in (QUOTIENT, REMAINDER)]
 
 
 def _without_division(kernel: Kernel) -> Kernel | None:
@@ -68,7 +67,7 @@ def _merged(kernel: Kernel) -> Kernel | None:
     """Make one loop of two nested ones that step through every index evenly."""
     folds = kernel.of_kind(FOLD)
     nested = [(f.over, f.operands[0].over) for f in folds if f.operands[0].kind == FOLD]
-    indices = [*kernel.indices, *(a.inner for index in kernel.indices for a in index.atoms())]
+    indices = kernel.all_indices
     for outer, inner in (*itertools.pairwise(kernel.axes), *nested):
         even = all(i.terms.get(outer, 0) == i.terms.get(inner, 0) * inner.extent for i in indices)
         if even and _always_nested(kernel, outer, inner):
@@ -125,7 +124,7 @@ def segments(kernel: Kernel) -> Iterator[tuple[int, Kernel]]:
     """The kernel on each stretch of its last axis between the edges of pads, concats and rolls."""
     axis = kernel.axes[-1]
     edges = [(v.offset, v.detail[0], v.detail[1] + 1) for v in kernel.of_kind(INSIDE)]
-    for atom in dict.fromkeys(atom for index in kernel.indices for atom in index.atoms()):
+    for atom in kernel.atoms:
         if atom.kind == CLAMP:
             edges.append((atom.inner, atom.low, atom.high + 1))
         elif atom.kind in (QUOTIENT, REMAINDER) and atom.inner.high < 3 * atom.detail:

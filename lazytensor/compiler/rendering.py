@@ -125,6 +125,6 @@ class Renderer:
 
 def _largest(kernel: Kernel, text: Text) -> int:
     """A bound on every integer that the kernel's index arithmetic meets."""
-    indices = [*kernel.indices, *(a.inner for index in kernel.indices for a in index.atoms())]
+    indices = kernel.all_indices
     spans = (abs(index.constant) + index.high - index.low for index in indices)
     return max(0, *spans, *(value for value, _ in text.numbers))

@@ -14,7 +14,7 @@ from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from ..runtime.types import Array, DType
 from .job import Job
-from .placement import place
+from .placement import TRANSFER_WORK, place
 from .routes import Launch, Route
 from .storage import Memory, Source
 from .streaming import TileJob
@@ -23,9 +23,6 @@ from .streaming import TileJob
 # the thread that waits for them may hold it.
 _kernel_lock = threading.RLock()
 os.register_at_fork(after_in_child=_kernel_lock._at_fork_reinit)  # type: ignore[attr-defined]
-
-# Sending a byte to a device and its result back takes as long as this many element-operations.
-_TRANSFER_WORK = 8
 
 
 class Tile:
@@ -106,6 +103,6 @@ class Totals(NamedTuple):
             platform = selector.candidate(name) if self.work >= least else None
             if platform is None or not all(map(platform.supports, self.dtypes)):
                 continue
-            if platform.memory == "host" or self.work > _TRANSFER_WORK * self.traffic:
+            if platform.memory == "host" or self.work > TRANSFER_WORK * self.traffic:
                 return platform
         return selector.named("host")

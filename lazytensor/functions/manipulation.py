@@ -179,7 +179,7 @@ def flip(m: ArrayLike, axis: Axes = None) -> Tensor:
     if not x.shape:
         return x[()]
     key = [range(extent)[:: -1 if k in axes else 1] for k, extent in enumerate(x.shape)]
-    return _shown(m, x, Mapping(Flip, AxisMap.slicing(key)))
+    return x._view(Mapping(Flip, AxisMap.slicing(key)))
 
 
 def fliplr(m: ArrayLike) -> Tensor:

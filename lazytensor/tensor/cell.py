@@ -30,13 +30,13 @@ class Cell:
 
     @property
     def _is_state(self) -> bool:
-        """Whether it is written again and again."""
-        return self.version > 2
+        """Whether it is a large array that is written again and again."""
+        return self.version > 2 and self.node.size >= LARGE_SIZE
 
     def _watch(self, node: Op) -> None:
         if node.size >= LARGE_SIZE:
             node.owner = weakref.ref(self)
-        if 8 * node.size <= node.reach or (self._is_state and node.size >= LARGE_SIZE):
+        if 8 * node.size <= node.reach or self._is_state:
             bystanders.append(weakref.ref(self))
         if node.depth > DEPTH_LIMIT or Intake.now - node.since > PINNED_LIMIT:
             relieve(node)
@@ -65,7 +65,7 @@ class Cell:
     def settle(self) -> None:
         """Keep the graph behind a write bounded. The writer has let go of the nodes it built."""
         node = self.node
-        deep = node.size >= LARGE_SIZE and node.depth > _WRITE_DEPTH_LIMIT and self._is_state
+        deep = node.depth > _WRITE_DEPTH_LIMIT and self._is_state
         if deep and is_storable(node) and 4 * true_depth(node) > 3 * _WRITE_DEPTH_LIMIT:
             flush(node)
         if node.reach >= LARGE_SIZE or node.depth > DEPTH_LIMIT:

@@ -39,7 +39,8 @@ class Toolchain:
             line.split(" ", 2)[1:] for line in self._identity.splitlines() if line.count(" ") > 1
         )
         self.version = f"{self._command[0]} {macros.get('__VERSION__', '').strip(chr(34))}"
-        self._own_flags = GCC_FLAGS if "__GNUC__" in macros and "__clang__" not in macros else []
+        is_gcc = "__GNUC__" in macros and "__clang__" not in macros
+        self._flags = [*FLAGS, *GCC_FLAGS] if is_gcc else FLAGS
         self._vector_maths: ctypes.CDLL | None = None
         with contextlib.suppress(OSError):
             self._vector_maths = ctypes.CDLL("libmvec.so.1")
@@ -52,19 +53,18 @@ class Toolchain:
     def load(self, source: str) -> ctypes.CDLL:
         """The library built from some source. It is unloaded when nothing refers to it."""
         libraries = ["-lmvec", "-lm"] if self._vector_maths else ["-lm"]
-        flags = [*FLAGS, *self._own_flags]
-        key = [*self._command, *flags, *libraries, self._identity, source]
+        key = [*self._command, *self._flags, *libraries, self._identity, source]
 
         def build(folder: str) -> bytes:
             code, built = Path(folder, "kernel.c"), Path(folder, "built.so")
             code.write_text(source)
             files = "-shared", str(code), "-o", str(built), *libraries
             try:
-                self._run(*flags, *files)
+                self._run(*self._flags, *files)
             except CompileError as error:
                 if "internal compiler error" not in str(error):
                     raise
-                self._run(*flags, *SCALAR_FLAGS, *files)
+                self._run(*self._flags, *SCALAR_FLAGS, *files)
             # What doesn't load must not reach the cache.
             _ctypes.dlclose(ctypes.CDLL(str(built))._handle)
             return built.read_bytes()
