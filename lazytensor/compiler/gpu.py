@@ -13,7 +13,7 @@ from .loops import segments, split_folds
 from .nesting import nesting, next_power_of_two, shared_row, suits_lanes
 from .target import Target
 from .text import Text
-from .values import LOAD, Value
+from .values import CALL, FORMULA, LOAD, Value
 from .writer import Lanes, Writer
 
 WARP = 32
@@ -48,6 +48,12 @@ def divided(kernel: Kernel) -> list[Kernel]:
     return [stages[0], *divided(stages[1])] if stages else [kernel]
 
 
+def _branches(value: Value) -> bool:
+    """A correctly rounded quotient or root has a second path, for extreme operands."""
+    real = value.kind == FORMULA and value.type[0] == "f"
+    return real and bool(value.free) and (" / " in value.detail or "sqrt(" in value.detail)
+
+
 class GpuWriter(Writer):
     lane_pragma = "UNROLL"
 
@@ -59,6 +65,7 @@ class GpuWriter(Writer):
         """How many threads share a row."""
         self._width = 1
         self._live: list[str] = []
+        self._has_branches = any(v.kind == CALL or _branches(v) for v in kernel.values)
 
     def write(self) -> None:
         nest = nesting(self.kernel)
@@ -82,12 +89,19 @@ class GpuWriter(Writer):
         self.text.line(f"const idx held = smaller(row, {self.text.number(nest.row_count - 1)});")
         self._live = ["row == held"]
         self.decode(nest.rows, "held")
-        lanes = None
-        if row is not None:
-            width = -(-row.extent // self._threads)
-            exact = width * self._threads == row.extent
-            lanes = self._strided(row, "x", None if exact else self.stop(row), width)
-        self.write_row(nest.inner, lanes and lanes._replace(whole=True))
+        self.write_row(nest.inner, row and self._whole_row(row))
+
+    def _whole_row(self, row: Var) -> Lanes:
+        """Only the last lane can pass the end. A test on each would make loads wait in turn."""
+        width = -(-row.extent // self._threads)
+        lanes = self._strided(row, "x", None, width)._replace(whole=True)
+        if width * self._threads == row.extent:
+            return lanes
+        edge, inside = self._strided(row, "x", self.stop(row), width), f"l < {width - 1}"
+        return lanes._replace(
+            variables={row: f"{inside} ? {lanes.variables[row]} : {edge.variables[row]}"},
+            guard=f"({inside} || {edge.guard})",
+        )
 
     def _lanes(self, wanted: int) -> int:
         words = sum(-(-type_size(v.type) // 4) for v in self.kernel.of_kind(LOAD) if v.free)
@@ -139,6 +153,11 @@ class GpuWriter(Writer):
         first, inner = max(segments(kernel), key=lambda segment: segment[1].axes[-1].extent)
         if 8 * inner.axes[-1].extent < 7 * axis.extent:
             first, inner = 0, kernel
+        if kernel.folds and inner is kernel:
+            # Taken a lane at a time, the edge would run its folds while the whole group waits.
+            self.spread(self.lanes_at(axis, "start", stop))
+            self.write_stores(kernel)
+            return
         edge, end = self.text.number(first), self.text.number(first + inner.axes[-1].extent)
         with self.scope(f"if (start >= {edge} && start + {self._threads * (width - 1)} < {end})"):
             self.compute(inner.roots)
@@ -166,7 +185,17 @@ class GpuWriter(Writer):
         return [*self._live, "x == 0"] if one_a_row else [*self._live, *super().store_guards()]
 
     def is_apart(self, value: Value) -> bool:
-        return value.kind == LOAD
+        """With branches apart, the arithmetic between them interleaves a few lanes."""
+        few = self.lanes is not None and 1 < self.lanes.width <= _MAP_LANES
+        return value.kind == LOAD or (few and _branches(value))
+
+    def write_plain(self, values: list[Value]) -> None:
+        """A compiler moves each value down to its first use, and can't lift it past a branch."""
+        super().write_plain(values)
+        held = [value for value in values if value.type[0] != "c"]
+        if held and self._has_branches:
+            with self.each_lane():
+                self.text.line(*(f"NEEDED_HERE({self.names[value]});" for value in held))
 
     def stride(self, variable: Var) -> tuple[str, int]:
         return "x", self._threads * self._width

@@ -17,6 +17,7 @@ _PLAIN = {
     "quotient": "FUNCTION idx quotient(idx a, idx b) { return (uidx)a / (uidx)b; }",
     "residue": "FUNCTION idx residue(idx a, idx b) { return (uidx)a % (uidx)b; }",
     "wrapped": "FUNCTION idx wrapped(idx a, idx b) { return a < b ? a : a - b; }",
+    "NEEDED_HERE": "#define NEEDED_HERE(a)",
     "c64": "typedef struct { f32 re, im; } c64;",
     "c128": "typedef struct { f64 re, im; } c128;",
     "w256": "typedef struct { u64 a, b, c, d; } w256;",

@@ -57,7 +57,7 @@ class Writer(ABC):
 
     @abstractmethod
     def is_apart(self, value: Value) -> bool:
-        """Whether a load or a call on lanes is made in a loop of its own."""
+        """Whether a value on lanes is made in a loop of its own."""
 
     @abstractmethod
     def stride(self, variable: Var) -> tuple[str, int]:
@@ -76,6 +76,10 @@ class Writer(ABC):
 
     def prefetch(self, roots: Sequence[Value], variable: Var, start: str) -> None:  # noqa: B027
         """Before one step of a sweep, ask for the memory of a later one."""
+
+    def write_plain(self, values: list[Value]) -> None:
+        """Write loads and formulas that stand apart."""
+        self._write_lanes(values, set(values))
 
     def write_calls(self, calls: list[Value]) -> None:
         self._write_lanes(calls, set(calls))
@@ -255,8 +259,7 @@ class Writer(ABC):
         self.names |= arrays
 
     def _write_apart(self, values: list[Value]) -> None:
-        loads = [value for value in values if value.kind == LOAD]
-        self._write_lanes(loads, set(loads))
+        self.write_plain([value for value in values if value.kind not in (CALL, FOLD)])
         self.write_calls([value for value in values if value.kind == CALL])
         siblings: dict[tuple[Var, bool, bool], list[Value]] = defaultdict(list)
         for fold in (value for value in values if value.kind == FOLD):

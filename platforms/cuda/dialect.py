@@ -18,6 +18,8 @@ class CudaC(Dialect):
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x));
   return h;
 }""",
+        # The assembler drops the cast, which lets one constraint take every type.
+        "NEEDED_HERE": '#define NEEDED_HERE(a) asm volatile("" :: "d"((double)(a)))',
         **macros(
             FUNCTION="static __device__ __forceinline__",
             RESTRICT="__restrict__",

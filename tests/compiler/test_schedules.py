@@ -13,6 +13,7 @@ CASES = {
     "few long rows": ((3, 100_003), lambda xp, x: x.sum(1)),
     "many rows": ((2003, 77), lambda xp, x: x.argmax(1)),
     "columns": ((5003, 130), lambda xp, x: x.sum(0) + x.min(0)),
+    "ragged columns in lanes": ((350, 17, 1501), lambda xp, x: x.max(1) + x[:, 0]),
     "few columns": ((50_021, 3), lambda xp, x: x.sum(0)),
     "a middle axis": ((37, 41, 43), lambda xp, x: x.sum(1)),
     "outer and inner axes": ((137, 5, 301), lambda xp, x: x.sum((0, 2))),
@@ -34,6 +35,17 @@ def test_integer_results_are_exact(name, scheduled_platform):
     buffer = function(lt, lt.asarray(data)).enqueue()
     assert buffer.platform is scheduled_platform
     assert_array_equal(buffer.numpy(), function(np, data), strict=True)
+
+
+def test_quotients_and_roots_on_several_lanes_are_exact(scheduled_platform):
+    bits = np.random.default_rng(3).integers(2**32, size=(2, 2**20 + 77), dtype=np.uint32)
+
+    def function(xp, x):
+        return (xp.sqrt(x[0] / x[1]) + x[0]) / x[1]
+
+    with np.errstate(all="ignore"):
+        expected = function(np, bits.view(np.float32))
+    assert_array_equal(function(lt, lt.asarray(bits.view(np.float32))).numpy(), expected)
 
 
 @pytest.mark.parametrize("shape", [(2, 40_001), (40_001, 70)])
