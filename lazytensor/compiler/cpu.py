@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .arithmetic import type_size
 from .index import Index, Var
-from .kernel import Kernel, Store, loads_in
+from .kernel import Kernel, loads_in
 from .loops import segments, split_folds
 from .nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
 from .text import Text
@@ -79,6 +79,7 @@ def _most_lanes(kernel: Kernel) -> int:
 
 class CpuWriter(Writer):
     lane_pragma = "VECTORISE"
+    folds_in_lanes = True
 
     def __init__(self, kernel: Kernel, text: Text) -> None:
         super().__init__(kernel, text)
@@ -123,16 +124,17 @@ class CpuWriter(Writer):
                 )
                 with self.scope(header):
                     if part.of_kind(CALL) and not part.folds:
-                        self.prefetch(part.roots, variable, counter, part.stores)
+                        self._prefetch(part, variable, counter)
                     self.spread(self.lanes_at(variable, counter, stop))
                     self.write_stores(part)
 
-    def prefetch(
-        self, roots: Sequence[Value], variable: Var, start: str, stores: Sequence[Store] = ()
-    ) -> None:
-        """Ask for a later block, so that memory isn't idle during this one's calls and folds."""
-        places = [(load.detail, load.offset) for load in loads_in(roots)]
-        for array, offset in [*places, *((store.array, store.offset) for store in stores)][:8]:
+    def _prefetch(self, kernel: Kernel, variable: Var, start: str) -> None:
+        """Ask for a later block, so that memory isn't idle during this one's calls.
+
+        A loop with no calls is left to the hardware, which asking can slow to half its speed.
+        """
+        places = [(load.detail, load.offset) for load in loads_in(kernel.roots)]
+        for array, offset in [*places, *((s.array, s.offset) for s in kernel.stores)][:8]:
             known = offset.free <= {variable, *self.variables} and not any(offset.atoms())
             if known and offset.stride(variable) == 1 and array.nbytes > 1 << 20:
                 later = {variable: f"({start} + {_AHEAD // array.dtype.itemsize} + l)"}

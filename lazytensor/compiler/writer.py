@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
 from .index import Var
@@ -41,6 +41,8 @@ class Writer(ABC):
     tasks = 1
     group_size = 0
     lane_pragma: str
+    folds_in_lanes = False
+    """Whether each lane of a long sweep keeps a running result, so that steps need no joining."""
 
     def __init__(self, kernel: Kernel, text: Text) -> None:
         self.kernel = kernel
@@ -73,9 +75,6 @@ class Writer(ABC):
 
     def across_threads(self, fold: Value, name: str) -> None:  # noqa: B027
         """Make a variable the fold of its values in all the threads that share the sweep."""
-
-    def prefetch(self, roots: Sequence[Value], variable: Var, start: str) -> None:  # noqa: B027
-        """Before one step of a sweep, ask for the memory of a later one."""
 
     def write_plain(self, values: list[Value]) -> None:
         """Write loads and formulas that stand apart."""
@@ -292,35 +291,23 @@ class Writer(ABC):
             self.text.line(*(f"{partial[fold]} = {fold.detail[1]};" for fold in folds))
             self.text.line(*(f"{total} = {error} = 0;" for total, error in totals.values()))
 
-        def absorb(fold: Value, term: str) -> None:
-            self.text.line(f"{partial[fold]} = {fold.detail[0].format(partial[fold], term)};")
-
-        def absorb_all() -> None:
-            for fold in folds:
-                absorb(fold, self.names[fold.operands[0]])
-
         with ExitStack() as runs:
             if sums:
                 run = self.text.fresh("k")
                 header = f"for (idx {run} = {start}; {run} < {stop}; {run} += {RUN * stride})"
                 runs.enter_context(self.scope(header))
                 start, end = run, f"smaller({run} + {RUN * stride}, {stop})"
+            in_lanes = sweeps and long and self.folds_in_lanes
             header = f"for (idx {counter} = {start}; {counter} < {end if sums else stop}; "
-            with self.scope(f"{header}{counter} += {stride})"):
-                bodies = [fold.operands[0] for fold in folds]
+            with (
+                self._running_lanes(partial, stride) if in_lanes else nullcontext(partial) as into,
+                self.scope(f"{header}{counter} += {stride})"),
+            ):
                 if sweeps:
-                    self.prefetch(bodies, variable, counter)
                     self.spread(self.lanes_at(variable, counter, stop))
-                    self.compute(bodies)
-                    for fold, body in zip(folds, bodies, strict=True):
-                        term, array = self.text.fresh("v"), self.names[body].removesuffix("[l]")
-                        self.text.line(
-                            f"const {fold.type} {term} = {self.across_lanes(fold, array)};"
-                        )
-                        absorb(fold, term)
                 else:
                     self.bind(variable, counter)
-                    self.compute(bodies, absorb_all, on_lanes)
+                self._write_step(into, on_lanes or in_lanes, joins=sweeps and not in_lanes)
             with self.each_lane(on_lanes and bool(sums)):
                 for fold, (total, error) in totals.items():
                     self.text.line(f"carry_{fold.type}(&{partial[fold]}, &{total}, &{error});")
@@ -328,6 +315,40 @@ class Writer(ABC):
             self.names[fold] = totals[fold][0] if fold in totals else partial[fold]
             if sweeps:
                 self.across_threads(fold, self.names[fold])
+
+    def _write_step(self, into: dict[Value, str], on_lanes: bool, joins: bool) -> None:
+        """Pass each fold's terms to its running result, after folding the lanes if it `joins`."""
+        bodies = {fold: fold.operands[0] for fold in into}
+
+        def absorb() -> None:
+            for fold, body in bodies.items():
+                (self._join if joins else self._absorb)(fold, into[fold], self.names[body])
+
+        if joins:
+            self.compute([*bodies.values()])
+            absorb()
+        else:
+            self.compute([*bodies.values()], absorb, on_lanes)
+
+    @contextmanager
+    def _running_lanes(self, into: dict[Value, str], width: int) -> Iterator[dict[Value, str]]:
+        """For each fold, a running result in every lane. They are joined at the end."""
+        with self.scope():
+            self.spread(Lanes({}, width, str(width)))
+            running = {fold: self.declare(fold.type, True) for fold in into}
+            with self.each_lane():
+                self.text.line(*(f"{name} = {fold.detail[1]};" for fold, name in running.items()))
+            yield running
+            for fold, name in running.items():
+                self._join(fold, into[fold], name)
+
+    def _absorb(self, fold: Value, into: str, term: str) -> None:
+        self.text.line(f"{into} = {fold.detail[0].format(into, term)};")
+
+    def _join(self, fold: Value, into: str, lanes: str) -> None:
+        term, array = self.text.fresh("v"), lanes.removesuffix("[l]")
+        self.text.line(f"const {fold.type} {term} = {self.across_lanes(fold, array)};")
+        self._absorb(fold, into, term)
 
     # The kernel's own loops
 
