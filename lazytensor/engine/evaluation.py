@@ -153,7 +153,9 @@ def _commit(job: Job, buffers: list[Buffer], overwritten: list[Op]) -> None:
         store(node, buffer)
     for node in overwritten:
         mark_overwritten(node)
-    history.record(job.outputs, job.leaves, len(job.nodes))
+    # A large result that another was computed from is pinned by that one's history, as a leaf is.
+    shared = [node for node in job.outputs if node.size >= LARGE_SIZE and job.uses[node]]
+    history.record(job.outputs, job.leaves + shared, len(job.nodes))
 
 
 def _share(node: Op) -> bool:

@@ -56,6 +56,18 @@ def test_a_write_copies_no_array(name, write):
     assert_array_equal(u.numpy(), expected)
 
 
+def test_a_norm_that_is_kept_makes_no_write_copy():
+    u = lt.asarray(DATA)
+    u += 2
+    norm = (u * u).sum()
+    lt.enqueue(u, norm, platform="native")
+    u += 1
+    peak = allocated(lambda: u.enqueue("native").wait())
+    assert peak < DATA.nbytes / 2
+    assert_array_equal(u.numpy(), DATA + 3)
+    assert float(norm) == pytest.approx(((DATA + 2) ** 2).sum())
+
+
 def test_whatever_can_see_the_old_values_keeps_them(platform):
     for look in (lambda u: u.numpy(), lambda u: u.enqueue(), lambda u: u * 1, lambda u: u.copy()):
         u = lt.asarray(DATA)
