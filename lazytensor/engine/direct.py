@@ -66,14 +66,24 @@ def _run_frugally(
         remaining[node] += 1
     # The arrays that may be written into, each with the donor that it came from.
     private: dict[Op, Op | None] = {node: node for node in job.donated}
+    # A view of one of those counts as a use of it, until the view's last user has run.
+    viewed: dict[Op, Op] = {}
+    ended: list[Op] = []
+
+    def let_go(source: Op) -> None:
+        remaining[source] -= 1
+        if not remaining[source] and source.buffer is None and source.inputs:
+            values.pop(source, None)
+            ended.extend([viewed[source]] if source in viewed else [])
+
     for node in job.nodes:
         if node.buffer is not None:
             continue
+        while ended:
+            let_go(ended.pop())
         arrays = [values[source] for source in node.inputs]
         for source in node.inputs:
-            remaining[source] -= 1
-            if not remaining[source] and source.buffer is None and source.inputs:
-                del values[source]
+            let_go(source)
         base = node.inputs[0] if node.inputs else node
         inherits = base in private and not remaining[base]
         if isinstance(node, Update | Scatter):
@@ -106,12 +116,15 @@ def _run_frugally(
         if inherits and type(node) is Reshape:
             private[node] = donor = private[base]
             overwritten += [donor] if donor and donor not in overwritten else []
-        elif base in private and np.may_share_memory(result, arrays[0]):
-            if isinstance(node, Movement) and 8 * node.size <= base.size:
+        elif (owner := viewed.get(base, base)) in private and np.may_share_memory(
+            result, arrays[0]
+        ):
+            if isinstance(node, Movement) and 8 * node.size <= owner.size:
                 values[node] = result.copy()
             else:
-                del private[base]
-    return private
+                viewed[node] = owner
+                remaining[owner] += 1
+    return private.keys() - {viewed.get(node) for node in job.outputs}
 
 
 def _remember(write: Update | Scatter, arrays: list[Array], undo: ExitStack) -> None:
