@@ -21,7 +21,7 @@ from ..ops.reduction import Reduce
 from ..runtime.types import DType, Shape, kind
 from . import arithmetic, values
 from .index import LOADED, Atom, Index, Var
-from .rewrites import Blank
+from .rewrites import Blank, Inside
 from .values import CALL, FALSE, TRUE, Value, formula, select
 
 At: TypeAlias = tuple[Index, ...]
@@ -129,11 +129,19 @@ def _patchwork(node: Patchwork, at: At, depth: int) -> Expansion:
     def combine(*pieces: Value) -> Value:
         result = pieces[-1]
         for piece, inside in reversed(list(zip(pieces[:-1], tests, strict=False))):
-            test = functools.reduce(lambda a, b: select(a, b, FALSE), inside)
-            result = select(test, piece, result)
+            result = select(_all(inside), piece, result)
         return result
 
     return Expansion(reads, combine)
+
+
+@expand.register
+def _inside(node: Inside, at: At, depth: int) -> Expansion:
+    return Expansion((), lambda: _all(_window_tests(at, node.parameters)))
+
+
+def _all(tests: list[Value]) -> Value:
+    return functools.reduce(lambda a, b: select(a, b, FALSE), tests, TRUE)
 
 
 def _window_tests(at: At, window: Sequence[range]) -> list[Value]:

@@ -13,7 +13,7 @@ from ..ops.library import MatMul
 from ..ops.movement import AxisMap, AxisView, Mapped, broadcast_to, crop, reshape, transpose
 from ..ops.node import Op
 from ..ops.origin import here
-from ..ops.patchwork import Concat, Pad, Update
+from ..ops.patchwork import Concat, Pad, Update, Window
 from ..ops.pointwise import Cond, Dual, Pointwise, cast
 from ..ops.reduction import ArgReduce, Reduce, Scan
 from ..runtime.types import BOOL, FLOAT32, INT64, DType, Shape, is_half, kind
@@ -32,6 +32,16 @@ class Blank(Op):
 
     def __init__(self, shape: Shape, dtype: DType) -> None:
         super().__init__(shape, dtype, ())
+
+
+class Inside(Op):
+    """Whether each element lies in a window."""
+
+    cost = 1
+
+    def __init__(self, shape: Shape, window: Window) -> None:
+        super().__init__(shape, BOOL, ())
+        self.parameters = window
 
 
 class Placement(Op):
@@ -110,9 +120,8 @@ def _masked(node: Update) -> Op | None:
     if not (same and old.inputs[0] is base and old.shape == value.shape):
         return None
     widths = [(span.start, n - span.stop) for span, n in zip(window, node.shape, strict=True)]
-    inside = Pad(broadcast_to(_number(True, BOOL), old.shape), widths, _number(False, BOOL))
     padded = Pad(broadcast_to(other, old.shape), widths, _number(1, other.dtype))
-    return Cond(inside, Dual(value.row, value.dtype, base, padded), base)
+    return Cond(Inside(node.shape, window), Dual(value.row, value.dtype, base, padded), base)
 
 
 def _first_extreme(node: ArgReduce) -> Op:
