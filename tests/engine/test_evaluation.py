@@ -68,6 +68,21 @@ def test_a_norm_that_is_kept_makes_no_write_copy():
     assert float(norm) == pytest.approx(((DATA + 2) ** 2).sum())
 
 
+def test_slice_updates_on_the_host_share_one_array():
+    def program(u):
+        result = 4 * u
+        result[: SIDE // 4] -= u[-SIDE // 4 :]
+        early = result[: SIDE // 2].T.max(axis=0)
+        result[:, : SIDE // 4] += u[:, 1::4]
+        return result, early
+
+    u = lt.asarray(DATA)
+    found = program(u)
+    assert allocated(lambda: lt.enqueue(*found, platform="host")) < 2 * DATA.nbytes
+    for ours, expected in zip(found, program(DATA), strict=True):
+        assert_array_equal(ours.numpy(), expected)
+
+
 def test_whatever_can_see_the_old_values_keeps_them(platform):
     for look in (lambda u: u.numpy(), lambda u: u.enqueue(), lambda u: u * 1, lambda u: u.copy()):
         u = lt.asarray(DATA)
