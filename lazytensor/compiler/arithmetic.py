@@ -126,9 +126,10 @@ def converted(value: Value, source: DType, target: DType) -> Value:
     if value.type in ("i32", "u32", "i64", "u64") and target.kind == "V":
         text = "({0} < 0 ? -whole_to_odd(-(u64){0}) : whole_to_odd({0}))"
         return rounded(formula(type, text, value), target)
-    if value.type[0] == "f" and type in ("i8", "u8", "i16", "u16", "u32"):
+    if value.type[0] == "f" and type[0] in "iu":
         # Going through a wider integer wraps, as NumPy does on most machines.
-        return formula(type, "(i64){0}" if type == "u32" else "(i32){0}", value)
+        wider = "i32" if type_size(type) < 4 else "i64" if type == "u32" else type
+        return formula(type, f"({wider})TO_INTEGER({{0}})", value)
     return rounded(value if value.type == type else formula(type, "{0}", value), target)
 
 

@@ -172,6 +172,10 @@ class CpuWriter(Writer):
                 self.names |= {load: f"{name}[l][t]" for load, name in staged.items()}
                 self.write_stores(self.kernel)
 
+    def spread(self, lanes: Lanes) -> None:
+        super().spread(lanes)
+        self.text.vectorised.update(self.variables[variable] for variable in lanes.variables)
+
     def write_stores(self, kernel: Kernel, on_lanes: bool = True) -> None:
         """Scattered stores get a loop of their own, as scattered loads do."""
         variables = self.lanes.variables if self.lanes and on_lanes else ()

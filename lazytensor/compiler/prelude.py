@@ -18,6 +18,7 @@ _PLAIN = {
     "residue": "FUNCTION idx residue(idx a, idx b) { return (uidx)a % (uidx)b; }",
     "wrapped": "FUNCTION idx wrapped(idx a, idx b) { return a < b ? a : a - b; }",
     "NEEDED_HERE": "#define NEEDED_HERE(a)",
+    "TO_INTEGER": "#define TO_INTEGER(a) (a)",
     "c64": "typedef struct { f32 re, im; } c64;",
     "c128": "typedef struct { f64 re, im; } c128;",
     "w256": "typedef struct { u64 a, b, c, d; } w256;",

@@ -10,6 +10,10 @@ from ..ops.node import Op
 from .index import CLAMP, LOADED, QUOTIENT, Atom, Index, Term, Var
 from .memory import Slot
 
+# Told a stride, GCC loads all the elements in between and shuffles them. That takes it minutes
+# to compile if they are thousands.
+_MOST_KNOWN_STRIDE = 16
+
 
 class Text:
     """Lines of C. Integers are named, so that one text serves many shapes and offsets."""
@@ -23,7 +27,9 @@ class Text:
         self.written: set[Slot] = set()
         self.scalars: dict[Op, str] = {}
         self.numbers: dict[tuple[int, bool], str] = {}
-        """Each integer, with whether it is a position, which is likely to change."""
+        """Each integer, with whether it must stay an argument, as a position that may change."""
+        self.vectorised: set[str] = set()
+        """The names of the loop variables that a C compiler spreads over vectors."""
         self._slots = slots
         self._most_numbers = most_numbers
         self._bases: dict[Slot, int] = {}
@@ -70,8 +76,10 @@ class Text:
     def index(self, index: Index, names: Mapping[Var, str]) -> str:
         total = "0"
         for term, coefficient in sorted(index.terms.items(), key=_outer_first):
-            factor = "" if abs(coefficient) == 1 else f" * {self.number(abs(coefficient))}"
-            total = _plus(total, "-" * (coefficient < 0) + self._term(term, names) + factor)
+            name, stride = self._term(term, names), abs(coefficient)
+            hidden = stride > _MOST_KNOWN_STRIDE and name in self.vectorised
+            factor = "" if stride == 1 else f" * {self.number(stride, hidden)}"
+            total = _plus(total, "-" * (coefficient < 0) + name + factor)
         return _plus(total, self.number(index.constant))
 
     def _term(self, term: Term, names: Mapping[Var, str]) -> str:

@@ -12,6 +12,8 @@ class C(Dialect):
         **INLINE_MATHS,
         "MULTIPLY_ADD": "#ifdef __FP_FAST_FMAF\n#define MULTIPLY_ADD __builtin_fmaf\n"
         "#else\n#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))\n#endif",
+        # GCC 12 makes `trunc` of a cast to an integer and back, which would turn -0.5 into -0.
+        "TO_INTEGER": "#define TO_INTEGER(a) (trunc(a) + 0)",
         **built_in(*SINGLE_INSTRUCTIONS, "fmod", "hypot"),
         **macros(
             FUNCTION="static inline __attribute__((always_inline))",

@@ -1,5 +1,7 @@
 """The smallest case of each fault that random programs have found."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -75,3 +77,25 @@ def test_a_write_is_made_in_place_when_its_value_is_asked_for(name):
     address = x.numpy().ctypes.data
     x[:9] = 1
     assert x.enqueue(name).numpy().ctypes.data == address
+
+
+@pytest.mark.parametrize("real", ["float32", "float64"])
+@pytest.mark.parametrize("whole", ["int8", "int32", "uint32", "int64", "uint64"])
+def test_a_float_that_has_been_an_integer_is_never_minus_zero(real, whole, platform):
+    data = np.tile(np.array([-0.5, -0.0, 0.5, 2.5], real), 20)
+    found = lt.asarray(data).astype(whole).astype(real).numpy()
+    assert found.tobytes() == np.tile(np.array([0, 0, 0, 2], real), 20).tobytes()
+
+
+def test_a_long_round_stride_is_kept_from_the_vectoriser():
+    def program(x):
+        columns = x.T
+        return columns[:-4] * columns[1:-3] + columns[2:-2] * columns[3:-1] + columns[4:]
+
+    data = np.random.default_rng(0).integers(99, size=(125, 2048), dtype=np.int32)
+    result = program(lt.asarray(data))
+    with lt.use_platform("native"):
+        source = lt.plan(result).kernels[0].source
+        strides = set(re.findall(r"\bj\d+ \* (n\d+)", source))
+        assert strides and all(f"{name} = arguments.{name};" in source for name in strides)
+        np.testing.assert_array_equal(result.numpy(), program(data))
