@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from ..ops.leaves import Parameter
-from . import values
+from . import prelude, values
 from .arithmetic import type_size
 from .fusion import SHORT, TINY
 from .index import CLAMP, QUOTIENT, REMAINDER, Index, Var
@@ -19,7 +19,8 @@ from .values import FOLD, FORMULA, INSIDE, LOAD, Value
 
 # Unrolling specialises a kernel to an extent, which small work doesn't repay.
 LEAST_UNROLLED_WORK = 4096
-_MOST_UNROLLED_VALUES = 640
+# A compiler's time grows much faster than the length of a loop's body.
+_MOST_UNROLLED_STEPS = 640
 _MOST_SEGMENTS = 5
 
 
@@ -91,12 +92,16 @@ def _always_nested(kernel: Kernel, outer: Var, inner: Var) -> bool:
     return all(fold in wrapped for fold in kernel.of_kind(FOLD) if fold.over == inner)
 
 
+def _length(body: Iterable[Value]) -> int:
+    return sum(prelude.steps(value.detail) if value.kind == FORMULA else 1 for value in body)
+
+
 def _unrolled(value: Value, operands: list[Value]) -> Value:
     """A short fold as a tree of formulas, and any other value as it is."""
     if value.kind == FOLD and value.over.extent <= SHORT:
         varying = [each for each in values.ordered(operands) if value.over in each.free]
         plain = not any(each.kind == FOLD for each in varying)
-        if plain and len(varying) * value.over.extent <= _MOST_UNROLLED_VALUES:
+        if plain and _length(varying) * value.over.extent <= _MOST_UNROLLED_STEPS:
             steps = map(Index.of, range(value.over.extent))
             terms = [values.substituted(operands, value.over, step)[0] for step in steps]
             while len(terms) > 1:
@@ -107,8 +112,8 @@ def _unrolled(value: Value, operands: list[Value]) -> Value:
 
 def _worth_unrolling(kernel: Kernel, axis: Var) -> bool:
     """Whether the steps of a short axis share work or cache lines, or would leave lanes idle."""
-    varying = sum(axis in value.free for value in kernel.values)
-    if axis.extent > SHORT or varying * axis.extent > _MOST_UNROLLED_VALUES:
+    varying = _length(value for value in kernel.values if axis in value.free)
+    if axis.extent > SHORT or varying * axis.extent > _MOST_UNROLLED_STEPS:
         return False
     if len(kernel.stores) * axis.extent > 2 * SHORT:
         return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable
 
@@ -166,3 +167,9 @@ def definitions(source: str, define: Callable[[str], str | None]) -> list[str]:
 
     visit(source)
     return found
+
+
+@functools.lru_cache(1024)
+def steps(formula: str) -> int:
+    """About how many statements a formula comes to, with the functions that it names inlined."""
+    return 1 + "".join(definitions(formula, definition)).count(";")

@@ -99,3 +99,11 @@ def test_a_long_round_stride_is_kept_from_the_vectoriser():
         strides = set(re.findall(r"\bj\d+ \* (n\d+)", source))
         assert strides and all(f"{name} = arguments.{name};" in source for name in strides)
         np.testing.assert_array_equal(result.numpy(), program(data))
+
+
+def test_long_conversions_are_not_unrolled_over_two_axes():
+    data = np.random.default_rng(0).random((12, 12, 17, 6)) ** 900
+    result = lt.asarray(data).astype("float16").any(axis=(0, 3))
+    with lt.use_platform("native"):
+        assert lt.plan(result).kernels[0].source.count("= to_float16(") <= 12
+        np.testing.assert_array_equal(result.numpy(), data.astype("float16").any(axis=(0, 3)))
