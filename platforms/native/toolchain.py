@@ -20,6 +20,8 @@ FLAGS += ["-fno-trapping-math", "-ffp-contract=off", "-fno-strict-aliasing", "-w
 # GCC makes branches, which don't vectorise, of a chain of selects in its partial redundancy pass,
 # and of a select whose condition is the same for all lanes unless it may move that out of the loop.
 GCC_FLAGS = ["-fno-tree-pre", "-funswitch-loops"]
+# Outside loops, GCC 12's vectoriser drops a cast of two doubles to floats and back.
+GCC_FLAGS += ["-fno-tree-slp-vectorize"]
 # GCC 12 crashes on some loops over bytes when it vectorises them for AVX-512.
 SCALAR_FLAGS = ["-fno-tree-vectorize", "-fno-openmp-simd"]
 TIMEOUT_SECONDS = 60.0

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from lazytensor.platforms.native import Native
 
 import lazytensor as lt
 
@@ -107,3 +108,12 @@ def test_long_conversions_are_not_unrolled_over_two_axes():
     with lt.use_platform("native"):
         assert lt.plan(result).kernels[0].source.count("= to_float16(") <= 12
         np.testing.assert_array_equal(result.numpy(), data.astype("float16").any(axis=(0, 3)))
+
+
+@pytest.mark.parametrize("size", [6, 7, 34])
+def test_narrowing_and_widening_again_rounds(size):
+    data = np.random.default_rng(0).random(size)
+    # A platform that has seen no other size compiles this one in.
+    with lt.use_platform(Native()):
+        found = (lt.asarray(data).astype("float32").astype("float64") + 1).numpy()
+    np.testing.assert_array_equal(found, data.astype("float32").astype("float64") + 1)
