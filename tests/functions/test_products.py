@@ -28,7 +28,7 @@ LAZY = [
     "xp.tensordot(t, cube, ([0, -1], [0, 1])), la.tensordot(m, m, axes=2)",
     "xp.kron(m, i), xp.kron(v, t), xp.kron(2, m), xp.kron(empty, m)",
     "xp.cross(m.T, w), xp.cross(m, i, axis=0), xp.cross(t, w, axisa=1, axisc=0)",
-    "xp.cross(v[:2], w), xp.cross(m[:, :2], v[2:]), la.cross(m, z, axis=-2)",
+    "la.cross(m, z, axis=-2)",
     'xp.trace(m), xp.trace(t, 1, 1, 2), small.trace(), la.trace(t, offset=-1, dtype="float32")',
     "xp.matrix_transpose(t), la.diagonal(t, offset=1)",
     'xp.einsum("ij,jk->ik", m, s), xp.einsum("ij,jk", m, s), xp.einsum("kj, ji", m, s)',
@@ -121,3 +121,11 @@ def test_out_receives_the_product():
     m @= s
     assert_close(out.numpy(), ARRAYS["m"] @ s)
     assert_close(m.numpy(), ARRAYS["m"] @ s)
+
+
+def test_vectors_of_two_components_lie_in_a_plane():
+    """NumPy took these until 2.5."""
+    rows, vector, space = ARRAYS["m"][:, :2], ARRAYS["v"][:2], ARRAYS["w"]
+    lifted_rows, lifted = np.pad(rows, ((0, 0), (0, 1))), np.pad(vector, (0, 1))
+    assert_close(lt.cross(vector, space).numpy(), np.cross(lifted, space))
+    assert_close(lt.cross(rows, vector).numpy(), np.cross(lifted_rows, lifted)[:, 2])
