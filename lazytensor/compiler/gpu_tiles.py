@@ -1,4 +1,4 @@
-"""GPU schedules that pass squares of values through local memory: transposes and products."""
+"""GPU schedules that pass values through local memory: short rows, transposes and products."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 
 from .arithmetic import type_size
 from .gpu import WARP, GpuWriter
-from .index import Var
+from .index import Index, Var
 from .kernel import Kernel
 from .nesting import transposed
 from .target import Target
@@ -26,6 +26,8 @@ def writer_for(kernel: Kernel, text: Text, target: Target) -> GpuWriter:
             return _Transpose(kernel, text, target, *found)
         if factors := product_factors(kernel, target):
             return _Product(kernel, text, target, *factors)
+    if _interleaves(kernel, target):
+        return _Interleaved(kernel, text, target)
     return GpuWriter(kernel, text, target)
 
 
@@ -45,6 +47,50 @@ def product_factors(kernel: Kernel, target: Target) -> tuple[Value, Value] | Non
         if column not in left.free and row not in right.free and target.local_bytes >= 20 << 10:
             return left, right
     return None
+
+
+def _interleaves(kernel: Kernel, target: Target) -> bool:
+    """Whether each step of a kernel's only loop stores the next few elements of one array."""
+    first, count = kernel.stores[0], len(kernel.stores)
+    if len(kernel.axes) != 1 or kernel.folds or count < 3 or kernel.size < WARP * _GROUP_SIZE:
+        return False
+    expected = [(first.array, first.offset + k, None, None) for k in range(count)]
+    return (
+        first.offset.stride(kernel.axes[0]) == count
+        and [(s.array, s.offset, s.condition, s.atomic) for s in kernel.stores] == expected
+        and count * type_size(first.value.type) * target.group_size <= target.local_bytes // 2
+    )
+
+
+class _Interleaved(GpuWriter):
+    """A group gathers its short rows, so that neighbouring threads store neighbouring elements."""
+
+    def write(self) -> None:
+        (axis,), stores, size = self.kernel.axes, self.kernel.stores, self.group_size
+        first, count, stop = stores[0], len(stores), self.stop(axis)
+        self.tasks, self.cooperative = -(-axis.extent // size), False
+        self.text.declarations.append(f"LOCAL {first.value.type} rows[{size * count}];")
+        self.text.line(f"const idx top = GROUP * {size};")
+        with self.scope():
+            self.spread(Lanes({axis: f"smaller(top + THREAD, {stop} - 1)"}, 1, "1"))
+            self.compute(
+                self.kernel.roots,
+                lambda: self.text.line(
+                    *(
+                        f"rows[THREAD * {count} + {k}] = {self.names[store.value]};"
+                        for k, store in enumerate(stores)
+                    )
+                ),
+            )
+        self.text.line("BARRIER;")
+        flat = Var("flat", axis.extent * count)
+        offset = Index({flat: 1}, first.offset.constant)
+        place = self.text.element(first.array, offset, {flat: f"top * {count} + k"}, write=True)
+        with self.text.block(f"UNROLL for (int l = 0; l < {count}; l++)"):
+            self.text.line(
+                f"const idx k = THREAD + l * {size};",
+                f"if (k < ({stop} - top) * {count}) {place} = rows[k];",
+            )
 
 
 class _Tiled(GpuWriter):

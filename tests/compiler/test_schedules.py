@@ -8,6 +8,7 @@ import lazytensor as lt
 
 CASES = {
     "short rows": ((9001, 7), lambda xp, x: x - x.max(1, keepdims=True)),
+    "short rows to a window": ((9001, 3), lambda xp, x: xp.pad(x - x[:, :1], ((5, 2), (0, 0)))),
     "a row in registers": ((301, 1001), lambda xp, x: x - (x - x.min(1)[:, None]).max(1)[:, None]),
     "a row in passes": ((257, 9001), lambda xp, x: x - x.max(1, keepdims=True)),
     "few long rows": ((3, 100_003), lambda xp, x: x.sum(1)),

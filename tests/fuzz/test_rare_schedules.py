@@ -16,6 +16,7 @@ CASES = {
         (1025,),
         "xp.subtract(a, xp.sum(xp.add(a, b), axis=1)[:, None])",
     ),
+    "short rows": ((9001, 7), (7,), "xp.subtract(a, xp.max(xp.add(a, b), axis=1)[:, None])"),
     "transposed tiles": ((3, 129, 65), (65, 129), "xp.add(xp.flip(a, 2), xp.transpose(b))"),
 }
 
