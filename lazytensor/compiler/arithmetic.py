@@ -5,6 +5,8 @@ A 16-bit float is stored as its bits, and computed as a float that is rounded af
 
 from __future__ import annotations
 
+import sys
+
 import numpy as np
 
 from ..ops import table
@@ -76,6 +78,12 @@ def literal(number: str, type: str) -> str:
 
 def zero(dtype: DType) -> Value:
     return formula(computed_type(dtype), literal("0", computed_type(dtype)))
+
+
+def from_bytes(bits: bytes, dtype: DType) -> Value:
+    """The float32 or float64 that has these bits."""
+    type, number = computed_type(dtype), int.from_bytes(bits, sys.byteorder)
+    return formula(type, f"from_bits_{type}({number:#x}u)")
 
 
 def row_text(row: Elementwise, dtype: DType) -> str:

@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections import ChainMap, OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..ops.node import Op
 from ..ops.pointwise import Check
@@ -50,6 +50,14 @@ class _Kernel:
         self.launch([*map(memory.__getitem__, rendered.arrays)], arguments + rendered.padding)
 
 
+class _Rendering(NamedTuple):
+    """A group's kernels, with the memory and the frozen scalars that they were made for."""
+
+    kernels: list[Rendered]
+    slots: list[Slot]
+    frozen: list[bytes | None]
+
+
 class Generated(Backend):
     """A platform whose kernels are generated source."""
 
@@ -57,7 +65,7 @@ class Generated(Backend):
 
     def __init__(self) -> None:
         self._functions: OrderedDict[str, Any] = OrderedDict()
-        self._groups: OrderedDict[Hashable, tuple[list[Slot], list[Rendered]]] = OrderedDict()
+        self._groups: OrderedDict[Hashable, _Rendering] = OrderedDict()
         """The steps of a loop are alike, so each kind of group is rendered once."""
         self._born = len(_forks)
 
@@ -82,23 +90,30 @@ class Generated(Backend):
         return Renderer(self.dialect, self.target)
 
     def kernels(self, group: Group, program: Program) -> Iterator[Action]:
-        key, slots = _signature(group, program)
-        known = self._groups.pop(key, None)
-        earlier, kernels = known or (slots, self._render(group, program))
+        key, slots, frozen = _signature(group, program)
+        # A GPU spends an instruction on each argument that it reads, so frozen scalars are compiled
+        # in. Those of a group that has been seen with others stay arguments.
+        literals = any(frozen) and self.target.group_size > 0
+        if literals and (first := self._groups.get((key, True))):
+            literals = first.frozen == frozen
+        known = self._groups.pop((key, literals), None)
+        known = known or _Rendering(self._render(group, program, literals), slots, frozen)
+        kernels = known.kernels
         # A check's number belongs to one program.
         if not any(isinstance(node, Check) for node in group.results):
-            self._groups[key] = earlier, kernels
+            self._groups[key, literals] = known
             while len(self._groups) > _MOST_GROUPS:
                 self._groups.popitem(last=False)
         fault = program.slots[program.fault]
-        own = {**dict(zip(earlier, slots, strict=True)), fault: fault}
+        own = {**dict(zip(known.slots, slots, strict=True)), fault: fault}
         for kernel in kernels:
             rendered = kernel.on(lambda slot: own.setdefault(slot, dataclasses.replace(slot)))
             reason = "" if kernel is kernels[-1] else _SPLIT
             yield Action(_Kernel(rendered), group, self, rendered.arrays, rendered.source, reason)
 
-    def _render(self, group: Group, program: Program) -> list[Rendered]:
-        kernels = stages(lower(group, program.windows, program.fault, program.checks), self.target)
+    def _render(self, group: Group, program: Program, literals: bool) -> list[Rendered]:
+        kernel = lower(group, program.windows, program.fault, program.checks, literals)
+        kernels = stages(kernel, self.target)
         arrays = (store.array for kernel in kernels for store in kernel.stores)
         partials = {a: Slot(a.shape, a.dtype) for a in arrays if a not in program.slots}
         return [self._renderer.render(k, ChainMap(partials, program.slots)) for k in kernels]
@@ -126,8 +141,8 @@ class Generated(Backend):
             functions.popitem(last=False)
 
 
-def _signature(group: Group, program: Program) -> tuple[Hashable, list[Slot]]:
-    """All that a group's kernels depend on, and the memory that they use, in a fixed order."""
+def _signature(group: Group, program: Program) -> tuple[Hashable, list[Slot], list[bytes | None]]:
+    """All that a group's kernels depend on, then their memory and frozen scalars, in one order."""
     numbers: dict[Op, int] = {}
     key: list[Any] = [group.window, group.base is None, len(group.results)]
     for node, at in (*((node, None) for node in group.results), *group.expansions):
@@ -139,4 +154,4 @@ def _signature(group: Group, program: Program) -> tuple[Hashable, list[Slot]]:
         if node in group.reads or node in group.results:
             place = slots.setdefault(program.slots[node], len(slots))
             key += place, program.windows[node], is_scalar(node)
-    return tuple(key), list(slots)
+    return tuple(key), list(slots), [getattr(node, "frozen", None) for node in numbers]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..ops.leaves import Constant, External, Parameter
@@ -33,7 +33,9 @@ def is_scalar(node: Op) -> bool:
     return type(node) is Constant or (type(node) is Parameter and node.scalar)
 
 
-def structure(nodes: Sequence[Op], outputs: Sequence[Op], donated: Collection[Op]) -> Hashable:
+def structure(
+    nodes: Sequence[Op], outputs: Sequence[Op], donated: Collection[Op], frozen: Mapping[Op, bytes]
+) -> Hashable:
     """A key that is equal for graphs that the same program evaluates."""
     places: dict[Op, int] = {}
     place = places.__getitem__
@@ -46,15 +48,18 @@ def structure(nodes: Sequence[Op], outputs: Sequence[Op], donated: Collection[Op
             key += None, is_scalar(node), node.shape, node.dtype, node in donated
         else:
             key += type(node), node.shape, node.dtype
-    return *key, None, *map(place, outputs)
+    return *key, None, *map(place, outputs), *zip(map(place, frozen), frozen.values(), strict=True)
 
 
-def detach(nodes: Sequence[Op], outputs: Sequence[Op], donated: Collection[Op]) -> Graph:
+def detach(
+    nodes: Sequence[Op], outputs: Sequence[Op], donated: Collection[Op], frozen: Mapping[Op, bytes]
+) -> Graph:
     """A copy of some nodes, which are in order and include all their own pending inputs."""
     twins: dict[Op, Op] = {}
     for node in nodes:
         if is_input(node):
-            twins[node] = Parameter(node.shape, node.dtype, is_scalar(node))
+            twins[node] = parameter = Parameter(node.shape, node.dtype, is_scalar(node))
+            parameter.frozen = frozen.get(node)
         else:
             twins[node] = node.with_inputs(tuple([twins[source] for source in node.inputs]))
     return Graph(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..ops.coordinates import ravel
+from ..ops.leaves import Parameter
 from ..ops.node import Op
 from ..ops.patchwork import Update, Window
 from ..ops.pointwise import Check
@@ -144,8 +145,13 @@ def load(array: Op, offset: Index, dtype: DType) -> Value:
     return arithmetic.unpacked(values.load(arithmetic.stored_type(dtype), array, offset), dtype)
 
 
-def lower(group: Group, windows: Mapping[Op, Window], fault: Op, checks: list[Check]) -> Kernel:
-    """A group's kernel. A check that fails stores its number in `checks`, from 1, in `fault`."""
+def lower(
+    group: Group, windows: Mapping[Op, Window], fault: Op, checks: list[Check], literals: bool
+) -> Kernel:
+    """A group's kernel. A check that fails stores its number in `checks`, from 1, in `fault`.
+
+    With `literals`, frozen scalars are compiled in.
+    """
 
     def offset(node: Op, at: At) -> Index:
         inside = [c - span.start for c, span in zip(at, windows[node], strict=True)]
@@ -156,6 +162,8 @@ def lower(group: Group, windows: Mapping[Op, Window], fault: Op, checks: list[Ch
     def element(node: Op, at: At) -> Value:
         if (node, at) in known:
             return known[node, at]
+        if literals and type(node) is Parameter and node.frozen:
+            return arithmetic.from_bytes(node.frozen, node.dtype)
         if is_scalar(node):
             scalar = Value(SCALAR, arithmetic.stored_type(node.dtype), (), node)
             return arithmetic.unpacked(scalar, node.dtype)

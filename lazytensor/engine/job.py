@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from sys import getrefcount
+from types import MappingProxyType
 from typing import Any
 
 from ..ops.leaves import Constant
@@ -70,6 +71,8 @@ class Job:
     """The roots, then the nodes that are worth storing because something else will need them."""
     donated: frozenset[Op] = frozenset()
     """Evaluated nodes that nothing will read afterwards, so that results may take their memory."""
+    frozen: Mapping[Op, bytes] = MappingProxyType({})
+    """The constants that will be the same whenever it is repeated, with their bits."""
     work: float
     """Element-operations, counting only the elements that the roots need."""
     library_work = 0.0

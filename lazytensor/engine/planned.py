@@ -38,7 +38,8 @@ class Record:
 
     def program(self, job: Job, platform: Platform) -> Program:
         if platform not in self.programs:
-            self.programs[platform] = platform.prepare(detach(job.nodes, job.outputs, job.donated))
+            graph = detach(job.nodes, job.outputs, job.donated, job.frozen)
+            self.programs[platform] = platform.prepare(graph)
         return self.programs[platform]
 
 
@@ -48,7 +49,7 @@ class _Records:
         self._weight = 0
 
     def of(self, job: Job) -> Record:
-        key = structure(job.nodes, job.outputs, job.donated)
+        key = structure(job.nodes, job.outputs, job.donated, job.frozen)
         record = self._records.pop(key, None)
         if record is None:
             record = Record(max(len(job.nodes), _LEAST_WEIGHT))

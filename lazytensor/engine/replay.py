@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from ..compiler.graph import is_input
+from ..ops import table
 from ..ops.indexed import Scatter
-from ..ops.leaves import External, Parameter, Stored
+from ..ops.leaves import Constant, External, Parameter, Stored
 from ..ops.node import LARGE_SIZE, Op, graph_lock, pending
 from ..ops.patchwork import Update
+from ..ops.pointwise import Tabled
 from ..runtime import selector
 from ..runtime.buffer import Buffer
 from ..runtime.errors import HalfWrittenError
@@ -25,6 +27,8 @@ from .job import Job, is_exclusive
 from .placement import place
 from .planned import Planned, argument
 from .routes import Direct, observer
+
+_ARITHMETIC = table.COMPARISONS | {table.ADD, table.SUBTRACT, table.MULTIPLY, table.DIVIDE}
 
 
 class _Inputs(Sequence[Op]):
@@ -176,7 +180,7 @@ class Template:
             return shortcut
         job = Job(roots, trial=True, alone=True)
         job.donated = frozenset(stand_ins[k] for k in donated).intersection(job.nodes)
-        job.repeats = repeats
+        job.repeats, job.frozen = repeats, _frozen(self._nodes, job.nodes)
         route = place(job, target)
         inputs = list(filter(is_input, job.nodes))
         positions = {node: k for k, node in enumerate(stand_ins)}
@@ -226,3 +230,13 @@ class Template:
             return found
         known = dict(zip([*self._roots, *self._parameters], [*found, *arguments], strict=True))
         return [known.get(node, node) for node in self._results]
+
+
+def _frozen(recorded: list[Op], nodes: list[Op]) -> dict[Op, bytes]:
+    """The recorded floats that only meet arrays in exact arithmetic, which no compiler changes."""
+    found = {n for n in recorded if type(n) is Constant and n.dtype.char in "fd"}
+    for node in nodes:
+        exact = isinstance(node, Tabled) and node.row in _ARITHMETIC and node.shape
+        if node.buffer is None and not exact:
+            found.difference_update(node.inputs)
+    return {node: node.value.tobytes() for node in nodes if node in found}

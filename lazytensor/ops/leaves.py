@@ -72,6 +72,9 @@ class Constant(Op):
 class Parameter(Op):
     """A stand-in for values that arrive later: in a plan, or while `jit` traces a function."""
 
+    frozen: bytes | None = None
+    """The bits of a scalar that will be the same on every run of the plan."""
+
     def __init__(self, shape: Shape, dtype: DType, scalar: bool = False) -> None:
         super().__init__(shape, dtype, ())
         self.parameters = self.scalar = scalar

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazytensor as lt
+from tests.fuzz.emulation import EmulatedGpu
 
 RAMP = np.arange(12, dtype=np.float32).reshape(3, 4)
 LARGE = 1 << 16
@@ -200,3 +201,39 @@ def test_a_reshape_of_an_argument_is_a_view_just_when_it_is_in_numpy():
         theirs += 1
         assert_array_equal(ours, theirs)
         assert_array_equal(found, expected)
+
+
+def test_a_gpu_compiles_in_the_floats_that_a_function_names():
+    gpu, sources = EmulatedGpu(), []
+    build = gpu.compile
+    gpu.compile = lambda source: sources.append(source) or build(source)
+    fast = lt.jit(lambda x, step: x * 0.375 + step)
+    with lt.use_platform(gpu):
+        for step in (0.5, 0.25):
+            assert_array_equal(fast(lt.asarray(RAMP), step).numpy(), RAMP * 0.375 + step)
+    (source,) = sources
+    assert hex(np.float32(0.375).view(np.uint32)) in source and "arguments.s0" in source
+
+
+def test_named_floats_keep_every_bit(scheduled_platform):
+    def function(x):
+        ends = x * 1.0 + 0.0, x - 0.0, x * -0.0, 0.0 - x, x / 3.0, x * np.inf, x * 1e-40
+        return *ends, x + np.nan, x < np.nan, x / 0.0, (x + 1e8) - 1e8
+
+    for dtype in (np.float32, np.float64):
+        data = np.array([-0.0, 0.0, 1e-39, -0.7, 5, np.inf, np.nan], dtype)
+        with np.errstate(all="ignore"):
+            expected = function(data)
+        for got, wanted in zip(lt.jit(function)(lt.asarray(data)), expected, strict=True):
+            assert_array_equal(got.numpy(), wanted, strict=True)
+            assert_array_equal(
+                np.signbit(got.numpy()[wanted == 0]), np.signbit(wanted[wanted == 0])
+            )
+
+
+def test_a_static_float_that_keeps_changing_compiles_few_kernels(scheduled_platform):
+    fast = lt.jit(lambda x, rate: (x - rate) / (x + 1.5), static="rate")
+    before = lt.stats().compiles
+    for rate in np.linspace(0.1, 0.9, 12).tolist():
+        assert_array_equal(fast(lt.asarray(RAMP), rate).numpy(), (RAMP - rate) / (RAMP + 1.5))
+    assert lt.stats().compiles - before <= 2
