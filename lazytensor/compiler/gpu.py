@@ -21,10 +21,12 @@ WARP = 32
 _ENOUGH_THREADS = 1 << 19
 # Below this much work, one layout serves every shape, so that few kernels are compiled.
 _SMALL_WORK = 1 << 16
-# A thread's lanes in an elementwise pass and in a fold, and the most that hold a whole row.
-_MAP_LANES, _FOLD_LANES, _MOST_ROW_LANES = 4, 16, 16
+# A thread's lanes in an elementwise pass, in a fold, and where they hold a whole row.
+_MAP_LANES, _FOLD_LANES, _ROW_LANES = 4, 8, 16
 # Rows that read one array at several offsets share cache lines, if a group holds several.
 _STENCIL_THREADS = 64
+# The shortest piece of a column that repays another launch.
+_LEAST_STEPS = 32
 # How many loaded values a thread holds at once.
 _MOST_LOADS = 32
 
@@ -38,7 +40,7 @@ def divided(kernel: Kernel) -> list[Kernel]:
     step_work = max(kernel.work // kernel.size // fold.over.extent, 1)
     if nest.by_columns:
         # A thread takes several columns.
-        threads, least = -(-kernel.size // 2), 32
+        threads, least = -(-kernel.size // 2), _LEAST_STEPS
     else:
         own = suits_lanes(fold.over, fold.operands)
         threads, least = kernel.size * 256, 4096 if own else next_power_of_two(8192 / step_work)
@@ -52,6 +54,11 @@ def _branches(value: Value) -> bool:
     """A correctly rounded quotient or root has a second path, for extreme operands."""
     real = value.kind == FORMULA and value.type[0] == "f"
     return real and bool(value.free) and (" / " in value.detail or "sqrt(" in value.detail)
+
+
+def _is_narrow(kernel: Kernel) -> bool:
+    """Narrow loads, like shared ones, need more lanes to keep as many bytes on their way."""
+    return all(type_size(load.type) <= 2 for load in loads_in(kernel.roots))
 
 
 class GpuWriter(Writer):
@@ -76,10 +83,11 @@ class GpuWriter(Writer):
             v.over for v in self.kernel.values if is_long(v) and suits_lanes(v.over, v.operands)
         ]
         longest = max((variable.extent for variable in (*swept, *nest.inner[-1:])), default=1)
-        row = shared_row(self.kernel, nest, self.group_size * self._lanes(_MOST_ROW_LANES))
-        share = self._lanes(_FOLD_LANES) if row else _FOLD_LANES // 2
+        held = self._lanes(_ROW_LANES * (2 if _is_narrow(self.kernel) else 1))
+        row = shared_row(self.kernel, nest, self.group_size * held)
+        share = held if row else _FOLD_LANES
         self._threads = min(next_power_of_two(longest / share), self.group_size)
-        self._width = self._lanes(_FOLD_LANES // 2)
+        self._width = self._lanes(_FOLD_LANES)
         if self.kernel.work < _SMALL_WORK:
             self._threads, self._width, row = min(WARP, self.group_size), 1, None
         if any(value.variable and value.variable.stop for value in self.kernel.values):
@@ -116,17 +124,17 @@ class GpuWriter(Writer):
         rows = self.group_size // self._threads
         self.tasks = -(-count // rows) * tiles
         block = "GROUP" if tiles == 1 else f"quotient(GROUP, {self.text.number(tiles)})"
+        top = f"{block} * {rows}" if count > 1 else 0
         self.text.line(
-            f"const idx x = THREAD % {self._threads};",
-            f"const idx row = {block if count > 1 else 0} * {rows} + THREAD / {self._threads};",
+            f"const idx x = residue(THREAD, {self._threads});",
+            f"const idx row = {top} + quotient(THREAD, {self._threads});",
         )
 
     def _write_columns(self, rows: tuple[Var, ...], count: int, axis: Var) -> None:
         kernel = self.kernel
         loads = list(loads_in(kernel.roots))
         stencil = len({load.detail for load in loads}) < len(loads) and count >= self.group_size
-        # Narrow or shared loads need more lanes to keep as many bytes on their way.
-        light = stencil or all(type_size(load.type) <= 2 for load in loads)
+        light = stencil or _is_narrow(kernel)
         width = self._lanes(_MAP_LANES * (2 if light and len(kernel.stores) == 1 else 1))
         width = min(width, max(2 * kernel.size // _ENOUGH_THREADS, 1))
         most = (

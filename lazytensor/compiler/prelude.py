@@ -96,6 +96,8 @@ _UNSIGNED = _SIGNED | {
 _REAL = {
     "bits_of": "U NAME(T x) { union { T value; U bits; } both; both.value = x; return both.bits; }",
     "from_bits": "T NAME(U x) { union { T value; U bits; } as; as.bits = x; return as.value; }",
+    "maximum": "T NAME(T a, T b) { return (a > b) | (a != a) ? a : b; }",
+    "minimum": "T NAME(T a, T b) { return (a < b) | (a != a) ? a : b; }",
     "floor_divide": """T NAME(T a, T b) {
   if (b == 0) return a / b;
   const T rest = fmod(a, b), steps = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));

@@ -110,10 +110,10 @@ RECIPROCAL = _row("reciprocal", np.reciprocal, real="1 / {0}", cost=2)
 SQRT = _row("sqrt", np.sqrt, real="sqrt({0})", cost=2)
 
 MAXIMUM = _row("maximum", np.maximum, every="{0} > {1} ? {0} : {1}",
-               real="({0} > {1}) | ({0} != {0}) ? {0} : {1}",
+               real="maximum_{t}({0}, {1})",
                complex="nan_{t}({0}) || !(nan_{t}({1}) || less_{t}({0}, {1})) ? {0} : {1}")
 MINIMUM = _row("minimum", np.minimum, every="{0} < {1} ? {0} : {1}",
-               real="({0} < {1}) | ({0} != {0}) ? {0} : {1}",
+               real="minimum_{t}({0}, {1})",
                complex="nan_{t}({0}) || !(nan_{t}({1}) || less_{t}({1}, {0})) ? {0} : {1}")
 FMAX = _row("fmax", np.fmax, every="({0} > {1}) | ({1} != {1}) ? {0} : {1}")
 FMIN = _row("fmin", np.fmin, every="({0} < {1}) | ({1} != {1}) ? {0} : {1}")

@@ -3,11 +3,25 @@
 from collections.abc import Sequence
 
 from lazytensor.compiler.dialect import Dialect, macros, type_names
+from lazytensor.compiler.prelude import definition
+
+
+def _extreme(name: str) -> str:
+    """From Ampere on, one instruction picks the larger or the smaller float and keeps a NaN."""
+    return f"""#if __CUDA_ARCH__ >= 800
+FUNCTION f32 {name}(f32 a, f32 b) {{
+  asm("{name[:3]}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}}
+#else
+{definition(name)}
+#endif"""
 
 
 class CudaC(Dialect):
     words = {  # noqa: RUF012
         **type_names("long long"),
+        **{name: _extreme(name) for name in ("maximum_f32", "minimum_f32")},
         "from_float16": """FUNCTION f32 from_float16(u16 h) {
   f32 x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h));
