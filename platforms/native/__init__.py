@@ -1,6 +1,7 @@
 """The `native` platform: generated C, vectorised and threaded."""
 
 import ctypes
+import math
 from typing import Any
 
 from lazytensor.compiler.generated import Generated, Launcher
@@ -53,7 +54,8 @@ class Native(Generated):
             if work < _LEAST_SHARED_WORK:
                 function(pointers, arguments, 0, tasks)
                 return
-            pieces = min(2 * work // _LEAST_SHARED_WORK, 4 * settings.threads)
+            # Threads wake one after another, so n of them repay only n squared times the work.
+            pieces = min(math.isqrt(4 * work // _LEAST_SHARED_WORK), 4 * settings.threads)
             share(
                 lambda first, last: function(pointers, arguments, first, last),
                 tasks,
