@@ -1,7 +1,9 @@
 """`python -m benchmarks.details`: a GPU's matrix product, launch cost and transfers."""
 
+import os
 import statistics
 import time
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -31,16 +33,35 @@ def product(platform, side=4096):
     return 2 * side**3 / median_seconds(lambda: (a @ a).enqueue(platform).wait())
 
 
-def call_cost(platform, calls=200):
+def call_cost(fast, x, calls=200):
     """Host time for a jitted call of one kernel, which is not waited for."""
-    fast, x = lt.jit(lambda x: x * 2.0 + x), resident(np.ones(1000, np.float32), platform)
 
     def run():
         for _ in range(calls):
             fast(x)
 
+    return median_seconds(run) / calls
+
+
+def one_kernel(x):
+    return x * 2.0 + x
+
+
+def own_call_cost(platform):
     with lt.use_platform(platform):
-        return median_seconds(run) / calls
+        return call_cost(lt.jit(one_kernel), resident(np.ones(1000, np.float32), platform))
+
+
+def peers_call_costs():
+    if find_spec("torch"):
+        import torch
+
+        yield "torch.compile", call_cost(torch.compile(one_kernel), torch.ones(1000, device="cuda"))
+    if find_spec("jax"):
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        import jax
+
+        yield "jax.jit", call_cost(jax.jit(one_kernel), jax.numpy.ones(1000))
 
 
 def transfers(platform):
@@ -57,10 +78,12 @@ def main():
             up, down = transfers(platform)
             print(
                 f"{platform.device}: 4096^3 product {product(platform) / 1e12:.1f} TFLOP/s, "
-                f"jitted call {1e6 * call_cost(platform):.1f} µs, "
+                f"jitted call {1e6 * own_call_cost(platform):.1f} µs, "
                 f"upload {up / 1e9:.1f} GB/s, download {down / 1e9:.1f} GB/s",
                 flush=True,
             )
+    for name, seconds in peers_call_costs() if "cuda" in lt.Platform.available() else ():
+        print(f"{name}: jitted call {1e6 * seconds:.1f} µs")
 
 
 if __name__ == "__main__":

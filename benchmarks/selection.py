@@ -21,6 +21,7 @@ from .workloads import WORKLOADS
 
 NAMES = "gelu", "polynomial", "softmax", "stencil"
 MODES = "one-off", "repeated"
+_MOST_REPEATS, _NAMED_SETTLING = 2000, 0.3
 
 
 def _time(name, size, platform, settling):
@@ -35,10 +36,25 @@ def _time(name, size, platform, settling):
 
     with tempfile.TemporaryDirectory() as cache:
         os.environ["LAZYTENSOR_CACHE_DIR"] = os.environ["POCL_CACHE_DIR"] = cache
-        times = [once(), once()]
-        while len(times) < 12 or (sum(times[1:]) < settling and len(times) < 2000):
+        first, times, spent = once(), [once()], 0
+        while len(times) < 9 or (spent < settling and len(times) < _MOST_REPEATS):
             times.append(once())
-    return times[0], statistics.median(times[-max(len(times) // 4, 3) :])
+            # A call that starts a platform up is no repeat.
+            spent += min(times[-2:])
+    return first, statistics.median(times[-max(len(times) // 8, 5) :])
+
+
+def _measure(pool, point, platforms, options):
+    """Each platform's best one-off and repeated times. One that is far behind has one round."""
+    found = dict.fromkeys(platforms, np.full(2, np.inf))
+    for _ in range(options.rounds):
+        best = np.min([found[platform] for platform in options.platforms], axis=0)
+        for platform in platforms:
+            if platform == "auto" or any(found[platform] <= 2 * best):
+                settling = options.settling if platform == "auto" else _NAMED_SETTLING
+                times = pool.submit(_time, *point, platform, settling).result()
+                found[platform] = np.minimum(found[platform], times)
+    return found
 
 
 def draw(found, name, sizes, platforms, path):
@@ -59,7 +75,7 @@ def main():
     parser.add_argument("names", nargs="*", default=NAMES, help="workloads")
     parser.add_argument("--platforms", nargs="+", default=["host", "native"])
     parser.add_argument("--powers", nargs="+", type=int, default=range(1, 9), help="of ten")
-    parser.add_argument("--settling", type=float, default=0.8, help="seconds of repeats")
+    parser.add_argument("--settling", type=float, default=2.0, help="seconds for auto to settle")
     parser.add_argument("--rounds", type=int, default=3, help="processes for each; the best counts")
     parser.add_argument("--chart", help="draw the crossovers here")
     options = parser.parse_args()
@@ -70,9 +86,8 @@ def main():
     ) as pool:
         found = {}
         for point in points:
-            for platform in platforms * options.rounds:
-                times = pool.submit(_time, *point, platform, options.settling).result()
-                found[*point, platform] = np.minimum(found.get((*point, platform), np.inf), times)
+            for platform, times in _measure(pool, point, platforms, options).items():
+                found[*point, platform] = times
             listed = (f"{p} {found[*point, p][0]:.2e} {found[*point, p][1]:.2e}" for p in platforms)
             print(*point, *listed, file=sys.stderr, flush=True)
     for k, mode in enumerate(MODES):
