@@ -24,7 +24,7 @@ _SMALL_WORK = 1 << 16
 # A thread's lanes in an elementwise pass, in a fold, and where they hold a whole row.
 _MAP_LANES, _FOLD_LANES, _ROW_LANES = 4, 8, 16
 # Rows that read one array at several offsets share cache lines, if a group holds several.
-_STENCIL_THREADS = 64
+_STENCIL_THREADS = WARP
 # The shortest piece of a column that repays another launch.
 _LEAST_STEPS = 32
 # How many loaded values a thread holds at once.
