@@ -40,7 +40,7 @@ def call_cost(fast, x, calls=200):
         for _ in range(calls):
             fast(x)
 
-    return median_seconds(run) / calls
+    return median_seconds(run, 101) / calls
 
 
 def one_kernel(x):
@@ -75,10 +75,10 @@ def transfers(platform):
 def main():
     for platform in lt.Platform.available():
         if platform.memory != "host" and platform.name != "dask":
-            up, down = transfers(platform)
+            call, (up, down) = own_call_cost(platform), transfers(platform)
             print(
                 f"{platform.device}: 4096^3 product {product(platform) / 1e12:.1f} TFLOP/s, "
-                f"jitted call {1e6 * own_call_cost(platform):.1f} µs, "
+                f"jitted call {1e6 * call:.1f} µs, "
                 f"upload {up / 1e9:.1f} GB/s, download {down / 1e9:.1f} GB/s",
                 flush=True,
             )

@@ -47,7 +47,7 @@ class _Kernel:
         arguments = rendered.numbers
         for slot in rendered.scalars:
             arguments += memory[slot].tobytes()
-        self.launch([*map(memory.__getitem__, rendered.arrays)], arguments + rendered.padding)
+        self.launch([memory[slot] for slot in rendered.arrays], arguments + rendered.padding)
 
 
 class _Rendering(NamedTuple):

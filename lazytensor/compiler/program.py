@@ -153,7 +153,7 @@ class Program:
         begun = self.actions[: self.actions.index(last) + 1]
         return any(self.slots[n] in self._inputs for action in begun for n in action.step.results)
 
-    def rehearse(self) -> None:
+    def _rehearse(self) -> None:
         """Make every allocation, so that running out of memory can't leave a write half done."""
         memory: Memory = {}
         for action in self.actions:
@@ -168,6 +168,8 @@ class Program:
         """The outputs' data. `watch`, if given, is handed each launch to make."""
         if not self._built:
             self.build()
+        if self.overwrites and len(self.actions) > 1:
+            self._rehearse()
         platform = self.platform
         memory: Memory = self._constants.copy()
         for position, slot in enumerate(self._inputs):

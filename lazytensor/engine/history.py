@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import weakref
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -41,12 +40,15 @@ class _Entry:
     __slots__ = ("large", "light_bytes", "results")
 
     def __init__(self, results: Iterable[Op], large: list[Op], light_bytes: int) -> None:
-        self.results = [*map(weakref.ref, results)]
-        self.large = [*map(weakref.ref, large)] if large else []
+        self.results = [weakref.ref(node) for node in results]
+        self.large = [weakref.ref(node) for node in large] if large else []
         self.light_bytes = light_bytes
 
     def is_alive(self) -> bool:
-        return any(map(operator.call, self.results))
+        for reference in self.results:  # noqa: SIM110  A generator takes three times as long.
+            if reference() is not None:
+                return True
+        return False
 
     def large_inputs(self) -> list[Op]:
         return [node for reference in self.large if (node := reference()) is not None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -80,7 +81,7 @@ class Planned(Route):
         data = [argument(node, platform) for node in inputs]
         taken = [inputs[position] for position in program.overwrites]
         try:
-            results = self.start(data, self._watcher(job.nodes))
+            results = self.starter()(data, self._watcher(job.nodes))
         except HalfWrittenError:
             for node in taken:
                 mark_overwritten(node)
@@ -92,14 +93,9 @@ class Planned(Route):
     def get_ready(self) -> None:
         self.program.build()
 
-    def start(
-        self, data: list[Any], watch: Callable[[Action, Memory], None] | None = None
-    ) -> list[Any]:
-        """The data of the outputs, from that of the inputs."""
-        program = self.program
-        if program.overwrites and len(program.actions) > 1:
-            self.platform.inside(program.rehearse)
-        return self.platform.inside(program.run, data, watch)
+    def starter(self) -> Callable[..., list[Any]]:
+        """`Program.run`, with the platform's device current."""
+        return functools.partial(self.platform.inside, self.program.run)
 
     def _watcher(self, nodes: list[Op]) -> Callable[[Action, Memory], None] | None:
         report = observer.get()

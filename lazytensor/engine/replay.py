@@ -187,7 +187,7 @@ class Template:
         shortcut.platform = route.platform
         if isinstance(route, Planned):
             shortcut.overwrites = [positions[inputs[k]] for k in route.program.overwrites]
-            shortcut.run = route.start
+            shortcut.run = route.starter()
         elif type(route) is Direct and not route.by_regions:
             writes = (node for node in job.nodes if isinstance(node, Update | Scatter))
             if all(node.size < LARGE_SIZE for node in writes):

@@ -85,8 +85,8 @@ class _Recordings:
         key: list[Hashable] = [len(args), *kwargs]
         for position, value in enumerate(args):
             flatten(value, position in self._static, leaves, key)
-        for name, value in kwargs.items() if kwargs else ():
-            flatten(value, name in self._static, leaves, key)
+        for name in kwargs:
+            flatten(kwargs[name], name in self._static, leaves, key)
         for read, value in self._bindings:
             if read() is not value:
                 self._recordings.clear()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import struct
 import threading
 from collections.abc import Callable
@@ -31,7 +30,6 @@ R = TypeVar("R")
 TARGET = Target(
     library.has_library, group_size=256, local_bytes=48 << 10, shuffles=True, argument_bytes=4096
 )
-_address = operator.attrgetter("data.ptr")
 
 
 class _Parameters(threading.local):
@@ -105,7 +103,7 @@ class Cuda(Generated):
 
         def launch(arrays: list[Any], arguments: bytes) -> None:
             block, table = self._parameters.room
-            pack(block, 0, *map(_address, arrays), arguments)
+            pack(block, 0, *[array.data.ptr for array in arrays], arguments)
             start(function.ptr, groups, 1, 1, threads, 1, 1, 0, 0, table, 0)
 
         return launch
