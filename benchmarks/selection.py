@@ -75,7 +75,7 @@ def main():
     parser.add_argument("names", nargs="*", default=NAMES, help="workloads")
     parser.add_argument("--platforms", nargs="+", default=["host", "native"])
     parser.add_argument("--powers", nargs="+", type=int, default=range(1, 9), help="of ten")
-    parser.add_argument("--settling", type=float, default=2.0, help="seconds for auto to settle")
+    parser.add_argument("--settling", type=float, default=3.0, help="seconds for auto to settle")
     parser.add_argument("--rounds", type=int, default=3, help="processes for each; the best counts")
     parser.add_argument("--chart", help="draw the crossovers here")
     options = parser.parse_args()
