@@ -8,15 +8,17 @@ from .arithmetic import type_size
 from .gpu import WARP, GpuWriter
 from .index import Index, Var
 from .kernel import Kernel
-from .nesting import transposed
+from .nesting import next_power_of_two, transposed
 from .target import Target
 from .text import Text
 from .values import FOLD, FORMULA, LOAD, Value, ordered
 from .writer import Lanes
 
 _GROUP_SIZE = 256
-# The side of a transposed square, and the depth of a product's slices.
-_SIDE, _DEPTH = 32, 8
+# A transposed tile. A long row has few ends, where two warps store into one sector of memory.
+_HEIGHT, _WIDTH = 32, 128
+# The depth of a product's slices.
+_DEPTH = 8
 
 
 def writer_for(kernel: Kernel, text: Text, target: Target) -> GpuWriter:
@@ -94,21 +96,31 @@ class _Interleaved(GpuWriter):
 
 
 class _Tiled(GpuWriter):
-    """A group takes one square of two axes, whose corner is at `top` and `left`."""
+    """A group takes one tile of two axes, whose corner is at `top` and `left`."""
 
-    def _place_tile(self, row: Var, column: Var, side: int) -> None:
-        tiles = [Var(f"tile{k}", -(-axis.extent // side)) for k, axis in enumerate((row, column))]
-        axes = [*(axis for axis in self.kernel.axes if axis not in (row, column)), *tiles]
+    def _place_tile(self, sides: dict[Var, int]) -> None:
+        tiles = {Var(f"tile{k}", -(-a.extent // n)): n for k, (a, n) in enumerate(sides.items())}
+        axes = [*(axis for axis in self.kernel.axes if axis not in sides), *tiles]
         self.tasks = math.prod(axis.extent for axis in axes)
         self.cooperative = False
         self.decode(axes, "GROUP")
-        top, left = (f"{self.variables[tile]} * {side}" for tile in tiles)
+        top, left = (f"{self.variables[tile]} * {side}" for tile, side in tiles.items())
         self.text.line(f"const idx top = {top}, left = {left};")
 
-    def _on_square(self, positions: dict[Var, str], width: int) -> None:
+    def _on_tile(self, positions: dict[Var, str], width: int) -> None:
         held = {v: f"smaller({at}, {self.stop(v)} - 1)" for v, at in positions.items()}
         guard = " && ".join(f"{at} < {self.stop(v)}" for v, at in positions.items())
         self.spread(Lanes(held, width, str(width), guard))
+
+
+def _walk(length: int) -> tuple[str, str]:
+    """Which of a tile's lines a lane is on, and where. One warp covers the whole of a line."""
+    threads = min(length, WARP)
+    steps = length // threads
+    return (
+        f"quotient(THREAD, {threads}) + l / {steps} * {_GROUP_SIZE // threads}",
+        f"residue(THREAD, {threads}) + l % {steps} * {threads}",
+    )
 
 
 class _Transpose(_Tiled):
@@ -121,27 +133,23 @@ class _Transpose(_Tiled):
 
     def write(self) -> None:
         across, last = self._across, self.kernel.axes[-1]
-        side = _SIDE if all(type_size(load.type) <= 4 for load in self._loads) else WARP
-        width = side * side // _GROUP_SIZE
-        fast, slow = f"THREAD % {side}", f"THREAD / {side} + l * {_GROUP_SIZE // side}"
+        height = width = WARP
+        if all(type_size(load.type) <= 4 for load in self._loads):
+            most = self._lanes(_HEIGHT * _WIDTH // _GROUP_SIZE) * _GROUP_SIZE // _HEIGHT
+            height, width = _HEIGHT, max(next_power_of_two(min(last.extent, most)), WARP)
+        lanes = height * width // _GROUP_SIZE
+        (line, place), (row, column) = _walk(height), _walk(width)
         staged = {load: self.text.fresh("tile") for load in self._loads}
         self.text.declarations += [
-            f"LOCAL {v.type} {n}[{side}][{side + 1}];" for v, n in staged.items()
+            f"LOCAL {v.type} {n}[{width}][{height + 1}];" for v, n in staged.items()
         ]
-        self._place_tile(across, last, side)
-
-        def stage() -> None:
-            self.text.line(
-                *(f"{name}[{slow}][{fast}] = {self.names[v]};" for v, name in staged.items())
-            )
-
-        positions = {across: f"top + {slow}", last: f"left + {fast}"}
+        self._place_tile({across: height, last: width})
         with self.scope():
-            self._on_square({across: f"top + {fast}", last: f"left + {slow}"}, width)
+            self._on_tile({across: f"top + {place}", last: f"left + {line}"}, lanes)
             self.compute(list(staged))
             arrays = {load: self.names[load] for load in staged}
-        self._on_square(positions, width)
-        # The other loads are under way while the group waits for the square.
+        self._on_tile({across: f"top + {row}", last: f"left + {column}"}, lanes)
+        # The other loads are under way while the group waits for the tile.
         direct = [
             v
             for v in self.kernel.of_kind(LOAD)
@@ -150,9 +158,11 @@ class _Transpose(_Tiled):
         self.compute(direct)
         with self.each_lane():
             self.names |= arrays
-            stage()
+            self.text.line(
+                *(f"{name}[{line}][{place}] = {self.names[v]};" for v, name in staged.items())
+            )
         self.text.line("BARRIER;")
-        self.names |= {load: f"{name}[{fast}][{slow}]" for load, name in staged.items()}
+        self.names |= {load: f"{name}[{column}][{row}]" for load, name in staged.items()}
         self.write_stores(self.kernel)
 
 
@@ -172,7 +182,7 @@ class _Product(_Tiled):
         block = 8 if large else 4
         side = 16 * block
         self.text.declarations.append(f"LOCAL {type} slices[2][2][{_DEPTH}][{side + 4}] ALIGNED;")
-        self._place_tile(row, column, side)
+        self._place_tile({row: side, column: side})
         share = side * _DEPTH // _GROUP_SIZE
         line(f"{type} sums[{block * block}], fetched[2][{share}];")
         line(f"UNROLL for (int l = 0; l < {block * block}; l++) sums[l] = 0;")
@@ -197,7 +207,7 @@ class _Product(_Tiled):
                 line(f"  sums[l] = fma(a[l / {block}], b[l % {block}], sums[l]);")
         # The ops that follow take a line of the block at a time, to spare registers.
         with self.scope(f"UNROLL for (int m = 0; m < {block}; m++)"):
-            self._on_square(
+            self._on_tile(
                 {row: f"top + {down.format('m')}", column: f"left + {along.format('l')}"}, block
             )
             self.names[fold] = f"sums[m * {block} + l]"
@@ -216,9 +226,7 @@ class _Product(_Tiled):
                 step, across = f"{number} / {side}", f"{number} % {side}"
             places.append(f"[{step}][{across}]")
             with self.scope(""):
-                self._on_square(
-                    {variable: f"{start} + {step}", axis: f"{corner} + {across}"}, share
-                )
+                self._on_tile({variable: f"{start} + {step}", axis: f"{corner} + {across}"}, share)
                 self.compute([factor])
                 with self.each_lane():
                     within = f"{start} + {step} < {self.stop(variable)}"

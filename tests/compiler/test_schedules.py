@@ -20,6 +20,7 @@ CASES = {
     "outer and inner axes": ((137, 5, 301), lambda xp, x: x.sum((0, 2))),
     "a ragged interior": ((1003, 517), lambda xp, x: x[1:-1, 2:-1].sum()),
     "a transpose": ((3, 131, 275), lambda xp, x: x.transpose(0, 2, 1)[:, ::-1] + 1),
+    "a narrow transpose": ((50, 301), lambda xp, x: x.T + x[::-1].T),
     "borders": ((67, 9001), lambda xp, x: xp.pad(xp.roll(x, 3, 1), 2)[1:, 1:] * 2),
     "a reshaped transpose": ((60, 70), lambda xp, x: x.T.reshape(40, 105) + 1),
     "a scan": ((3, 5003), lambda xp, x: xp.cumsum(x, 1)),
