@@ -10,22 +10,14 @@ from collections.abc import Callable
 
 from .settings import settings
 
-_requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-_workers: list[threading.Thread] = []
+# Each worker has its own, so that a loop keeps waking the same threads, whose caches are warm.
+_inboxes: list[queue.SimpleQueue[Callable[[], None]]] = []
+os.register_at_fork(after_in_child=_inboxes.clear)
 
 
-def _forget_workers() -> None:
-    global _requests
-    _requests = queue.SimpleQueue()
-    _workers.clear()
-
-
-os.register_at_fork(after_in_child=_forget_workers)
-
-
-def _serve() -> None:
+def _serve(inbox: queue.SimpleQueue[Callable[[], None]]) -> None:
     while True:
-        _requests.get()()
+        inbox.get()()
 
 
 def share(run: Callable[[int, int], object], tasks: int, pieces: int) -> None:
@@ -53,13 +45,13 @@ def share(run: Callable[[int, int], object], tasks: int, pieces: int) -> None:
                 busy.release()
 
     helpers = [threading.Lock() for _ in range(min(settings.threads, pieces) - 1)]
-    while len(_workers) < len(helpers):
-        worker = threading.Thread(target=_serve, name="lazytensor", daemon=True)
-        worker.start()
-        _workers.append(worker)
+    while len(_inboxes) < len(helpers):
+        inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), name="lazytensor", daemon=True).start()
+        _inboxes.append(inbox)
     try:
-        for busy in helpers:
-            _requests.put(functools.partial(assist, busy))
+        for inbox, busy in zip(_inboxes, helpers, strict=False):
+            inbox.put(functools.partial(assist, busy))
         work()
     except BaseException as error:
         errors.append(error)
