@@ -21,7 +21,7 @@ from .workloads import WORKLOADS
 
 NAMES = "gelu", "polynomial", "softmax", "stencil"
 MODES = "one-off", "repeated"
-_MOST_REPEATS, _NAMED_SETTLING = 2000, 0.3
+_MOST_REPEATS, _NAMED_SETTLING = 10_000, 0.3
 
 
 def _time(name, size, platform, settling):
