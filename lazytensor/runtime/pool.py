@@ -30,7 +30,7 @@ class Pool(Generic[Block]):
 
     def __init__(self, create: Callable[[int], Block], limit: Callable[[], int]) -> None:
         self._create = create
-        self._limit = limit
+        self.limit = limit
         self._idle: deque[tuple[int, Block]] = deque(maxlen=_MOST_IDLE_BLOCKS)
         self.enabled = True
 
@@ -56,7 +56,7 @@ class Pool(Generic[Block]):
     def give_back(self, entry: tuple[int, Block]) -> None:
         if self.enabled:
             self._idle.append(entry)
-            excess = sum(size for size, _ in tuple(self._idle)) - self._limit()
+            excess = sum(size for size, _ in tuple(self._idle)) - self.limit()
             while excess > 0 and self._idle:
                 excess -= self._idle.popleft()[0]
 
@@ -83,16 +83,26 @@ class Lease(Generic[Block]):
 _offsets = itertools.cycle(range(0, 4096, 9 * ALIGNMENT))
 
 
-def _aligned_block(size: int) -> tuple[Array, int]:
-    block = np.empty(size + 4096, np.uint8)
-    return block, block.ctypes.data + (next(_offsets) - block.ctypes.data) % 4096
+class HostBlock:
+    def __init__(self, size: int) -> None:
+        self.memory = np.empty(size + 4096, np.uint8)
+        start = self.memory.ctypes.data
+        self.address = start + (next(_offsets) - start) % 4096
 
 
-host_pool = Pool(_aligned_block, lambda: min(settings.memory_limit // 4, 2 << 30))
+host_pool = Pool(HostBlock, lambda: min(settings.memory_limit // 4, 2 << 30))
 
 
-class _HostLease(Lease[tuple[Array, int]]):
+class _HostLease(Lease[HostBlock]):
     __array_interface__: dict[str, Any]
+
+
+def block_of(array: Array) -> HostBlock | None:
+    """The pool's block that an array is on, if any."""
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return owner.block if isinstance(owner, _HostLease) else None
 
 
 def empty(shape: Shape, dtype: DType) -> Array:
@@ -102,7 +112,7 @@ def empty(shape: Shape, dtype: DType) -> Array:
         return np.empty(shape, dtype)
     lease = _HostLease(host_pool, nbytes)
     lease.__array_interface__ = {
-        "data": (lease.block[1], False),
+        "data": (lease.block.address, False),
         "shape": shape,
         "typestr": dtype.str,
         "version": 3,

@@ -5,6 +5,7 @@ Each of a few threads has a pinned block, so that one uses the bus while the oth
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import deque
 from collections.abc import Callable
@@ -16,6 +17,8 @@ import numpy as np
 from lazytensor.runtime.platform import Platform
 from lazytensor.runtime.threads import share
 from lazytensor.runtime.types import Array
+
+from .pinning import if_pinned
 
 _BLOCK_BYTES = 4 << 20
 _LEAST_STAGED = 4 << 20
@@ -46,8 +49,11 @@ class Staging:
         self._in_parts(target, move)
 
     def _in_parts(self, array: Array, move: Callable[[int, Array, Array], None]) -> None:
+        directly = functools.partial(move, 0, array, array)
+        if if_pinned(array, self._platform, directly):
+            return
         if array.size < _LEAST_STAGED:
-            move(0, array, array)
+            directly()
             return
 
         def run(start: int, stop: int) -> None:
