@@ -21,7 +21,9 @@ from .workloads import WORKLOADS
 
 NAMES = "gelu", "polynomial", "softmax", "stencil"
 MODES = "one-off", "repeated"
-_MOST_REPEATS, _NAMED_SETTLING = 10_000, 0.3
+_MOST_REPEATS = 10_000
+# Seconds. Every platform is timed for as long: the best of shorter windows would be luckier.
+_NAMED_SETTLING, _WINDOW = 0.1, 0.3
 
 
 def _time(name, size, platform, settling):
@@ -34,14 +36,19 @@ def _time(name, size, platform, settling):
         WORKLOADS[name].function(lt, *tensors).numpy()
         return time.perf_counter() - start
 
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["LAZYTENSOR_CACHE_DIR"] = os.environ["POCL_CACHE_DIR"] = cache
-        first, times, spent = once(), [once()], 0
-        while len(times) < 9 or (spent < settling and len(times) < _MOST_REPEATS):
+    def repeat(seconds):
+        times, spent = [once()], 0
+        while len(times) < 5 or (spent < seconds and len(times) < _MOST_REPEATS):
             times.append(once())
             # A call that starts a platform up is no repeat.
             spent += min(times[-2:])
-    return first, statistics.median(times[-max(len(times) // 8, 5) :])
+        return statistics.median(times)
+
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["LAZYTENSOR_CACHE_DIR"] = os.environ["POCL_CACHE_DIR"] = cache
+        first = once()
+        repeat(settling)
+        return first, repeat(_WINDOW)
 
 
 def _measure(pool, point, platforms, options):
