@@ -83,7 +83,8 @@ class Generator:
         if out is not None and (out.dtype, out.shape) != (dtype, shape):
             error = ValueError if out.dtype == dtype else TypeError
             raise error(f"{name}: out must be {dtype}{shape}, not {out.dtype}{out.shape}")
-        return deliver(name, self._draw(kind, shape, dtype).op, out)
+        drawn = self._draw(kind, shape, dtype)
+        return _sized(drawn, size) if out is None else deliver(name, drawn.op, out)
 
     @operation
     def random(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Tensor:
@@ -105,16 +106,15 @@ class Generator:
             width = _real("uniform", high) - start
         width = checked(width, abs(width) < np.inf, OverflowError, "uniform: high - low overflows")
         width = checked(width, width >= 0, ValueError, "uniform: high is below low")
-        scaled: Tensor = self.random(_shape("uniform", size, width)) * width + start
-        return scaled
+        return _sized(self.random(_shape("uniform", size, width)) * width + start, size)
 
     @operation
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Tensor:
         """Normal numbers with mean `loc` and standard deviation `scale`."""
         mean, spread = _real("normal", loc), _real("normal", scale)
         spread = checked(spread, ~(spread < 0), ValueError, "normal: scale is negative")
-        scaled: Tensor = self.standard_normal(_shape("normal", size, mean, spread)) * spread + mean
-        return scaled
+        shape = _shape("normal", size, mean, spread)
+        return _sized(self.standard_normal(shape) * spread + mean, size)
 
     @operation
     def integers(
@@ -143,7 +143,7 @@ class Generator:
             finer = _high_product(self._draw(RandomBits, shape, UINT64), count)
             offset = _high_product(word, count) + (fraction + finer < fraction)
             offset = where(count == 0, word, offset)
-        return result((offset + first).astype(dtype).op)
+        return _sized((offset + first).astype(dtype), size)
 
     def spawn(self, n_children: int) -> list[Generator]:
         """Independent generators, as for parallel work."""
@@ -199,6 +199,11 @@ def _shape(name: str, size: Any, *parameters: Any) -> Shape:
     if broadcast_shapes(name, own, shape) != shape:
         raise ValueError(f"{name}: parameters of shape {own} don't broadcast to size {shape}")
     return shape
+
+
+def _sized(drawn: Tensor, size: Size) -> Tensor:
+    """A draw that was given a size is an array, even with no axes."""
+    return result(drawn.op) if size is None else Tensor._of(drawn.op)
 
 
 def _real(name: str, parameter: Any) -> Any:

@@ -186,3 +186,17 @@ def test_jit_repeats_a_generator_made_inside_only_if_it_is_seeded():
 def test_jit_refuses_draws_that_numpy_makes(draw):
     with pytest.raises(lt.TraceError, match="replayed"):
         lt.jit(lambda x: x + draw())(lt.zeros(3))
+
+
+@pytest.mark.parametrize("size", [None, ()])
+@pytest.mark.parametrize(
+    ("method", "arguments"),
+    [("random", ()), ("standard_normal", ()), ("uniform", ()), ("normal", ()), ("integers", (5,))],
+)
+def test_one_number_is_a_scalar_only_without_a_size(method, arguments, size):
+    def is_written_in_place(rng):
+        drawn = alias = getattr(rng, method)(*arguments, size=size)
+        alias += 1
+        return bool(drawn == alias)
+
+    assert is_written_in_place(default_rng(0)) == is_written_in_place(np.random.default_rng(0))
