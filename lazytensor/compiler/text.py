@@ -48,6 +48,7 @@ class Text:
         self.line("}")
 
     def fresh(self, prefix: str) -> str:
+        """A new name. The prefix can't be that of a type, such as the `i` of `i8`."""
         return f"{prefix}{next(self._counter)}"
 
     def number(self, value: int, position: bool = False) -> str:

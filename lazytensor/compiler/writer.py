@@ -114,7 +114,7 @@ class Writer(ABC):
     def decode(self, axes: Sequence[Var], offset: str) -> None:
         """Bind axes to the coordinates of a row-major offset."""
         for axis in reversed(axes):
-            name, extent = self.text.fresh("i"), "" if axis is axes[0] else self.stop(axis)
+            name, extent = self.text.fresh("at"), "" if axis is axes[0] else self.stop(axis)
             self.text.line(
                 f"const idx {name} = {f'residue({offset}, {extent})' if extent else offset};"
             )

@@ -62,7 +62,8 @@ class Oracle:
 
     def _call(self, name, *operands, **options):
         function = getattr(np, name, None) or getattr(np.ndarray, name)
-        result = function(*operands, **options)
+        # With AVX-512, NumPy 2.4's default sort leaves some float16 arrays out of order.
+        result = function(*operands, **options, **({"stable": True} if name == "sort" else {}))
         if name in VIEWS:
             return result
         arrays = [each for each in operands if isinstance(each, np.ndarray | np.generic)]

@@ -117,3 +117,19 @@ def test_narrowing_and_widening_again_rounds(size):
     with lt.use_platform(Native()):
         found = (lt.asarray(data).astype("float32").astype("float64") + 1).numpy()
     np.testing.assert_array_equal(found, data.astype("float32").astype("float64") + 1)
+
+
+def test_no_variable_can_be_numbered_into_the_name_of_a_type(platform):
+    a, b = np.random.default_rng(0).integers(5, size=(2, 129, 63, 4), dtype=np.int32)
+    turned = lt.asarray(b.T.copy()).T
+    result = (lt.asarray(a) < turned) << turned.astype("int8")
+    for kernel in lt.plan(result).kernels:
+        types = set(re.findall(r"typedef .* ([a-z]+)\d+;\n", kernel.source))
+        assert types.isdisjoint(re.findall(r"\bidx ([a-z]+)\d+ =", kernel.source))
+    np.testing.assert_array_equal(result.numpy(), (a < b) << b.astype("int8"))
+
+
+def test_many_equal_halves_are_sorted(platform):
+    data = np.random.default_rng(38).integers(-4, 5, 160_036)
+    found = lt.sort(lt.asarray(data.astype("float16"))).numpy()
+    np.testing.assert_array_equal(found, np.sort(data))
