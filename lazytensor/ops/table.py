@@ -27,6 +27,8 @@ class Elementwise:
     integer: str | None = None
     real: str | None = None
     complex: str | None = None
+    bfloat16: str | None = None
+    """Where ml_dtypes departs from NumPy's own floats."""
     call: str | None = None
     """The maths library's function for real floats, which has a vector version on CPUs."""
     cost: int = 1
@@ -41,6 +43,8 @@ class Elementwise:
         code = kind(dtype)
         if code == "c":
             return self.complex
+        if self.bfloat16 and dtype.name == "bfloat16":
+            return self.bfloat16
         if code == "f" and self.call:
             return self.call + ("({0})" if getattr(self.function, "nin", 1) == 1 else "({0}, {1})")
         return {"b": self.boolean, "f": self.real}.get(code, self.integer) or self.every
@@ -103,7 +107,8 @@ ABS = _row("abs", np.absolute, real="fabs({0})", boolean="{0}",
            integer="{0} < 0 ? 0 - ({u}){0} : ({u}){0}", complex="hypot({0}.re, {0}.im)")
 FABS = _row("fabs", np.fabs, real="fabs({0})")
 SIGN = _row("sign", np.sign, integer="({0} > 0) - ({0} < 0)",
-            real="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})-1 : {0} == 0 ? ({t})0 : {0}")
+            real="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})-1 : {0} == 0 ? ({t})0 : {0}",
+            bfloat16="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})-1 : {0}")
 SQUARE = _row("square", np.square, real="{0} * {0}", integer="({u}){0} * ({u}){0}",
               complex="multiply_{t}({0}, {0})")
 RECIPROCAL = _row("reciprocal", np.reciprocal, real="1 / {0}", cost=2)

@@ -31,6 +31,17 @@ def test_every_value_is_rounded_as_ml_dtypes_rounds_it(platform):
             assert_same(tensor, array)
 
 
+def test_zeros_have_the_signs_that_ml_dtypes_gives_them(platform):
+    names = "sign", "negative", "absolute", "floor", "ceil", "trunc", "rint", "sqrt", "square"
+    found = [getattr(lt, name)(lt.asarray(EVERY)) for name in names]
+    lt.enqueue(*found)
+    for name, tensor in zip(names, found, strict=True):
+        with np.errstate(all="ignore"):
+            expected = getattr(np, name)(EVERY).view(np.uint16)
+        zeros = expected << 1 == 0
+        np.testing.assert_array_equal(tensor.numpy().view(np.uint16)[zeros], expected[zeros], name)
+
+
 def test_sums_and_products_accumulate_in_float32(platform):
     ones = lt.asarray(np.ones((40, 1024), bfloat16))
     results = ones.sum(axis=1), ones @ ones.T, ones.cumsum(axis=1)[:, -1]
