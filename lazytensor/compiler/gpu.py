@@ -88,7 +88,8 @@ class GpuWriter(Writer):
         share = held if row else _FOLD_LANES
         self._threads = min(next_power_of_two(longest / share), self.group_size)
         self._width = self._lanes(_FOLD_LANES)
-        if self.kernel.work < _SMALL_WORK:
+        # Small work takes one warp a row, unless each of a long row's loads would wait its turn.
+        if self.kernel.work < _SMALL_WORK and not (nest.inner and longest > _MAP_LANES * WARP):
             self._threads, self._width, row = min(WARP, self.group_size), 1, None
         if any(value.variable and value.variable.stop for value in self.kernel.values):
             # Rows may loop for different lengths, and all a group's threads must meet each barrier.

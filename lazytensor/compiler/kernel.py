@@ -71,8 +71,17 @@ class Kernel:
 
     @functools.cached_property
     def work(self) -> int:
-        """About how many operations the kernel takes."""
-        return self.size * _work(self.roots)
+        """About how many operations the kernel takes. A row's fold runs once for the row."""
+        return sum(
+            _work(value) * math.prod(axis.extent for axis in self.axes[: self.depth(value)])
+            if value.kind == FOLD
+            else self.size
+            for value in outermost(self.roots)
+        )
+
+    def depth(self, value: Value) -> int:
+        """How many of the loops, from the outermost, a value has to be inside."""
+        return max((k + 1 for k, axis in enumerate(self.axes) if axis in value.free), default=0)
 
     def of_kind(self, kind: str) -> list[Value]:
         return [value for value in self.values if value.kind == kind]
@@ -129,12 +138,11 @@ def _terms(fold: Value) -> int:
     return fold.over.extent * max(map(_terms, inner), default=1)
 
 
-def _work(roots: Sequence[Value], loop: Var | None = None) -> int:
-    return sum(
-        value.over.extent * _work(value.operands, value.over) + 1 if value.kind == FOLD else 1
-        for value in outermost(roots)
-        if loop is None or loop in value.free
-    )
+def _work(value: Value) -> int:
+    if value.kind != FOLD:
+        return 1
+    step = sum(_work(each) for each in outermost(value.operands) if value.over in each.free)
+    return value.over.extent * step + 1
 
 
 def loads_in(roots: Sequence[Value]) -> Iterator[Value]:

@@ -29,11 +29,7 @@ class Nesting(NamedTuple):
 
 def nesting(kernel: Kernel) -> Nesting:
     axes = kernel.axes
-    depths = (
-        max((k + 1 for k, axis in enumerate(axes) if axis in fold.free), default=0)
-        for fold in kernel.folds
-    )
-    depth = min(depths, default=len(axes))
+    depth = min(map(kernel.depth, kernel.folds), default=len(axes))
     columns = axes and depth == len(axes) and not _sets_a_length(axes[-1], kernel.values)
     if columns and (not kernel.folds or suits_lanes(axes[-1], kernel.roots)):
         return Nesting(axes[:-1], axes[-1:], True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from lazytensor.platforms.native import Native
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazytensor as lt
@@ -104,3 +105,20 @@ def test_results_do_not_depend_on_the_number_of_threads(settings):
             sums = lt.enqueue(x.sum(), (x * x).sum(0), platform=name)
             found.add((name, *(buffer.numpy().tobytes() for buffer in sums)))
     assert len(found) == 2
+
+
+@pytest.mark.parametrize("row", [300, 3000])
+def test_a_fold_counts_as_work_once_for_its_row(row, monkeypatch):
+    """The count decides how many threads and launches a kernel is cut into."""
+    counts, launcher = [], Native.launcher
+
+    def noting(self, function, rendered):
+        counts.append(rendered.work)
+        return launcher(self, function, rendered)
+
+    monkeypatch.setattr(Native, "launcher", noting)
+    data = np.random.default_rng(4).random((41, row))
+    x = lt.asarray(data)
+    shifted = (x - x.max(1, keepdims=True)).enqueue("native")
+    assert_array_equal(shifted.numpy(), data - data.max(1, keepdims=True))
+    assert len(counts) == 1 and 2 * data.size <= counts[0] <= 8 * data.size
