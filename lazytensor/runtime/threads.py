@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable
 
@@ -20,8 +21,10 @@ def _serve(inbox: queue.SimpleQueue[Callable[[], None]]) -> None:
         inbox.get()()
 
 
-def share(run: Callable[[int, int], object], tasks: int, pieces: int) -> None:
-    """Call `run(first, last)` on about `pieces` ranges that cover `range(tasks)`.
+def share(
+    run: Callable[[int, int], object], tasks: int, pieces: int, at_once: int = sys.maxsize
+) -> None:
+    """Call `run(first, last)` on about `pieces` ranges of `range(tasks)`, `at_once` at a time.
 
     When one raises, or an interrupt arrives, no more are started; those under way are waited for.
     """
@@ -44,7 +47,7 @@ def share(run: Callable[[int, int], object], tasks: int, pieces: int) -> None:
             finally:
                 busy.release()
 
-    helpers = [threading.Lock() for _ in range(min(settings.threads, pieces) - 1)]
+    helpers = [threading.Lock() for _ in range(min(settings.threads, pieces, at_once) - 1)]
     while len(_inboxes) < len(helpers):
         inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), name="lazytensor", daemon=True).start()

@@ -29,8 +29,9 @@ class Blocked:
             for node in sources.difference(group.nodes, group.reads)
         }
         elements = BLOCK_BYTES // max(node.dtype.itemsize for node in group.nodes)
-        # The blocks in flight stay a small share of the array.
+        # The blocks in flight stay a small share of the array, however many threads there are.
         elements = max(min(elements, group.widest // 32), elements // 4)
+        self._most_in_flight = max(group.widest // (4 * elements), 2)
         # Down columns, a reduction cuts its own terms into chunks of whole rows.
         by_columns = any(
             isinstance(node, Reduce) and node.cost > 64 and node.inputs[0].ndim - 1 not in node.axes
@@ -66,4 +67,4 @@ class Blocked:
                 for output, block in zip(outputs, found, strict=True):
                     window_of(output, tile)[...] = block
 
-        share(compute, len(self._tiles), len(self._tiles))
+        share(compute, len(self._tiles), len(self._tiles), self._most_in_flight)

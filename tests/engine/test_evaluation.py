@@ -1,9 +1,12 @@
 """When memory is reused, what history keeps, and how graphs stay bounded."""
 
+import threading
+import time
 import tracemalloc
 
 import numpy as np
 import pytest
+from lazytensor.platforms.host import blocks
 from numpy.testing import assert_array_equal
 
 import lazytensor as lt
@@ -54,6 +57,23 @@ def test_a_write_copies_no_array(name, write):
         peak = allocated(lambda: u.enqueue(name).wait())
     assert peak < DATA.nbytes / 2
     assert_array_equal(u.numpy(), expected)
+
+
+def test_many_threads_hold_few_blocks_at_once(settings, monkeypatch):
+    threads, compute = set(), blocks.blocks
+
+    def slowly(*arguments):
+        threads.add(threading.get_ident())
+        time.sleep(0.01)
+        return compute(*arguments)
+
+    monkeypatch.setattr(blocks, "blocks", slowly)
+    settings.threads = 16
+    u, expected = lt.asarray(DATA), DATA.copy()
+    scale_interior(u)
+    scale_interior(expected)
+    assert_array_equal(u.enqueue("host").numpy(), expected)
+    assert 1 <= len(threads) <= 4
 
 
 def test_a_norm_that_is_kept_makes_no_write_copy():
