@@ -9,8 +9,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import lazytensor as lt
-from lazytensor.functions import ufuncs
-from lazytensor.functions.fallback import Forwarded
+from lazytensor.functions.dispatch.fallback import Forwarded
+from lazytensor.functions.elementwise import named as ufuncs
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """\

@@ -7,7 +7,7 @@ from . import functions as _functions
 from . import io as _io
 from .engine.history import keep_history
 from .functions import *
-from .functions.fallback import forwarder as _forwarder
+from .functions.dispatch.fallback import forwarder as _forwarder
 from .io import *
 from .runtime.buffer import Buffer
 from .runtime.counters import stats
@@ -15,8 +15,8 @@ from .runtime.errors import CompileError, PlatformError, TraceError
 from .runtime.platform import Platform
 from .runtime.selector import use_platform
 from .runtime.settings import settings
-from .tensor.jit import jit
 from .tensor.tensor import Tensor
+from .transforms.jit import jit
 
 if TYPE_CHECKING:
     from .debug import compare_platforms, find_nonfinite, plan, profile

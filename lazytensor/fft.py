@@ -1,6 +1,6 @@
 """Discrete Fourier transforms, as in `numpy.fft` and the array API."""
 
-from .functions.transforms import (
+from .functions.algebra.fourier import (
     fft,
     fft2,
     fftfreq,

@@ -2,7 +2,16 @@
 
 from numpy.linalg import LinAlgError
 
-from .functions.factorisations import (
+from .functions.algebra.composed import (
+    cross,
+    diagonal,
+    matrix_power,
+    matrix_rank,
+    outer,
+    pinv,
+    trace,
+)
+from .functions.algebra.factorisations import (
     cholesky,
     det,
     eig,
@@ -16,10 +25,9 @@ from .functions.factorisations import (
     svd,
     svdvals,
 )
-from .functions.fallback import forwarder as _forwarder
-from .functions.matrix_algebra import cross, diagonal, matrix_power, matrix_rank, outer, pinv, trace
-from .functions.norms import matrix_norm, norm, vector_norm
-from .functions.products import matmul, matrix_transpose, tensordot, vecdot
+from .functions.algebra.norms import matrix_norm, norm, vector_norm
+from .functions.algebra.products import matmul, matrix_transpose, tensordot, vecdot
+from .functions.dispatch.fallback import forwarder as _forwarder
 
 __all__ = [
     "LinAlgError",

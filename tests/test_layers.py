@@ -11,19 +11,22 @@ LAYERS = [
     {"compiler"},
     {"platforms"},
     {"engine"},
+    {"streaming"},
     {"tensor", "functions", "fft", "linalg", "random"},
+    {"transforms"},
     {"debug", "io", "interop", "__main__"},
 ]
 RANKS = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 # Each of these is made inside a function, when it is first needed.
 UPWARDS = {
     ("ops.node", "engine"): "Op.enqueue",
+    ("engine.tiling", "streaming"): "the route of a job that is tiled",
     ("tensor.tensor", "debug"): "delegates on Tensor",
     ("tensor.tensor", "interop"): "delegates on Tensor",
     ("tensor.tensor", "io"): "delegates on Tensor",
     ("tensor.operands", "interop"): "asarray of another library's array",
     ("tensor.operands", "io"): "asarray of an array on disk",
-    ("functions.creation", "interop"): "from_dlpack",
+    ("functions.arrays.creation", "interop"): "from_dlpack",
 }
 
 

@@ -11,7 +11,7 @@ from ..tensor.handle import Handle
 def node_of(tensor: object, function: str) -> Op:
     """The node behind a tensor, or a `TypeError` that names the function."""
     if isinstance(tensor, Handle):
-        return tensor.op
+        return tensor._node
     if isinstance(tensor, Op):
         return tensor
     raise TypeError(

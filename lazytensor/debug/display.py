@@ -20,7 +20,7 @@ _PREFIX = "Tensor("
 
 def represent(tensor: Handle) -> str:
     """The corner values, shape, dtype and state. Nothing is evaluated or stored."""
-    node = tensor.op
+    node = tensor._node
     values = corner_text(node, separator=", ", prefix=_PREFIX, suffix=",")
     facts = f"shape={node.shape}, dtype={node.dtype}, {state(node)})"
     text = f"{_PREFIX}{values},"
@@ -32,7 +32,7 @@ def show(tensor: Handle) -> str:
     """The values as NumPy prints them, whatever they cost."""
     if tensor.size <= np.get_printoptions()["threshold"] or not tensor.shape:
         return str(tensor.numpy())
-    node = tensor.op
+    node = tensor._node
     box = Box(_corner_positions(node.shape))
     try:
         corners = preview(node, box.axes)

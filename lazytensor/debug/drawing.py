@@ -49,7 +49,7 @@ class Drawing(str):
 def visualize(tensor: Handle) -> Drawing:
     """A pending tensor's graph, grouped into its kernels; or an evaluated tensor's history."""
     with graph_lock:
-        root = tensor.op
+        root = tensor._node
         groups: list[tuple[str | None, Sequence[Op]]]
         if found := preview([root]):
             job, route = found

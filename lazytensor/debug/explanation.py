@@ -38,7 +38,7 @@ def explain(
     tensor: Handle, index: int | Sequence[int] = (), depth: int | None = DEPTH, terms: int = TERMS
 ) -> Explanation:
     """How one element came about, to `depth` steps (`None` for all), with `terms` of each sum."""
-    node = tensor.op
+    node = tensor._node
     return _explained(Element(node, coordinates_of(index, node.shape)), depth, terms)
 
 

@@ -55,7 +55,7 @@ def _swatch(background: str, width: int = 10) -> str:
 
 def tensor_card(tensor: Handle) -> str:
     """The facts and corner values of a tensor, beside a heat map."""
-    node = tensor.op
+    node = tensor._node
     facts = f" {node.shape} {node.dtype} " + _faint(f"{format_bytes(node.nbytes)}, {state(node)}")
     picture = heat_map(node) if node.size > 1 else None
     values = _tag("pre", _CODE, escape(corner_text(node)))

@@ -18,7 +18,7 @@ from .interrupts import uninterrupted
 from .job import Job
 from .placement import give_up, place
 from .routes import Route
-from .streaming import DEVICE_SHARE
+from .tiling import DEVICE_SHARE
 
 # A graph is evaluated unasked once it is this deep, or pins this many bytes that no tensor holds.
 DEPTH_LIMIT = 1024

@@ -21,7 +21,7 @@ from ..runtime.settings import settings
 from .job import Job
 from .planned import Planned, Record, records
 from .routes import Direct, Route
-from .streaming import tiled_route
+from .tiling import tiled_route
 
 # Up to this many elements NumPy's temporaries stay in the last cache, and blocks gain nothing.
 CACHED_SIZE = 1 << 21

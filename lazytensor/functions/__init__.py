@@ -2,53 +2,40 @@
 
 from typing import TYPE_CHECKING
 
-from . import (
-    aliasing,
-    calculus,
-    conversion,
-    creation,
-    dtypes,
-    elementwise,
-    evaluation,
-    fallback,
-    joining,
-    manipulation,
-    matrices,
-    namespace,
-    padding,
-    products,
-    ranges,
-    reductions,
-    repetition,
-    scans,
-    sorting,
-    statistics,
-    taking,
-    ufuncs,
-)
-from . import dispatch as dispatch
-from .aliasing import *
-from .calculus import *
-from .conversion import *
-from .creation import *
-from .dtypes import *
-from .elementwise import *
-from .evaluation import *
-from .fallback import *
-from .joining import *
-from .manipulation import *
-from .matrices import *
-from .namespace import *
-from .padding import *
-from .products import *
-from .ranges import *
-from .reductions import *
-from .repetition import *
-from .scans import *
-from .sorting import *
-from .statistics import *
-from .taking import *
-from .ufuncs import *
+from .algebra import products
+from .algebra.products import *
+from .arrays import aliasing, conversion, creation, dtypes, evaluation, namespace, ranges
+from .arrays.aliasing import *
+from .arrays.conversion import *
+from .arrays.creation import *
+from .arrays.dtypes import *
+from .arrays.evaluation import *
+from .arrays.namespace import *
+from .arrays.ranges import *
+from .dispatch import fallback
+from .dispatch import protocols as protocols
+from .dispatch.fallback import *
+from .elementwise import composed as elementwise
+from .elementwise import named as ufuncs
+from .elementwise.composed import *
+from .elementwise.named import *
+from .reductions import calculus, scans
+from .reductions import totals as reductions
+from .reductions.calculus import *
+from .reductions.scans import *
+from .reductions.totals import *
+from .shapes import joining, matrices, padding, repetition, taking
+from .shapes import views as manipulation
+from .shapes.joining import *
+from .shapes.matrices import *
+from .shapes.padding import *
+from .shapes.repetition import *
+from .shapes.taking import *
+from .shapes.views import *
+from .sorting import names as sorting
+from .sorting.names import *
+from .statistics import names as statistics
+from .statistics.names import *
 
 # Type checkers don't follow a computed list, and without one they take every imported name.
 if not TYPE_CHECKING:

@@ -90,12 +90,4 @@ def deliver(name: str, node: Op, out: Any, casting: str = "same_kind") -> Tensor
     if getattr(out, "shape", node.shape) != node.shape:
         raise ValueError(f"{name}: the result has shape {node.shape}, but out has {out.shape}")
     write_output(name, out, node, casting)
-    del node
-    return settled(out)
-
-
-def settled(out: Any) -> Tensor:
-    """An output that has just been written."""
-    if isinstance(out, Tensor):
-        out._cell.settle()
     return out  # type: ignore[no-any-return]

@@ -16,7 +16,7 @@ def checked(values: Any, valid: Any, error: type[Exception], message: str) -> An
     """`values`, if `valid` holds throughout. A tensor's error waits until the values are needed."""
     if isinstance(valid, Tensor):
         node = node_of(values)
-        return result(Check(node, broadcast_to(valid.op, node.shape), error, message))
+        return result(Check(node, broadcast_to(valid._node, node.shape), error, message))
     if not np.all(valid):
         raise error(message)
     return values

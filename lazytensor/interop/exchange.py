@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine.evaluation import choose_target
 from ..functions.arguments import bfloat16_type
-from ..functions.creation import asarray
+from ..functions.arrays.creation import asarray
 from ..ops.movement import AxisView
 from ..ops.node import Op, graph_lock, pending
 from ..runtime import selector
@@ -143,7 +143,7 @@ def _involves_cuda(node: Op) -> bool:
 
 def _exported(tensor: Tensor, platform: Platform, strided: Strided | None) -> Any:
     """A NumPy or CuPy array: this part of the tensor's storage, or else a copy of its values."""
-    data = lend(tensor, platform) if strided else copy_of(tensor.op, platform)
+    data = lend(tensor, platform) if strided else copy_of(tensor._node, platform)
     strided = strided or Strided.whole(tensor.shape)
     if platform.memory != "host":
         from . import cuda

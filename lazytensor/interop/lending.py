@@ -45,7 +45,7 @@ def home(tensor: Tensor) -> Platform:
 def _drop_unseen(view: Tensor) -> None:
     """If nothing else can see a view's pending storage, only the view needs computing."""
     if _references(view, "_cell") == _ONLY_HOLDER and Flags(view).writeable:
-        view._cell, view._stages = Cell(view.op), ()
+        view._cell, view._stages = Cell(view._node), ()
 
 
 def obstacle(tensor: Tensor) -> str | None:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.storage import Spans, Storage, as_key
 from ..runtime.types import Array, as_dtype
+from ..streaming.storage import Spans, Storage, as_key
 from .versions import Version
 
 ZARR_METADATA = ("zarr.json", ".zarray")

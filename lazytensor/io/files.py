@@ -36,7 +36,7 @@ def save(file: str | os.PathLike[str] | IO[bytes], arr: Any, allow_pickle: bool 
     What was there is replaced only once the new array is complete. As in NumPy, a name with no
     suffix gets `.npy`. An open file is written from memory. Nothing is ever pickled.
     """
-    from ..functions.creation import asarray
+    from ..functions.arrays.creation import asarray
     from .saving import save_node
 
-    save_node(file, asarray(arr).op)
+    save_node(file, asarray(arr)._node)

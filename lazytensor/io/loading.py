@@ -10,10 +10,10 @@ from typing import IO, Any, Self
 
 import numpy as np
 
-from ..engine.storage import Source
 from ..ops.node import Op
 from ..ops.origin import operation
 from ..runtime.types import as_dtype
+from ..streaming.storage import Source
 from ..tensor.intake import snapshot
 from ..tensor.tensor import Tensor
 from .chunked import ZARR_METADATA, ZarrArray

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.storage import RUN_BYTES, Source, Spans, Storage, as_key, shape_of, size_of
 from ..ops.coordinates import ravel
 from ..ops.movement import transpose
 from ..ops.node import Op
 from ..ops.regions import Box
 from ..runtime import pool
 from ..runtime.types import Array, DType, Shape, as_dtype
+from ..streaming.storage import RUN_BYTES, Source, Spans, Storage, as_key, shape_of, size_of
 from .versions import Version
 
 # Elements that lie scattered are picked out of stretches of no more than this many bytes.

@@ -12,13 +12,13 @@ import numpy as np
 
 from ..engine.evaluation import choose_target
 from ..engine.interrupts import uninterrupted
-from ..engine.schedule import Schedule
-from ..engine.storage import Source, Storage
-from ..engine.sweeping import run_schedule
-from ..engine.tiled import budget_for
 from ..ops.node import Op, graph_lock
 from ..runtime.memory import format_bytes
 from ..runtime.types import Shape
+from ..streaming.schedule import Schedule
+from ..streaming.storage import Source, Storage
+from ..streaming.sweeping import run_schedule
+from ..streaming.tiled import budget_for
 from .chunked import ZarrArray
 from .loading import import_zarr
 from .raw import RawFile

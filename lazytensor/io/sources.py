@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine.storage import Source
 from ..ops.movement import transpose
 from ..ops.node import Op
+from ..streaming.storage import Source
 from .chunked import Chunked, Hdf5Dataset, ZarrArray
 from .raw import MappedArray
 
@@ -49,5 +49,5 @@ def to_dask(tensor: Handle, chunks: Any = None) -> Any:
     """A Dask array whose chunks are the tensor's tiles, or else `chunks` as Dask takes them."""
     from .task_graph import dask_array
 
-    array = dask_array(tensor.op)
+    array = dask_array(tensor._node)
     return array if chunks is None else array.rechunk(chunks)

@@ -11,11 +11,11 @@ import dask.array
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
-from ..engine.schedule import Schedule
-from ..engine.storage import Memory
-from ..engine.tiled import budget_for
 from ..ops.node import Op, graph_lock
 from ..runtime.types import Array
+from ..streaming.schedule import Schedule
+from ..streaming.storage import Memory
+from ..streaming.tiled import budget_for
 
 # How many partial results one task merges.
 _FAN_IN = 16

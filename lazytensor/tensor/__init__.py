@@ -1,1 +1,1 @@
-"""The mutable handle over immutable nodes: storage, views, indexing, `jit`."""
+"""The mutable handle over immutable nodes: storage, views, indexing."""

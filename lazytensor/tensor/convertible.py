@@ -20,7 +20,7 @@ class Convertible(Handle):
         if self.size != 1:
             raise ValueError(f"item: a tensor of shape {self.shape} has no single element")
         with graph_lock:
-            if found := at_hand(self.op):
+            if found := at_hand(self._node):
                 return found[0].item()
         return self.numpy().item()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -61,7 +61,7 @@ class Handle(Access, Enqueue):
         stages = (*stages[:-1], merged) if merged else (*stages, stage)
         copies = type(stage) is Reshaping and self._strides(stages) is None
         if copies or self._scalar:
-            return self._of(stage.node(self.op))
+            return self._of(stage.node(self._node))
         view = object.__new__(type(self))
         view._cell = self._cell
         view._stages = stages
@@ -80,6 +80,10 @@ class Handle(Access, Enqueue):
     @property
     def op(self) -> Op:
         """The node that gives the tensor's current values."""
+        return self._node
+
+    @property
+    def _node(self) -> Op:
         if under_way:
             note(self._cell)
         node = self._cell.node
@@ -114,13 +118,13 @@ class Handle(Access, Enqueue):
 
     def read_value(self, offset: int | Sequence[int]) -> np.generic:
         """One element, by row-major offset or by coordinates, computing only what it needs."""
-        value: np.generic = self.op.read_value(offset)
+        value: np.generic = self._node.read_value(offset)
         return value
 
     def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
         """Start computing the elements, on the named platform or on the best one."""
         if not self._stages:
-            return enqueue([self.op], platform)[0]
+            return enqueue([self._node], platform)[0]
         return enqueue_all([self], platform)[0]
 
     def numpy(self) -> Array:
@@ -137,7 +141,7 @@ class Handle(Access, Enqueue):
         shares = type(stage) is Mapping and not others and 8 * self.size > buffer.size
         if isinstance(stage, Mapping) and shares and buffer._resident("host"):
             return stage.axes.view(buffer.numpy())
-        node = self.op
+        node = self._node
         return (node.buffer or self.enqueue()).numpy()
 
     def read(self) -> Array:
@@ -145,7 +149,7 @@ class Handle(Access, Enqueue):
         return self.numpy()
 
     def _assign(self, value: Op) -> None:
-        """Write a node of this dtype over every element. The caller then calls `_cell.settle`."""
+        """Write a node of this dtype over every element."""
         if not all(stage.writable for stage in self._stages):
             raise ValueError("assignment destination is read-only")
         if value.shape != self._shape:
@@ -156,6 +160,15 @@ class Handle(Access, Enqueue):
             self._cell.write(self._stages, value)
         else:
             self._cell.rebind(broadcast_to(value, self._shape))
+        self._cell.settle()
+
+    def _update(self, change: Callable[[Op], Op]) -> None:
+        """Write `change` of the current values over them, as one step."""
+        self._assign(change(self._node))
+
+    def _lend(self) -> Array:
+        """The tensor's memory, writable, with the strides that the tensor reports."""
+        raise NotImplementedError
 
 
 def _fitted(value: Op, shape: Shape) -> Op:
@@ -170,7 +183,7 @@ def _fitted(value: Op, shape: Shape) -> Op:
 def enqueue_all(tensors: Sequence[Handle], platform: PlatformLike | None) -> list[Buffer]:
     """Evaluate tensors together. A view keeps its result until its storage is written."""
     versions = [tensor._cell.version for tensor in tensors]
-    nodes = [tensor.op for tensor in tensors]
+    nodes = [tensor._node for tensor in tensors]
     buffers = enqueue(nodes, platform)
     for tensor, version, node in zip(tensors, versions, nodes, strict=True):
         if tensor._stages and node.buffer is not None:

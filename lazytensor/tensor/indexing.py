@@ -20,7 +20,7 @@ from .keys import Key, basic_map, is_plain, parse
 from .operands import node_of
 from .positions import checked, offsets, ramp, widened
 from .views import Mapping, Stage, row_major
-from .writes import assign
+from .writes import assign, update
 
 T = TypeVar("T", bound=Handle)
 
@@ -92,7 +92,7 @@ def get_item(tensor: T, key: Any) -> T:
             return _get_any(tensor, parse(tensor.shape, _parts(key)))
     if axes.shape or Ellipsis in parts:
         return tensor._view(Mapping(RangeSlice, axes))
-    return tensor._of(RangeSlice(tensor.op, axes), True)
+    return tensor._of(RangeSlice(tensor._node, axes), True)
 
 
 def _parts(key: Any) -> tuple[Any, ...]:
@@ -103,18 +103,18 @@ def _get_any(tensor: T, key: Key) -> T:
     if not key.pickers:
         if key.axes.shape or not key.element:
             return tensor._view(Mapping(RangeSlice, key.axes))
-        return tensor._of(RangeSlice(tensor.op, key.axes), True)
+        return tensor._of(RangeSlice(tensor._node, key.axes), True)
     first = key.pickers[0]
     if first.is_mask and first.node.shape == key.axes.shape == tensor.shape:
         # One array of offsets is quicker to find and to follow than one for each axis.
-        flat = reshape(RangeSlice(tensor.op, key.axes), (tensor.size,))
+        flat = reshape(RangeSlice(tensor._node, key.axes), (tensor.size,))
         return tensor._of(Gather(flat, 0, [adopt(np.flatnonzero(first.node.read()))]))
     selection = _select(tensor.shape, key)
     if all(picker.scalar and not picker.is_mask for picker in key.pickers):
         stage = Picking(selection)
         if stage.shape or not key.element:
             return tensor._view(stage)
-    node = selection.read(tensor.op)
+    node = selection.read(tensor._node)
     return tensor._of(node, key.element and not node.shape)
 
 
@@ -146,7 +146,7 @@ def _select(shape: Shape, key: Key) -> Selection:
 def set_item(tensor: Handle, key: Any, value: Any) -> None:
     """`tensor[key] = value`."""
     if tensor._scalar:
-        assign(tensor, tensor.op)
+        assign(tensor, tensor._node)
     parts = _parts(key)
     axes = basic_map(tensor.shape, parts) if is_plain(parts) else None
     if axes is not None:
@@ -154,7 +154,6 @@ def set_item(tensor: Handle, key: Any, value: Any) -> None:
     else:
         with called("setitem"):
             _set_any(tensor, parse(tensor.shape, parts), value)
-    tensor._cell.settle()
 
 
 def _set_view(view: Handle, value: Any) -> None:
@@ -183,13 +182,13 @@ def _set_any(tensor: Handle, key: Key, given: Any) -> None:
         # Every picked position gets the same value, so the mask needn't be evaluated.
         value = _fitted(value, key.axes.shape[len(key.axes.shape) - after :])
         view = tensor._view(Mapping(RangeSlice, key.axes))
-        masked = Cond(widened(mask.node, after), value, view.op) if mask.node.size else view.op
-        return assign(view, masked)
+        where = widened(mask.node, after)
+        return update(view, lambda before: Cond(where, value, before) if where.size else before)
     scatter(tensor, _select(tensor.shape, key), value)
 
 
 def combine_at(tensor: Handle, key: Any, value: Op, ufunc: np.ufunc) -> None:
-    """`ufunc.at`, for a value of the tensor's dtype. The caller then settles the cell."""
+    """`ufunc.at`, for a value of the tensor's dtype."""
     scatter(tensor, _select(tensor.shape, parse(tensor.shape, _parts(key))), value, ufunc)
 
 
@@ -199,4 +198,4 @@ def scatter(tensor: Handle, selection: Selection, value: Op, ufunc: np.ufunc | N
     if len(stages) == 1 and type(stages[0]) is Mapping and stages[0].writable:
         selection = selection._replace(axes=stages[0].axes.then(selection.axes))
         tensor = tensor._on(tensor._cell)
-    assign(tensor, selection.write(tensor.op, value, ufunc))
+    update(tensor, lambda before: selection.write(before, value, ufunc))

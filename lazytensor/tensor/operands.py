@@ -40,13 +40,13 @@ def operand(value: Any) -> Operand:
     """A tensor's node, a Python number as it is, or a node for anything else."""
     if type(value) in NUMBERS:
         return value  # type: ignore[no-any-return]
-    return value.op if isinstance(value, Handle) else node_of(value)
+    return value._node if isinstance(value, Handle) else node_of(value)
 
 
 def node_of(value: Any, dtype: DType | None = None, copy: bool | None = None) -> Op:
     """A node with the values that anything array-like has now, as `asarray` takes them."""
     if isinstance(value, Handle):
-        node = value.op
+        node = value._node
         if type(node) is WeakFloat:
             return Cast(node, node.dtype if dtype is None else dtype)
     elif type(value) is np.ndarray:

@@ -42,7 +42,7 @@ def defers_to(other: Any) -> bool:
 
 def _other(row: Elementwise, tensor: Handle, other: Any) -> Operand | None:
     if type(other) is type(tensor):
-        return other.op
+        return other._node
     if type(other) in NUMBERS:
         return other  # type: ignore[no-any-return]
     if row is table.MULTIPLY and tensor._scalar and isinstance(other, list | tuple):
@@ -78,9 +78,11 @@ def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]
         else:
             small = (kind is float or kind is int) and -HALF_RANGE < other < HALF_RANGE
             dtype = small and uncast.get((self._dtype, kind))
-        if dtype is None or dtype is False or not self._shape or (mine := self.op).pin:
+        if dtype is None or dtype is False or not self._shape or (mine := self._node).pin:
             return general(self, other, origin)
-        theirs = other.op if kind is type(self) else Constant(np.array(other, self._dtype), origin)
+        theirs = (
+            other._node if kind is type(self) else Constant(np.array(other, self._dtype), origin)
+        )
         if theirs.pin:
             return general(self, other, origin)
         if reflected:
@@ -94,7 +96,7 @@ def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]
             theirs = other if type(other) in NUMBERS else _other(row, self, other)
             if theirs is None:
                 return NotImplemented  # type: ignore[no-any-return]
-            mine = self.op
+            mine = self._node
             node = binary(row, theirs, mine) if reflected else binary(row, mine, theirs)
         finally:
             _open.reset(token)
@@ -115,7 +117,7 @@ _power: Callable[[Any, Any], Any] = operator(table.POW)
 def power(self: T, other: Any) -> T:
     """`tensor ** other`. NumPy's operator squares booleans in int8, unlike its `power`."""
     if self.dtype == BOOL and type(other) is int and other == 2 and not self._scalar:
-        return self._of(unary(table.SQUARE, self.op), not self.shape)
+        return self._of(unary(table.SQUARE, self._node), not self.shape)
     return _power(self, other)  # type: ignore[no-any-return]
 
 
@@ -145,9 +147,7 @@ def in_place(row: Elementwise) -> Callable[[T, Any], T]:
                 return NotImplemented  # type: ignore[no-any-return]
             theirs = node_of(other)
         with called(row.name):
-            write_output(row.name, self, binary(row, self.op, theirs))
-        del theirs
-        self._cell.settle()
+            write_output(row.name, self, binary(row, self._node, theirs))
         return self
 
     return method
@@ -159,7 +159,7 @@ def prefix(row: Elementwise) -> Callable[[T], T]:
     uncast: dict[DType, DType] = {}
 
     def method(self: T) -> T:
-        source, origin = self.op, _open.get() or Origin(row.name, sys._getframe(1))
+        source, origin = self._node, _open.get() or Origin(row.name, sys._getframe(1))
         dtype = uncast.get(self._dtype)
         if dtype is not None and self._shape and not source.pin:
             return self._of(alone(row, dtype, source, origin))

@@ -146,7 +146,7 @@ class Tensor(Convertible):
     def _elements(self) -> Iterator[Tensor]:
         """One evaluation serves a loop over a vector, until the loop writes into the vector."""
         version = self._cell.version
-        values = self.numpy() if self.op.reach <= _MOST_ITERATED else None
+        values = self.numpy() if self._node.reach <= _MOST_ITERATED else None
         for k in range(len(self)):
             if values is not None and self._cell.version == version:
                 yield result(Constant(np.array(values[k]), here()))
@@ -178,8 +178,8 @@ class Tensor(Convertible):
     def __round__(self, ndigits: int | None = None) -> Any:
         if ndigits is None:
             return round(self._number("int"))
-        rounded, weak = self.round(ndigits), type(self.op) is WeakFloat
-        return result(WeakFloat(rounded.op, self.dtype)) if weak else rounded
+        rounded, weak = self.round(ndigits), type(self._node) is WeakFloat
+        return result(WeakFloat(rounded._node, self.dtype)) if weak else rounded
 
     def __hash__(self) -> int:
         if not self._scalar:
@@ -188,7 +188,7 @@ class Tensor(Convertible):
 
     def copy(self, order: str | None = "C") -> Tensor:
         """A new array with the same values. No bytes are copied until one of the two is written."""
-        return self._of(self.op, self._scalar)
+        return self._of(self._node, self._scalar)
 
     __copy__ = copy
 
@@ -280,7 +280,7 @@ class Tensor(Convertible):
         """The same values, pinned to a platform, or unpinned by `auto`."""
         if stream is not None:
             raise ValueError("to_device: streams are not supported, so stream must be None")
-        node = self.op
+        node = self._node
         return self if (moved := pinned(node, device)) is node else self._of(moved, self._scalar)
 
     # NumPy's methods
@@ -317,7 +317,7 @@ class Tensor(Convertible):
 
     def view(self, dtype: Any = None) -> Tensor:
         """A view of the same bytes. A dtype of another width changes the last axis's length."""
-        return lt.functions.conversion.view(self, dtype)
+        return lt.functions.arrays.conversion.view(self, dtype)
 
     def astype(
         self,
@@ -370,10 +370,10 @@ class Tensor(Convertible):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return lt.functions.dispatch.array_ufunc(ufunc, method, args, kwargs)
+        return lt.functions.protocols.array_ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return lt.functions.dispatch.array_function(function, types, args, kwargs)
+        return lt.functions.protocols.array_function(function, types, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in _API_VERSIONS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,27 @@ from .tracing import refuse_if_tracing
 
 
 def assign(target: Handle, value: Op) -> None:
-    """Write a node of the target's dtype. The caller drops its nodes, then settles the cell."""
+    """Write a node of the target's dtype."""
+    _refuse_scalar(target)
+    target._assign(_beside(target, value))
+
+
+def update(target: Handle, change: Callable[[Op], Op]) -> None:
+    """Write a function of the target's current node, losing no write that another thread makes.
+
+    `change` only builds nodes, since it is called again if the target is written meanwhile.
+    """
+    _refuse_scalar(target)
+    target._update(lambda current: _beside(target, change(current)))
+
+
+def _refuse_scalar(target: Handle) -> None:
     if target._scalar:
         raise TypeError("a scalar result can't be written into: make an array of it with asarray")
+
+
+def _beside(target: Handle, value: Op) -> Op:
+    """A value on the target's device."""
     pin = target._cell.node.pin
     if pin is not None and value.pin != pin:
         if value.pin is not None and value.pin.removesuffix(":0") != pin.removesuffix(":0"):
@@ -26,7 +45,7 @@ def assign(target: Handle, value: Op) -> None:
                 "move one with to_device"
             )
         value = pinned(value, pin)
-    target._assign(value)
+    return value
 
 
 def write_output(name: str, out: Any, value: Op, casting: str = "same_kind") -> None:

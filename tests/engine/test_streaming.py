@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
-from lazytensor.engine import progress
-from lazytensor.engine.storage import Source, Storage, as_key
+from lazytensor.streaming import progress
+from lazytensor.streaming.storage import Source, Storage, as_key
 
 SHAPE = (1200, 500)
 

@@ -11,7 +11,7 @@ import pytest
 import zarr
 
 import lazytensor as lt
-from lazytensor.engine.storage import Callback, Source
+from lazytensor.streaming.storage import Callback, Source
 
 DATA = np.random.default_rng(0).random((600, 500))
 

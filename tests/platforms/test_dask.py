@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 import lazytensor as lt
 from benchmarks.workloads import WORKLOADS
-from lazytensor.engine.storage import Callback, Source
+from lazytensor.streaming.storage import Callback, Source
 
 DATA = np.random.default_rng(0).random((600, 400))
 

@@ -1,0 +1,114 @@
+"""The functions of `linalg` that are composed from products and factorisations."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from ...ops.origin import operation
+from ...tensor.tensor import Tensor
+from ..arguments import ArrayLike, DTypeLike
+from ..arrays.creation import asarray
+from ..elementwise.composed import where
+from ..shapes.matrices import eye
+from ..shapes.views import broadcast_to
+from . import products
+from .factorisations import adjoint, inv, svd
+
+_PINV_RTOL = 1e-15
+
+
+@operation
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
+    """Cross products of vectors of three components, which lie along `axis`."""
+    a, b = asarray(x1), asarray(x2)
+    if a.shape[axis] != 3 or b.shape[axis] != 3:
+        raise ValueError(f"cross: needs length 3 on axis {axis} of {a.shape} and {b.shape}")
+    return products.cross(a, b, axis=axis)
+
+
+@operation
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Tensor:
+    """A diagonal of each matrix on the last two axes."""
+    return asarray(x).diagonal(offset, -2, -1)
+
+
+@operation
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike = None) -> Tensor:
+    """The sum of a diagonal of each matrix on the last two axes."""
+    return products.trace(x, offset, -2, -1, dtype)
+
+
+@operation
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
+    """The outer product of two vectors."""
+    a, b = asarray(x1), asarray(x2)
+    if a.ndim != 1 or b.ndim != 1:
+        raise ValueError(f"outer: needs two vectors, not shapes {a.shape} and {b.shape}")
+    return products.outer(a, b)
+
+
+@operation
+def matrix_power(a: ArrayLike, n: int) -> Tensor:
+    """Each matrix multiplied by itself `n` times. A negative `n` inverts it first."""
+    base, n = asarray(a), operator.index(n)
+    if base.ndim < 2 or base.shape[-1] != base.shape[-2]:
+        raise LinAlgError(f"matrix_power: needs square matrices, not shape {base.shape}")
+    if not n:
+        identity = eye(base.shape[-1], dtype=base.dtype, device=base.device)
+        return broadcast_to(identity, base.shape).copy()
+    power = base = inv(base) if n < 0 else base
+    for digit in f"{abs(n):b}"[1:]:
+        power = power @ power
+        if digit == "1":
+            power = power @ base
+    return power
+
+
+def _cutoff(values: Tensor, rtol: ArrayLike, x: Tensor) -> Tensor:
+    """The singular value up to which one counts as zero."""
+    largest = values.max(-1, keepdims=True, initial=0)
+    if rtol is None:
+        return largest * (max(x.shape[-2:]) * float(np.finfo(values.dtype).eps))
+    return largest * asarray(rtol)[..., None]
+
+
+@operation
+def matrix_rank(
+    A: ArrayLike,
+    tol: ArrayLike = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike = None,
+) -> Tensor:
+    """How many singular values of each matrix are above `tol`, or `rtol` times the largest."""
+    if tol is not None and rtol is not None:
+        raise ValueError("matrix_rank: give tol or rtol, not both")
+    x = asarray(A)
+    if x.ndim < 2:
+        return x.any().astype(np.int64)
+    values: Tensor = svd(x, compute_uv=False, hermitian=hermitian)
+    cutoff = _cutoff(values, rtol, x) if tol is None else asarray(tol)[..., None]
+    return (values > cutoff).sum(-1)
+
+
+@operation
+def pinv(
+    a: ArrayLike,
+    rcond: ArrayLike = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike = _PINV_RTOL,
+) -> Tensor:
+    """The pseudo-inverse. Singular values up to `rcond` or `rtol` times the largest count as 0.
+
+    `rtol=None` is the array API's cutoff: the longer side, times the dtype's epsilon.
+    """
+    if rcond is not None and rtol is not _PINV_RTOL:
+        raise ValueError("pinv: give rcond or rtol, not both")
+    x = asarray(a)
+    u, values, vh = svd(x, full_matrices=False, hermitian=hermitian)
+    inverted = where(values > _cutoff(values, rtol if rcond is None else rcond, x), 1 / values, 0)
+    return products.matmul(adjoint(vh), inverted[..., None] * adjoint(u))

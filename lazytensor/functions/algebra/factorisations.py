@@ -1,0 +1,309 @@
+"""Matrix factorisations and solvers, which the platform's LAPACK computes."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Literal, NamedTuple, overload
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from ...ops.library import Routine
+from ...ops.movement import crop, reshape
+from ...ops.node import Op
+from ...ops.origin import operation
+from ...ops.pointwise import cast
+from ...runtime.types import DType, Shape, is_half
+from ...tensor.operands import node_of
+from ...tensor.tensor import Tensor, result
+from ..arguments import ArrayLike
+from ..dispatch.fallback import call_numpy
+from ..shapes.matrices import tril
+from ..statistics.moments import floating
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class QRResult(NamedTuple):
+    Q: Tensor
+    R: Tensor
+
+
+class SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+class SVDResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+def _packed(xp: Any, batch: Shape, parts: Sequence[Any]) -> Any:
+    """Each matrix's results end to end, so that they are one node, which is computed once."""
+    sizes = [math.prod(part.shape[len(batch) :]) for part in parts]
+    flat = [xp.reshape(part, (*batch, size)) for part, size in zip(parts, sizes, strict=True)]
+    return xp.concatenate(flat, axis=-1)
+
+
+def _cholesky(xp: Any, a: Any) -> Any:
+    return xp.linalg.cholesky(a)
+
+
+def _det(xp: Any, a: Any) -> Any:
+    return xp.linalg.det(a)
+
+
+def _eig(xp: Any, a: Any) -> Any:
+    return _packed(xp, a.shape[:-2], _general_solver(xp).eig(a))
+
+
+def _eigvals(xp: Any, a: Any) -> Any:
+    return _general_solver(xp).eigvals(a)
+
+
+def _general_solver(xp: Any) -> Any:
+    if xp is not np:
+        raise NotImplementedError("only some releases of cuSOLVER have a general eigensolver")
+    return np.linalg
+
+
+def _eigh(xp: Any, a: Any, triangle: str) -> Any:
+    return _packed(xp, a.shape[:-2], xp.linalg.eigh(a, triangle))
+
+
+def _eigvalsh(xp: Any, a: Any, triangle: str) -> Any:
+    return xp.linalg.eigvalsh(a, triangle)
+
+
+def _inv(xp: Any, a: Any) -> Any:
+    return xp.linalg.inv(a)
+
+
+def _qr(xp: Any, a: Any, mode: str) -> Any:
+    found = xp.linalg.qr(a, mode)
+    return found if mode == "r" else _packed(xp, a.shape[:-2], found)
+
+
+def _slogdet(xp: Any, a: Any) -> Any:
+    return _packed(xp, a.shape[:-2], xp.linalg.slogdet(a))
+
+
+def _solve(xp: Any, a: Any, b: Any) -> Any:
+    # CuPy doesn't broadcast the batches.
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return xp.linalg.solve(*(xp.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b)))
+
+
+def _svd(xp: Any, a: Any, full_matrices: bool) -> Any:
+    return _packed(xp, a.shape[:-2], xp.linalg.svd(a, full_matrices=full_matrices))
+
+
+def _svdvals(xp: Any, a: Any) -> Any:
+    return xp.linalg.svd(a, compute_uv=False)
+
+
+def matrices(name: str, a: ArrayLike, square: bool = False) -> Op:
+    """A stack of matrices, in a dtype that LAPACK has."""
+    node = node_of(a)
+    if node.ndim < 2 or (square and node.shape[-1] != node.shape[-2]):
+        wanted = "square matrices" if square else "matrices"
+        raise LinAlgError(f"{name}: needs {wanted} on the last two axes, not shape {node.shape}")
+    return _for_lapack(name, node)
+
+
+def _for_lapack(name: str, node: Op) -> Op:
+    if is_half(node.dtype):
+        raise TypeError(f"{name}: {node.dtype} is not supported: convert it to float32")
+    return cast(node, floating(node.dtype))
+
+
+def _real(node: Op) -> DType:
+    return np.finfo(node.dtype).dtype
+
+
+def _single(
+    routine: Callable[..., Any], a: Op, shape: Shape, dtype: DType, *options: Hashable
+) -> Tensor:
+    """A routine's one result, of this shape for each matrix."""
+    return result(Routine(routine, [a], [2], shape, dtype, options))
+
+
+def _several(
+    routine: Callable[..., Any], a: Op, parts: Sequence[tuple[Shape, DType]], *options: Hashable
+) -> list[Tensor]:
+    """A routine's packed results, each with its own shape and dtype."""
+    batch, sizes = a.shape[:-2], [math.prod(shape) for shape, _ in parts]
+    common = np.result_type(*(dtype for _, dtype in parts))
+    packed = Routine(routine, [a], [2], (sum(sizes),), common, options)
+    found, start = [], 0
+    for (shape, dtype), size in zip(parts, sizes, strict=True):
+        part = crop(packed, [*map(range, batch), range(start, start + size)])
+        found.append(result(cast(reshape(part, batch + shape), dtype)))
+        start += size
+    return found
+
+
+def adjoint(x: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
+    return x.mT.conj() if x.dtype.kind == "c" else x.mT
+
+
+@operation
+def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Tensor:
+    """The lower triangular `L` whose `L @ L.mT.conj()` is `a`; if `upper`, the second factor."""
+    node = matrices("cholesky", a, square=True)
+    if upper:
+        return adjoint(cholesky(adjoint(Tensor._of(node)))).copy()
+    return _single(_cholesky, node, node.shape[-2:], node.dtype)
+
+
+@operation
+def det(a: ArrayLike) -> Tensor:
+    """The determinant of each matrix."""
+    node = matrices("det", a, square=True)
+    return _single(_det, node, (), node.dtype)
+
+
+@operation
+def slogdet(a: ArrayLike) -> SlogdetResult:
+    """The sign of each determinant, and the logarithm of its magnitude, which can't overflow."""
+    node = matrices("slogdet", a, square=True)
+    return SlogdetResult(*_several(_slogdet, node, [((), node.dtype), ((), _real(node))]))
+
+
+@operation
+def inv(a: ArrayLike) -> Tensor:
+    """The inverse of each matrix."""
+    node = matrices("inv", a, square=True)
+    return _single(_inv, node, node.shape[-2:], node.dtype)
+
+
+@operation
+def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
+    """The `x` whose `a @ x` is `b`, which is one vector or a stack of matrices."""
+    left, right = matrices("solve", a, square=True), _for_lapack("solve", node_of(b))
+    if right.shape[-2:][:1] != left.shape[-1:]:
+        raise ValueError(f"solve: shapes {left.shape} and {right.shape} do not align")
+    dtype = np.result_type(left.dtype, right.dtype)
+    columns = reshape(right, (right.size, 1)) if right.ndim == 1 else right
+    found = Routine(
+        _solve, [cast(left, dtype), cast(columns, dtype)], [2, 2], columns.shape[-2:], dtype
+    )
+    return result(reshape(found, found.shape[:-1]) if right.ndim == 1 else found)
+
+
+def _triangle(name: str, given: str) -> str:
+    if given.upper() not in ("L", "U"):
+        raise ValueError(f"{name}: UPLO is 'L' or 'U', not {given!r}")
+    return given.upper()
+
+
+@operation
+def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
+    """The rising eigenvalues of Hermitian matrices, with the eigenvectors as columns."""
+    node = matrices("eigh", a, square=True)
+    parts = [(node.shape[-1:], _real(node)), (node.shape[-2:], node.dtype)]
+    return EighResult(*_several(_eigh, node, parts, _triangle("eigh", UPLO)))
+
+
+@operation
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
+    """The rising eigenvalues of Hermitian matrices."""
+    node = matrices("eigvalsh", a, square=True)
+    return _single(_eigvalsh, node, node.shape[-1:], _real(node), _triangle("eigvalsh", UPLO))
+
+
+@functools.cache
+def _spectra_can_be_real() -> bool:
+    """Whether this NumPy gives real eigenvalues a real dtype."""
+    return not np.iscomplexobj(np.linalg.eigvals(np.eye(1)))
+
+
+def _real_if_possible(a: Op, values: Tensor, *others: Tensor) -> list[Tensor]:
+    found = [values, *others]
+    if a.dtype.kind == "f" and _spectra_can_be_real() and not values.numpy().imag.any():
+        return [part.real.copy() for part in found]
+    return found
+
+
+@operation
+def eig(a: ArrayLike) -> EigResult:
+    """The eigenvalues, with the eigenvectors as columns. It evaluates them to choose a dtype."""
+    node = matrices("eig", a, square=True)
+    dtype = np.result_type(node.dtype, 1j)
+    found = _several(_eig, node, [(node.shape[-1:], dtype), (node.shape[-2:], dtype)])
+    return EigResult(*_real_if_possible(node, *found))
+
+
+@operation
+def eigvals(a: ArrayLike) -> Tensor:
+    """The eigenvalues of each matrix. It evaluates them to choose a dtype."""
+    node = matrices("eigvals", a, square=True)
+    values = _single(_eigvals, node, node.shape[-1:], np.result_type(node.dtype, 1j))
+    return _real_if_possible(node, values)[0]
+
+
+@overload
+def qr(a: ArrayLike, mode: Literal["reduced", "complete"] = ...) -> QRResult: ...
+@overload
+def qr(a: ArrayLike, mode: str) -> Any: ...
+@operation
+def qr(a: ArrayLike, mode: str = "reduced") -> Any:
+    """Orthonormal columns `Q` and an upper triangular `R` whose product is `a`.
+
+    `Q` is square in mode "complete", and left out in mode "r".
+    """
+    node = matrices("qr", a)
+    rows, columns = node.shape[-2:]
+    inner = rows if mode == "complete" else min(rows, columns)
+    if mode == "r":
+        return _single(_qr, node, (inner, columns), node.dtype, mode)
+    if mode not in ("reduced", "complete"):
+        return call_numpy(np.linalg.qr, a, mode)
+    parts = [((rows, inner), node.dtype), ((inner, columns), node.dtype)]
+    return QRResult(*_several(_qr, node, parts, mode))
+
+
+@overload
+def svd(
+    a: ArrayLike, full_matrices: bool = ..., compute_uv: Literal[True] = ..., hermitian: bool = ...
+) -> SVDResult: ...
+@overload
+def svd(
+    a: ArrayLike, full_matrices: bool = ..., compute_uv: bool = ..., hermitian: bool = ...
+) -> Any: ...
+@operation
+def svd(
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    """Orthonormal `U` and `Vh`, and falling singular values `S`, whose `U * S @ Vh` is `a`."""
+    node = matrices("svd", a, square=hermitian)
+    if hermitian:
+        lower = tril(Tensor._of(node), -1)
+        node = (tril(Tensor._of(node)) + adjoint(lower))._node
+    if not compute_uv:
+        return svdvals(Tensor._of(node))
+    rows, columns = node.shape[-2:]
+    count = min(rows, columns)
+    left, right = (rows, columns) if full_matrices else (count, count)
+    parts = [((rows, left), node.dtype), ((count,), _real(node)), ((right, columns), node.dtype)]
+    return SVDResult(*_several(_svd, node, parts, bool(full_matrices)))
+
+
+@operation
+def svdvals(x: ArrayLike, /) -> Tensor:
+    """The falling singular values of each matrix."""
+    node = matrices("svdvals", x)
+    return _single(_svdvals, node, (min(node.shape[-2:]),), _real(node))

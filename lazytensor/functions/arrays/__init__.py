@@ -1,0 +1,1 @@
+"""Making arrays, converting them, and asking about them."""

@@ -1,0 +1,1 @@
+"""Deciding whether a call is ours or NumPy's."""

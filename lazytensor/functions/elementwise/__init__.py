@@ -1,0 +1,1 @@
+"""Functions of one element from each operand."""

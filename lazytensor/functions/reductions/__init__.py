@@ -1,0 +1,1 @@
+"""Combining the elements along axes."""

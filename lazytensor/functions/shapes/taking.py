@@ -1,0 +1,97 @@
+"""Functions that read or write at positions given as arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...ops.origin import operation
+from ...ops.pointwise import Cond
+from ...runtime.types import INT64
+from ...tensor.operands import node_of
+from ...tensor.positions import ramp
+from ...tensor.promotion import NUMBERS, check_cast
+from ...tensor.tensor import Tensor
+from ..arguments import ArrayLike, axis_of, deliver
+from ..arrays.creation import asarray
+from ..arrays.dtypes import result_type
+from ..dispatch.fallback import call_numpy
+from ..elementwise.composed import clip
+from ..reductions.folding import mask_of
+from .views import broadcast_to
+
+__all__ = ["compress", "copyto", "put_along_axis", "take", "take_along_axis"]
+
+
+@operation
+def take(
+    a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Any = None, mode: str = "raise"
+) -> Tensor:
+    """The elements at some positions on an axis, or in the flattened array.
+
+    A position out of range raises an error, or with `mode` is wrapped or clipped.
+    """
+    x = asarray(a)
+    x = x.reshape(-1) if axis is None or not x.shape else x
+    axis = axis_of("take", axis or 0, x.shape)
+    index = asarray(indices, INT64 if isinstance(indices, list | tuple) else None)
+    check_cast("take", index.dtype, INT64, "same_kind")
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"take: mode is 'raise', 'wrap' or 'clip', not {mode!r}")
+    if mode != "raise" or index.dtype.kind == "b":
+        index = index.astype(INT64)
+    if mode != "raise":
+        index = index % x.shape[axis] if mode == "wrap" else clip(index, 0, x.shape[axis] - 1)
+    return deliver("take", x[(*[slice(None)] * axis, index)]._node, out)
+
+
+def _key_along(name: str, x: Tensor, indices: ArrayLike, axis: int) -> tuple[Any, ...]:
+    index, axis = asarray(indices), axis_of(name, axis, x.shape)
+    if index.dtype.kind not in "iu":
+        raise IndexError(f"{name}: the indices must be integers, not {index.dtype}")
+    if index.ndim != x.ndim:
+        raise ValueError(f"{name}: shapes {x.shape} and {index.shape} differ in number of axes")
+    return tuple(index if k == axis else ramp(n, x.ndim - k - 1) for k, n in enumerate(x.shape))
+
+
+@operation
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tensor:
+    """From each lane along an axis, the elements at that lane's own indices."""
+    x = asarray(arr).reshape(-1) if axis is None else asarray(arr)
+    return x[_key_along("take_along_axis", x, indices, axis or 0)]
+
+
+@operation
+def put_along_axis(arr: Any, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
+    """Write into each lane along an axis, at that lane's own indices."""
+    if not isinstance(arr, Tensor):
+        call_numpy(np.put_along_axis, arr, indices, values, axis)
+    elif axis is None:
+        arr.flat[asarray(indices)] = broadcast_to(values, np.shape(indices))
+    else:
+        arr[_key_along("put_along_axis", arr, indices, axis)] = values
+
+
+@operation
+def compress(
+    condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Any = None
+) -> Tensor:
+    """The slices along an axis for which a condition holds. The condition is evaluated."""
+    keep = np.asarray(condition)
+    if keep.ndim != 1:
+        raise ValueError(f"compress: the condition must have one axis, not shape {keep.shape}")
+    return take(a, np.flatnonzero(keep), axis, out)
+
+
+@operation
+def copyto(dst: Any, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
+    """Write `src` over `dst`, where a mask holds."""
+    if not isinstance(dst, Tensor):
+        return np.copyto(dst, np.asarray(src), casting, np.asarray(where))  # type: ignore[arg-type]
+    given = result_type(dst.dtype, src) if type(src) in NUMBERS else asarray(src).dtype
+    check_cast("copyto", given, dst.dtype, casting)
+    if where is True:
+        dst[...] = src
+    else:
+        dst[...] = Cond(mask_of("copyto", where, dst.shape), node_of(src, dst.dtype), dst._node)

@@ -1,0 +1,187 @@
+"""Putting elements in order, and finding them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...ops.library import Routine
+from ...ops.origin import operation
+from ...ops.pointwise import cast
+from ...runtime.types import BOOL, FLOAT32, INT64, DType, is_half, kind
+from ...tensor.operands import node_of
+from ...tensor.promotion import common_dtype
+from ...tensor.tensor import Tensor, result
+from ..arguments import ArrayLike, Axes, axis_of
+from ..arrays.creation import asarray
+from ..shapes.joining import stack
+from ..shapes.views import moveaxis
+
+
+def _sort(xp: Any, lanes: Any) -> Any:
+    if xp is not np and lanes.dtype.kind in "fc":
+        return xp.take_along_axis(lanes, _argsort(xp, lanes), -1)
+    if xp is not np or lanes.dtype.kind == "c":
+        return xp.sort(lanes, axis=-1, kind="stable")
+    # NumPy's unstable sort is vectorised, and only the signs of zeros can show the difference.
+    ordered = np.sort(lanes, axis=-1)
+    if lanes.dtype.kind == "f" and not lanes.all():
+        ordered[ordered == 0] = lanes[lanes == 0]
+    return ordered
+
+
+def _argsort(xp: Any, lanes: Any) -> Any:
+    if xp is np or lanes.dtype.kind != "c":
+        return xp.argsort(_keys(xp, lanes), axis=-1, kind="stable")
+    # By which parts are NaN, then by the real part, then by the imaginary part.
+    order = _argsort(xp, lanes.imag)
+    for keys in (lanes.real, 2 * xp.isnan(lanes.real) + xp.isnan(lanes.imag)):
+        order = xp.take_along_axis(order, _argsort(xp, xp.take_along_axis(keys, order, -1)), -1)
+    return order
+
+
+def _searchsorted(xp: Any, ordered: Any, values: Any, side: str) -> Any:
+    return xp.searchsorted(_keys(xp, ordered.ravel()), _keys(xp, values), side=side)
+
+
+def _keys(xp: Any, values: Any) -> Any:
+    """CuPy misplaces NaN and flushes subnormals, so it gets floats as integers of equal order."""
+    if xp is np or values.dtype.kind != "f":
+        return values
+    signed = np.dtype(f"i{values.dtype.itemsize}")
+    infinity = int(np.array(np.inf, values.dtype).view(signed))
+    bits = values.view(signed)
+    size = xp.minimum(bits & np.iinfo(signed).max, infinity + 1)
+    return xp.where((bits < 0) & (size <= infinity), -size, size)
+
+
+def _flatnonzero(xp: Any, mask: Any) -> Any:
+    return xp.flatnonzero(mask)
+
+
+def _comparable(dtype: DType) -> DType:
+    """A dtype that keeps the order of this one, and that every library sorts."""
+    return FLOAT32 if is_half(dtype) else np.dtype(np.uint8) if dtype == BOOL else dtype
+
+
+def _reversed(x: Tensor) -> Tensor:
+    """Values in the opposite order, with NaN still last. Doing it twice changes nothing."""
+    return -x if kind(x.dtype) in "fc" else ~x
+
+
+def _ordered(
+    routine: Callable[..., Any], x: Tensor, axis: int | None, dtype: DType | None
+) -> Tensor:
+    x = x.reshape(-1) if axis is None else x
+    axis = axis_of(routine.__name__.strip("_"), axis or 0, x.shape)
+    keys = cast(moveaxis(x, axis, -1)._node, _comparable(x.dtype))
+    node = Routine(routine, [keys], [1], keys.shape[-1:], dtype or keys.dtype) if x.size else keys
+    ordered = Tensor._of(cast(node, dtype or x.dtype))
+    return ordered if axis == x.ndim - 1 else moveaxis(ordered, -1, axis).copy()
+
+
+def _check_options(name: str, kind: str | None, order: object) -> None:
+    if kind is not None and kind[:1].lower() not in ("q", "m", "h", "s"):
+        raise ValueError(f"{name}: kind is quicksort, mergesort, heapsort or stable, not {kind!r}")
+    if order is not None:
+        raise ValueError(f"{name}: order names fields, which a tensor does not have")
+
+
+@operation
+def sort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = True,
+    descending: bool | None = False,
+) -> Tensor:
+    """A copy in order along one axis, with NaN last. Every `kind` of sort is stable."""
+    _check_options("sort", kind, order)
+    if descending:
+        return _reversed(_ordered(_sort, _reversed(asarray(a)), axis, None))
+    return _ordered(_sort, asarray(a), axis, None)
+
+
+@operation
+def argsort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = True,
+    descending: bool | None = False,
+) -> Tensor:
+    """The positions along one axis that put it in order. Equal elements keep their order."""
+    _check_options("argsort", kind, order)
+    x = asarray(a)
+    x = x if x.ndim else x.reshape(1)
+    return _ordered(_argsort, _reversed(x) if descending else x, axis, INT64)
+
+
+@operation
+def searchsorted(
+    a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None
+) -> Tensor:
+    """Where each of `v` goes in the sorted vector `a`: to the left of its equals, or the right."""
+    ordered, values = asarray(a), asarray(v)
+    if ordered.ndim != 1:
+        raise ValueError(f"searchsorted: needs a vector to search, not shape {ordered.shape}")
+    if side not in ("left", "right"):
+        raise ValueError(f"searchsorted: side is 'left' or 'right', not {side!r}")
+    if sorter is not None:
+        sorter = asarray(sorter)
+        if sorter.dtype.kind not in "iu":
+            raise TypeError(f"searchsorted: sorter must hold integers, not {sorter.dtype}")
+        if sorter.shape != ordered.shape:
+            raise ValueError(f"searchsorted: sorter has shape {sorter.shape}, not {ordered.shape}")
+        ordered = ordered[sorter]
+    dtype = _comparable(common_dtype(ordered._node, values._node))
+    inputs = [cast(ordered._node, dtype), cast(values._node, dtype)]
+    return result(Routine(_searchsorted, inputs, [1, 0], (), INT64, (side,)))
+
+
+@operation
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """How many elements along some axes are other than zero."""
+    return asarray(a).astype(BOOL).sum(axis, keepdims=keepdims)
+
+
+@operation
+def flatnonzero(a: ArrayLike) -> Tensor:
+    """The row-major offsets of the elements other than zero. It evaluates `a != 0`."""
+    mask = cast(node_of(a), BOOL)
+    buffer = mask.enqueue()
+    on_host = buffer._resident("host")
+    count = int(np.count_nonzero(buffer.numpy()) if on_host else Tensor._of(mask).sum())
+    offsets = Routine(_flatnonzero, [mask], [mask.ndim], (count,), INT64)
+    offsets.enqueue()
+    return Tensor._of(offsets)
+
+
+def _coordinates(x: Tensor) -> list[Tensor]:
+    offsets, found = flatnonzero(x), []
+    for extent in x.shape[:0:-1]:
+        found.append(offsets % extent)
+        offsets = offsets // extent
+    return [offsets, *reversed(found)]
+
+
+@operation
+def nonzero(a: ArrayLike) -> tuple[Tensor, ...]:
+    """For each axis, the coordinates of the elements other than zero. It evaluates `a != 0`."""
+    x = asarray(a)
+    if not x.ndim:
+        raise ValueError("nonzero: a 0-d tensor has no coordinates: use atleast_1d first")
+    return tuple(_coordinates(x))
+
+
+@operation
+def argwhere(a: ArrayLike) -> Tensor:
+    """A row of coordinates for each element other than zero. It evaluates `a != 0`."""
+    x = asarray(a)
+    return stack(_coordinates(x), axis=1)[:, : x.ndim]

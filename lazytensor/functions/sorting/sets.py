@@ -1,0 +1,130 @@
+"""Arrays as sets of values."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...ops.indexed import Scatter
+from ...ops.origin import operation
+from ...runtime.types import BOOL, INT64, is_supported, kind
+from ...tensor.handle import enqueue_all
+from ...tensor.tensor import Tensor, result
+from ..arguments import ArrayLike
+from ..arrays.creation import asarray, ones, zeros
+from ..dispatch.fallback import call_numpy
+from ..elementwise.named import isnan, minimum
+from ..shapes.joining import concatenate
+from .ordering import argsort, flatnonzero, searchsorted, sort
+
+# Up to this many candidates, comparing with each beats a binary search.
+_FEW_CANDIDATES = 12
+
+
+class UniqueAllResult(NamedTuple):
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Tensor
+    counts: Tensor
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Tensor
+    inverse_indices: Tensor
+
+
+@operation
+def unique(
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """The distinct values, in order. It evaluates `ar`, whose values decide their number.
+
+    With any `return_` option, a tuple that goes on with where each value first occurs, which of
+    them each element is, and how often each occurs. NumPy finds distinct slices along an `axis`.
+    """
+    values = np.asarray(ar) if isinstance(ar, list | tuple) else ar
+    if axis is not None or not is_supported(getattr(values, "dtype", INT64)):
+        options = return_index, return_inverse, return_counts, axis
+        return call_numpy(np.unique, values, *options, equal_nan=equal_nan)
+    x = asarray(values)
+    flat = x.reshape(-1)
+    order = argsort(flat)
+    ordered = flat[order] if return_index or return_inverse else sort(flat)
+    enqueue_all([ordered, order] if return_index or return_inverse else [ordered], None)
+    changes = ordered[1:] != ordered[:-1]
+    if equal_nan and kind(x.dtype) in "fc":
+        changes &= ~isnan(ordered[:-1])
+    starts = concatenate([ones(min(x.size, 1), BOOL), changes])
+    firsts = flatnonzero(starts)
+    found = [ordered[firsts]]
+    if return_index:
+        found.append(order[firsts])
+    if return_inverse:
+        ranks = Scatter(zeros(x.size, INT64)._node, order._node, (starts.cumsum() - 1)._node)
+        found.append(Tensor._of(ranks).reshape(x.shape))
+    if return_counts:
+        edges = concatenate([firsts, asarray([x.size])])
+        found.append(edges[1:] - edges[:-1])
+    return tuple(found) if len(found) > 1 else found[0]
+
+
+@operation
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
+    """The distinct values, their first positions, the inverse and counts. NaNs are distinct."""
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
+
+
+@operation
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
+    """The distinct values, and how often each occurs. NaNs are distinct."""
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+@operation
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
+    """The distinct values, and which of them each element is. NaNs are distinct."""
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+@operation
+def unique_values(x: ArrayLike, /) -> Tensor:
+    """The distinct values, in order. NaNs are distinct."""
+    values: Tensor = unique(x, equal_nan=False)
+    return values
+
+
+@operation
+def isin(
+    element: ArrayLike,
+    test_elements: ArrayLike,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
+) -> Tensor:
+    """Whether each of `element` equals any of `test_elements`; with `invert`, none of them."""
+    x, candidates = asarray(element), asarray(test_elements).reshape(-1)
+    if candidates.size <= _FEW_CANDIDATES:
+        found = result(zeros(x.shape, BOOL, device=x.device)._node)
+        for k in range(candidates.size):
+            found = found | (x == candidates[k])
+    else:
+        ordered = sort(candidates)
+        # int64 and uint64 would meet in float64. A key that wraps fails the exact test below.
+        whole = x.dtype.kind in "iu" and ordered.dtype.kind in "iu"
+        places = searchsorted(ordered, x.astype(ordered.dtype) if whole else x)
+        found = ordered[minimum(places, ordered.size - 1)] == x
+    return ~found if invert else found

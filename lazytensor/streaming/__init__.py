@@ -1,0 +1,1 @@
+"""Tiles and passes, for files past memory and for Dask."""

@@ -1,0 +1,108 @@
+"""A small graph that reads its own inputs, and runs on any thread or in any process."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..engine.job import Job
+from ..engine.placement import TRANSFER_WORK, place
+from ..engine.routes import Launch, Route
+from ..engine.tiling import TileJob
+from ..ops.node import Op, pending
+from ..runtime import selector
+from ..runtime.buffer import Buffer
+from ..runtime.platform import Platform
+from ..runtime.settings import settings
+from ..runtime.types import Array, DType
+from .storage import Memory, Source
+
+# Tiles take turns at the kernels, which use every core. They can't use the graph lock for that:
+# the thread that waits for them may hold it.
+_kernel_lock = threading.RLock()
+os.register_at_fork(after_in_child=_kernel_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class Tile:
+    """Nodes that belong to no tensor, whose only arrays are `Source`s."""
+
+    def __init__(self, roots: Sequence[Op]) -> None:
+        self.roots = roots
+
+    def _sources(self) -> list[Source]:
+        return [node for node in pending(self.roots) if isinstance(node, Source)]
+
+    def run(self, platform: Platform | Totals | None) -> list[Array]:
+        """The roots' values. With no platform and no totals, it is selected as for any job."""
+        sources = self._sources()
+        try:
+            for source in sources:
+                _lend(source, source.apply())
+            with _kernel_lock:
+                platform = platform.best_platform() if isinstance(platform, Totals) else platform
+                results = {}
+                if placed := self._placed(platform):
+                    job, route = placed
+                    results = dict(zip(job.outputs, route.run(job, []), strict=True))
+                return [(root.buffer or results[root]).wait()._host() for root in self.roots]
+        finally:
+            for source in sources:
+                source.buffer = None
+
+    def launches(self, platform: Platform | None) -> list[Launch]:
+        """What `run` would launch. The tile can't be run afterwards."""
+        for source in self._sources():
+            _lend(source, None)
+        placed = self._placed(platform, trial=True)
+        return placed[1].launches(placed[0]) if placed else []
+
+    def _placed(self, platform: Platform | None, trial: bool = False) -> tuple[Job, Route] | None:
+        todo = [root for root in self.roots if root.buffer is None]
+        if not todo:
+            return None
+        job = TileJob(todo, trial=True)
+        return job, place(job, platform, trial)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Blocks that only this process can read are read now. Inputs go first, so that pickle
+        doesn't recurse along the graph."""
+        sent: dict[Op, Op] = {}
+        for node in pending(self.roots):
+            if isinstance(node, Source) and not node.storage.shared:
+                sent[node] = Source(Memory(node.apply()))
+                sent[node].serial = node.serial
+            else:
+                sent[node] = node.with_inputs(tuple(sent[source] for source in node.inputs))
+        return _received, (list(sent.values()), [sent[root] for root in self.roots])
+
+
+def _received(nodes: list[Op], roots: list[Op]) -> Tile:
+    return Tile(roots)
+
+
+def _lend(source: Source, array: Array | None) -> None:
+    source.buffer = Buffer(selector.named("host"), array, source.shape, source.dtype)
+    source.buffer._borrowed = True
+
+
+class Totals(NamedTuple):
+    """What all the tiles of an evaluation come to."""
+
+    work: float
+    traffic: float
+    dtypes: frozenset[DType]
+
+    def best_platform(self) -> Platform:
+        """This machine's platform for them. Its history has no say, so every tile gets the same
+        last bits whichever process runs it."""
+        if settings.platform not in ("auto", "dask"):
+            return selector.named(settings.platform)
+        for name, least in selector.thresholds().items():
+            platform = selector.candidate(name) if self.work >= least else None
+            if platform is None or not all(map(platform.supports, self.dtypes)):
+                continue
+            if platform.memory == "host" or self.work > TRANSFER_WORK * self.traffic:
+                return platform
+        return selector.named("host")
