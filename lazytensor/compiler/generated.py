@@ -6,13 +6,14 @@ import dataclasses
 import functools
 import os
 from abc import abstractmethod
-from collections import ChainMap, OrderedDict
+from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from ..ops.node import Op
 from ..ops.pointwise import Check
+from ..runtime.caches import Cache
 from ..runtime.errors import PlatformError
 from ..runtime.settings import settings
 from . import calls
@@ -64,8 +65,8 @@ class Generated(Backend):
     dialect: Dialect
 
     def __init__(self) -> None:
-        self._functions: OrderedDict[str, Any] = OrderedDict()
-        self._groups: OrderedDict[Hashable, _Rendering] = OrderedDict()
+        self._functions: Cache[str, Any] = Cache(_MOST_KERNELS)
+        self._groups: Cache[Hashable, _Rendering] = Cache(_MOST_GROUPS)
         """The steps of a loop are alike, so each kind of group is rendered once."""
         self._born = len(_forks)
 
@@ -96,14 +97,12 @@ class Generated(Backend):
         literals = any(frozen) and self.target.group_size > 0
         if literals and (first := self._groups.get((key, True))):
             literals = first.frozen == frozen
-        known = self._groups.pop((key, literals), None)
+        known = self._groups.get((key, literals))
         known = known or _Rendering(self._render(group, program, literals), slots, frozen)
         kernels = known.kernels
         # A check's number belongs to one program.
         if not any(isinstance(node, Check) for node in group.results):
-            self._groups[key, literals] = known
-            while len(self._groups) > _MOST_GROUPS:
-                self._groups.popitem(last=False)
+            self._groups.put((key, literals), known)
         fault = program.slots[program.fault]
         own = {**dict(zip(known.slots, slots, strict=True)), fault: fault}
         for kernel in kernels:
@@ -123,9 +122,8 @@ class Generated(Backend):
 
     def build(self, actions: Sequence[Action]) -> None:
         kernels = [action.run for action in actions if isinstance(action.run, _Kernel)]
-        sources = dict.fromkeys(kernel.rendered.source for kernel in kernels)
-        functions = self._functions
-        missing = [source for source in sources if source not in functions]
+        functions = {k.rendered.source: self._functions.get(k.rendered.source) for k in kernels}
+        missing = [source for source, function in functions.items() if function is None]
         if len(missing) > 1:
             pool = ThreadPoolExecutor(settings.threads)
             try:
@@ -134,11 +132,10 @@ class Generated(Backend):
                 pool.shutdown(wait=False, cancel_futures=True)
         elif missing:
             functions[missing[0]] = self.compile(missing[0])
+        for source in missing:
+            self._functions.put(source, functions[source])
         for kernel in kernels:
-            functions.move_to_end(kernel.rendered.source)
             kernel.launch = self.launcher(functions[kernel.rendered.source], kernel.rendered)
-        while len(functions) > _MOST_KERNELS:
-            functions.popitem(last=False)
 
 
 def _signature(group: Group, program: Program) -> tuple[Hashable, list[Slot], list[bytes | None]]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import struct
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ..ops.node import Op
+from ..runtime.caches import Cache
 from . import cpu, gpu, gpu_tiles
 from .arithmetic import stored_type
 from .dialect import Dialect
@@ -63,7 +63,7 @@ class Renderer:
     def __init__(self, dialect: Dialect, target: Target) -> None:
         self._dialect = dialect
         self._target = target
-        self._steady: OrderedDict[str, dict[str, int]] = OrderedDict()
+        self._steady: Cache[str, dict[str, int]] = Cache(_MOST_TEMPLATES)
 
     def render(self, kernel: Kernel, slots: Mapping[Op, Slot]) -> Rendered:
         target = self._target
@@ -115,12 +115,9 @@ class Renderer:
             for (value, position), name in text.numbers.items()
             if not position and (value <= 128 or (value <= 4096 and value.bit_count() == 1))
         }
-        steady = dict(wanted.items() & self._steady.get(template, wanted).items())
-        self._steady[template] = steady
-        self._steady.move_to_end(template)
-        if len(self._steady) > _MOST_TEMPLATES:
-            self._steady.popitem(last=False)
-        return steady
+        earlier = self._steady.get(template)
+        steady = wanted if earlier is None else dict(wanted.items() & earlier.items())
+        return self._steady.put(template, steady)
 
 
 def _largest(kernel: Kernel, text: Text) -> int:
