@@ -12,10 +12,10 @@ from ..ops.node import Op
 from ..runtime import pool, selector
 from ..runtime.counters import counters
 from ..runtime.types import Array, is_half
-from .graph import is_scalar
-from .memory import Slot
+from .plan.graph import is_scalar
+from .plan.memory import Slot
+from .plan.steps import Call
 from .program import Action, Memory, Program
-from .steps import Call
 
 
 def slots_of(call: Call, program: Program) -> list[Slot]:

@@ -17,13 +17,13 @@ from ..runtime.caches import Cache
 from ..runtime.errors import PlatformError
 from ..runtime.settings import settings
 from . import calls
-from .dialect import Dialect
-from .graph import is_scalar
-from .kernel import lower
-from .memory import Slot
+from .codegen.dialect import Dialect
+from .codegen.rendering import Rendered, Renderer, stages
+from .kernel.form import lower
+from .plan.graph import is_scalar
+from .plan.memory import Slot
+from .plan.steps import Call, Group
 from .program import Action, Backend, Memory, Program
-from .rendering import Rendered, Renderer, stages
-from .steps import Call, Group
 
 _MOST_KERNELS, _MOST_GROUPS = 2048, 256
 _SPLIT = "its reduction runs in pieces, which the next kernel combines"

@@ -17,12 +17,12 @@ from ..runtime.counters import counters
 from ..runtime.errors import HalfWrittenError
 from ..runtime.platform import Platform
 from ..runtime.types import DType, Shape
-from .fusion import fuse
-from .graph import Graph
-from .memory import Slot, lay_out
-from .rewrites import INT32, Blank, rewrite
-from .steps import Alias, Call, Group, Step, extents, volume
-from .target import Target
+from .plan.fusion import fuse
+from .plan.graph import Graph
+from .plan.memory import Slot, lay_out
+from .plan.rewrites import INT32, Blank, rewrite
+from .plan.steps import Alias, Call, Group, Step, extents, volume
+from .plan.target import Target
 
 Memory = dict[Slot, Any]
 """Each live slot's data. A scalar's is a 0-d NumPy array."""

@@ -18,7 +18,7 @@ from ..ops.node import Op, Request
 from ..ops.patchwork import Patchwork
 from ..ops.pointwise import Check, Cond, Pointwise, Unary, cast
 from ..ops.reduction import Reduce, Scan
-from ..ops.regions import Box
+from ..regions.sets import Box
 from ..runtime.types import FLOAT64, kind
 from .inspector import Element, Inspector, Window
 

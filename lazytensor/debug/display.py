@@ -8,8 +8,8 @@ import numpy as np
 
 from ..ops.movement import Mapped, Reshape
 from ..ops.node import Op
-from ..ops.regions import Box, Positions
-from ..ops.restriction import read
+from ..regions.sets import Box, Positions
+from ..regions.walker import read
 from ..runtime.settings import settings
 from ..runtime.types import Array, Shape
 from ..tensor.handle import Handle

@@ -15,8 +15,8 @@ from ..ops.leaves import OverwrittenError
 from ..ops.movement import crop, reshape
 from ..ops.node import Op, Recipe, Request, pending
 from ..ops.reduction import ArgReduce, Reduce
-from ..ops.regions import Box, Region, tiles
-from ..ops.restriction import Restriction
+from ..regions.sets import Box, Region, tiles
+from ..regions.walker import Restriction
 from ..runtime.types import FLOAT64, Array, kind
 from . import scratch
 

@@ -13,7 +13,7 @@ from ..ops.leaves import Constant, External, OverwrittenError, Stored
 from ..ops.node import Op, graph_lock
 from ..ops.pointwise import Cast, Pointwise, Unary
 from ..ops.reduction import Scan
-from ..ops.regions import tiles
+from ..regions.sets import tiles
 from ..runtime.types import BOOL, kind
 from ..tensor.handle import Handle
 from .arguments import node_of

@@ -10,8 +10,8 @@ from ..ops.leaves import OverwrittenError
 from ..ops.library import Routine
 from ..ops.node import Op, Recipe, pending
 from ..ops.reduction import Reduce
-from ..ops.regions import OVERHEAD, Box, Positions, Region
-from ..ops.restriction import Restriction, block_shape
+from ..regions.sets import OVERHEAD, Box, Positions, Region
+from ..regions.walker import Restriction, block_shape
 from ..runtime.errors import TraceError
 from ..runtime.types import Array
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.graph import is_input
+from ..compiler.plan.graph import is_input
 from ..ops.coordinates import window_of
 from ..ops.indexed import Scatter
 from ..ops.leaves import Constant, Parameter
@@ -16,8 +16,8 @@ from ..ops.movement import Movement, Reshape
 from ..ops.node import LARGE_SIZE, Op, Request
 from ..ops.patchwork import Update
 from ..ops.pointwise import Dual, Tabled, Unary
-from ..ops.regions import Box, spread
-from ..ops.restriction import blocks
+from ..regions.sets import Box, spread
+from ..regions.walker import blocks
 from ..runtime import pool
 from ..runtime.counters import counters
 from ..runtime.types import Array

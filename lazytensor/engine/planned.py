@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from ..compiler.graph import detach, is_input, structure
+from ..compiler.plan.graph import detach, is_input, structure
 from ..ops.leaves import Constant
 from ..ops.node import Op
 from ..runtime.buffer import Buffer

@@ -13,7 +13,7 @@ import numpy as np
 from ..ops.coordinates import ravel
 from ..ops.movement import transpose
 from ..ops.node import Op
-from ..ops.regions import Box
+from ..regions.sets import Box
 from ..runtime import pool
 from ..runtime.types import Array, DType, Shape, as_dtype
 from ..streaming.storage import RUN_BYTES, Source, Spans, Storage, as_key, shape_of, size_of

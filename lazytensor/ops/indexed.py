@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..regions.sets import Region, spread
 from ..runtime.types import INT64, Array
 from .coordinates import Coordinates, along, broadcast, ravel
 from .movement import Slice
 from .node import Op, Recipe, Request
 from .pointwise import broadcast_shapes
-from .regions import Region, spread
 
 
 class Gather(Slice):

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..regions.sets import Box, Region
 from ..runtime.buffer import Buffer
 from ..runtime.errors import TraceError
 from ..runtime.types import INT64, Array, DType, Shape
 from .node import MAX_SIZE, Intake, Op, Recipe
 from .origin import Origin
-from .regions import Box, Region
 
 
 class Stored(Op):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..regions.sets import Box, Region
 from ..runtime.types import FLOAT32, Array, DType, Shape, is_half
 from .coordinates import Coordinates, broadcast, leading
 from .movement import crop
@@ -15,7 +16,6 @@ from .node import Op, Recipe, Request
 from .origin import here
 from .pointwise import broadcast_shapes
 from .reduction import from_lanes, lanes_of
-from .regions import Box, Region
 
 
 def _batch_spans(spans: Sequence[range], shape: Shape) -> list[range]:

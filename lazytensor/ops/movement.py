@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..regions.sets import Box, Region, spread
 from ..runtime.types import Array, Shape
 from .coordinates import Coordinates, along, as_slice, pick, ravel, unravel, window_of
 from .node import Op, Recipe, Request
-from .regions import Box, Region, spread
 
 
 class AxisMap(NamedTuple):

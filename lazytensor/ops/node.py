@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..regions.sets import Region
 from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
 from .coordinates import Coordinates, unravel
 from .origin import Origin, here
-from .regions import Region
 
 MAX_RANK = 32
 MAX_SIZE = 2**62
@@ -219,7 +219,7 @@ class Op(Access, Enqueue):
         return self.enqueue().numpy()
 
     def read_value(self, offset: int | Sequence[int]) -> Any:
-        from .restriction import read
+        from ..regions.walker import read
 
         return read(self, coordinates_of(offset, self.shape))[()]
 

@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..regions.sets import Box, Points, Positions, Region
 from ..runtime.types import Array
 from .coordinates import Coordinates, along, as_slice, broadcast
 from .node import Op, Recipe, Request
-from .regions import Box, Points, Positions, Region
 
 Window: TypeAlias = tuple[range, ...]
 """An increasing range on each axis."""

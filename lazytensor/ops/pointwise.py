@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 
+from ..regions.sets import Region
 from ..runtime.types import BOOL, Array, DType, Shape
 from .coordinates import broadcast
 from .node import Op, Recipe, Request, next_serial
 from .origin import Origin
-from .regions import Region
 from .table import Elementwise
 
 _new = object.__new__

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..regions.sets import Region
 from ..runtime.types import FLOAT64, UINT64, Array, DType, Shape
 from .coordinates import ravel
 from .node import Op, Recipe, Request
-from .regions import Region
 
 MULTIPLIERS = 0xD2E7470EE14C6C93, 0xCA5A826395121157
 KEY_STEPS = 0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B

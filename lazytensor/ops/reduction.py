@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..regions.sets import Box, Region, spread, tiles
 from ..runtime.types import INT64, Array, DType, Shape, is_half, kind
 from . import table
 from .coordinates import Coordinates, along, leading, pick
 from .node import Op, Recipe, Request
-from .regions import Box, Region, spread, tiles
 from .summation import accurate_sum
 from .table import Elementwise
 

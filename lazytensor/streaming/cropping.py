@@ -18,8 +18,8 @@ from ..ops.leaves import External
 from ..ops.movement import crop
 from ..ops.node import Op, Request
 from ..ops.origin import called
-from ..ops.regions import Box, spread
-from ..ops.restriction import blocks
+from ..regions.sets import Box, spread
+from ..regions.walker import blocks
 from ..runtime.types import Array
 from .cuts import Cut, Need, cut, likely_needs, widened, within
 from .storage import Callback, Memory, Source, Spans, Storage, shape_of, size_of

@@ -29,7 +29,7 @@ from ..ops.node import Op
 from ..ops.patchwork import Concat, Overlay, box_overlap
 from ..ops.pointwise import Pointwise
 from ..ops.reduction import Reduce, Scan
-from ..ops.regions import Box
+from ..regions.sets import Box
 from .storage import Spans, shape_of, size_of, whole
 
 Need: TypeAlias = tuple[Op, Spans]

@@ -12,7 +12,7 @@ import numpy as np
 from ..ops.coordinates import as_slice, pick
 from ..ops.leaves import External
 from ..ops.node import Recipe
-from ..ops.regions import Box, Positions, Region, spread
+from ..regions.sets import Box, Positions, Region, spread
 from ..runtime import pool
 from ..runtime.buffer import Buffer
 from ..runtime.types import Array, DType, Shape

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from ..compiler.graph import is_input
+from ..compiler.plan.graph import is_input
 from ..engine import direct
 from ..engine.evaluation import choose_target, enqueue, is_storable, store
 from ..engine.history import history, keeping, mark_overwritten

@@ -12,11 +12,11 @@ import cupy
 import numpy as np
 from cupy.cuda import driver, get_current_stream, runtime
 
+from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.generated import Generated, Launcher
+from lazytensor.compiler.plan.steps import Call
+from lazytensor.compiler.plan.target import Target
 from lazytensor.compiler.program import Action, Program
-from lazytensor.compiler.rendering import Rendered
-from lazytensor.compiler.steps import Call
-from lazytensor.compiler.target import Target
 from lazytensor.runtime import pool
 from lazytensor.runtime.types import Array, DType, Shape
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from lazytensor.compiler.dialect import Dialect, macros, type_names
-from lazytensor.compiler.prelude import definition
+from lazytensor.compiler.codegen.dialect import Dialect, macros, type_names
+from lazytensor.compiler.codegen.prelude import definition
 
 
 def _extreme(name: str) -> str:

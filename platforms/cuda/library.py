@@ -8,10 +8,10 @@ import cupy
 import cupyx
 
 from lazytensor.compiler import calls
-from lazytensor.compiler.fusion import SHORT
-from lazytensor.compiler.graph import is_scalar
+from lazytensor.compiler.plan.fusion import SHORT
+from lazytensor.compiler.plan.graph import is_scalar
+from lazytensor.compiler.plan.steps import Call
 from lazytensor.compiler.program import Action, Memory, Program
-from lazytensor.compiler.steps import Call
 from lazytensor.ops.library import MatMul, Routine
 from lazytensor.ops.movement import AxisMap
 from lazytensor.ops.node import Op

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from lazytensor.compiler import calls
+from lazytensor.compiler.plan.steps import Call, Group
+from lazytensor.compiler.plan.target import Target
 from lazytensor.compiler.program import Action, Backend, Program
-from lazytensor.compiler.steps import Call, Group
-from lazytensor.compiler.target import Target
 from lazytensor.runtime import pool
 from lazytensor.runtime.platform import Platform
 from lazytensor.runtime.types import DType, Shape

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from lazytensor.compiler.plan.steps import Group, extents, volume
 from lazytensor.compiler.program import Memory, Program
-from lazytensor.compiler.steps import Group, extents, volume
 from lazytensor.ops.coordinates import broadcast, window_of
 from lazytensor.ops.node import Request
 from lazytensor.ops.reduction import Reduce
-from lazytensor.ops.regions import Box, tiles
-from lazytensor.ops.restriction import blocks
+from lazytensor.regions.sets import Box, tiles
+from lazytensor.regions.walker import blocks
 from lazytensor.runtime.threads import share
 
 # Smaller blocks would stay in a nearer cache, but pay more for Python.

@@ -4,9 +4,9 @@ import ctypes
 import math
 from typing import Any
 
+from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.generated import Generated, Launcher
-from lazytensor.compiler.rendering import Rendered
-from lazytensor.compiler.target import Target, has_numpy_library
+from lazytensor.compiler.plan.target import Target, has_numpy_library
 from lazytensor.runtime import pool
 from lazytensor.runtime.platform import Platform
 from lazytensor.runtime.settings import settings

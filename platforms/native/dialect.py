@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from lazytensor.compiler.dialect import Dialect, macros, type_names
-from lazytensor.compiler.inline_maths import INLINE_MATHS, SINGLE_INSTRUCTIONS, built_in
+from lazytensor.compiler.codegen.dialect import Dialect, macros, type_names
+from lazytensor.compiler.codegen.inline_maths import INLINE_MATHS, SINGLE_INSTRUCTIONS, built_in
 
 
 class C(Dialect):

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.generated import Generated, Launcher
-from lazytensor.compiler.rendering import Rendered
-from lazytensor.compiler.target import Target, has_numpy_library
+from lazytensor.compiler.plan.target import Target, has_numpy_library
 from lazytensor.runtime import pool
 from lazytensor.runtime.counters import counters
 from lazytensor.runtime.errors import CompileError

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from lazytensor.compiler.dialect import VECTOR, Dialect, macros, type_names
-from lazytensor.compiler.inline_maths import INLINE_MATHS, SINGLE_INSTRUCTIONS, built_in
+from lazytensor.compiler.codegen.dialect import VECTOR, Dialect, macros, type_names
+from lazytensor.compiler.codegen.inline_maths import INLINE_MATHS, SINGLE_INSTRUCTIONS, built_in
 
 _HALVES = {
     "from_float16": "FUNCTION f32 from_float16(u16 h) { return vload_half(0, (const half*)&h); }",

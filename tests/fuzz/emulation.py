@@ -8,8 +8,8 @@ import ctypes
 from lazytensor.platforms.native import Native
 from lazytensor.platforms.native.dialect import C
 
-from lazytensor.compiler.dialect import macros
-from lazytensor.compiler.target import Target
+from lazytensor.compiler.codegen.dialect import macros
+from lazytensor.compiler.plan.target import Target
 
 _STATE = """
 #include <ucontext.h>

@@ -9,7 +9,6 @@ import lazytensor.platforms.host.blocks
 import numpy as np
 
 import lazytensor as lt
-from lazytensor.compiler import rendering  # noqa: F401  Its constants are among those lowered.
 
 from .oracle import Oracle, parts
 

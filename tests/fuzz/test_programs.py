@@ -10,7 +10,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies
 
 import lazytensor as lt
-from lazytensor.compiler import cpu, gpu, index, memory
+from lazytensor.compiler.codegen import cpu, gpu
+from lazytensor.compiler.plan import index, memory
 from lazytensor.engine import planned
 
 from ..faults.processes import ROOT

@@ -6,8 +6,8 @@ import functools
 import re
 from collections.abc import Callable
 
-from ..ops.random import KEY_STEPS, MULTIPLIERS, ROUNDS
-from .arithmetic import part_type, unsigned_type
+from ...ops.random import KEY_STEPS, MULTIPLIERS, ROUNDS
+from ..kernel.arithmetic import part_type, unsigned_type
 
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 _TYPED = re.compile(r"(\w+?)_([biufc](?:8|16|32|64|128))")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 
-from .arithmetic import type_size
+from ..kernel.arithmetic import type_size
+from ..kernel.form import Kernel
+from ..kernel.nesting import next_power_of_two, transposed
+from ..kernel.values import FOLD, FORMULA, LOAD, Value, ordered
+from ..plan.index import Index, Var
+from ..plan.target import Target
 from .gpu import WARP, GpuWriter
-from .index import Index, Var
-from .kernel import Kernel
-from .nesting import next_power_of_two, transposed
-from .target import Target
 from .text import Text
-from .values import FOLD, FORMULA, LOAD, Value, ordered
 from .writer import Lanes
 
 _GROUP_SIZE = 256

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ..ops.coordinates import Coordinate, Coordinates, Line, along, pick, ravel, separable, unravel
 from ..runtime.types import Array, Shape
-from .coordinates import Coordinate, Coordinates, Line, along, pick, ravel, separable, unravel
 
 Positions: TypeAlias = range | Array
 """Distinct positions on one axis, in increasing order."""

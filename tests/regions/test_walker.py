@@ -25,8 +25,8 @@ from lazytensor.ops.node import Request
 from lazytensor.ops.patchwork import Concat, Pad, Update
 from lazytensor.ops.pointwise import Cond, Dual
 from lazytensor.ops.reduction import ArgReduce, Reduce, Scan
-from lazytensor.ops.regions import Box, Points, merge, offsets, spread, tiles
-from lazytensor.ops.restriction import Restriction, blocks, read
+from lazytensor.regions.sets import Box, Points, merge, offsets, spread, tiles
+from lazytensor.regions.walker import Restriction, blocks, read
 from lazytensor.tensor.intake import constant, snapshot
 
 INT = np.dtype(np.int64)

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .fusion import SHORT
-from .index import Var
-from .kernel import Kernel, Store, is_long, loads_in
+from ..plan.fusion import SHORT
+from ..plan.index import Var
+from .form import Kernel, Store, is_long, loads_in
 from .values import Value, ordered
 
 # A load that steps further than this between lanes uses a cache line for each.

@@ -7,15 +7,15 @@ import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from ..ops.node import Op
-from ..runtime.caches import Cache
+from ...ops.node import Op
+from ...runtime.caches import Cache
+from ..kernel.arithmetic import stored_type
+from ..kernel.form import Kernel
+from ..kernel.loops import normalised
+from ..plan.memory import Slot
+from ..plan.target import Target
 from . import cpu, gpu, gpu_tiles
-from .arithmetic import stored_type
 from .dialect import Dialect
-from .kernel import Kernel
-from .loops import normalised
-from .memory import Slot
-from .target import Target
 from .text import Text
 from .writer import Writer
 

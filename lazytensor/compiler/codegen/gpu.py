@@ -6,14 +6,14 @@ uses any, which keeps memory busy with no demand on alignment.
 
 from __future__ import annotations
 
-from .arithmetic import type_size
-from .index import Var
-from .kernel import Kernel, is_long, loads_in
-from .loops import segments, split_folds
-from .nesting import nesting, next_power_of_two, shared_row, suits_lanes
-from .target import Target
+from ..kernel.arithmetic import type_size
+from ..kernel.form import Kernel, is_long, loads_in
+from ..kernel.loops import segments, split_folds
+from ..kernel.nesting import nesting, next_power_of_two, shared_row, suits_lanes
+from ..kernel.values import CALL, FORMULA, LOAD, Value
+from ..plan.index import Var
+from ..plan.target import Target
 from .text import Text
-from .values import CALL, FORMULA, LOAD, Value
 from .writer import Lanes, Writer
 
 WARP = 32

@@ -8,20 +8,20 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..ops import table
-from ..ops.coordinates import Coordinates, broadcast, ravel
-from ..ops.indexed import Gather
-from ..ops.leaves import Linear
-from ..ops.movement import Movement
-from ..ops.node import Op, Request
-from ..ops.patchwork import Patchwork
-from ..ops.pointwise import Bitcast, Cast, Check, Cond, Pointwise, Tabled
-from ..ops.random import Random, RandomFloat, RandomNormal
-from ..ops.reduction import Reduce
-from ..runtime.types import DType, Shape, kind
+from ...ops import table
+from ...ops.coordinates import Coordinates, broadcast, ravel
+from ...ops.indexed import Gather
+from ...ops.leaves import Linear
+from ...ops.movement import Movement
+from ...ops.node import Op, Request
+from ...ops.patchwork import Patchwork
+from ...ops.pointwise import Bitcast, Cast, Check, Cond, Pointwise, Tabled
+from ...ops.random import Random, RandomFloat, RandomNormal
+from ...ops.reduction import Reduce
+from ...runtime.types import DType, Shape, kind
+from ..plan.index import LOADED, Atom, Index, Var
+from ..plan.rewrites import Blank, Inside
 from . import arithmetic, values
-from .index import LOADED, Atom, Index, Var
-from .rewrites import Blank, Inside
 from .values import CALL, FALSE, TRUE, Value, formula, select
 
 At: TypeAlias = tuple[Index, ...]

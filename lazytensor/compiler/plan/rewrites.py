@@ -6,18 +6,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..ops import table
-from ..ops.indexed import Gather, Scatter
-from ..ops.leaves import Constant, Linear
-from ..ops.library import MatMul
-from ..ops.movement import AxisMap, AxisView, Mapped, broadcast_to, crop, reshape, transpose
-from ..ops.node import Op
-from ..ops.origin import here
-from ..ops.patchwork import Concat, Pad, Update, Window
-from ..ops.pointwise import Cond, Dual, Pointwise, cast
-from ..ops.reduction import ArgReduce, Reduce, Scan
-from ..runtime.types import BOOL, FLOAT32, INT64, DType, Shape, is_half, kind
-from .arithmetic import identity
+from ...ops import table
+from ...ops.indexed import Gather, Scatter
+from ...ops.leaves import Constant, Linear
+from ...ops.library import MatMul
+from ...ops.movement import AxisMap, AxisView, Mapped, broadcast_to, crop, reshape, transpose
+from ...ops.node import Op
+from ...ops.origin import here
+from ...ops.patchwork import Concat, Pad, Update, Window
+from ...ops.pointwise import Cond, Dual, Pointwise, cast
+from ...ops.reduction import ArgReduce, Reduce, Scan
+from ...runtime.types import BOOL, FLOAT32, INT64, DType, Shape, is_half, kind
+from ..kernel.arithmetic import identity
 from .graph import Graph, new_nodes
 from .target import Target
 

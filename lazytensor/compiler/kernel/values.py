@@ -7,8 +7,8 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ..ops.node import Op
-from .index import Index, Var
+from ...ops.node import Op
+from ..plan.index import Index, Var
 
 LOAD, SCALAR, POSITION, INSIDE = "load", "scalar", "position", "inside"
 FORMULA, CALL, SELECT, FOLD = "formula", "call", "select", "fold"

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..ops.coordinates import as_slice
+from ..ops.node import Op, Recipe
+from ..ops.pointwise import Pointwise
+from ..ops.random import Random
 from ..runtime import pool
 from ..runtime.threads import share
 from ..runtime.types import Array
-from .coordinates import as_slice
-from .node import Op, Recipe
-from .pointwise import Pointwise
-from .random import Random
-from .regions import Box, Region, spread, tiles
+from .sets import Box, Region, spread, tiles
 
 _SLAB = 1 << 16
 # Fewer elements than this don't repay starting the threads.

@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..ops.coordinates import ravel
-from ..ops.leaves import Parameter
-from ..ops.node import Op
-from ..ops.patchwork import Update, Window
-from ..ops.pointwise import Check
-from ..runtime.types import DType
+from ...ops.coordinates import ravel
+from ...ops.leaves import Parameter
+from ...ops.node import Op
+from ...ops.patchwork import Update, Window
+from ...ops.pointwise import Check
+from ...runtime.types import DType
+from ..plan.fusion import SHORT
+from ..plan.graph import is_scalar
+from ..plan.index import Atom, Index, Var
+from ..plan.steps import Group, extents
 from . import arithmetic, values
-from .fusion import SHORT
-from .graph import is_scalar
-from .index import Atom, Index, Var
 from .lowering import At, element_of, symbolic
-from .steps import Group, extents
 from .values import FOLD, LOAD, SCALAR, Value, formula
 
 

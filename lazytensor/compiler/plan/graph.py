@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..ops.leaves import Constant, External, Parameter
-from ..ops.node import Op
+from ...ops.leaves import Constant, External, Parameter
+from ...ops.node import Op
 
 
 @dataclass

@@ -10,17 +10,17 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ..ops.indexed import Gather, Scatter
-from ..ops.leaves import Constant, Parameter
-from ..ops.library import MatMul, Routine
-from ..ops.movement import Mapped, Reshape
-from ..ops.node import Op
-from ..ops.patchwork import Update, Window
-from ..ops.pointwise import Check
-from ..ops.reduction import Reduce
+from ...ops.indexed import Gather, Scatter
+from ...ops.leaves import Constant, Parameter
+from ...ops.library import MatMul, Routine
+from ...ops.movement import Mapped, Reshape
+from ...ops.node import Op
+from ...ops.patchwork import Update, Window
+from ...ops.pointwise import Check
+from ...ops.reduction import Reduce
+from ..kernel.lowering import At, expand, symbolic
 from .graph import Graph, is_scalar, new_nodes
 from .index import Var
-from .lowering import At, expand, symbolic
 from .overlap import reads_own_window
 from .rewrites import Blank, Placement, is_fusible
 from .steps import Alias, Call, Group, Step, volume, whole

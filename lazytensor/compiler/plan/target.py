@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..ops.library import MatMul
-from ..ops.node import Op
+from ...ops.library import MatMul
+from ...ops.node import Op
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..ops.movement import Mapped
-from ..ops.node import MAX_RANK, Op
-from ..ops.patchwork import Update
-from ..ops.pointwise import Pointwise
-from .lowering import At, loops_over, symbolic
+from ...ops.movement import Mapped
+from ...ops.node import MAX_RANK, Op
+from ...ops.patchwork import Update
+from ...ops.pointwise import Pointwise
+from ..kernel.lowering import At, loops_over, symbolic
 from .rewrites import is_fusible
 from .steps import Group
 

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
-from ..ops.table import TABLE
+from ...ops.table import TABLE
 from . import prelude
 
 _CALL = re.compile(r"([a-z0-9]+?)(_lanes)?_(f32|f64)")

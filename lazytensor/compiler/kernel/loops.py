@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ..ops.leaves import Parameter
-from . import prelude, values
+from ...ops.leaves import Parameter
+from ..codegen import prelude
+from ..plan.fusion import SHORT, TINY
+from ..plan.index import CLAMP, QUOTIENT, REMAINDER, Index, Var
+from . import values
 from .arithmetic import type_size
-from .fusion import SHORT, TINY
-from .index import CLAMP, QUOTIENT, REMAINDER, Index, Var
-from .kernel import Kernel, Store, outermost
+from .form import Kernel, Store, outermost
 from .values import FOLD, FORMULA, INSIDE, LOAD, Value
 
 # Unrolling specialises a kernel to an extent, which small work doesn't repay.

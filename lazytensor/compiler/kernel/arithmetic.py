@@ -9,9 +9,9 @@ import sys
 
 import numpy as np
 
-from ..ops import table
-from ..ops.table import Elementwise
-from ..runtime.types import DType, is_half, kind
+from ...ops import table
+from ...ops.table import Elementwise
+from ...runtime.types import DType, is_half, kind
 from .values import CALL, FORMULA, Value, formula
 
 # How a fold starts, for each row that kernels can fold with.

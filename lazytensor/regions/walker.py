@@ -14,15 +14,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ..ops.coordinates import Coordinates, Line, pick
+from ..ops.leaves import Constant
+from ..ops.node import Op, Recipe, Request, graph_lock
+from ..ops.pointwise import Tabled
+from ..ops.reduction import CHUNK_SIZE, Reduce
 from ..runtime.buffer import Buffer
 from ..runtime.memory import too_large, usable_memory
 from ..runtime.types import Array, Shape
-from .coordinates import Coordinates, Line, pick
-from .leaves import Constant
-from .node import Op, Recipe, Request, graph_lock
-from .pointwise import Tabled
-from .reduction import CHUNK_SIZE, Reduce
-from .regions import OVERHEAD, Box, Region, enclose, merge, offsets, spread
+from .sets import OVERHEAD, Box, Region, enclose, merge, offsets, spread
 from .slabs import threaded
 
 Known: TypeAlias = Mapping[Op, tuple[Box, Array]]

@@ -6,13 +6,13 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ..ops.movement import Reshape
-from ..ops.node import Op
-from ..ops.patchwork import Update
-from ..runtime.types import DType, Shape
+from ...ops.movement import Reshape
+from ...ops.node import Op
+from ...ops.patchwork import Update
+from ...runtime.types import DType, Shape
+from ..kernel.lowering import expand
 from .fusion import Fused
 from .graph import Graph, is_input
-from .lowering import expand
 from .overlap import is_harmless
 from .steps import Alias, Group, Step, extents, volume, whole
 

@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
-from .index import Var
-from .kernel import Kernel, is_long
-from .nesting import suits_lanes
+from ..kernel.form import Kernel, is_long
+from ..kernel.nesting import suits_lanes
+from ..kernel.values import CALL, FOLD, INSIDE, LOAD, POSITION, SCALAR, SELECT, Value, ordered
+from ..plan.index import Var
 from .text import Text
-from .values import CALL, FOLD, INSIDE, LOAD, POSITION, SCALAR, SELECT, Value, ordered
 
 # A float sum adds this many terms in a row, then passes the result on with compensation.
 RUN = 32

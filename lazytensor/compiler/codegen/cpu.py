@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .arithmetic import type_size
-from .index import Index, Var
-from .kernel import Kernel, loads_in
-from .loops import segments, split_folds
-from .nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
+from ..kernel.arithmetic import type_size
+from ..kernel.form import Kernel, loads_in
+from ..kernel.loops import segments, split_folds
+from ..kernel.nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
+from ..kernel.values import CALL, LOAD, Value
+from ..plan.index import Index, Var
 from .text import Text
-from .values import CALL, LOAD, Value
 from .writer import Lanes, Writer
 
 # Lanes for work that streams through memory, for a fold, and for work that stays in L1.

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from ..ops.node import Op
-from .index import CLAMP, LOADED, QUOTIENT, Atom, Index, Term, Var
-from .memory import Slot
+from ...ops.node import Op
+from ..plan.index import CLAMP, LOADED, QUOTIENT, Atom, Index, Term, Var
+from ..plan.memory import Slot
 
 # Told a stride, GCC loads all the elements in between and shuffles them. That takes it minutes
 # to compile if they are thousands.

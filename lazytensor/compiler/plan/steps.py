@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from ..ops.coordinates import broadcast
-from ..ops.movement import AxisMap
-from ..ops.node import Op
-from ..ops.patchwork import Window
+from ...ops.coordinates import broadcast
+from ...ops.movement import AxisMap
+from ...ops.node import Op
+from ...ops.patchwork import Window
+from ..kernel.lowering import At, Expansion, loops_over, symbolic
 from .index import Var
-from .lowering import At, Expansion, loops_over, symbolic
 
 
 def whole(node: Op) -> Window:

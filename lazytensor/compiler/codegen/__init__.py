@@ -1,0 +1,1 @@
+"""The loop form to C, OpenCL C or CUDA C."""

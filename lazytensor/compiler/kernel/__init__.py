@@ -1,0 +1,1 @@
+"""A fused group of nodes to the loop form."""

@@ -1,0 +1,1 @@
+"""Which part of its inputs a part of a node needs."""
