@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..regions.sets import Box, Region
-from ..runtime.types import FLOAT32, Array, DType, Shape, is_half
+from ..runtime.types import BOOL, FLOAT32, Array, DType, Shape, is_half
 from .coordinates import Coordinates, broadcast, leading
 from .movement import crop
 from .node import Op, Recipe, Request
@@ -131,6 +131,8 @@ class Routine(Op):
         return crop(lanes, [*(range(len(span)) for span in batch), *core])
 
     def call(self, xp: Any, *arrays: Any) -> Any:
+        # Sorts and searches compare the bytes of bools, of which any but 0 is True.
+        arrays = tuple(a.view(np.uint8) != 0 if a.dtype == BOOL else a for a in arrays)
         try:
             return xp.asarray(self.function(xp, *arrays, *self.options), dtype=self.dtype)
         except ValueError as error:

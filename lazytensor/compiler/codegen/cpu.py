@@ -215,8 +215,8 @@ class CpuWriter(Writer):
 
     def across_lanes(self, fold: Value, array: str) -> str:
         assert self.lanes is not None
-        type, (text, identity) = fold.type, fold.detail
-        definition = _FOLD.format(type=type, identity=identity, combined=text.format("a", "b"))
+        type, combined = fold.type, fold.detail.text("a", "b")
+        definition = _FOLD.format(type=type, identity=fold.detail.identity, combined=combined)
         functions = self.text.functions
         name = f"fold{[*functions, definition].index(definition)}"
         functions[definition] = f"ROUTINE {type} {name}{definition}"

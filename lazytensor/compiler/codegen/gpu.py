@@ -6,11 +6,12 @@ uses any, which keeps memory busy with no demand on alignment.
 
 from __future__ import annotations
 
+from ...ops.table import DIVIDE, RECIPROCAL, SQRT
 from ..kernel.arithmetic import type_size
 from ..kernel.form import Kernel, is_long, loads_in
 from ..kernel.loops import segments, split_folds
 from ..kernel.nesting import nesting, next_power_of_two, shared_row, suits_lanes
-from ..kernel.values import CALL, FORMULA, LOAD, Value
+from ..kernel.values import CALL, LOAD, Value
 from ..plan.index import Var
 from ..plan.target import Target
 from .text import Text
@@ -52,8 +53,7 @@ def divided(kernel: Kernel) -> list[Kernel]:
 
 def _branches(value: Value) -> bool:
     """A correctly rounded quotient or root has a second path, for extreme operands."""
-    real = value.kind == FORMULA and value.type[0] == "f"
-    return real and bool(value.free) and (" / " in value.detail or "sqrt(" in value.detail)
+    return value.row in (DIVIDE, RECIPROCAL, SQRT) and value.type[0] == "f" and bool(value.free)
 
 
 def _is_narrow(kernel: Kernel) -> bool:
@@ -217,7 +217,7 @@ class GpuWriter(Writer):
 
     def across_lanes(self, fold: Value, array: str) -> str:
         assert self.lanes is not None
-        (text, identity), total = fold.detail, self.text.fresh("v")
+        identity, total = fold.detail.identity, self.text.fresh("v")
         self.text.line(f"{fold.type} {total} = {identity};")
         with self.each_lane():
             term = (
@@ -226,13 +226,13 @@ class GpuWriter(Writer):
                 else f"{array}[l]"
             )
             self.text.line(
-                f"const {fold.type} term = {term};", f"{total} = {text.format(total, 'term')};"
+                f"const {fold.type} term = {term};", f"{total} = {fold.detail.text(total, 'term')};"
             )
         return total
 
     def across_threads(self, fold: Value, name: str) -> None:
         """Within a warp by shuffles where there are any, and otherwise through local memory."""
-        absorb = f"{name} = {fold.detail[0].format(name, 'other')};"
+        absorb = f"{name} = {fold.detail.text(name, 'other')};"
         together = 1
         if self.target.shuffles and fold.type[0] != "c":
             together = min(self._threads, WARP)

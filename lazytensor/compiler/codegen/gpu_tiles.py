@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 
+from ...ops.table import ADD, MULTIPLY
 from ..kernel.arithmetic import type_size
 from ..kernel.form import Kernel
 from ..kernel.nesting import next_power_of_two, transposed
-from ..kernel.values import FOLD, FORMULA, LOAD, Value, ordered
+from ..kernel.values import APPLY, FOLD, LOAD, Value, ordered
 from ..plan.index import Index, Var
 from ..plan.target import Target
 from .gpu import WARP, GpuWriter
@@ -39,7 +40,7 @@ def product_factors(kernel: Kernel, target: Target) -> tuple[Value, Value] | Non
         return None
     (fold,), (row, column) = kernel.folds, kernel.axes[-2:]
     (body,) = fold.operands
-    if (fold.detail[0], body.kind, body.detail) != ("{0} + {1}", FORMULA, "{0} * {1}"):
+    if (fold.row, body.kind, body.row, fold.type[0]) != (ADD, APPLY, MULTIPLY, "f"):
         return None
     if min(row.extent, column.extent) < WARP or fold.over.stop or fold.over in kernel.axes:
         return None

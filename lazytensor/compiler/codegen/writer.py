@@ -13,9 +13,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
+from ...ops.table import ADD
 from ..kernel.form import Kernel, is_long
 from ..kernel.nesting import suits_lanes
-from ..kernel.values import CALL, FOLD, INSIDE, LOAD, POSITION, SCALAR, SELECT, Value, ordered
+from ..kernel.values import (
+    APPLY,
+    CALL,
+    FOLD,
+    INSIDE,
+    LOAD,
+    NARROW,
+    POSITION,
+    SCALAR,
+    SELECT,
+    WIDEN,
+    Value,
+    ordered,
+)
 from ..plan.index import Var
 from .text import Text
 
@@ -234,8 +248,9 @@ class Writer(ABC):
             return "{} ? {} : {}".format(*operands)
         if value.kind == CALL:
             return f"{value.detail}_{value.type}({', '.join(operands)})"
-        text: str = value.detail
-        return text.format(*operands)
+        if value.kind in (WIDEN, NARROW):
+            return f"{'from' if value.kind == WIDEN else 'to'}_{value.detail.name}({operands[0]})"
+        return str((value.detail.text if value.kind == APPLY else value.detail.format)(*operands))
 
     def _define(self, value: Value) -> None:
         expression = self._expression(value)
@@ -285,10 +300,10 @@ class Writer(ABC):
         stop, counter = self.stop(variable), self.text.fresh("k")
         partial = {fold: self.declare(fold.type, on_lanes) for fold in folds}
         long = variable.extent > RUN * stride
-        sums = [f for f in folds if long and f.type[0] == "f" and f.detail[0] == "{0} + {1}"]
+        sums = [f for f in folds if long and f.type[0] == "f" and f.row is ADD]
         totals = {f: (self.declare(f.type, on_lanes), self.declare(f.type, on_lanes)) for f in sums}
         with self.each_lane(on_lanes):
-            self.text.line(*(f"{partial[fold]} = {fold.detail[1]};" for fold in folds))
+            self.text.line(*(f"{partial[fold]} = {fold.detail.identity};" for fold in folds))
             self.text.line(*(f"{total} = {error} = 0;" for total, error in totals.values()))
 
         with ExitStack() as runs:
@@ -337,13 +352,13 @@ class Writer(ABC):
             self.spread(Lanes({}, width, str(width)))
             running = {fold: self.declare(fold.type, True) for fold in into}
             with self.each_lane():
-                self.text.line(*(f"{name} = {fold.detail[1]};" for fold, name in running.items()))
+                self.text.line(*(f"{name} = {f.detail.identity};" for f, name in running.items()))
             yield running
             for fold, name in running.items():
                 self._join(fold, into[fold], name)
 
     def _absorb(self, fold: Value, into: str, term: str) -> None:
-        self.text.line(f"{into} = {fold.detail[0].format(into, term)};")
+        self.text.line(f"{into} = {fold.detail.text(into, term)};")
 
     def _join(self, fold: Value, into: str, lanes: str) -> None:
         term, array = self.text.fresh("v"), lanes.removesuffix("[l]")

@@ -1,30 +1,37 @@
 """NumPy's dtypes and elementwise ops, as kernel values.
 
 A 16-bit float is stored as its bits, and computed as a float that is rounded after every op.
+A bool's byte may be anything: it is moved as it is, and made 0 or 1 for arithmetic.
 """
 
 from __future__ import annotations
 
 import sys
+from typing import NamedTuple
 
-import numpy as np
-
-from ...ops import table
 from ...ops.table import Elementwise
 from ...runtime.types import DType, is_half, kind
-from .values import CALL, FORMULA, Value, formula
+from ..plan.folds import identity
+from .values import APPLY, CALL, LOAD, NARROW, SCALAR, SELECT, WIDEN, Value, formula
 
-# How a fold starts, for each row that kernels can fold with.
-_IDENTITIES = {
-    **dict.fromkeys((table.ADD, table.LOGICAL_OR, table.LOGICAL_XOR), "0"),
-    **dict.fromkeys((table.BITWISE_OR, table.BITWISE_XOR), "0"),
-    **dict.fromkeys((table.MULTIPLY, table.LOGICAL_AND), "1"),
-    table.BITWISE_AND: "-1",
-    table.MAXIMUM: "-INFINITY",
-    table.MINIMUM: "INFINITY",
-    table.FMAX: "NAN",
-    table.FMIN: "NAN",
-}
+
+class Operation(NamedTuple):
+    """A row of the table, on operands of one dtype."""
+
+    row: Elementwise
+    dtype: DType
+
+    def text(self, *operands: str) -> str:
+        text, type = self.row.expression(self.dtype), computed_type(self.dtype)
+        assert text is not None
+        return text.format(*operands, t=type, u=unsigned_type(type))
+
+    @property
+    def identity(self) -> str:
+        """The text of the number that a fold starts from."""
+        number = identity(self.row, self.dtype)
+        text = f"{number % 2**64:#x}" if isinstance(number, int) else f"{number:G}"
+        return literal(text.replace("INF", "INFINITY"), computed_type(self.dtype))
 
 
 def computed_type(dtype: DType) -> str:
@@ -53,16 +60,16 @@ def unsigned_type(type: str) -> str:
 
 def unpacked(bits: Value, dtype: DType) -> Value:
     """The value of an element that was loaded."""
-    return formula("f32", f"from_{dtype.name}({{0}})", bits) if is_half(dtype) else bits
+    return Value(WIDEN, "f32", (bits,), dtype) if is_half(dtype) else bits
 
 
 def packed(value: Value, dtype: DType) -> Value:
     """A value as it is stored."""
     if not is_half(dtype):
         return value
-    if value.kind == FORMULA and value.detail == f"from_{dtype.name}({{0}})":
+    if value.kind == WIDEN and value.detail == dtype:
         return value.operands[0]
-    return formula("u16", f"to_{dtype.name}({{0}})", value)
+    return Value(NARROW, "u16", (value,), dtype)
 
 
 def rounded(value: Value, dtype: DType) -> Value:
@@ -86,41 +93,23 @@ def from_bytes(bits: bytes, dtype: DType) -> Value:
     return formula(type, f"from_bits_{type}({number:#x}u)")
 
 
-def row_text(row: Elementwise, dtype: DType) -> str:
-    """A row's formula, for operands of this dtype."""
-    text, type = row.expression(dtype), computed_type(dtype)
-    assert text is not None
-    return text.replace("{t}", type).replace("{u}", unsigned_type(type))
+def truth(value: Value) -> Value:
+    """A bool as 0 or 1, and any other value as it is."""
+    as_stored = value.type == "b8" and value.kind in (LOAD, SCALAR, SELECT)
+    return formula("b8", "{0} != 0", value) if as_stored else value
 
 
 def applied(row: Elementwise, inner: DType, result: DType, *operands: Value) -> Value:
     """A row of the table, on operands of dtype `inner`."""
+    type = computed_type(result)
     if row.call and kind(inner) == "f":
-        return rounded(Value(CALL, computed_type(result), operands, row.call), result)
-    return rounded(formula(computed_type(result), row_text(row, inner), *operands), result)
-
-
-def identity(row: Elementwise, dtype: DType) -> int | float | None:
-    """The number that leaves others unchanged under a row, if kernels can fold with that row."""
-    if row not in _IDENTITIES or row.expression(dtype) is None:
-        return None
-    number = float(_IDENTITIES[row])
-    if kind(dtype) in "fc":
-        return number
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if row in (table.MAXIMUM, table.FMAX):
-        return low
-    return high if row in (table.MINIMUM, table.FMIN) or (number < 0 == low) else int(number)
-
-
-def identity_text(row: Elementwise, dtype: DType) -> str:
-    number, type = identity(row, dtype), computed_type(dtype)
-    return literal(f"{number % 2**64:#x}" if isinstance(number, int) else _IDENTITIES[row], type)
+        return rounded(Value(CALL, type, operands, row.call), result)
+    return rounded(Value(APPLY, type, (*map(truth, operands),), Operation(row, inner)), result)
 
 
 def converted(value: Value, source: DType, target: DType) -> Value:
     """A value in another dtype."""
-    type = computed_type(target)
+    value, type = truth(value), computed_type(target)
     if kind(target) == "b":
         test = "({0}.re != 0) | ({0}.im != 0)" if kind(source) == "c" else "{0} != 0"
         return formula(type, test, value)

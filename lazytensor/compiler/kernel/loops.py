@@ -10,18 +10,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ...ops.leaves import Parameter
-from ..codegen import prelude
 from ..plan.fusion import SHORT, TINY
 from ..plan.index import CLAMP, QUOTIENT, REMAINDER, Index, Var
 from . import values
 from .arithmetic import type_size
 from .form import Kernel, Store, outermost
-from .values import FOLD, FORMULA, INSIDE, LOAD, Value
+from .values import APPLY, FOLD, INSIDE, LOAD, NARROW, WIDEN, Value
 
 # Unrolling specialises a kernel to an extent, which small work doesn't repay.
 LEAST_UNROLLED_WORK = 4096
 # A compiler's time grows much faster than the length of a loop's body.
 _MOST_UNROLLED_STEPS = 640
+# The statements in a complex op, or in a conversion of a 16-bit float.
+_ROUTINE_STEPS = 8
 _MOST_SEGMENTS = 5
 
 
@@ -94,7 +95,13 @@ def _always_nested(kernel: Kernel, outer: Var, inner: Var) -> bool:
 
 
 def _length(body: Iterable[Value]) -> int:
-    return sum(prelude.steps(value.detail) if value.kind == FORMULA else 1 for value in body)
+    """About how many statements some values come to, with their functions inlined."""
+    return sum(
+        value.row.cost * (_ROUTINE_STEPS if value.operands[0].type[0] == "c" else 1)
+        if value.row
+        else (_ROUTINE_STEPS if value.kind in (WIDEN, NARROW) else 1)
+        for value in body
+    )
 
 
 def _unrolled(value: Value, operands: list[Value]) -> Value:
@@ -106,7 +113,7 @@ def _unrolled(value: Value, operands: list[Value]) -> Value:
             steps = map(Index.of, range(value.over.extent))
             terms = [values.substituted(operands, value.over, step)[0] for step in steps]
             while len(terms) > 1:
-                terms = [*terms[2:], Value(FORMULA, value.type, tuple(terms[:2]), value.detail[0])]
+                terms = [*terms[2:], Value(APPLY, value.type, tuple(terms[:2]), value.detail)]
             return terms[0]
     return values.rebuilt(value, operands, value.index)
 
@@ -178,11 +185,8 @@ def split_folds(kernel: Kernel, pieces: int, least: int) -> tuple[Kernel, Kernel
     for fold, body in zip(folds, bodies, strict=True):
         dtype = np.dtype(f"{fold.type[0]}{type_size(fold.type)}")
         partials = Parameter((piece.extent * kernel.size,), dtype)
-        text, identity = fold.detail
-        stores.append(Store(partials, offset, values.fold(text, identity, body, [term])))
-        totals[fold] = values.fold(
-            text, identity, values.load(fold.type, partials, offset), [piece]
-        )
+        stores.append(Store(partials, offset, values.fold(fold.detail, body, [term])))
+        totals[fold] = values.fold(fold.detail, values.load(fold.type, partials, offset), [piece])
 
     def finished(value: Value, operands: list[Value]) -> Value:
         return totals.get(value) or values.rebuilt(value, operands, value.index)

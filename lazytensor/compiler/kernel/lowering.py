@@ -156,8 +156,7 @@ def _window_tests(at: At, window: Sequence[range]) -> list[Value]:
 @expand.register
 def _reduce(node: Reduce, at: At, depth: int) -> Expansion:
     def folded(body: Value, dtype: DType) -> Value:
-        text = arithmetic.row_text(node.row, dtype)
-        return values.fold(text, arithmetic.identity_text(node.row, dtype), body, loops)
+        return values.fold(arithmetic.Operation(node.row, dtype), arithmetic.truth(body), loops)
 
     def combine(body: Value) -> Value:
         if kind(node.dtype) != "c" or node.row is not table.ADD:
@@ -171,7 +170,9 @@ def _reduce(node: Reduce, at: At, depth: int) -> Expansion:
 
     if not node.cost:
         type = arithmetic.computed_type(node.dtype)
-        return Expansion((), lambda: formula(type, arithmetic.identity_text(node.row, node.dtype)))
+        return Expansion(
+            (), lambda: formula(type, arithmetic.Operation(node.row, node.dtype).identity)
+        )
     term, loops = loops_over(node.extents, depth)
     return Expansion([Request(node.inputs[0], node.source_coordinates(at, term))], combine, loops)
 

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ...ops.node import Op
+from ...ops.table import Elementwise
 from ..plan.index import Index, Var
 
 LOAD, SCALAR, POSITION, INSIDE = "load", "scalar", "position", "inside"
-FORMULA, CALL, SELECT, FOLD = "formula", "call", "select", "fold"
+APPLY, CALL, SELECT, FOLD = "apply", "call", "select", "fold"
+WIDEN, NARROW, FORMULA = "widen", "narrow", "formula"
 
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Value] = weakref.WeakValueDictionary()
 
@@ -19,8 +21,9 @@ _interned: weakref.WeakValueDictionary[tuple[Any, ...], Value] = weakref.WeakVal
 class Value:
     """One scalar, as a function of the loop variables that are `free` in it.
 
-    `detail` is the array of a load, the node of a scalar, the text of a formula, the name of a
-    call, the ends of a test for `inside`, or a fold's text and identity.
+    `detail` is the array of a load, the node of a scalar, the `Operation` that is applied or folded
+    with, the name of a call, the ends of a test for `inside`, the 16-bit dtype that is widened or
+    narrowed to, or the text of a formula, which nothing looks into.
     """
 
     kind: str
@@ -61,6 +64,11 @@ class Value:
     def offset(self) -> Index:
         assert self.index is not None
         return self.index
+
+    @property
+    def row(self) -> Elementwise | None:
+        """The op of the table that is applied or folded with."""
+        return self.detail.row if self.kind in (APPLY, FOLD) else None
 
     @functools.cached_property
     def needs(self) -> tuple[Value, ...]:
@@ -104,10 +112,10 @@ def select(condition: Value, then: Value, otherwise: Value) -> Value:
     return Value(SELECT, then.type, (condition, then, otherwise))
 
 
-def fold(text: str, identity: str, body: Value, variables: Sequence[Var]) -> Value:
-    """The body, combined by a formula over nested loops."""
+def fold(operation: Any, body: Value, variables: Sequence[Var]) -> Value:
+    """The body, combined by an `Operation` over nested loops."""
     for variable in reversed(variables):
-        body = Value(FOLD, body.type, (body,), (text, identity), variable=variable)
+        body = Value(FOLD, body.type, (body,), operation, variable=variable)
     return body
 
 
@@ -167,7 +175,7 @@ def renamed(
 
     def change(value: Value, operands: list[Value]) -> Value:
         if value.variable in loops:
-            return fold(*value.detail, operands[0], loops[value.over])  # type: ignore[call-arg]
+            return fold(value.detail, operands[0], loops[value.over])
         return rebuilt(value, operands, value.index and value.index.substituted(indices))
 
     return transformed(roots, change)

@@ -17,7 +17,7 @@ from ...ops.patchwork import Concat, Pad, Update, Window
 from ...ops.pointwise import Cond, Dual, Pointwise, cast
 from ...ops.reduction import ArgReduce, Reduce, Scan
 from ...runtime.types import BOOL, FLOAT32, INT64, DType, Shape, is_half, kind
-from ..kernel.arithmetic import identity
+from .folds import identity
 from .graph import Graph, new_nodes
 from .target import Target
 
