@@ -30,8 +30,6 @@ def report() -> Iterator[str]:
         except PlatformError as error:
             yield f"  {family:<10}{str(error).removeprefix(f'platform {family!r} is ')}"
     thresholds = ",".join(f"{name}={size:g}" for name, size in selector.thresholds().items())
-    cached = [path.stat().st_size for path in settings.cache_dir.rglob("*") if path.is_file()]
-    held = f"{counted(len(cached), 'file')}, {format_bytes(sum(cached))}"
     values = {
         "platform": settings.platform,
         "thresholds": thresholds,
@@ -39,12 +37,22 @@ def report() -> Iterator[str]:
         "memory_limit": format_bytes(settings.memory_limit),
         "history_limit": format_bytes(settings.history_limit),
         "fallback": settings.fallback,
-        "cache_dir": f"{settings.cache_dir} ({held})",
+        "cache_dir": _cache(),
         "cache_limit": format_bytes(settings.cache_limit),
     }
     yield "\nSettings"
     for name, value in values.items():
         yield f"  {'LAZYTENSOR_' + name.upper():<26}{value}"
+
+
+def _cache() -> str:
+    if (folder := settings.cache_dir) is None:
+        return "none, as there is no home folder"
+    try:
+        sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
+    except OSError as error:
+        return f"{folder} ({error.strerror})"
+    return f"{folder} ({counted(len(sizes), 'file')}, {format_bytes(sum(sizes))})"
 
 
 def _when_chosen(platform: Platform) -> str:
@@ -73,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             calibrate()
         else:
             print("\n".join(report()))
-    except (ValueError, PlatformError) as error:
+    except (ValueError, OSError, PlatformError) as error:
         sys.exit(f"lazytensor: {error}")
 
 

@@ -21,14 +21,16 @@ _unmeasured: dict[Path, int] = {}
 
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """The binary for a key, which names the source, the compiler, its flags and the device."""
-    path = settings.cache_dir / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+    folder = settings.cache_dir
+    path = folder and folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
     with contextlib.suppress(OSError):
-        if (found := _read(path)) is not None:
+        if path and (found := _read(path)) is not None:
             return found
     binary = build()
     counters.compiles += 1
     with contextlib.suppress(OSError):
-        _write(path, binary)
+        if path:
+            _write(path, binary)
     return binary
 
 

@@ -13,30 +13,28 @@ def load(
     file: str | os.PathLike[str] | IO[bytes],
     mmap_mode: str | None = None,
     allow_pickle: bool = False,
+    fix_imports: bool = True,
+    encoding: str = "ASCII",
+    *,
+    max_header_size: int = 10000,
 ) -> Any:
-    """A tensor on a `.npy` file or a Zarr array, which reads its data only as it is needed.
+    """A tensor from a `.npy` file or a Zarr folder, or a mapping of them from an `.npz` file.
 
-    An `.npz` file gives a mapping, which reads a member when it is asked for one. An open file is
-    read at once. Nothing is ever unpickled, whatever `allow_pickle` says, and no write to the
-    tensor reaches the file, so an `mmap_mode` that promises that is an error.
+    A small file is read at once, and a large one as its data is needed. A dtype that no tensor
+    holds gives NumPy's array, and an `mmap_mode` that writes to the file gives NumPy's memmap.
     """
-    if mmap_mode not in (None, "r", "c"):
-        raise ValueError(
-            f"load: mmap_mode={mmap_mode!r} is not supported, since a tensor never writes into its "
-            "file: use lazytensor.save"
-        )
     from .loading import open_file
 
-    return open_file(file)
+    options = {"allow_pickle": allow_pickle, "fix_imports": fix_imports, "encoding": encoding}
+    return open_file(file, mmap_mode, options | {"max_header_size": max_header_size})
 
 
-def save(file: str | os.PathLike[str] | IO[bytes], arr: Any, allow_pickle: bool = False) -> None:
-    """Compute a tensor a tile at a time, into a `.npy` file or a `.zarr` folder.
+def save(file: str | os.PathLike[str] | IO[bytes], arr: Any, allow_pickle: bool = True) -> None:
+    """Write an array to a `.npy` file or a `.zarr` folder, a tile at a time if it is large.
 
-    What was there is replaced only once the new array is complete. As in NumPy, a name with no
-    suffix gets `.npy`. An open file is written from memory. Nothing is ever pickled.
+    What was there is replaced only once the new array is complete. As in NumPy, any other name
+    gets `.npy` added. An open file is written from memory.
     """
-    from ..functions.arrays.creation import asarray
-    from .saving import save_node
+    from .saving import save_array
 
-    save_node(file, asarray(arr)._node)
+    save_array(file, arr, allow_pickle)

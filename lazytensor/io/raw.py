@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..ops.coordinates import ravel
-from ..ops.movement import transpose
-from ..ops.node import Op
 from ..regions.sets import Box
 from ..runtime import pool
 from ..runtime.types import Array, DType, Shape, as_dtype
-from ..streaming.storage import RUN_BYTES, Source, Spans, Storage, as_key, shape_of, size_of
-from .versions import Version
+from ..streaming.storage import RUN_BYTES, Spans, Storage, as_key, shape_of, size_of
+from .holding import Held
 
 # Elements that lie scattered are picked out of stretches of no more than this many bytes.
 _STRETCH_BYTES = 1 << 20
@@ -30,21 +28,23 @@ class RawFile(Storage):
     it if the file were cut short.
     """
 
-    shared = True
-
-    def __init__(self, path: str, offset: int, shape: Shape, dtype: DType) -> None:
+    def __init__(self, file: Held, offset: int, shape: Shape, dtype: DType) -> None:
         super().__init__(shape, as_dtype(dtype))
-        self._version = Version(path)
+        self._file = file
         self._offset = offset
         self._swapped = not dtype.isnative
 
+    @property
+    def shared(self) -> bool:  # type: ignore[override]
+        return self._file.is_named
+
     def read(self, spans: Spans) -> Array:
         block = pool.empty(shape_of(spans), self.dtype)
-        with self._version.unchanged(), open(self._version.path, "rb", buffering=0) as file:
+        with self._file.opened() as descriptor:
             if _run_length(spans, self.shape) * self.dtype.itemsize >= RUN_BYTES // 8:
-                self._transfer(os.preadv, file.fileno(), spans, block)
+                self._transfer(os.preadv, descriptor, spans, block)
             else:
-                self._pick(file.fileno(), spans, block)
+                self._pick(descriptor, spans, block)
         return block.byteswap(inplace=True) if self._swapped else block
 
     def _pick(self, descriptor: int, spans: Spans, block: Array) -> None:
@@ -58,7 +58,7 @@ class RawFile(Storage):
             block[key] = np.ndarray(shape_of(piece), self.dtype, stretch.view(np.uint8), 0, steps)
 
     def write(self, spans: Spans, block: Array) -> None:
-        with open(self._version.path, "r+b", buffering=0) as file:
+        with open(self._file.path, "r+b", buffering=0) as file:
             self._transfer(os.pwritev, file.fileno(), spans, np.ascontiguousarray(block))
 
     def _transfer(self, call: Any, descriptor: int, spans: Spans, block: Array) -> None:
@@ -75,33 +75,40 @@ class RawFile(Storage):
         while run:
             moved = call(descriptor, [run], position)
             if not moved:
-                raise OSError(f"{self._version.path} ends before its array does")
+                raise OSError(f"{self._file.path} ends before its array does")
             run, position = run[moved:], position + moved
-
-
-def raw_source(path: str, offset: int, shape: Shape, dtype: DType, fortran: bool) -> Op:
-    """The node for an array in a file, in either order."""
-    if not fortran:
-        return Source(RawFile(path, offset, shape, dtype))
-    return transpose(raw_source(path, offset, shape[::-1], dtype, False), range(len(shape))[::-1])
 
 
 class MappedArray(Storage):
     """A view of a `np.memmap`. Pages that have been read stop counting as this process's memory."""
 
-    def __init__(self, array: np.memmap[Any, Any]) -> None:
+    def __init__(self, array: np.memmap[Any, Any], watched: Held | None) -> None:
         super().__init__(array.shape, as_dtype(array.dtype))
         self._array = array
+        self._watched = watched
+        # A write through a map changes the file's time only if it has to fault its page in.
+        self._release()
 
     def read(self, spans: Spans) -> Array:
         block = pool.empty(shape_of(spans), self.dtype)
-        mapping = getattr(self._array, "_mmap", None)
         for piece, key in _stretches(spans, [abs(n) for n in self._array.strides], math.inf):
+            # The first look comes before the pages are touched, in case the file is cut short.
+            self._check()
             block[key] = self._array[as_key(piece)]
-            # The pages of a copy-on-write map may hold the only copy of its values.
-            if mapping is not None and self._array.mode != "c" and block.nbytes > mmap.PAGESIZE:
-                mapping.madvise(mmap.MADV_DONTNEED)
+            if block.nbytes > mmap.PAGESIZE:
+                self._release()
+        self._check()
         return block
+
+    def _check(self) -> None:
+        if self._watched is not None:
+            with self._watched.opened():
+                pass
+
+    def _release(self) -> None:
+        # The pages of a copy-on-write map may hold the only copy of its values.
+        if (mapping := getattr(self._array, "_mmap", None)) and self._array.mode != "c":
+            mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _run_length(spans: Spans, shape: Shape) -> int:

@@ -3,77 +3,137 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 import shutil
 import tempfile
-from typing import IO, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from ..engine.evaluation import choose_target
 from ..engine.interrupts import uninterrupted
+from ..engine.tiling import is_cluster
+from ..functions import asarray
 from ..ops.node import Op, graph_lock
 from ..runtime.memory import format_bytes
 from ..runtime.types import Shape
 from ..streaming.schedule import Schedule
-from ..streaming.storage import Source, Storage
+from ..streaming.storage import Source, Storage, whole
 from ..streaming.sweeping import run_schedule
 from ..streaming.tiled import budget_for
-from .chunked import ZarrArray
+from ..tensor.operands import DTypeError
+from ..tensor.tensor import Tensor
+from .chunked import Chunked
+from .copying import has_room
+from .holding import Held, discard
 from .loading import import_zarr
 from .raw import RawFile
 
 
-def save_node(file: str | os.PathLike[str] | IO[bytes], node: Op) -> None:
-    """Write a node's values in the format that the file's name asks for."""
-    if node.dtype.kind == "V":
+def save_array(file: Any, value: Any, allow_pickle: bool) -> None:
+    """Write an array in the format that the file's name asks for."""
+    path = None if hasattr(file, "write") else os.fsdecode(file)
+    is_zarr = path is not None and os.path.normpath(path).endswith(".zarr")
+    array = _as_array(value, is_zarr)
+    if array.dtype.name == "bfloat16":
         raise TypeError(
-            f"cannot save {file}: neither .npy nor Zarr can hold {node.dtype}. Use astype(float32)"
+            f"cannot save {file}: neither .npy nor Zarr can hold bfloat16. Use astype(float32)"
         )
-    if not isinstance(file, str | os.PathLike):
-        return np.save(file, node.read())
-    path, create = _format(os.fspath(file))
+    if path is None:
+        return np.save(file, _in_memory(array), allow_pickle)
+    with _replacing(_checked(path, is_zarr), array.nbytes) as new:
+        if is_zarr and type(array) is not Tensor:
+            import_zarr(path).create_array(new, data=array)
+        elif is_zarr:
+            _stream(array, functools.partial(_create_zarr, new))
+        elif type(array) is Tensor and not _is_kept(array):
+            fortran = _is_fortran(array)
+            _stream(array.T if fortran else array, functools.partial(_create_npy, new, fortran))
+        else:
+            with open(new, "wb") as opened:
+                np.save(opened, _in_memory(array), allow_pickle)
+
+
+def _as_array(value: Any, is_zarr: bool) -> Any:
+    """A tensor, or a NumPy array where that is what was given or no tensor holds the values."""
+    if issubclass(type(value), np.ndarray) and not is_zarr:
+        return value
+    try:
+        return asarray(value)
+    except DTypeError:
+        return np.asarray(value)
+
+
+def _is_fortran(tensor: Tensor) -> bool:
+    return bool(tensor.flags.f_contiguous and not tensor.flags.c_contiguous)
+
+
+def _in_memory(array: Any) -> Any:
+    if type(array) is not Tensor:
+        return array
+    return np.asarray(array.numpy(), order="F" if _is_fortran(array) else "C")
+
+
+def _is_kept(tensor: Tensor) -> bool:
+    """Whether the tensor is stored as it is saved, so that it has the very bits of the file."""
+    return has_room(tensor.nbytes) and not is_cluster(choose_target([tensor._node], None))
+
+
+def _stream(tensor: Tensor, create: Callable[[Schedule], Storage]) -> None:
+    node = tensor._node
     target = choose_target([node], None)
     with graph_lock:
         schedule = Schedule([node], budget_for(target))
+    sink = create(schedule)
+    if _is_kept(tensor):
+        sink.write(whole(tensor.shape), tensor.numpy())
+    else:
+        run_schedule(schedule, target, {schedule.roots[0]: sink})
+
+
+def _checked(path: str, is_zarr: bool) -> str:
+    """The real path to write."""
+    if is_zarr:
+        if os.path.exists(path) and not _holds_only_an_array(path):
+            raise FileExistsError(f"cannot save {path}: it exists, and is not a Zarr array")
+        return os.path.realpath(path)
+    path += "" if path.endswith(".npy") else ".npy"
+    if os.path.isdir(path):
+        raise IsADirectoryError(f"cannot save {path}: it is a folder")
+    if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
+        raise PermissionError(f"cannot save {path}: it is not a file that may be written")
+    return os.path.realpath(path)
+
+
+@contextmanager
+def _replacing(path: str, count: int) -> Iterator[str]:
+    """A path to write `count` bytes to, which takes the place of `path` if all goes well."""
     folder, name = os.path.split(path)
     if not os.path.isdir(folder):
         raise FileNotFoundError(errno.ENOENT, f"cannot save {name}: there is no folder", folder)
-    with tempfile.TemporaryDirectory(".partial", f".{name[:64]}.", folder, True) as scratch:
-        new = os.path.join(scratch, "new")
-        try:
-            run_schedule(schedule, target, {schedule.roots[0]: create(new, schedule)})
-            _replace(path, new, os.path.join(scratch, "old"))
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                cause = f"{error.strerror} for {format_bytes(node.nbytes)}; nothing was replaced"
-                raise OSError(error.errno, cause, path) from error
-            raise
-
-
-def _format(path: str) -> tuple[str, Any]:
-    """The real path to write, with the function that creates an array of its format."""
-    suffix = os.path.splitext(os.path.normpath(path))[1]
-    if suffix == ".zarr" or os.path.isdir(path):
-        if os.path.exists(path) and not _holds_only_an_array(path):
-            raise FileExistsError(f"cannot save {path}: it exists, and is not a Zarr array")
-        import_zarr(path)
-        return os.path.realpath(path), _create_zarr
-    if suffix not in ("", ".npy"):
-        raise ValueError(f"cannot save {path}: unknown format {suffix}, expected .npy or .zarr")
-    if not suffix:
-        return _format(path + ".npy")
-    if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
-        raise PermissionError(f"cannot save {path}: it is not a file that may be written")
-    return os.path.realpath(path), _create_npy
+    scratch = tempfile.mkdtemp(".partial", f".{name[:48]}.", folder)
+    new, old = os.path.join(scratch, "new"), os.path.join(scratch, "old")
+    try:
+        yield new
+        _replace(path, new, old)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            cause = f"{error.strerror} for {format_bytes(count)}; nothing was replaced"
+            raise OSError(error.errno, cause, path) from error
+        raise
+    finally:
+        discard(scratch, old)
 
 
 def _holds_only_an_array(path: str) -> bool:
-    """Whether a folder may be replaced: it is a Zarr array, or an empty folder named as one."""
+    """Whether a folder may be replaced: it is a Zarr array, or is empty."""
     if not os.path.isdir(path):
         return False
     if not os.listdir(path):
-        return os.path.normpath(path).endswith(".zarr")
+        return True
     try:
         import_zarr(path).open_array(path, mode="r")
     except (ValueError, FileNotFoundError):
@@ -81,9 +141,10 @@ def _holds_only_an_array(path: str) -> bool:
     return True
 
 
-def _create_npy(path: str, schedule: Schedule) -> Storage:
+def _create_npy(path: str, fortran: bool, schedule: Schedule) -> Storage:
     (node,) = schedule.roots
-    header = {"descr": node.dtype.str, "fortran_order": False, "shape": node.shape}
+    shape = node.shape[::-1] if fortran else node.shape
+    header = {"descr": node.dtype.str, "fortran_order": fortran, "shape": shape}
     with open(path, "wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         offset = file.tell()
@@ -93,14 +154,14 @@ def _create_npy(path: str, schedule: Schedule) -> Storage:
         # Space that is claimed at once can't run out later, and takes half as long to write.
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, offset + node.nbytes)
-    return RawFile(path, offset, node.shape, node.dtype)
+    return RawFile(Held(path), offset, node.shape, node.dtype)
 
 
 def _create_zarr(path: str, schedule: Schedule) -> Storage:
     (node,) = schedule.roots
     chunks = _chunks(node, schedule) if node.size else "auto"
-    zarr = import_zarr(path)
-    return ZarrArray(zarr.create_array(path, shape=node.shape, dtype=node.dtype, chunks=chunks))
+    array = import_zarr(path).create_array(path, shape=node.shape, dtype=node.dtype, chunks=chunks)
+    return Chunked(array, array.chunks, shared=True)
 
 
 def _chunks(node: Op, schedule: Schedule) -> Shape:

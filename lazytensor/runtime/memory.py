@@ -31,7 +31,7 @@ def usable_memory() -> int:
     """The most that this process may use: the machine's memory, or a tighter cap on it."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    caps = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
+    caps = [Path(path).read_text().strip() for path in _CGROUP_LIMITS if os.access(path, os.R_OK)]
     limits += [int(cap) for cap in caps if cap.isdigit()]
     return min(limit for limit in limits if limit > 0)
 

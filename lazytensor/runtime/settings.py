@@ -1,5 +1,6 @@
 """Settings: each is an environment variable, overridden by an attribute of `lt.settings`."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -80,28 +81,35 @@ def _thresholds(value: Any) -> dict[str, float]:
     return {platform_name(name.strip()): float(size) for name, size in pairs}
 
 
-def _cache_dir() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "lazytensor")
+def _folder(kind: str) -> Path | None:
+    """This user's folder for the `cache` or for the `config`, unless there is no home."""
+    import platformdirs
 
-
-def _thresholds_file() -> Path:
-    folder = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
-    return Path(folder, "lazytensor", "thresholds")
+    with contextlib.suppress(RuntimeError, KeyError, OSError):
+        path: Path = getattr(platformdirs, f"user_{kind}_path")("lazytensor")
+        return path if path.is_absolute() else None
+    return None
 
 
 @functools.cache
 def saved_thresholds() -> dict[str, float]:
     """What `calibrate` measured, in the form that `LAZYTENSOR_THRESHOLDS` takes."""
-    path = _thresholds_file()
+    if (folder := _folder("config")) is None:
+        return {}
+    path = folder / "thresholds"
     try:
-        return _thresholds(text) if path.exists() and (text := path.read_text().strip()) else {}
+        return _thresholds(text) if (text := path.read_text().strip()) else {}
+    except OSError:
+        return {}
     except ValueError as error:
         raise ValueError(f"{path}: {error}. Delete the file, or calibrate again") from None
 
 
 def save_thresholds(thresholds: dict[str, float]) -> Path:
-    path = _thresholds_file()
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if (folder := _folder("config")) is None:
+        raise ValueError("there is no home folder to save the thresholds in: set XDG_CONFIG_HOME")
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "thresholds"
     path.write_text(",".join(f"{name}={size:g}" for name, size in thresholds.items()) + "\n")
     saved_thresholds.cache_clear()
     return path
@@ -126,8 +134,8 @@ class Settings:
     """Work that needs more bytes than this is evaluated in tiles."""
     history_limit = _Setting(parse_bytes, lambda: 64 << 20)
     """Bytes that evaluations before the last may keep alive, so that they can be explained."""
-    cache_dir = _Setting(lambda path: Path(path).expanduser(), _cache_dir)
-    """The folder of compiled kernels."""
+    cache_dir = _Setting(lambda path: Path(os.path.expanduser(path)), lambda: _folder("cache"))
+    """The folder of compiled kernels, or `None` if there is no home to keep one in."""
     cache_limit = _Setting(parse_bytes, lambda: 256 << 20)
     """The most that the folder of compiled kernels may hold."""
     fallback = _Setting(_fallback, lambda: "allow")

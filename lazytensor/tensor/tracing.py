@@ -11,7 +11,7 @@ from ..ops.leaves import Constant, Parameter
 from ..ops.node import Op
 from ..ops.origin import here
 from ..runtime.errors import TraceError
-from ..runtime.types import Array, DType
+from ..runtime.types import Array, DType, Shape
 
 if TYPE_CHECKING:
     from .cell import Cell
@@ -61,15 +61,17 @@ def note(cell: Cell, new: bool = False) -> None:
         trace.note(cell)
 
 
-def drawn(draw: Draw, dtypes: Sequence[DType], born_in: Trace | None) -> tuple[Op, ...]:
-    """Nodes for the scalars that `draw` returns, which differ each time it is called.
+def drawn(
+    draw: Draw, dtypes: Sequence[DType], born_in: Trace | None, shape: Shape = ()
+) -> tuple[Op, ...]:
+    """Nodes for the values that `draw` returns, which differ each time it is called.
 
     `born_in` is the trace that was current when the owner of `draw` was made.
     """
     trace = current.get()
     if trace is None or trace is born_in:
         return tuple(Constant(value, here()) for value in draw())
-    parameters = tuple(Parameter((), dtype, scalar=True) for dtype in dtypes)
+    parameters = tuple(Parameter(shape, dtype, scalar=not shape) for dtype in dtypes)
     trace.draws.append((draw, parameters))
     return parameters
 

@@ -126,7 +126,7 @@ class Recording:
             leaves = [*leaves, *(Tensor._on(reference()) for reference in self.implicit)]
         arguments = [leaf._node if type(leaf) is Tensor else _node(leaf) for leaf in leaves]
         for draw in self._draws:
-            arguments += [Constant(value, here()) for value in draw()]
+            arguments += map(node_of, draw())
         if not self._written and (nodes := self._template.again(arguments)) is not None:
             return self._deliver(leaves, nodes)
         return self._template.replay(

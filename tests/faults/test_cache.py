@@ -114,3 +114,25 @@ def test_processes_write_and_trim_at_once(tmp_path):
     shared = {"LAZYTENSOR_CACHE_DIR": tmp_path / "shared", "LAZYTENSOR_CACHE_LIMIT": 400_000}
     processes = [start(script, **shared) for _ in range(3)]
     assert [finish(process) for process in processes] == ["[0. 3. 6. 9.]\n"] * 3
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "del os.environ['HOME']; pwd.getpwuid = {}.__getitem__",
+        "os.environ['HOME'] = '/dev/null'",
+        "os.environ['HOME'] = '/' + 'x' * 300",
+    ],
+    ids=["unknown", "no folder", "unreadable"],
+)
+def test_without_a_home_only_the_cache_is_lost(loss):
+    script = f"""
+        import os, pwd
+        from lazytensor.__main__ import report
+        {loss}
+        x = lt.arange(10**6)
+        print(int(x.sum()), int((x * 2).sum().enqueue("native").numpy()), len(list(report())) > 9)
+        assert not os.path.exists("~")
+    """
+    unset = dict.fromkeys(["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "LAZYTENSOR_CACHE_DIR"], "")
+    assert finish(start(script, **unset)).split() == ["499999500000", "999999000000", "True"]

@@ -1,6 +1,7 @@
 """`save` streams, and loses nothing when it fails."""
 
 import errno
+import gc
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import zarr
 
 import lazytensor as lt
 from lazytensor.streaming.storage import Callback, Source
+from tests.faults.processes import run
 
 DATA = np.random.default_rng(0).random((600, 500))
 
@@ -37,6 +39,9 @@ def test_saving_over_the_source(name, tmp_path, settings):
     x = lt.load(tmp_path / name)
     lt.save(tmp_path / name, (x - x.max(0))[::-1].T)
     np.testing.assert_array_equal(stored(tmp_path / name), (DATA - DATA.max(0))[::-1].T)
+    assert x.read_value((5, 7)) == DATA[5, 7]
+    del x
+    gc.collect()
     assert os.listdir(tmp_path) == [name]
 
 
@@ -70,9 +75,30 @@ def test_zarr_keeps_its_sources_chunks(tmp_path, settings):
     np.testing.assert_array_equal(stored(tmp_path / "y.zarr"), DATA * 2)
 
 
-def test_a_name_without_a_suffix_gets_numpys(tmp_path):
-    lt.save(tmp_path / "x", [1, 2])
-    assert np.load(tmp_path / "x.npy").tolist() == [1, 2]
+@pytest.mark.parametrize("name", ["x", "rate_0.25", "x.csv", "x.NPY", ".npy.", "out"])
+def test_any_other_name_gets_numpys_suffix(name, tmp_path):
+    (tmp_path / "out").mkdir()
+    lt.save(tmp_path / name, [1, 2])
+    assert np.load(tmp_path / f"{name}.npy").tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("limit", [None, "1MiB"])
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a.T, lambda a: a[::2].T])
+def test_the_file_is_numpys_byte_for_byte(view, limit, tmp_path, settings):
+    settings.memory_limit = limit
+    lt.save(tmp_path / "ours", view(lt.asarray(DATA) * 2))
+    np.save(tmp_path / "theirs", view(DATA * 2))
+    assert (tmp_path / "ours.npy").read_bytes() == (tmp_path / "theirs.npy").read_bytes()
+
+
+@pytest.mark.parametrize("limit", ["1GiB", "1MiB"])
+def test_a_first_save_in_an_exit_hook(limit, tmp_path):
+    script = """
+        import atexit, os
+        atexit.register(lambda: lt.save(os.environ["FILE"], lt.arange(400_000.0) * 2))
+    """
+    run(script, FILE=tmp_path / "x", LAZYTENSOR_MEMORY_LIMIT=limit, LAZYTENSOR_PLATFORM="native")
+    np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), np.arange(400_000.0) * 2)
 
 
 def test_a_link_and_permissions_survive(tmp_path):
@@ -97,7 +123,6 @@ def test_a_folder_that_is_not_an_array_is_never_replaced(tmp_path):
 @pytest.mark.parametrize(
     ("name", "dtype", "error", "cause"),
     [
-        ("x.csv", float, ValueError, "unknown format .csv"),
         ("absent/x.npy", float, FileNotFoundError, "no folder"),
         ("x.npy", ml_dtypes.bfloat16, TypeError, "bfloat16"),
         ("x.zarr", ml_dtypes.bfloat16, TypeError, "bfloat16"),

@@ -30,6 +30,7 @@ def foreign(request, tmp_path):
 
 
 def test_a_foreign_array_is_read_in_parts(foreign, settings):
+    settings.memory_limit = "2MiB"
     x = lt.asarray(foreign)
     assert x.read_value((399, 7)) == DATA[399, 7]
     np.testing.assert_array_equal(x[::-3, [5, 200, 1]].numpy(), DATA[::-3, [5, 200, 1]])
@@ -56,6 +57,34 @@ def test_a_copy_on_write_map_keeps_its_changes(tmp_path):
     mapped = np.load(tmp_path / "x.npy", "c")
     mapped[...] = 1
     assert lt.asarray(mapped).sum().item() == mapped.sum() == DATA.size
+
+
+@pytest.mark.parametrize("kind", ["memmap", "h5py", "zarr", "dask"])
+def test_an_operand_or_assigned_value_is_read_at_once(kind, tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        data = {
+            "h5py": lambda: file.create_dataset("x", (4,), float),
+            "zarr": lambda: zarr.create_array(tmp_path / "x.zarr", shape=(4,), dtype=float),
+        }.get(kind, lambda: np.memmap(tmp_path / "x", float, "w+", shape=(4,)))()
+        data[:] = 2
+        given = dask.array.from_array(data, 2) if kind == "dask" else data
+        assigned = lt.zeros(4)
+        assigned[:] = given
+        results = [assigned, lt.ones(4) * given, lt.concatenate([given, assigned])[:4]]
+        results += [lt.asarray(given)] * (kind == "memmap")
+        data[:] = 0
+    assert all(result.tolist() == [2] * 4 for result in results)
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_map_too_large_to_copy_is_watched(mode, tmp_path, settings):
+    settings.memory_limit = "2MiB"
+    np.save(tmp_path / "x.npy", DATA)
+    x = lt.asarray(np.load(tmp_path / "x.npy", mode))
+    assert x.read_value(1) == DATA[0, 1]
+    np.load(tmp_path / "x.npy", "r+")[0] = 0
+    with pytest.raises(OSError, match=r"x\.npy has been overwritten"):
+        x.read_value(1)
 
 
 def test_a_closed_hdf5_file_is_named(tmp_path):
