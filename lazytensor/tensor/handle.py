@@ -72,10 +72,10 @@ class Handle(Access, Enqueue):
         return view
 
     def _strides(self, stages: Sequence[Stage]) -> Sequence[int] | None:
-        """The strides, in elements, of a view of this storage, if strides can describe it."""
+        """The strides, in bytes, of a view of this storage, if strides can describe it."""
         if under_way and (trace := current.get()) is not None:
             trace.measured.add(self._cell)
-        return view_strides(self._cell.node.shape, stages)
+        return view_strides(self._cell.node, stages)
 
     @property
     def op(self) -> Op:

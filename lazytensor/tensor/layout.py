@@ -1,15 +1,26 @@
-"""Describes a tensor's memory as NumPy would."""
+"""Describes a tensor's memory as NumPy would.
+
+Storage is always row-major. An array in another order is a transposed view that owns its storage.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
-from ..ops.movement import AxisMap, AxisView
+import numpy as np
+
+from ..ops.movement import AxisMap, AxisView, transpose
 from ..runtime.types import Shape
 from .handle import Handle
 from .views import Mapping, row_major
 
-_LETTERS = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "O": "owndata"}
+T = TypeVar("T", bound=Handle)
+
+_REORDERS = operator.attrgetter("reorders")
+_NAMES = {"C": "c_contiguous", "F": "f_contiguous", "O": "owndata", "W": "writeable"}
+_NAMES |= {"A": "aligned", "X": "writebackifcopy", "B": "behaved", "CA": "carray", "FA": "farray"}
 
 
 class _Lock(Mapping):
@@ -24,23 +35,27 @@ class Flags:
     __slots__ = ("_tensor",)
 
     aligned = True
+    writebackifcopy = False
 
     def __init__(self, tensor: Handle) -> None:
         self._tensor = tensor
 
     @property
     def c_contiguous(self) -> bool:
-        return _is_row_major(self._tensor.shape, element_strides(self._tensor))
-
-    contiguous = c_contiguous
+        return not self._tensor._stages or self._is_dense(1)
 
     @property
     def f_contiguous(self) -> bool:
-        return _is_row_major(self._tensor.shape[::-1], element_strides(self._tensor)[::-1])
+        return self._is_dense(-1)
+
+    def _is_dense(self, direction: int) -> bool:
+        shape, given = self._tensor.shape[::direction], strides(self._tensor)[::direction]
+        axes = zip(shape, given, row_major(shape, self._tensor.dtype.itemsize), strict=True)
+        return 0 in shape or all(extent == 1 or step == dense for extent, step, dense in axes)
 
     @property
     def owndata(self) -> bool:
-        return all(type(stage) is _Lock for stage in self._tensor._stages)
+        return all(stage.owns for stage in self._tensor._stages)
 
     @property
     def writeable(self) -> bool:
@@ -53,25 +68,108 @@ class Flags:
             return
         if not allowed:
             same = AxisMap.broadcasting(tensor.shape, tensor.shape)
-            tensor._stages += (_Lock(AxisView, same, writable=False),)
+            tensor._stages += (_Lock(AxisView, same, writable=False, owns=True),)
         elif tensor._stages and type(tensor._stages[-1]) is _Lock:
             tensor._stages = tensor._stages[:-1]
         else:
             raise ValueError("a read-only view or a scalar can't be made writeable: copy it")
         tensor._evaluated = None
 
+    contiguous, fortran, behaved = c_contiguous, f_contiguous, property(writeable.fget)
+    forc = property(lambda self: self.f_contiguous or self.c_contiguous)
+    fnc = property(lambda self: self.f_contiguous and not self.c_contiguous)
+    carray = property(lambda self: self.writeable and self.c_contiguous)
+    farray = property(lambda self: self.writeable and self.fnc)
+
     def __getitem__(self, name: str) -> bool:
-        return bool(getattr(self, _LETTERS.get(name, name.lower())))
+        return bool(getattr(self, _NAMES.get(name, name.lower())))
+
+    def __setitem__(self, name: str, value: bool) -> None:
+        setattr(self, _NAMES.get(name, name.lower()), value)
 
     def __repr__(self) -> str:
-        return "\n".join(f"  {name.upper()} : {self[name]}" for name in _LETTERS.values())
+        return "".join(f"  {name.upper()} : {self[name]}\n" for name in [*_NAMES.values()][:6])
 
 
-def element_strides(tensor: Handle) -> Sequence[int]:
-    """The strides, in elements, that a view has in its row-major storage."""
-    return tensor._strides(tensor._stages) or row_major(tensor.shape)
+def strides(tensor: Handle) -> tuple[int, ...]:
+    """The step along each axis, in bytes."""
+    return tuple(tensor._strides(tensor._stages) or row_major(tensor.shape, tensor.dtype.itemsize))
 
 
-def _is_row_major(shape: Shape, strides: Sequence[int]) -> bool:
-    found = zip(shape, strides, row_major(shape), strict=True)
-    return 0 in shape or all(extent == 1 or given == dense for extent, given, dense in found)
+def arranged(fresh: T, axes: Sequence[int]) -> T:
+    """A new array like one that nothing else holds, with its axes from slowest to fastest."""
+    long = [axis for axis in axes if fresh._shape[axis] > 1]
+    if long == sorted(long) or 0 in fresh._shape:
+        return fresh._of(fresh._node) if fresh._stages else fresh
+    storage = fresh._of(transpose(fresh._node, axes))
+    back = AxisMap.permuting(storage._shape, [axes.index(k) for k in range(len(axes))])
+    return storage._view(Mapping(AxisView, back, owns=True))
+
+
+def order_letter(order: Any, like: Any = None) -> str:
+    """A checked `order=`: C, F or K. `A` is F if `like` is column-major and not row-major too."""
+    letter = "C" if order is None else str(order).upper()
+    if letter not in (("C", "F") if like is None else ("C", "F", "A", "K")):
+        known = "'C' or 'F'" if like is None else "'C', 'F', 'A' or 'K'"
+        raise ValueError(f"order is {known}, not {order!r}")
+    if letter == "A":
+        return "F" if isinstance(like, Handle | np.ndarray) and _flags(like).fnc else "C"
+    return letter
+
+
+def ordered(fresh: T, order: Any, like: Any = None) -> T:
+    """A new array in the order that `order=` asks of a copy of `like`."""
+    if order == "C" and not fresh._stages:
+        return fresh
+    letter, axes = "K" if order == "K" and like is not None else order_letter(order, like), None
+    if letter == "K":
+        if not is_reordered(like) or like.ndim != fresh.ndim or _flags(like).c_contiguous:
+            return fresh
+        steps = _steps(like)
+        axes = sorted(range(fresh.ndim), key=lambda axis: -abs(steps[axis]))
+    return arranged(fresh, axes or range(fresh.ndim)[:: -1 if letter == "F" else 1])
+
+
+def following(fresh: T, *operands: Any) -> T:
+    """A new array in the order of the operands that it was computed from, element by element."""
+    if len(fresh._shape) > 1:
+        for each in operands:
+            if is_reordered(each):
+                return arranged(fresh, memory_order(operands, len(fresh._shape)))
+    return fresh
+
+
+def memory_order(operands: Iterable[Any], rank: int) -> list[int]:
+    """Broadcast operands' axes from slowest to fastest. Where two disagree, row-major wins."""
+    tables = [_moves(each, rank) for each in operands if isinstance(each, Handle | np.ndarray)]
+    order: list[int] = []
+    for axis in reversed(range(rank)):
+        place = 0
+        for k, other in enumerate(order):
+            votes = [moves[other] > moves[axis] for moves in tables if moves[other] * moves[axis]]
+            if not all(votes):
+                break
+            place = k + 1 if votes else place
+        order.insert(place, axis)
+    return order
+
+
+def _moves(array: Any, rank: int) -> list[int]:
+    """How far each of the last axes moves through an array's memory."""
+    axes = zip(array.shape, _steps(array), strict=True)
+    return [0] * (rank - array.ndim) + [abs(step) * (extent > 1) for extent, step in axes]
+
+
+def is_reordered(value: Any) -> bool:
+    """Whether a value is an array whose axes may not be in row-major order."""
+    if isinstance(value, Handle):
+        return True in map(_REORDERS, value._stages)
+    return isinstance(value, np.ndarray) and not value.flags.c_contiguous
+
+
+def _steps(array: Any) -> Shape:
+    return strides(array) if isinstance(array, Handle) else array.strides
+
+
+def _flags(array: Any) -> Any:
+    return Flags(array) if isinstance(array, Handle) else array.flags

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -34,6 +35,32 @@ def held_dtype(dtype: DType) -> DType:
         return as_dtype(dtype)
     except TypeError as error:
         raise DTypeError(*error.args) from None
+
+
+def is_ours(dtype: DType) -> bool:
+    """Whether a tensor holds this dtype as it is."""
+    return dtype.isnative and is_supported(dtype)
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether a value is an array that a tensor would change the meaning of, or a list with one."""
+    kind = type(value)
+    if kind is np.ndarray or kind is np.memmap or issubclass(kind, np.generic):
+        return not is_ours(value.dtype)
+    if kind is list or kind is tuple:
+        return not NUMBERS.issuperset(map(type, value)) and any(map(is_foreign, value))
+    return _answers_numpy(kind) and not is_source(value) and not _is_on_gpu(value)
+
+
+@functools.lru_cache(1024)
+def _answers_numpy(kind: type) -> bool:
+    """Whether NumPy lets a class decide what a call on it gives."""
+    hooks = "__array_ufunc__", "__array_function__", "__array_priority__", "__array_wrap__"
+    return not issubclass(kind, Handle) and any(hasattr(kind, hook) for hook in hooks)
+
+
+def _is_on_gpu(value: Any) -> bool:
+    return _library(value) in _DEVICE_LIBRARIES or hasattr(value, "__cuda_array_interface__")
 
 
 def operand(value: Any) -> Operand:
@@ -114,7 +141,7 @@ def _from_library(value: Any, copy: bool | None) -> Op | None:
         from ..io.sources import lazy_source
 
         return None if copy else lazy_source(value)
-    if _library(value) in _DEVICE_LIBRARIES or hasattr(value, "__cuda_array_interface__"):
+    if _is_on_gpu(value):
         from ..interop.exchange import device_source
 
         return device_source(value, copy)

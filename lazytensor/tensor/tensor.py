@@ -21,7 +21,7 @@ from .convertible import Convertible
 from .devices import pinned
 from .flat import Flat
 from .indexing import get_item, set_item
-from .layout import Flags, element_strides
+from .layout import Flags, strides
 from .operands import operand as operand
 from .operators import defers_to, equality, in_place, operator, power, prefix
 from .promotion import WeakFloat
@@ -213,7 +213,7 @@ class Tensor(Convertible):
     @property
     def strides(self) -> tuple[int, ...]:
         """The step along each axis, in bytes, that a NumPy view of row-major storage has."""
-        return tuple(stride * self.itemsize for stride in element_strides(self))
+        return strides(self)
 
     @property
     def flags(self) -> Flags:

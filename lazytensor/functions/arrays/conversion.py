@@ -14,7 +14,7 @@ from ...ops.pointwise import Bitcast, Dual, Unary, cast
 from ...ops.table import Elementwise
 from ...runtime.types import DType, Shape
 from ...tensor.devices import Device, pinned
-from ...tensor.layout import element_strides
+from ...tensor.layout import strides
 from ...tensor.operands import node_of
 from ...tensor.promotion import check_cast
 from ...tensor.tensor import Tensor
@@ -64,6 +64,7 @@ def _part(tensor: Tensor, read: Elementwise, write: Elementwise) -> Tensor:
         lambda source, value: Dual(write, whole, source, cast(value, whole)),
         tensor.shape,
         part,
+        part.itemsize * (read is table.IMAG),
     )
     return _converted(tensor, stage)
 
@@ -93,7 +94,7 @@ def view(tensor: Tensor, dtype: DTypeLike = None) -> Tensor:
     if new.itemsize != old.itemsize:
         if not shape or shape[-1] * old.itemsize % new.itemsize:
             raise ValueError(f"view: the last axis of {old}{list(shape)} doesn't divide into {new}")
-        if tensor.size and shape[-1] > 1 and element_strides(tensor)[-1] != 1:
+        if tensor.size and shape[-1] > 1 and strides(tensor)[-1] != old.itemsize:
             raise ValueError("view: a dtype of another width needs a contiguous last axis")
         shape = (*shape[:-1], shape[-1] * old.itemsize // new.itemsize)
     stage = Converting(

@@ -12,7 +12,7 @@ from ...ops import movement, pointwise
 from ...ops.movement import AxisMap, AxisView, Flip, Windows
 from ...ops.origin import operation
 from ...runtime.types import Shape
-from ...tensor.layout import element_strides
+from ...tensor.layout import strides
 from ...tensor.tensor import Tensor
 from ...tensor.views import Mapping, Reshaping, Stage
 from ..arguments import ArrayLike, Axes, ShapeLike, axes_of, axis_of, integers, shape_of
@@ -89,8 +89,8 @@ def ravel(a: ArrayLike, order: str | None = "C") -> Tensor:
     """The elements on one axis: a view if they are contiguous, and otherwise a copy."""
     x = asarray(a)
     if order == "K":
-        strides = element_strides(x)
-        x = transpose(x, sorted(range(x.ndim), key=lambda axis: -abs(strides[axis] or math.inf)))
+        steps = strides(x)
+        x = transpose(x, sorted(range(x.ndim), key=lambda axis: -abs(steps[axis] or math.inf)))
     elif _is_column_major("ravel", x, order):
         x = x.T
     return reshape(x, x.size, copy=None if not x._stages or x.flags.c_contiguous else True)
