@@ -8,14 +8,13 @@ import os
 from abc import abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from ..ops.node import Op
 from ..ops.pointwise import Check
 from ..runtime.caches import Cache
 from ..runtime.errors import PlatformError
-from ..runtime.settings import settings
+from ..runtime.threads import share
 from . import calls
 from .codegen.dialect import Dialect
 from .codegen.rendering import Rendered, Renderer, stages
@@ -124,16 +123,13 @@ class Generated(Backend):
         kernels = [action.run for action in actions if isinstance(action.run, _Kernel)]
         functions = {k.rendered.source: self._functions.get(k.rendered.source) for k in kernels}
         missing = [source for source, function in functions.items() if function is None]
-        if len(missing) > 1:
-            pool = ThreadPoolExecutor(settings.threads)
-            try:
-                functions.update(zip(missing, pool.map(self.compile, missing), strict=True))
-            finally:
-                pool.shutdown(wait=False, cancel_futures=True)
-        elif missing:
-            functions[missing[0]] = self.compile(missing[0])
-        for source in missing:
-            self._functions.put(source, functions[source])
+
+        def compile(first: int, last: int) -> None:
+            for source in missing[first:last]:
+                functions[source] = self._functions.put(source, self.compile(source))
+
+        if missing:
+            share(compile, len(missing), len(missing))
         for kernel in kernels:
             kernel.launch = self.launcher(functions[kernel.rendered.source], kernel.rendered)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextvars
 import functools
 import itertools
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, TypeAlias
 
@@ -114,6 +114,12 @@ def _write(places: Sequence[tuple[Storage, Spans]], arrays: Sequence[Array]) -> 
 
 def _overlapped(tasks: Iterable[Task]) -> Generator[list[Array], None, None]:
     """Two tiles at a time, so that one reads or writes while the other computes."""
+    if not threading.main_thread().is_alive():
+        # The interpreter is shutting down, and a pool can no longer be made, or even imported.
+        yield from (task() for task in tasks)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(2, "lazytensor-tile") as threads:
         yield from _in_order(
             tasks, lambda task: threads.submit(contextvars.copy_context().run, task), 3
