@@ -9,8 +9,9 @@ from collections import defaultdict
 from pathlib import Path
 
 import lazytensor as lt
-from lazytensor.functions.dispatch.fallback import Forwarded
+from lazytensor.functions.dispatch.forwarding import Forwarded
 from lazytensor.functions.elementwise import named as ufuncs
+from lazytensor.functions.elementwise.ufunc import Ufunc
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """\
@@ -51,7 +52,7 @@ def entry(names, value, bound=False):
     """The row of a function, class or property, under all of its names."""
     first, *others = names
     first += signature(value, bound) if inspect.isfunction(value) else ""
-    return row([first, *others], inspect.getdoc(value))
+    return row([first, *others], (inspect.getdoc(value) or "").partition("From NumPy:")[0])
 
 
 def aliases(owner, names):
@@ -89,7 +90,7 @@ def members(kind, public=None):
         elif name in texts:
             rows.append(row([name], texts[name]))
         else:
-            rows.append(row([name], "Runs in NumPy." if isinstance(value, Forwarded) else None))
+            rows.append(row([name], "Runs in NumPy." if type(value) is Forwarded else None))
     summary = inspect.getdoc(kind).partition("\n\n")[0]
     return f"{summary}\n\n{table(rows)}"
 
@@ -97,9 +98,11 @@ def members(kind, public=None):
 def namespace(module, excluded=()):
     """The rows of a module's public names, by the module that defines each."""
     families = defaultdict(list)
-    for value, names in aliases(module, set(module.__all__) - set(excluded)):
+    for value, names in aliases(
+        module, set(vars(module).get("_defined", module.__all__)) - set(excluded)
+    ):
         if is_ours(value):
-            home = ufuncs.__name__ if isinstance(value, ufuncs.Ufunc) else value.__module__
+            home = ufuncs.__name__ if type(value) is Ufunc else inspect.unwrap(value).__module__
             families[home].append(entry(names, value))
         else:
             families[None] += names

@@ -1,5 +1,6 @@
 """NumPy code as a lazy graph: fused on CPU or GPU, and readable one element at a time."""
 
+import sys as _sys
 from typing import TYPE_CHECKING, Any
 
 from . import fft, linalg, ops, random
@@ -7,7 +8,9 @@ from . import functions as _functions
 from . import io as _io
 from .engine.history import keep_history
 from .functions import *
-from .functions.dispatch.fallback import forwarder as _forwarder
+from .functions.arguments import bfloat16_type as _bfloat16_type
+from .functions.dispatch.forwarding import Submodules as _Submodules
+from .functions.dispatch.publishing import publish as _publish
 from .io import *
 from .runtime.buffer import Buffer
 from .runtime.counters import stats
@@ -36,19 +39,20 @@ __all__ = [
     "use_platform",
 ]
 __all__ += ["fft", "linalg", "random"]
-__all__ += _functions.__all__
+__all__ += vars(_functions)["__all__"]
 __all__ += ["compare_platforms", "find_nonfinite", "plan", "profile"]
 __all__ += _io.__all__
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
-_from_numpy = _forwarder("numpy")
+_sys.meta_path.insert(0, _Submodules(set(__all__)))
+_from_numpy = _publish(__name__)
 
 
 def _find(name: str) -> Any:
-    """The debugger's names, loaded on first use to keep the import short; then NumPy's."""
-    if name not in __all__:
-        return _from_numpy(name)
+    """The names that are loaded on first use, to keep the import short; then NumPy's."""
+    if name not in globals()["_defined"]:
+        return _bfloat16_type() if name == "bfloat16" else _from_numpy(name)
     from . import debug
 
     return getattr(debug, name)
@@ -56,7 +60,3 @@ def _find(name: str) -> Any:
 
 # mypy can't resolve a module's own `def __getattr__` inside an import cycle.
 __getattr__ = _find
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})

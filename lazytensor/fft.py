@@ -20,6 +20,7 @@ from .functions.algebra.fourier import (
     rfftfreq,
     rfftn,
 )
+from .functions.dispatch.publishing import publish as _publish
 
 __all__ = [
     "fft",
@@ -41,3 +42,5 @@ __all__ = [
     "rfftfreq",
     "rfftn",
 ]
+
+__getattr__ = _publish(__name__)

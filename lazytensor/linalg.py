@@ -27,7 +27,7 @@ from .functions.algebra.factorisations import (
 )
 from .functions.algebra.norms import matrix_norm, norm, vector_norm
 from .functions.algebra.products import matmul, matrix_transpose, tensordot, vecdot
-from .functions.dispatch.fallback import forwarder as _forwarder
+from .functions.dispatch.publishing import publish as _publish
 
 __all__ = [
     "LinAlgError",
@@ -59,4 +59,4 @@ __all__ = [
     "vector_norm",
 ]
 
-__getattr__ = _forwarder("numpy.linalg")
+__getattr__ = _publish(__name__)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..ops.node import Op
-from ..runtime.types import DType, Shape
-from ..tensor.operands import held_dtype
+from ..runtime.types import DType, Shape, as_dtype
+from ..tensor.operands import DTypeError, is_ours
 from ..tensor.tensor import Tensor, result
 from ..tensor.writes import write_output
 
@@ -31,7 +31,10 @@ def dtype_named(spec: DTypeLike) -> DType:
     """The dtype that an argument names."""
     if isinstance(spec, str) and spec == "bfloat16":
         spec = bfloat16_type()
-    return held_dtype(np.dtype(spec))
+    dtype = np.dtype(spec)
+    if not is_ours(dtype):
+        raise DTypeError(f"a tensor can't hold values of dtype {dtype}")
+    return as_dtype(dtype)
 
 
 def bfloat16_type() -> Any:

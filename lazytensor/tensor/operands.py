@@ -114,6 +114,11 @@ def is_source(value: Any) -> bool:
     return _library(value) in _LAZY_LIBRARIES + _DEVICE_LIBRARIES
 
 
+def borrowed_if_lazy(value: Any) -> Any:
+    """An h5py, Zarr or Dask array as a node that reads it when it must. Anything else as it is."""
+    return (_library(value) in _LAZY_LIBRARIES and _from_library(value, False)) or value
+
+
 def _library(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
 
@@ -140,7 +145,7 @@ def _from_library(value: Any, copy: bool | None) -> Op | None:
     if isinstance(value, np.memmap) or _library(value) in _LAZY_LIBRARIES:
         from ..io.sources import lazy_source
 
-        return None if copy else lazy_source(value)
+        return None if copy else lazy_source(value, borrow=copy is False)
     if _is_on_gpu(value):
         from ..interop.exchange import device_source
 

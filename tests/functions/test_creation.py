@@ -97,6 +97,7 @@ def test_huge_constructions_take_no_memory():
 
 
 @pytest.mark.parametrize("value", ["text", [None], np.array(["2020"], "datetime64[Y]"), 2**70])
-def test_what_no_tensor_holds_is_refused(value):
-    with pytest.raises(TypeError, match="is not supported"):
-        lt.asarray(value)
+def test_what_no_tensor_holds_stays_numpys(value):
+    found = lt.asarray(value)
+    assert type(found) is np.ndarray
+    np.testing.assert_array_equal(found, np.asarray(value), strict=True)

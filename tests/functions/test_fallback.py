@@ -71,8 +71,8 @@ def test_only_public_names_are_forwarded():
     assert not any(hasattr(lt, name) for name in ("_core", "__config__", "__wrapped__"))
 
 
-def test_a_result_shares_no_memory_with_a_numpy_argument():
+def test_a_view_of_a_numpy_argument_stays_numpys():
     source = np.array([1.0, 2.0])
-    same = lt.real_if_close(source)
-    source[0] = 9
-    assert same.tolist() == [1, 2]
+    assert lt.real_if_close(source) is source
+    lt.rollaxis(source, 0)[0] = lt.flip(source)[0] = 9
+    assert source.tolist() == [9, 9]

@@ -7,7 +7,6 @@ import operator
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ...ops.origin import operation
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, DTypeLike
 from ..arrays.creation import asarray
@@ -20,7 +19,6 @@ from .factorisations import adjoint, inv, svd
 _PINV_RTOL = 1e-15
 
 
-@operation
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """Cross products of vectors of three components, which lie along `axis`."""
     a, b = asarray(x1), asarray(x2)
@@ -29,19 +27,16 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     return products.cross(a, b, axis=axis)
 
 
-@operation
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Tensor:
     """A diagonal of each matrix on the last two axes."""
     return asarray(x).diagonal(offset, -2, -1)
 
 
-@operation
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike = None) -> Tensor:
     """The sum of a diagonal of each matrix on the last two axes."""
     return products.trace(x, offset, -2, -1, dtype)
 
 
-@operation
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The outer product of two vectors."""
     a, b = asarray(x1), asarray(x2)
@@ -50,7 +45,6 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return products.outer(a, b)
 
 
-@operation
 def matrix_power(a: ArrayLike, n: int) -> Tensor:
     """Each matrix multiplied by itself `n` times. A negative `n` inverts it first."""
     base, n = asarray(a), operator.index(n)
@@ -75,7 +69,6 @@ def _cutoff(values: Tensor, rtol: ArrayLike, x: Tensor) -> Tensor:
     return largest * asarray(rtol)[..., None]
 
 
-@operation
 def matrix_rank(
     A: ArrayLike,
     tol: ArrayLike = None,
@@ -94,7 +87,6 @@ def matrix_rank(
     return (values > cutoff).sum(-1)
 
 
-@operation
 def pinv(
     a: ArrayLike,
     rcond: ArrayLike = None,

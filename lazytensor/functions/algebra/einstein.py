@@ -10,43 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.indexed import Scatter
-from ...ops.leaves import Linear
-from ...ops.movement import AxisMap, AxisView, MatDiag, broadcast_to, reshape
-from ...ops.node import Op
-from ...ops.origin import operation
+from ...ops.movement import AxisView, MatDiag
 from ...ops.pointwise import cast
-from ...runtime.types import Shape
 from ...tensor.promotion import common_dtype
 from ...tensor.tensor import Tensor
-from ...tensor.views import Mapping, Stage
+from ...tensor.views import Mapping
 from ..arguments import DTypeLike, deliver, dtype_named
 from ..arrays.creation import asarray
+from ..dispatch.fallback import call_numpy
 from .contraction import Term, contract
+
+__all__ = ["einsum"]
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
 
-class _Diagonal(Stage):
-    """A diagonal that can be written through, as the one that NumPy's `einsum` gives."""
-
-    __slots__ = ("_axes",)
-
-    def __init__(self, axes: AxisMap) -> None:
-        super().__init__(lambda source: MatDiag(source, axes), axes.shape)
-        self._axes = axes
-        self.writable = True
-
-    def write(self, source: Op, value: Op) -> Op:
-        places = self.node(reshape(Linear(source.size), source.shape))
-        flat = (reshape(broadcast_to(x, self.shape), (places.size,)) for x in (places, value))
-        return Scatter(source, next(flat), next(flat))
-
-    def strides(self, shape: Shape, strides: Sequence[int]) -> Sequence[int]:
-        return self._axes.strides(strides)
-
-
-@operation
 def einsum(
     *operands: Any,
     out: Any = None,
@@ -67,8 +45,10 @@ def einsum(
     terms, output = _parse(subscripts, tensors)
     (first, *others), plain = terms, out is None and dtype is None
     if plain and output and not others and set(first.labels) == set(output):
-        axes, repeats = first.axis_map(output), len(first.labels) > len(output)
-        return tensors[0]._view(_Diagonal(axes) if repeats else Mapping(AxisView, axes))
+        if isinstance(arrays[0], np.ndarray):
+            return call_numpy(np.einsum, *operands)  # type: ignore[no-any-return]
+        kind = MatDiag if len(first.labels) > len(output) else AxisView
+        return tensors[0]._view(Mapping(kind, first.axis_map(output)))
     common = common_dtype(*(term.node for term in terms)) if dtype is None else dtype_named(dtype)
     for tensor in tensors:
         if not np.can_cast(tensor.dtype, common, casting):

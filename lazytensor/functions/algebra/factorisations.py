@@ -13,7 +13,6 @@ from numpy.linalg import LinAlgError
 from ...ops.library import Routine
 from ...ops.movement import crop, reshape
 from ...ops.node import Op
-from ...ops.origin import operation
 from ...ops.pointwise import cast
 from ...runtime.types import DType, Shape, is_half
 from ...tensor.operands import node_of
@@ -160,7 +159,6 @@ def adjoint(x: Tensor) -> Tensor:
     return x.mT.conj() if x.dtype.kind == "c" else x.mT
 
 
-@operation
 def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` whose `L @ L.mT.conj()` is `a`; if `upper`, the second factor."""
     node = matrices("cholesky", a, square=True)
@@ -169,28 +167,24 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Tensor:
     return _single(_cholesky, node, node.shape[-2:], node.dtype)
 
 
-@operation
 def det(a: ArrayLike) -> Tensor:
     """The determinant of each matrix."""
     node = matrices("det", a, square=True)
     return _single(_det, node, (), node.dtype)
 
 
-@operation
 def slogdet(a: ArrayLike) -> SlogdetResult:
     """The sign of each determinant, and the logarithm of its magnitude, which can't overflow."""
     node = matrices("slogdet", a, square=True)
     return SlogdetResult(*_several(_slogdet, node, [((), node.dtype), ((), _real(node))]))
 
 
-@operation
 def inv(a: ArrayLike) -> Tensor:
     """The inverse of each matrix."""
     node = matrices("inv", a, square=True)
     return _single(_inv, node, node.shape[-2:], node.dtype)
 
 
-@operation
 def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The `x` whose `a @ x` is `b`, which is one vector or a stack of matrices."""
     left, right = matrices("solve", a, square=True), _for_lapack("solve", node_of(b))
@@ -210,7 +204,6 @@ def _triangle(name: str, given: str) -> str:
     return given.upper()
 
 
-@operation
 def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
     """The rising eigenvalues of Hermitian matrices, with the eigenvectors as columns."""
     node = matrices("eigh", a, square=True)
@@ -218,7 +211,6 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
     return EighResult(*_several(_eigh, node, parts, _triangle("eigh", UPLO)))
 
 
-@operation
 def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
     """The rising eigenvalues of Hermitian matrices."""
     node = matrices("eigvalsh", a, square=True)
@@ -238,7 +230,6 @@ def _real_if_possible(a: Op, values: Tensor, *others: Tensor) -> list[Tensor]:
     return found
 
 
-@operation
 def eig(a: ArrayLike) -> EigResult:
     """The eigenvalues, with the eigenvectors as columns. It evaluates them to choose a dtype."""
     node = matrices("eig", a, square=True)
@@ -247,7 +238,6 @@ def eig(a: ArrayLike) -> EigResult:
     return EigResult(*_real_if_possible(node, *found))
 
 
-@operation
 def eigvals(a: ArrayLike) -> Tensor:
     """The eigenvalues of each matrix. It evaluates them to choose a dtype."""
     node = matrices("eigvals", a, square=True)
@@ -259,7 +249,6 @@ def eigvals(a: ArrayLike) -> Tensor:
 def qr(a: ArrayLike, mode: Literal["reduced", "complete"] = ...) -> QRResult: ...
 @overload
 def qr(a: ArrayLike, mode: str) -> Any: ...
-@operation
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """Orthonormal columns `Q` and an upper triangular `R` whose product is `a`.
 
@@ -284,7 +273,6 @@ def svd(
 def svd(
     a: ArrayLike, full_matrices: bool = ..., compute_uv: bool = ..., hermitian: bool = ...
 ) -> Any: ...
-@operation
 def svd(
     a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
@@ -302,7 +290,6 @@ def svd(
     return SVDResult(*_several(_svd, node, parts, bool(full_matrices)))
 
 
-@operation
 def svdvals(x: ArrayLike, /) -> Tensor:
     """The falling singular values of each matrix."""
     node = matrices("svdvals", x)

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...ops.library import Routine
-from ...ops.origin import operation
 from ...ops.pointwise import cast
 from ...runtime.types import Shape
 from ...tensor.tensor import Tensor
@@ -126,7 +125,6 @@ def _over(
     return moveaxis(found, _last_axes(lengths), axes)
 
 
-@operation
 def fft(
     a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -134,7 +132,6 @@ def fft(
     return _one_axis(_fft, a, n, axis, norm, out)
 
 
-@operation
 def ifft(
     a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -142,7 +139,6 @@ def ifft(
     return _one_axis(_ifft, a, n, axis, norm, out)
 
 
-@operation
 def rfft(
     a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -150,7 +146,6 @@ def rfft(
     return _one_axis(_rfft, a, n, axis, norm, out)
 
 
-@operation
 def irfft(
     a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -158,7 +153,6 @@ def irfft(
     return _one_axis(_irfft, a, n, axis, norm, out)
 
 
-@operation
 def hfft(
     a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -166,7 +160,6 @@ def hfft(
     return irfft(asarray(a).conj(), n, axis, _OPPOSITE.get(norm, norm), out)
 
 
-@operation
 def ihfft(
     a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -174,7 +167,6 @@ def ihfft(
     return deliver("ihfft", rfft(a, n, axis, _OPPOSITE.get(norm, norm)).conj()._node, out)
 
 
-@operation
 def fft2(
     a: ArrayLike,
     s: Integers = None,
@@ -186,7 +178,6 @@ def fft2(
     return _transform(_fft, a, s, axes, norm, out)
 
 
-@operation
 def ifft2(
     a: ArrayLike,
     s: Integers = None,
@@ -198,7 +189,6 @@ def ifft2(
     return _transform(_ifft, a, s, axes, norm, out)
 
 
-@operation
 def rfft2(
     a: ArrayLike,
     s: Integers = None,
@@ -210,7 +200,6 @@ def rfft2(
     return _transform(_rfft, a, s, axes, norm, out)
 
 
-@operation
 def irfft2(
     a: ArrayLike,
     s: Integers = None,
@@ -222,7 +211,6 @@ def irfft2(
     return _transform(_irfft, a, s, axes, norm, out)
 
 
-@operation
 def fftn(
     a: ArrayLike,
     s: Integers = None,
@@ -234,7 +222,6 @@ def fftn(
     return _transform(_fft, a, s, axes, norm, out)
 
 
-@operation
 def ifftn(
     a: ArrayLike,
     s: Integers = None,
@@ -246,7 +233,6 @@ def ifftn(
     return _transform(_ifft, a, s, axes, norm, out)
 
 
-@operation
 def rfftn(
     a: ArrayLike,
     s: Integers = None,
@@ -258,7 +244,6 @@ def rfftn(
     return _transform(_rfft, a, s, axes, norm, out)
 
 
-@operation
 def irfftn(
     a: ArrayLike,
     s: Integers = None,
@@ -276,14 +261,12 @@ def _points(name: str, n: int) -> int:
     return int(n)
 
 
-@operation
 def fftfreq(n: int, d: ArrayLike = 1.0, device: Any = None, *, dtype: DTypeLike = None) -> Tensor:
     """The frequency of each result of `fft`, for `n` samples that are `d` apart."""
     cycles = arange(_points("fftfreq", n), device=device)
     return _frequencies(where(cycles <= (n - 1) // 2, cycles, cycles - n), n, d, dtype)
 
 
-@operation
 def rfftfreq(n: int, d: ArrayLike = 1.0, device: Any = None, *, dtype: DTypeLike = None) -> Tensor:
     """The frequency of each result of `rfft`, for `n` samples that are `d` apart."""
     return _frequencies(arange(_points("rfftfreq", n) // 2 + 1, device=device), n, d, dtype)
@@ -299,13 +282,11 @@ def _shifted(x: Tensor, axes: int | Integers, direction: int) -> Tensor:
     return roll(x, [direction * (x.shape[axis] // 2) for axis in axes], axes) if axes else x.copy()
 
 
-@operation
 def fftshift(x: ArrayLike, axes: int | Integers = None) -> Tensor:
     """A spectrum with its zero frequency moved to the middle of some axes, by default all."""
     return _shifted(asarray(x), axes, 1)
 
 
-@operation
 def ifftshift(x: ArrayLike, axes: int | Integers = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted(asarray(x), axes, -1)

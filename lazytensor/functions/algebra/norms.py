@@ -6,7 +6,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...ops.origin import operation
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, Axes, axes_of
 from ..arrays.creation import asarray
@@ -49,7 +48,6 @@ def _matrix_size(x: Tensor, order: Order) -> Tensor:
     return sizes.max(-1, initial=0) if order > 0 else sizes.min(-1)
 
 
-@operation
 def vector_norm(
     x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2
 ) -> Tensor:
@@ -59,13 +57,11 @@ def vector_norm(
     return _finished(_vector_size(widened(x), axes, ord), x, axes, keepdims)
 
 
-@operation
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
     """A norm of each matrix on the last two axes: "fro", "nuc", or 1, 2 or inf with either sign."""
     return norm(x, ord, (-2, -1), keepdims)
 
 
-@operation
 def norm(x: ArrayLike, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """A vector norm over one axis, or a matrix norm over two. By default, the 2-norm of it all."""
     x = asarray(x)

@@ -20,12 +20,10 @@ from ..arrays.creation import asarray
 from ..shapes.joining import stack
 from ..shapes.views import moveaxis
 from .contraction import Term, contract, sum_of_products
-from .einstein import einsum
 
 __all__ = [
     "cross",
     "dot",
-    "einsum",
     "inner",
     "kron",
     "matmul",
@@ -67,7 +65,6 @@ def _summed_over(name: str, left: Op, right: Op, pairs: Sequence[tuple[int, int]
     return contract([Term(left, first), Term(right, second)], output)
 
 
-@operation
 def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Any = None, *, dtype: DTypeLike = None) -> Tensor:
     """Matrix products over the last two axes. A vector is a row on the left, else a column."""
     left, right = _promoted(x1, x2, dtype)
@@ -88,7 +85,6 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Any = None, *, dtype: DTypeLike
     )
 
 
-@operation
 def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Tensor:
     """The sum of products over the last axis of `a` and the second to last, or only, one of `b`."""
     left, right = _promoted(a, b)
@@ -96,7 +92,6 @@ def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Tensor:
     return deliver("dot", _summed_over("dot", left, right, pairs), out)
 
 
-@operation
 def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """The sum of products over the last axis of each."""
     left, right = _promoted(a, b)
@@ -105,14 +100,12 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     )
 
 
-@operation
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """The dot product of two flattened arrays, the first of them conjugated."""
     left, right = (reshape(node, (node.size,)) for node in _promoted(a, b))
     return result(_summed_over("vdot", _conjugate(left), right, [(0, 0)]))
 
 
-@operation
 def vecdot(
     x1: ArrayLike,
     x2: ArrayLike,
@@ -129,7 +122,6 @@ def vecdot(
     return deliver("vecdot", sum_of_products(_conjugate(left), right, [len(shape) - 1]), out)
 
 
-@operation
 def tensordot(a: ArrayLike, b: ArrayLike, axes: int | Sequence[int | Sequence[int]] = 2) -> Tensor:
     """The sum of products over two lists of axes, or the last `axes` of `a` and first of `b`."""
     left, right = _promoted(a, b)
@@ -147,7 +139,6 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: int | Sequence[int | Sequence[in
     return Tensor._of(_summed_over("tensordot", left, right, pairs))
 
 
-@operation
 def outer(a: ArrayLike, b: ArrayLike, out: Any = None) -> Tensor:
     """The product of each element of `a` with each element of `b`, as a matrix."""
     left, right = _promoted(a, b)
@@ -155,7 +146,6 @@ def outer(a: ArrayLike, b: ArrayLike, out: Any = None) -> Tensor:
     return deliver("outer", sum_of_products(column, row, []), out)
 
 
-@operation
 def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The Kronecker product: a copy of `b` in place of each element of `a`, scaled by it."""
     left, right = _promoted(a, b)
@@ -173,7 +163,6 @@ def _components(vectors: Tensor) -> list[Any]:
     return [vectors[k] if k < len(vectors) else 0 for k in range(3)]
 
 
-@operation
 def cross(
     a: ArrayLike,
     b: ArrayLike,
@@ -202,7 +191,6 @@ def matrix_transpose(x: ArrayLike, /) -> Tensor:
     return asarray(x).mT
 
 
-@operation
 def trace(
     a: ArrayLike,
     offset: int = 0,

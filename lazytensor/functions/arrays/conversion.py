@@ -13,13 +13,14 @@ from ...ops.origin import operation
 from ...ops.pointwise import Bitcast, Dual, Unary, cast
 from ...ops.table import Elementwise
 from ...runtime.types import DType, Shape
-from ...tensor.devices import Device, pinned
+from ...tensor.devices import Device
 from ...tensor.layout import strides
-from ...tensor.operands import node_of
+from ...tensor.operands import DTypeError, node_of
 from ...tensor.promotion import check_cast
-from ...tensor.tensor import Tensor
+from ...tensor.tensor import Tensor, result
 from ...tensor.views import Converting
 from ..arguments import ArrayLike, DTypeLike, dtype_named
+from ..dispatch.fallback import call_numpy
 from ..shapes.views import broadcast_to
 from .creation import asarray, zeros_like
 
@@ -36,12 +37,34 @@ def astype(
     casting: str = "unsafe",
 ) -> Tensor:
     """The values in another dtype. With `copy=False`, `x` itself if nothing would change."""
-    tensor, wanted = _tensor(x), dtype_named(dtype)
+    tensor = convert(_tensor(x), dtype_named(dtype), casting=casting, copy=copy)
+    return tensor if device is None else tensor.to_device(device)  # type: ignore[no-any-return]
+
+
+def convert(
+    tensor: Tensor,
+    dtype: DTypeLike,
+    order: str | None = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Any:
+    """The values in another dtype: as a NumPy array, if that is one that no tensor holds."""
+    try:
+        wanted = dtype_named(dtype)
+    except DTypeError:
+        return call_numpy(_astype, tensor, dtype, order, casting)
+    if casting == "same_value":
+        return call_numpy(_astype, tensor, dtype, order, casting)
     if casting != "unsafe":
         check_cast("astype", tensor.dtype, wanted, casting)
-    if not copy and wanted == tensor.dtype:
-        return tensor if device is None else tensor.to_device(device)
-    return Tensor._of(pinned(node_of(tensor, wanted), device), tensor._scalar)
+    if not tensor._scalar:
+        return asarray(tensor, wanted, order, copy=True if copy else None)
+    return tensor if wanted == tensor.dtype and not copy else result(node_of(tensor, wanted))
+
+
+def _astype(values: Any, *options: Any) -> Any:
+    return values.astype(*options)
 
 
 def _tensor(x: ArrayLike) -> Tensor:
@@ -85,10 +108,13 @@ def imag(val: ArrayLike) -> Tensor:
 
 
 @operation
-def view(tensor: Tensor, dtype: DTypeLike = None) -> Tensor:
+def view(tensor: Tensor, dtype: DTypeLike = None) -> Any:
     """A view of the same bytes. A dtype of another width changes the length of the last axis."""
     old, shape = tensor.dtype, tensor.shape
-    new = old if dtype is None or dtype is Tensor else dtype_named(dtype)
+    try:
+        new = old if dtype is None or dtype is Tensor else dtype_named(dtype)
+    except DTypeError:
+        return (tensor.numpy()[()] if tensor._scalar else tensor._lend()).view(dtype)
     if new == old:
         return tensor[...]
     if new.itemsize != old.itemsize:
@@ -109,6 +135,8 @@ def view(tensor: Tensor, dtype: DTypeLike = None) -> Tensor:
 def _reinterpreted(node: Op, dtype: DType, shape: Shape) -> Op:
     if node.dtype.itemsize == dtype.itemsize:
         return Bitcast(node, dtype)
+    # A routine is given bools as 0 and 1, whatever their bytes.
+    node = Bitcast(node, np.dtype(np.uint8)) if node.dtype.kind == "b" else node
     return Routine(_view, [node], [1], shape[-1:], dtype, (dtype,))
 
 

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from ...ops.movement import broadcast_to
-from ...ops.origin import operation
 from ...tensor.devices import Device, pin_of, pinned
 from ...tensor.handle import _fitted
-from ...tensor.operands import node_of
+from ...tensor.layout import following, order_letter, ordered
+from ...tensor.operands import is_foreign, node_of
 from ...tensor.tensor import Tensor
-from ..arguments import ArrayLike, DTypeLike, ShapeLike, dtype_of, shape_of
+from ..arguments import ArrayLike, DTypeLike, ShapeLike, dtype_named, dtype_of, shape_of
 
 __all__ = [
     "array",
     "asanyarray",
     "asarray",
     "ascontiguousarray",
+    "asfortranarray",
     "copy",
     "empty",
     "empty_like",
@@ -45,10 +46,18 @@ def asarray(
     A NumPy array is snapshotted. With `copy=False` it is borrowed instead, and its owner must
     leave it alone. `device` pins the tensor to a platform.
     """
-    if type(a) is Tensor and dtype is device is None and not (copy or a._scalar):
+    if type(a) is Tensor and dtype is device is order is None and not (copy or a._scalar):
         return a
     wanted = dtype_of(dtype)
-    if isinstance(a, Tensor) and not (copy or a._scalar) and (wanted is None or wanted == a.dtype):
+    if not isinstance(a, list | tuple) and is_foreign(a):
+        a = np.asarray(a, wanted, copy=False if copy is False else None)
+        dtype_named(a.dtype)
+    kept = not copy and (wanted is None or wanted == getattr(a, "dtype", None))
+    if kept and order is not None and isinstance(a, Tensor | np.ndarray):
+        kept = order in "KAka" or a.flags[order_letter(order, a)]
+        if copy is False and not kept:
+            raise ValueError(f"asarray: copy=False, but the array is not in order {order!r}")
+    if kept and isinstance(a, Tensor) and not a._scalar:
         if device is None or pin_of(device) == a._cell.node.pin:
             return a
         if copy is False:
@@ -56,7 +65,8 @@ def asarray(
     node = node_of(a, wanted, copy)
     if device is not None and isinstance(a, np.ndarray | list | tuple) and not node.inputs:
         node.pin = pin_of(device)
-    return Tensor._of(pinned(node, device))
+    fresh = Tensor._of(pinned(node, device))
+    return following(fresh, a) if kept and order is None else ordered(fresh, order or "K", a)
 
 
 asanyarray = asarray
@@ -73,19 +83,23 @@ def array(
     device: Device = None,
 ) -> Tensor:
     """A new tensor with the values of `object`, and at least `ndmin` axes."""
-    tensor = asarray(object, dtype, device=device, copy=copy)
+    tensor = asarray(object, dtype, order, device=device, copy=copy)
     return tensor[(None,) * (ndmin - tensor.ndim)] if ndmin > tensor.ndim else tensor
 
 
 def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> Tensor:
     """`a` if it is row-major, and otherwise a copy that is. It has at least one axis."""
-    tensor = array(a, dtype, copy=None, ndmin=1)
-    return tensor if tensor.flags.c_contiguous else tensor.copy()
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> Tensor:
+    """`a` if it is column-major, and otherwise a copy that is. It has at least one axis."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 def copy(a: ArrayLike, order: str | None = "K", subok: bool = False) -> Tensor:
     """A new array with the same values."""
-    return asarray(a, copy=True)
+    return asarray(a, None, order, copy=True)
 
 
 def from_dlpack(x: Any, /, *, device: Device = None, copy: bool | None = None) -> Tensor:
@@ -95,7 +109,6 @@ def from_dlpack(x: Any, /, *, device: Device = None, copy: bool | None = None) -
     return exchange.from_dlpack(x, device=device, copy=copy)
 
 
-@operation
 def full(
     shape: ShapeLike,
     fill_value: ArrayLike,
@@ -111,34 +124,30 @@ def full(
         # Unlike an assignment, this is a cast: NumPy lets even NaN through.
         fill_value = np.float64(fill_value)
     value = pinned(node_of(fill_value, wanted), device)
-    return Tensor._of(broadcast_to(_fitted(value, extents), extents))
+    return ordered(Tensor._of(broadcast_to(_fitted(value, extents), extents)), order)
 
 
-@operation
 def zeros(
     shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: Device = None
 ) -> Tensor:
     """An array of zeros, float64 by default."""
-    return full(shape_of("zeros", shape), 0.0 if dtype is None else 0, dtype, device=device)
+    return full(shape_of("zeros", shape), 0.0 if dtype is None else 0, dtype, order, device=device)
 
 
-@operation
 def ones(
     shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: Device = None
 ) -> Tensor:
     """An array of ones, float64 by default."""
-    return full(shape_of("ones", shape), 1.0 if dtype is None else 1, dtype, device=device)
+    return full(shape_of("ones", shape), 1.0 if dtype is None else 1, dtype, order, device=device)
 
 
-@operation
 def empty(
     shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: Device = None
 ) -> Tensor:
     """An array to write into. It reads as zeros."""
-    return zeros(shape_of("empty", shape), dtype, device=device)
+    return zeros(shape_of("empty", shape), dtype, order, device=device)
 
 
-@operation
 def full_like(
     a: ArrayLike,
     fill_value: ArrayLike,
@@ -154,10 +163,10 @@ def full_like(
     if device is None and isinstance(like, Tensor):
         device = like._cell.node.pin
     dtype = like.dtype if dtype is None else dtype
-    return full(like.shape if shape is None else shape, fill_value, dtype, device=device)
+    fresh = full(like.shape if shape is None else shape, fill_value, dtype, device=device)
+    return ordered(fresh, order or "K", like)
 
 
-@operation
 def zeros_like(
     a: ArrayLike,
     dtype: DTypeLike = None,
@@ -168,10 +177,9 @@ def zeros_like(
     device: Device = None,
 ) -> Tensor:
     """Zeros, with the shape, dtype and device of `a` unless they are given."""
-    return full_like(a, 0, dtype, shape=shape, device=device)
+    return full_like(a, 0, dtype, order, shape=shape, device=device)
 
 
-@operation
 def ones_like(
     a: ArrayLike,
     dtype: DTypeLike = None,
@@ -182,10 +190,9 @@ def ones_like(
     device: Device = None,
 ) -> Tensor:
     """Ones, with the shape, dtype and device of `a` unless they are given."""
-    return full_like(a, 1, dtype, shape=shape, device=device)
+    return full_like(a, 1, dtype, order, shape=shape, device=device)
 
 
-@operation
 def empty_like(
     a: ArrayLike,
     dtype: DTypeLike = None,
@@ -196,4 +203,4 @@ def empty_like(
     device: Device = None,
 ) -> Tensor:
     """An array to write into, with the shape, dtype and device of `a` unless they are given."""
-    return full_like(a, 0, dtype, shape=shape, device=device)
+    return full_like(a, 0, dtype, order, shape=shape, device=device)

@@ -65,28 +65,14 @@ def can_cast(from_: Any, to: DTypeLike, casting: str = "safe") -> bool:
     return promotion.can_cast(_dtype(from_), _dtype(to), casting)
 
 
-class FloatLimits:
-    """`np.finfo`, with Python floats for its scalars, as the array API standard asks."""
-
-    def __init__(self, limits: Any) -> None:
-        self._limits = limits
-
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(super().__getattribute__("_limits"), name)
-        return value.item() if isinstance(value, np.generic) else value
-
-    def __repr__(self) -> str:
-        return repr(self._limits)
-
-
-def finfo(dtype: Any, /) -> FloatLimits:
+def finfo(dtype: Any, /) -> np.finfo[Any]:
     """The limits of a float or complex dtype, or of an array's."""
     found = _dtype(type(dtype) if type(dtype) in NUMBERS else dtype)
     if is_half(found) and found != np.float16:
         import ml_dtypes
 
-        return FloatLimits(ml_dtypes.finfo(found))
-    return FloatLimits(np.finfo(found))
+        return ml_dtypes.finfo(found)
+    return np.finfo(found)
 
 
 def iinfo(dtype: Any, /) -> np.iinfo[Any]:

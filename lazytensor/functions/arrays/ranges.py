@@ -9,7 +9,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from ...ops.leaves import Linear
-from ...ops.origin import called, operation
+from ...ops.origin import called
 from ...runtime.types import FLOAT32, INT64, is_half, kind
 from ...tensor.devices import Device, pinned
 from ...tensor.operands import operand
@@ -35,7 +35,6 @@ __all__ = [
 ]
 
 
-@operation
 def arange(
     start: Any = None,
     stop: Any = None,
@@ -100,7 +99,6 @@ def linspace(
     axis: int = 0,
     device: Device = None,
 ) -> tuple[Tensor, Tensor]: ...
-@operation
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
@@ -139,7 +137,6 @@ def linspace(
     return (values, asarray(step)[()]) if retstep else values
 
 
-@operation
 def logspace(
     start: ArrayLike,
     stop: ArrayLike,
@@ -160,7 +157,6 @@ def _along(vector: Tensor, axis: int, rank: int) -> Tensor:
     return vector.reshape([-1 if k == axis else 1 for k in range(rank)])
 
 
-@operation
 def meshgrid(
     *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> tuple[Tensor, ...]:
@@ -174,7 +170,6 @@ def meshgrid(
     return tuple(g.copy() if copy else g for g in (grids if sparse else broadcast_arrays(*grids)))
 
 
-@operation
 def indices(dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False) -> Any:
     """The coordinates of every element of a shape, stacked on a new first axis unless `sparse`."""
     ramps = [arange(extent, dtype=dtype) for extent in shape_of("indices", dimensions)]
@@ -191,7 +186,6 @@ def fromfunction(
     return function(*(broadcast_to(grid, extents).copy() for grid in grids), **kwargs)
 
 
-@operation
 def ix_(*args: ArrayLike) -> tuple[Tensor, ...]:
     """Index vectors, each on its own axis, so that together they pick a grid."""
     vectors = [asarray(arg) for arg in args]

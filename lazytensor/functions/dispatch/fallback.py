@@ -1,10 +1,8 @@
-"""Runs in NumPy the functions that have no lazy form."""
+"""Runs a call in NumPy, on the memory of its tensors."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
-import importlib
 import inspect
 import warnings
 from collections.abc import Callable
@@ -14,17 +12,22 @@ import numpy as np
 
 from ...ops.origin import called, here
 from ...runtime.settings import settings
-from ...runtime.types import is_supported
+from ...runtime.types import Array
 from ...tensor.handle import enqueue_all
-from ...tensor.operands import node_of
+from ...tensor.layout import following, is_reordered, memory_order
+from ...tensor.operands import is_foreign, is_ours, node_of
+from ...tensor.striding import strided
 from ...tensor.tensor import Tensor
-from ..arguments import bfloat16_type
+from ...tensor.trees import leaves, mapped
+from ...tensor.views import view_offset
 
 __all__ = ["FallbackError", "FallbackWarning"]
 
-# The functions that write into their first argument, with its name.
-_WRITERS = {"at": "a", "fill_diagonal": "a", "place": "arr", "put": "a", "putmask": "a"}
-_WRITERS |= {"copyto": "dst", "put_along_axis": "arr", "shuffle": "x"}
+# These write into their first argument, let others do so, or depend on where its memory lies.
+_BORROWERS = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+_BORROWERS |= {"as_strided", "byte_bounds", "nan_to_num", "require", "shuffle"}
+# These hand any of their arrays to the caller's code.
+_EXPOSERS = {"apply_along_axis", "apply_over_axes", "nditer", "nested_iters"}
 
 
 class FallbackWarning(UserWarning):
@@ -36,144 +39,148 @@ class FallbackError(NotImplementedError):
 
 
 def call_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Evaluate the tensors among some arguments, call NumPy, and turn its arrays into tensors.
+    """Evaluate the tensors among some arguments and call NumPy.
 
-    A tensor that the function writes into is lent as a copy, which is then written back.
+    A view of a tensor comes back as a tensor view. A new array comes back as a tensor, unless an
+    argument is foreign. What shares another's memory stays NumPy's.
     """
-    name = _name(function)
-    given = _leaves((args, kwargs))
-    tensors = [leaf for leaf in given if isinstance(leaf, Tensor)]
-    outputs = [leaf for leaf in _leaves(_outputs(function, args, kwargs)) if leaf is not None]
+    given = leaves((args, kwargs))
+    kinds = set(map(type, given))
+    tensors = [leaf for leaf in given if type(leaf) is Tensor] if Tensor in kinds else []
     if tensors:
-        _report(name)
-        enqueue_all([tensor for tensor in tensors if tensor._cell.node.buffer is None], None)
-    written = [each for each in outputs if isinstance(each, Tensor)]
-    copies = {id(tensor): np.array(tensor) for tensor in written}
-
-    def lend(leaf: Any) -> Any:
-        if not isinstance(leaf, Tensor):
-            return leaf
-        if id(leaf) in copies:
-            return copies[id(leaf)]
-        return leaf.numpy()[()] if leaf._scalar else leaf.numpy()
-
-    if kwargs.get("overwrite_input"):
-        kwargs["overwrite_input"] = False
-    lent_args, lent_kwargs = _mapped(lend, (args, kwargs))
-    with np.errstate(all="ignore") if tensors else contextlib.nullcontext():
-        answer = function(*lent_args, **lent_kwargs)
-    originals = {id(copies.get(id(each), each)): each for each in outputs}
+        _report(function)
+        if kwargs.get("overwrite_input"):
+            kwargs["overwrite_input"] = False
+    lent = {id(each) for each in leaves(_borrowed(function, args, kwargs))}
+    answer, arrays = _run(function, args, kwargs, tensors, lent)
+    # Lending may copy, so it waits until the result is known to be a view.
+    shown = (_shown(leaf, arrays) for leaf in leaves(answer) if tensors)
+    if viewed := {id(pair[0]) for pair in shown if pair} - lent:
+        answer, arrays = _run(function, args, kwargs, tensors, lent | viewed)
+    foreign = is_foreign(given)
+    theirs = [leaf for leaf in given if isinstance(leaf, np.ndarray)]
     pin = next((t._cell.node.pin for t in tensors if t._cell.node.pin), None)
+    made = []
 
     def receive(leaf: Any) -> Any:
-        if id(leaf) in originals:
-            return originals[id(leaf)]
-        if not _is_numeric(leaf):
+        if pair := _shown(leaf, arrays):
+            return _view_of(*pair, leaf)
+        if foreign or not _is_numeric(leaf) or _is_shared(leaf, theirs):
             return leaf
-        node = node_of(leaf)
+        made.append(node := node_of(leaf))
         node.pin = pin
-        return Tensor._of(node, isinstance(leaf, np.generic))
+        return following(Tensor._of(node, isinstance(leaf, np.generic)), leaf)
 
-    if not tensors and any(map(_is_numeric, _leaves(answer))):
-        _report(name)
-    with called(name):
-        for tensor in written:
-            tensor[...] = copies[id(tensor)]
-        return _mapped(receive, answer)
+    with called(name_of(function)):
+        received = mapped(answer, receive)
+    if made and not tensors:
+        _report(function)
+    return received if made or tensors else answer
 
 
-def _name(function: Any) -> str:
+def _run(
+    function: Any, args: Any, kwargs: dict[str, Any], tensors: list[Tensor], lent: set[int]
+) -> tuple[Any, list[tuple[Tensor, Array]]]:
+    """NumPy's answer, and the array that stood for each tensor."""
+    if pending := [t for t in tensors if id(t) not in lent and t._cell.node.buffer is None]:
+        enqueue_all(pending, None)
+    arrays = {id(t): (t, _array_for(t, id(t) in lent)) for t in tensors}
+
+    def passed(argument: Any) -> Any:
+        # A list without tensors is passed as it is, since NumPy may write into it.
+        if not tensors or Tensor not in map(type, leaves(argument)):
+            return argument
+        return mapped(argument, lambda leaf: arrays[id(leaf)][1] if type(leaf) is Tensor else leaf)
+
+    answer = function(*map(passed, args), **{name: passed(x) for name, x in kwargs.items()})
+    return answer, [*arrays.values()]
+
+
+def _array_for(tensor: Tensor, lend: bool) -> Any:
+    if tensor._scalar:
+        return tensor.numpy()[()]
+    if lend:
+        try:
+            return tensor._lend()
+        except NotImplementedError:
+            from ...tensor.intake import adopt
+            from ...tensor.views import laid_over
+
+            storage = tensor._on(tensor._cell)
+            memory = np.array(storage.numpy())
+            storage._assign(adopt(memory.view(), borrowed=True))
+            return laid_over(memory, tensor._stages)
+    if not is_reordered(tensor):
+        return tensor.numpy()
+    axes = memory_order([tensor], tensor.ndim)
+    return np.ascontiguousarray(tensor.numpy().transpose(axes)).transpose(np.argsort(axes))
+
+
+def _borrowed(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The arguments whose own memory a function needs."""
+    name = getattr(function, "__name__", "")
+    if name in _EXPOSERS or (name in _BORROWERS and not args):
+        return args, kwargs
+    if name in _BORROWERS:
+        return args[0]
+    if isinstance(function, np.ufunc):
+        return args[function.nin :], kwargs.get("out")
+    if len(args) > 2:
+        with contextlib.suppress(TypeError, ValueError):
+            return inspect.signature(function).bind(*args, **kwargs).arguments.get("out")
+    return kwargs.get("out")
+
+
+def _is_numeric(leaf: Any) -> bool:
+    return (type(leaf) is np.ndarray or isinstance(leaf, np.generic)) and is_ours(leaf.dtype)
+
+
+def _is_shared(leaf: Any, arrays: list[Array]) -> bool:
+    """Whether a result is on the memory of one of some arrays, or of what is not an array."""
+    owner = leaf
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    on_buffer = owner is not leaf and owner is not None
+    return on_buffer or any(leaf is each or np.may_share_memory(leaf, each) for each in arrays)
+
+
+def _shown(leaf: Any, arrays: list[tuple[Tensor, Array]]) -> tuple[Tensor, Array] | None:
+    """The tensor whose memory a result is on, with the array that stood for it."""
+    if not isinstance(leaf, np.ndarray):
+        return None
+    same = (pair for pair in arrays if pair[1] is leaf)
+    sharing = (pair for pair in arrays if np.may_share_memory(pair[1], leaf))
+    return next(same, None) or (None if leaf.base is None else next(sharing, None))
+
+
+def _view_of(tensor: Tensor, loan: Array, view: Array) -> Any:
+    """The tensor view that is where NumPy's view of a loan is, if a tensor can show that."""
+    if view is loan:
+        return tensor
+    storage = tensor._on(tensor._cell)
+    start = view_offset(storage._node, tensor._stages) + view.ctypes.data - loan.ctypes.data
+    width = view.itemsize
+    if not _is_numeric(view) or any(n % width for n in (storage.nbytes, start, *view.strides)):
+        return view
+    if view.dtype != storage.dtype:
+        storage = storage.reshape(-1).view(view.dtype)
+    steps = [stride // width for stride in view.strides]
+    return strided(storage, start // width, view.shape, steps, view.flags.writeable)
+
+
+def name_of(function: Any) -> str:
+    """What messages call one of NumPy's functions."""
     owner = getattr(function, "__self__", None)
     name = getattr(function, "__name__", type(function).__name__)
     return f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else str(name)
 
 
-def _report(name: str) -> None:
+def _report(function: Any) -> None:
     policy = settings.fallback
+    if policy == "allow" or str(getattr(function, "__module__", "")).startswith("numpy.testing"):
+        return
+    name, origin = name_of(function), here()
     message = f"{name} has no lazy form, so it evaluates its arguments and runs in NumPy"
     if policy == "error":
         raise FallbackError(f"{message}: settings.fallback is 'error'")
-    if policy == "warn":
-        origin = here()
-        warnings.warn_explicit(message, FallbackWarning, origin.filename, origin.lineno)
-
-
-def _is_numeric(leaf: Any) -> bool:
-    return (type(leaf) is np.ndarray or isinstance(leaf, np.generic)) and is_supported(leaf.dtype)
-
-
-def _outputs(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-    """The arguments that a function writes into."""
-    found = [kwargs.get("out")]
-    if first := _WRITERS.get(getattr(function, "__name__", "")):
-        found.append(args[0] if args else kwargs.get(first))
-    elif isinstance(function, np.ufunc):
-        found.append(args[function.nin :])
-    elif len(args) > 2:
-        with contextlib.suppress(TypeError, ValueError):
-            found.append(inspect.signature(function).bind(*args, **kwargs).arguments.get("out"))
-    return found
-
-
-def _leaves(value: Any) -> list[Any]:
-    """Everything within nested lists, tuples and dictionaries."""
-    found: list[Any] = []
-    _mapped(found.append, value)
-    return found
-
-
-def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """Nested lists, tuples and dictionaries, with a function applied to all else in them."""
-    if type(value) is dict:
-        return {key: _mapped(function, item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)([_mapped(function, item) for item in value])
-    if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(_mapped(function, item) for item in value)
-    return function(value)
-
-
-class Forwarded:
-    """One of NumPy's functions, or index tricks such as `r_`, called through `call_numpy`."""
-
-    def __init__(self, function: Any) -> None:
-        self._function = function
-        functools.update_wrapper(self, function, updated=())
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return call_numpy(self._function, *args, **kwargs)
-
-    def __getitem__(self, key: Any) -> Any:
-        return call_numpy(self._function.__getitem__, key)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return forwarded(getattr(self._function, name))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Forwarded, (self._function,)
-
-    def __repr__(self) -> str:
-        return f"<forwarded to NumPy: {_name(self._function)}>"
-
-
-def forwarded(found: Any) -> Any:
-    """A NumPy function as one that takes and returns tensors. Anything else is left as it is."""
-    function = callable(found) and not isinstance(found, type)
-    return Forwarded(found) if function or found is np.r_ or found is np.c_ else found
-
-
-def forwarder(module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`, which finds other public names in this NumPy module."""
-    own = module.replace("numpy", "lazytensor")
-
-    def find(name: str) -> Any:
-        if (module, name) == ("numpy", "bfloat16"):
-            return bfloat16_type()
-        source = importlib.import_module(module)
-        if name.startswith("_") or name in ("test", "core") or not hasattr(source, name):
-            raise AttributeError(f"module {own!r} has no attribute {name!r}")
-        return forwarded(getattr(source, name))
-
-    return find
+    warnings.warn_explicit(message, FallbackWarning, origin.filename, origin.lineno)

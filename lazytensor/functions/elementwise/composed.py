@@ -18,7 +18,6 @@ from ..arguments import ArrayLike, deliver
 from ..arrays.conversion import imag, real
 from ..arrays.creation import asarray
 from ..arrays.dtypes import finfo, result_type
-from ..dispatch.fallback import call_numpy
 from .named import (
     atan2,
     floor_divide,
@@ -65,7 +64,6 @@ def _weak(value: ArrayLike) -> Any:
 def where(condition: ArrayLike, /) -> tuple[Tensor, ...]: ...
 @overload
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Tensor: ...
-@operation
 def where(condition: ArrayLike, x: ArrayLike = _ABSENT, y: ArrayLike = _ABSENT, /) -> Any:
     """`x` where the condition holds, and `y` elsewhere. With neither, the same as `nonzero`."""
     if x is _ABSENT:
@@ -81,7 +79,6 @@ def where(condition: ArrayLike, x: ArrayLike = _ABSENT, y: ArrayLike = _ABSENT, 
     return Tensor._of(promotion.select(operand(condition), *branches))
 
 
-@operation
 def select(
     condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0
 ) -> Tensor:
@@ -97,7 +94,6 @@ def select(
     return Tensor._of(node)
 
 
-@operation
 def clip(
     a: ArrayLike,
     min: ArrayLike = None,
@@ -125,7 +121,6 @@ def clip(
     return minimum(x, high, out=out, **kwargs)
 
 
-@operation
 def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Tensor:
     """The values rounded to some decimal places, with ties going to the even neighbour."""
     x, decimals = asarray(a), operator.index(decimals)
@@ -148,7 +143,6 @@ def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Tensor:
 around = round
 
 
-@operation
 def divmod(x1: ArrayLike, x2: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
     """`x1 // x2` and `x1 % x2`."""
     quotient, left = floor_divide(x1, x2), remainder(x1, x2)
@@ -164,7 +158,6 @@ def logn(base: ArrayLike, x: ArrayLike) -> Tensor:
     return (log(asarray(x, inner)) / log(asarray(base, inner))).astype(dtype)
 
 
-@operation
 def angle(z: ArrayLike, deg: bool = False) -> Tensor:
     """The angle of a complex number from the positive real axis."""
     x = asarray(z)
@@ -172,7 +165,6 @@ def angle(z: ArrayLike, deg: bool = False) -> Tensor:
     return radians * (180 / np.pi) if deg else radians
 
 
-@operation
 def sinc(x: ArrayLike) -> Tensor:
     """`sin(pi x) / (pi x)`, which is 1 at 0."""
     y = np.pi * asarray(x)
@@ -186,31 +178,26 @@ def _real_only(name: str, x: ArrayLike) -> Tensor:
     return tensor
 
 
-@operation
 def isposinf(x: ArrayLike, out: Any = None) -> Tensor:
     """Whether a value is positive infinity."""
     return deliver("isposinf", (_real_only("isposinf", x) == np.inf)._node, out)
 
 
-@operation
 def isneginf(x: ArrayLike, out: Any = None) -> Tensor:
     """Whether a value is negative infinity."""
     return deliver("isneginf", (_real_only("isneginf", x) == -np.inf)._node, out)
 
 
-@operation
 def isreal(x: ArrayLike) -> Tensor:
     """Whether a value has no imaginary part."""
     return imag(x) == 0
 
 
-@operation
 def iscomplex(x: ArrayLike) -> Tensor:
     """Whether a value has an imaginary part."""
     return imag(x) != 0
 
 
-@operation
 def nan_to_num(
     x: ArrayLike,
     copy: bool = True,
@@ -231,7 +218,6 @@ def nan_to_num(
     return tensor if tensor.shape else tensor[()]
 
 
-@operation
 def isclose(
     a: ArrayLike,
     b: ArrayLike,
@@ -264,8 +250,8 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     """Whether two arrays have the same shape and values. This evaluates, in one fused pass."""
     try:
         x, y = asarray(a1), asarray(a2)
-    except (TypeError, ValueError):
-        return bool(call_numpy(np.array_equal, a1, a2))
+    except ValueError:
+        return False
     if x.shape != y.shape:
         return False
     return bool(((x == y) | (isnan(x) & isnan(y)) if equal_nan else x == y).all())

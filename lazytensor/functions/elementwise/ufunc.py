@@ -2,28 +2,48 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from types import MethodType
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ...ops import table
 from ...ops.node import Op
 from ...ops.origin import called, operation
-from ...ops.pointwise import Cond, broadcast_shapes, cast
+from ...ops.pointwise import Cond, broadcast_shapes
 from ...ops.table import Elementwise
 from ...runtime.types import DType, is_half
 from ...tensor.indexing import combine_at
 from ...tensor.intake import constant
+from ...tensor.layout import following, ordered
 from ...tensor.operands import node_of, operand
 from ...tensor.operators import prefix
 from ...tensor.positions import widened
 from ...tensor.promotion import Operand, apply, check_cast, convert, loop, promote, promotion_type
 from ...tensor.tensor import Tensor, result
-from ...tensor.writes import write_output
 from ..arguments import ArrayLike, Axes, DTypeLike, axis_of, deliver, dtype_of
 from ..dispatch.fallback import call_numpy
+from ..dispatch.forwarding import forwarded
+from ..dispatch.rules import PLAIN, route
 from ..reductions import folding
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _dispatched(method: F) -> F:
+    """Put a method under the rules that say when a call is NumPy's."""
+    name = method.__name__
+
+    @functools.wraps(method)
+    def call(self: Ufunc, *args: Any, **kwargs: Any) -> Any:
+        if name == "__call__" and not kwargs and PLAIN.issuperset(map(type, args)):
+            return method(self, *args)
+        function = self._numpy if name == "__call__" else getattr(self._numpy, name)
+        return route(name, MethodType(method, self), function, args, kwargs)
+
+    return call  # type: ignore[return-value]
 
 
 class Ufunc:
@@ -32,28 +52,33 @@ class Ufunc:
     def __init__(self, row: Elementwise, summary: str) -> None:
         self._row = row
         self._numpy: Any = row.function
-        self._arity: int = self.nin
-        self.__name__ = row.name
+        self._arity: int = self._numpy.nin
+        self.__name__: str = self._numpy.__name__
 
         def plain(*args: ArrayLike) -> Tensor:
-            return result(apply(row, *map(operand, args)))
+            return following(result(apply(row, *map(operand, args))), *args)
 
         plain.__name__ = row.name
         self._plain = operation(plain)
         self._of_array: Callable[[Tensor], Tensor] = prefix(row)
-        self.__doc__ = f"{summary} Takes NumPy's `out`, `where`, `dtype` and `casting`."
+        self.__doc__ = f"{summary}\n\nFrom NumPy:\n\n{self._numpy.__doc__}"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ufunc
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._numpy, name)
+        return forwarded(getattr(self._numpy, name))
 
     def __repr__(self) -> str:
         return f"<lazy ufunc {self.__name__!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ufunc, (self._row, "")
+        return forwarded, (self._numpy,)
 
+    @_dispatched
     def __call__(
         self,
         *args: ArrayLike,
@@ -64,23 +89,28 @@ class Ufunc:
         order: str = "K",
         subok: bool = True,
     ) -> Tensor:
+        name = self._row.name
         if len(args) != self._arity:
             if len(args) != self._arity + 1 or out is not None:
-                raise TypeError(f"{self.__name__} takes {self._arity} operands, not {len(args)}")
+                raise TypeError(f"{name} takes {self._arity} operands, not {len(args)}")
             args, out = args[:-1], args[-1]
-        if out is None and where is True and dtype is None and casting == "same_kind":
-            if self._arity == 1 and type(args[0]) is Tensor and args[0]._shape:
-                return self._of_array(args[0])
+        if out is dtype is None and where is True and casting == "same_kind" and order == "K":
+            if self._arity == 1 and type(x := args[0]) is Tensor and x._shape and not x._stages:
+                return self._of_array(x)
             return self._plain(*args)
         (out,) = out if isinstance(out, tuple) else (out,)
-        with called(self.__name__):
+        with called(name):
             node = self._typed([*map(operand, args)], dtype_of(dtype), casting)
+            if out is not None and out is not ...:
+                folding.write_where(name, out, node, casting, where)
+                return out  # type: ignore[no-any-return]
             if where is not True:
-                node = self._masked(node, where, out, casting)
-            if out is None:
-                return result(node)
-            write_output(self.__name__, out, node, casting)
-        return out  # type: ignore[no-any-return]
+                shape = broadcast_shapes(name, node.shape, np.shape(where))
+                node = Cond(folding.mask_of(name, where, shape), node, constant(0, node.dtype))
+            fresh = Tensor._of(node, out is None and not node.shape)
+            return (
+                following(fresh, *args) if order in ("K", None) else ordered(fresh, order, args[0])
+            )
 
     def _typed(self, operands: list[Operand], dtype: DType | None, casting: str) -> Op:
         """The result in `dtype`, computed as NumPy would from operands cast under its rule."""
@@ -98,13 +128,7 @@ class Ufunc:
                 check_cast(self.__name__, given, to, casting)
         return apply(self._row, *operands)
 
-    def _masked(self, node: Op, where: ArrayLike, out: Any, casting: str) -> Op:
-        """The result where a mask holds, and elsewhere what `out` has, or zero."""
-        before = constant(0, node.dtype) if out is None else node_of(out)
-        check_cast(self.__name__, node.dtype, before.dtype, casting)
-        shape = broadcast_shapes(self.__name__, node.shape, before.shape, np.shape(where))
-        return Cond(folding.mask_of(self.__name__, where, shape), cast(node, before.dtype), before)
-
+    @_dispatched
     def reduce(
         self,
         array: ArrayLike,
@@ -125,6 +149,7 @@ class Ufunc:
         with called(name):
             return reduce_into(name, self._row, array, axis, dtype, out, keepdims, initial, where)
 
+    @_dispatched
     def accumulate(
         self, array: ArrayLike, axis: int = 0, dtype: DTypeLike = None, out: Any = None
     ) -> Tensor:
@@ -142,10 +167,7 @@ class Ufunc:
             )
             return deliver(name, node, out, "unsafe")
 
-    def reduceat(self, array: ArrayLike, indices: ArrayLike, *args: Any, **kwargs: Any) -> Any:
-        """Reduce between consecutive indices. This runs in NumPy."""
-        return call_numpy(self._numpy.reduceat, array, indices, *args, **kwargs)
-
+    @_dispatched
     def outer(self, A: ArrayLike, B: ArrayLike, /, **kwargs: Any) -> Tensor:
         """The function of every pair of one element from `A` and one from `B`."""
         if self._arity != 2:
@@ -154,6 +176,7 @@ class Ufunc:
             right = node_of(B)
             return self(widened(node_of(A), right.ndim), right, **kwargs)
 
+    @_dispatched
     def at(self, a: Any, indices: Any, b: ArrayLike = None, /) -> None:
         """Apply the function in place at some indices, once for each time that an index appears."""
         if isinstance(a, Tensor) and self._arity == 2 and b is not None:

@@ -16,7 +16,8 @@ from ...runtime.types import FLOAT32, FLOAT64, UINT64, Array, DType, Shape
 from ...tensor import tracing
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, DTypeLike, deliver, dtype_named, shape_of
-from ..dispatch.fallback import Forwarded, call_numpy, forwarder
+from ..dispatch.fallback import call_numpy
+from ..dispatch.forwarding import Forwarded, forwarder
 from ..elementwise.composed import where
 from ..guards import checked
 

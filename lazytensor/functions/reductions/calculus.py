@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.origin import operation
 from ...runtime.types import FLOAT64
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, Axes, axes_of, axis_of
@@ -19,7 +18,6 @@ from .scans import diff
 __all__ = ["gradient", "polyval", "trapezoid"]
 
 
-@operation
 def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
     """Central differences along each axis, with one-sided ones at the ends.
 
@@ -54,7 +52,6 @@ def _slope(x: Tensor, axis: int, step: Any, edge_order: int) -> Tensor:
     return concatenate([first, inside, last], axis, dtype=x.dtype)
 
 
-@operation
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Tensor:
     """The integral along an axis by the trapezoidal rule, over points `x` or steps of `dx`."""
     values = asarray(y)
@@ -68,7 +65,6 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
     return areas.sum(axis)
 
 
-@operation
 def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     """A polynomial at `x`, by Horner's rule. The coefficients start with the highest power's."""
     if isinstance(x, np.poly1d):

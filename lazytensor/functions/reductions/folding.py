@@ -13,8 +13,11 @@ from ...ops.pointwise import Cond, broadcast_shapes, cast
 from ...ops.reduction import Reduce, Scan
 from ...ops.table import Elementwise
 from ...runtime.types import BOOL, FLOAT32, INT64, UINT64, DType, Shape, is_half
+from ...tensor.handle import Handle
 from ...tensor.operands import converted, node_of
-from ...tensor.promotion import binary, loop
+from ...tensor.promotion import binary, check_cast, loop
+from ...tensor.tracing import refuse_if_tracing
+from ...tensor.writes import update, write_output
 from ..arguments import Axes, axes_of, integers
 
 _ARITHMETIC = (table.ADD, table.MULTIPLY)
@@ -67,6 +70,20 @@ def mask_of(name: str, where: Any, shape: Shape) -> Op:
     if broadcast_shapes(name, mask.shape, shape) != shape:
         raise ValueError(f"{name}: where has shape {mask.shape}, which doesn't fit {shape}")
     return broadcast_to(mask, shape)
+
+
+def write_where(name: str, out: Any, value: Op, casting: Any, where: Any) -> None:
+    """Write into the elements of `out` that a mask chooses."""
+    if where is True or not isinstance(out, Handle | np.ndarray):
+        return write_output(name, out, value, casting)
+    check_cast(name, value.dtype, out.dtype, casting)
+    if broadcast_shapes(name, value.shape, out.shape) != out.shape:
+        raise ValueError(f"{name}: shape {value.shape} doesn't fit an output of shape {out.shape}")
+    mask = mask_of(name, where, out.shape)
+    if isinstance(out, Handle):
+        return update(out, lambda before: Cond(mask, cast(value, before.dtype), before))
+    refuse_if_tracing("a write into a NumPy array")
+    np.copyto(out, value.read(), "unsafe", mask.read())
 
 
 def reduce(

@@ -7,7 +7,6 @@ from typing import Any
 
 from ...ops import table
 from ...ops.movement import reshape
-from ...ops.origin import operation
 from ...ops.patchwork import Pad
 from ...ops.table import Elementwise
 from ...runtime.types import BOOL
@@ -45,7 +44,6 @@ def _running(
     return deliver(name, node, out, "unsafe")
 
 
-@operation
 def cumsum(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Any = None
 ) -> Tensor:
@@ -53,7 +51,6 @@ def cumsum(
     return _running("cumsum", table.ADD, a, axis, dtype, out)
 
 
-@operation
 def cumprod(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Any = None
 ) -> Tensor:
@@ -61,7 +58,6 @@ def cumprod(
     return _running("cumprod", table.MULTIPLY, a, axis, dtype, out)
 
 
-@operation
 def cumulative_sum(
     x: ArrayLike,
     /,
@@ -75,7 +71,6 @@ def cumulative_sum(
     return _running("cumulative_sum", table.ADD, x, axis, dtype, out, include_initial)
 
 
-@operation
 def cumulative_prod(
     x: ArrayLike,
     /,
@@ -89,7 +84,6 @@ def cumulative_prod(
     return _running("cumulative_prod", table.MULTIPLY, x, axis, dtype, out, include_initial)
 
 
-@operation
 def diff(
     a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
 ) -> Tensor:

@@ -7,7 +7,6 @@ from typing import Any
 
 from ...ops import table
 from ...ops.movement import reshape
-from ...ops.origin import operation
 from ...ops.pointwise import cast
 from ...ops.reduction import ArgReduce
 from ...ops.table import Elementwise
@@ -36,7 +35,6 @@ __all__ = [
 ]
 
 
-@operation
 def sum(
     a: ArrayLike,
     axis: Axes = None,
@@ -50,7 +48,6 @@ def sum(
     return reduce_into("sum", table.ADD, a, axis, dtype, out, keepdims, initial, where)
 
 
-@operation
 def prod(
     a: ArrayLike,
     axis: Axes = None,
@@ -64,7 +61,6 @@ def prod(
     return reduce_into("prod", table.MULTIPLY, a, axis, dtype, out, keepdims, initial, where)
 
 
-@operation
 def max(
     a: ArrayLike,
     axis: Axes = None,
@@ -77,7 +73,6 @@ def max(
     return reduce_into("max", table.MAXIMUM, a, axis, None, out, keepdims, initial, where)
 
 
-@operation
 def min(
     a: ArrayLike,
     axis: Axes = None,
@@ -94,7 +89,6 @@ amax = max
 amin = min
 
 
-@operation
 def all(
     a: ArrayLike,
     axis: Axes = None,
@@ -107,7 +101,6 @@ def all(
     return reduce_into("all", table.LOGICAL_AND, a, axis, None, out, keepdims, None, where)
 
 
-@operation
 def any(
     a: ArrayLike,
     axis: Axes = None,
@@ -120,14 +113,12 @@ def any(
     return reduce_into("any", table.LOGICAL_OR, a, axis, None, out, keepdims, None, where)
 
 
-@operation
 def ptp(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
     """The largest element less the smallest, over some axes."""
     node = node_of(a)
     return subtract(max(node, axis, None, keepdims), min(node, axis, None, keepdims), out=out)
 
 
-@operation
 def mean(
     a: ArrayLike,
     axis: Axes = None,
@@ -163,7 +154,6 @@ def _position(
     return deliver(name, reshape(found, (1,) * node.ndim) if keepdims and flattened else found, out)
 
 
-@operation
 def argmax(
     a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False
 ) -> Tensor:
@@ -171,7 +161,6 @@ def argmax(
     return _position("argmax", table.MAXIMUM, a, axis, out, keepdims)
 
 
-@operation
 def argmin(
     a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False
 ) -> Tensor:

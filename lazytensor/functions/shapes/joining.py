@@ -12,6 +12,7 @@ from ...ops.movement import reshape
 from ...ops.origin import operation
 from ...ops.patchwork import Concat
 from ...ops.pointwise import cast
+from ...tensor.layout import following
 from ...tensor.operands import node_of
 from ...tensor.promotion import check_cast, promote
 from ...tensor.tensor import Tensor
@@ -46,7 +47,6 @@ def _listed(name: str, arrays: Any) -> list[Any]:
     return list(arrays)
 
 
-@operation
 def concatenate(
     arrays: Sequence[ArrayLike],
     /,
@@ -57,7 +57,8 @@ def concatenate(
     casting: str = "same_kind",
 ) -> Tensor:
     """The arrays end to end along an axis, or flattened if that is `None`."""
-    nodes = [node_of(each) for each in _listed("concatenate", arrays)]
+    given = _listed("concatenate", arrays)
+    nodes = [node_of(each) for each in given]
     if axis is None:
         nodes, axis = [reshape(node, (node.size,)) for node in nodes], 0
     shape = nodes[0].shape
@@ -73,13 +74,13 @@ def concatenate(
                 f"concatenate: shapes {shape} and {node.shape} may differ only on axis {axis}"
             )
     parts = [cast(node, wanted) for node in nodes if node.shape[axis]] or [cast(nodes[0], wanted)]
-    return deliver("concatenate", Concat(parts, axis), out)
+    joined = deliver("concatenate", Concat(parts, axis), out)
+    return following(joined, *given) if out is None else joined
 
 
 concat = concatenate
 
 
-@operation
 def stack(
     arrays: Sequence[ArrayLike],
     axis: int = 0,
@@ -98,7 +99,6 @@ def stack(
     return concatenate(parts, axis, out, dtype=dtype, casting=casting)
 
 
-@operation
 def vstack(
     tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind"
 ) -> Tensor:
@@ -106,7 +106,6 @@ def vstack(
     return concatenate([*map(atleast_2d, _listed("vstack", tup))], 0, dtype=dtype, casting=casting)
 
 
-@operation
 def hstack(
     tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind"
 ) -> Tensor:
@@ -115,26 +114,22 @@ def hstack(
     return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
 
 
-@operation
 def dstack(tup: Sequence[ArrayLike]) -> Tensor:
     """The arrays joined along axis 2."""
     return concatenate([*map(atleast_3d, _listed("dstack", tup))], 2)
 
 
-@operation
 def column_stack(tup: Sequence[ArrayLike]) -> Tensor:
     """The arrays side by side. A vector is a column."""
     parts = map(asarray, _listed("column_stack", tup))
     return concatenate([x if x.ndim > 1 else atleast_2d(x).T for x in parts], 1)
 
 
-@operation
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tensor:
     """A new array with some values after those of `arr`."""
     return concatenate([arr, values], axis)
 
 
-@operation
 def block(arrays: Any) -> Tensor:
     """An array from nested lists of blocks. The innermost lists run along the last axis."""
 

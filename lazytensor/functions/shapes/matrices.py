@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import operator
 
+import numpy as np
+
 from ...ops.movement import AxisMap, MatDiag
-from ...ops.origin import operation
 from ...tensor.devices import Device
+from ...tensor.layout import order_letter
 from ...tensor.tensor import Tensor
 from ...tensor.views import Mapping
 from ..arguments import ArrayLike, DTypeLike, axes_of, shape_of
 from ..arrays.creation import asarray, zeros
 from ..arrays.ranges import arange
+from ..dispatch.fallback import call_numpy
 from ..elementwise.composed import where
 from .padding import pad
 
@@ -25,7 +28,6 @@ def _offsets(name: str, rows: int, columns: int | None, k: int) -> tuple[Tensor,
     return arange(k, k + height)[:, None], arange(width)
 
 
-@operation
 def eye(
     N: int,
     M: int | None = None,
@@ -37,16 +39,16 @@ def eye(
 ) -> Tensor:
     """An `N` by `M` matrix with ones on diagonal `k` and zeros elsewhere."""
     crossing, column = _offsets("eye", N, M, k)
-    return asarray(column == crossing, float if dtype is None else dtype, device=device)
+    return asarray(
+        column == crossing, float if dtype is None else dtype, order_letter(order), device=device
+    )
 
 
-@operation
 def identity(n: int, dtype: DTypeLike = None) -> Tensor:
     """The `n` by `n` identity matrix."""
     return eye(n, dtype=dtype)
 
 
-@operation
 def tri(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> Tensor:
     """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above it."""
     crossing, column = _offsets("tri", N, M, k)
@@ -59,14 +61,12 @@ def _lower(name: str, x: Tensor, k: int) -> Tensor:
     return tri(x.shape[-min(x.ndim, 2)], x.shape[-1], k, bool)
 
 
-@operation
 def tril(m: ArrayLike, k: int = 0) -> Tensor:
     """Each matrix with zeros above diagonal `k`."""
     x = asarray(m)
     return asarray(where(_lower("tril", x, k), x, zeros((), x.dtype)))
 
 
-@operation
 def triu(m: ArrayLike, k: int = 0) -> Tensor:
     """Each matrix with zeros below diagonal `k`."""
     x = asarray(m)
@@ -90,9 +90,10 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> T
     return x._view(Mapping(MatDiag, axes, writable=False))
 
 
-@operation
 def diag(v: ArrayLike, k: int = 0) -> Tensor:
     """Diagonal `k` of a matrix, or a matrix that has a vector on that diagonal."""
+    if isinstance(v, np.ndarray) and v.ndim == 2:
+        return call_numpy(np.diag, v, k)  # type: ignore[no-any-return]
     x = asarray(v)
     if x.ndim == 2:
         return diagonal(x, k)
@@ -102,7 +103,6 @@ def diag(v: ArrayLike, k: int = 0) -> Tensor:
     return asarray(where(eye(len(by_column), k=k, dtype=bool), by_column, zeros((), x.dtype)))
 
 
-@operation
 def diagflat(v: ArrayLike, k: int = 0) -> Tensor:
     """A matrix that has the flattened array on diagonal `k`."""
     return diag(asarray(v).ravel(), k)

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...ops.movement import broadcast_to, crop
 from ...ops.node import Op
-from ...ops.origin import operation
 from ...ops.patchwork import Concat, Pad
 from ...runtime.types import Shape
 from ...tensor.operands import node_of
@@ -24,7 +23,6 @@ __all__ = ["pad"]
 _COPYING_MODES = ("edge", "wrap", "reflect", "symmetric")
 
 
-@operation
 def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Tensor:
     """The array with a border of some width before and after each axis.
 

@@ -16,7 +16,6 @@ from ..arguments import ArrayLike, Axes, ShapeLike, axis_of, integers, shape_of
 __all__ = ["repeat", "repeat_kv", "roll", "tile"]
 
 
-@operation
 def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Tensor:
     """The elements shifted along some axes, or along the flattened array, wrapping round."""
     source = node_of(a)
@@ -40,7 +39,6 @@ def repeated(node: Op, axis: int, count: int, each: bool) -> Op:
     return reshape(spread, (*shape[:axis], shape[axis] * count, *shape[axis + 1 :]))
 
 
-@operation
 def tile(A: ArrayLike, reps: ShapeLike) -> Tensor:
     """The whole array, repeated some number of times along each axis."""
     node, counts = node_of(A), shape_of("tile", reps)
@@ -50,7 +48,6 @@ def tile(A: ArrayLike, reps: ShapeLike) -> Tensor:
     return Tensor._of(node)
 
 
-@operation
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     """Each element repeated along an axis. Counts decide the shape, so they are evaluated."""
     node = node_of(a)

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.origin import operation
-from ...ops.pointwise import Cond
 from ...runtime.types import INT64
+from ...tensor.handle import _fitted
 from ...tensor.operands import node_of
 from ...tensor.positions import ramp
 from ...tensor.promotion import NUMBERS, check_cast
@@ -18,13 +17,12 @@ from ..arrays.creation import asarray
 from ..arrays.dtypes import result_type
 from ..dispatch.fallback import call_numpy
 from ..elementwise.composed import clip
-from ..reductions.folding import mask_of
+from ..reductions.folding import write_where
 from .views import broadcast_to
 
 __all__ = ["compress", "copyto", "put_along_axis", "take", "take_along_axis"]
 
 
-@operation
 def take(
     a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> Tensor:
@@ -55,14 +53,12 @@ def _key_along(name: str, x: Tensor, indices: ArrayLike, axis: int) -> tuple[Any
     return tuple(index if k == axis else ramp(n, x.ndim - k - 1) for k, n in enumerate(x.shape))
 
 
-@operation
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tensor:
     """From each lane along an axis, the elements at that lane's own indices."""
     x = asarray(arr).reshape(-1) if axis is None else asarray(arr)
     return x[_key_along("take_along_axis", x, indices, axis or 0)]
 
 
-@operation
 def put_along_axis(arr: Any, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     """Write into each lane along an axis, at that lane's own indices."""
     if not isinstance(arr, Tensor):
@@ -73,7 +69,6 @@ def put_along_axis(arr: Any, indices: ArrayLike, values: ArrayLike, axis: int | 
         arr[_key_along("put_along_axis", arr, indices, axis)] = values
 
 
-@operation
 def compress(
     condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Any = None
 ) -> Tensor:
@@ -84,14 +79,11 @@ def compress(
     return take(a, np.flatnonzero(keep), axis, out)
 
 
-@operation
 def copyto(dst: Any, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
     """Write `src` over `dst`, where a mask holds."""
     if not isinstance(dst, Tensor):
-        return np.copyto(dst, np.asarray(src), casting, np.asarray(where))  # type: ignore[arg-type]
+        call_numpy(np.copyto, dst, src, casting, where)
+        return
     given = result_type(dst.dtype, src) if type(src) in NUMBERS else asarray(src).dtype
     check_cast("copyto", given, dst.dtype, casting)
-    if where is True:
-        dst[...] = src
-    else:
-        dst[...] = Cond(mask_of("copyto", where, dst.shape), node_of(src, dst.dtype), dst._node)
+    write_where("copyto", dst, _fitted(node_of(src, dst.dtype), dst.shape), casting, where)

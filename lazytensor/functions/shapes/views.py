@@ -12,7 +12,7 @@ from ...ops import movement, pointwise
 from ...ops.movement import AxisMap, AxisView, Flip, Windows
 from ...ops.origin import operation
 from ...runtime.types import Shape
-from ...tensor.layout import strides
+from ...tensor.layout import memory_order, order_letter
 from ...tensor.tensor import Tensor
 from ...tensor.views import Mapping, Reshaping, Stage
 from ..arguments import ArrayLike, Axes, ShapeLike, axes_of, axis_of, integers, shape_of
@@ -54,12 +54,6 @@ def _shown(given: ArrayLike, x: Tensor, stage: Stage) -> Tensor:
     return view[()] if not stage.shape and isinstance(given, Tensor) and given._scalar else view
 
 
-def _is_column_major(name: str, x: Tensor, order: str | None) -> bool:
-    if order not in ("C", "F", "A", None):
-        raise ValueError(f"{name}: order is 'C', 'F' or 'A', not {order!r}")
-    return order == "F" or (order == "A" and x.flags.f_contiguous and not x.flags.c_contiguous)
-
-
 def reshape(
     a: ArrayLike, /, shape: ShapeLike, order: str | None = "C", *, copy: bool | None = None
 ) -> Tensor:
@@ -68,7 +62,9 @@ def reshape(
     The result is a view wherever NumPy's would be.
     """
     x, given = asarray(a), integers("reshape", shape)
-    if order != "C" and _is_column_major("reshape", x, order):
+    if order != "C" and (letter := order_letter(order, x)) != "C":
+        if letter == "K":
+            raise ValueError("reshape: order is 'C', 'F' or 'A', not 'K'")
         return reshape(x.T, given[::-1], copy=copy).T
     known = math.prod([extent for extent in given if extent >= 0])
     extents = tuple([x.size // (known or 1) if extent < 0 else extent for extent in given])
@@ -88,11 +84,8 @@ def reshape(
 def ravel(a: ArrayLike, order: str | None = "C") -> Tensor:
     """The elements on one axis: a view if they are contiguous, and otherwise a copy."""
     x = asarray(a)
-    if order == "K":
-        steps = strides(x)
-        x = transpose(x, sorted(range(x.ndim), key=lambda axis: -abs(steps[axis] or math.inf)))
-    elif _is_column_major("ravel", x, order):
-        x = x.T
+    if order != "C" and (letter := order_letter(order, x)) != "C":
+        x = transpose(x, memory_order([x], x.ndim) if letter == "K" else None)
     return reshape(x, x.size, copy=None if not x._stages or x.flags.c_contiguous else True)
 
 
@@ -217,10 +210,13 @@ def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Ten
 
 
 def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Tensor, ...]:
-    """The arrays at their common shape. Those that had to grow are read-only views."""
+    """The arrays at their common shape, as views."""
     tensors = [asarray(arg) for arg in args]
     shape = pointwise.broadcast_shapes("broadcast_arrays", *(x.shape for x in tensors))
-    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in tensors)
+    return tuple(
+        x if x.shape == shape else x._view(Mapping(AxisView, AxisMap.broadcasting(x.shape, shape)))
+        for x in tensors
+    )
 
 
 class _Windowing(Stage):

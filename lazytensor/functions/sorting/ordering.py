@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ...ops.library import Routine
-from ...ops.origin import operation
 from ...ops.pointwise import cast
 from ...runtime.types import BOOL, FLOAT32, INT64, DType, is_half, kind
 from ...tensor.operands import node_of
@@ -18,6 +17,8 @@ from ..arguments import ArrayLike, Axes, axis_of
 from ..arrays.creation import asarray
 from ..shapes.joining import stack
 from ..shapes.views import moveaxis
+
+__all__ = ["argsort", "argwhere", "count_nonzero", "flatnonzero", "nonzero", "searchsorted", "sort"]
 
 
 def _sort(xp: Any, lanes: Any) -> Any:
@@ -89,7 +90,6 @@ def _check_options(name: str, kind: str | None, order: object) -> None:
         raise ValueError(f"{name}: order names fields, which a tensor does not have")
 
 
-@operation
 def sort(
     a: ArrayLike,
     axis: int | None = -1,
@@ -106,7 +106,6 @@ def sort(
     return _ordered(_sort, asarray(a), axis, None)
 
 
-@operation
 def argsort(
     a: ArrayLike,
     axis: int | None = -1,
@@ -123,7 +122,6 @@ def argsort(
     return _ordered(_argsort, _reversed(x) if descending else x, axis, INT64)
 
 
-@operation
 def searchsorted(
     a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None
 ) -> Tensor:
@@ -145,13 +143,11 @@ def searchsorted(
     return result(Routine(_searchsorted, inputs, [1, 0], (), INT64, (side,)))
 
 
-@operation
 def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """How many elements along some axes are other than zero."""
     return asarray(a).astype(BOOL).sum(axis, keepdims=keepdims)
 
 
-@operation
 def flatnonzero(a: ArrayLike) -> Tensor:
     """The row-major offsets of the elements other than zero. It evaluates `a != 0`."""
     mask = cast(node_of(a), BOOL)
@@ -171,7 +167,6 @@ def _coordinates(x: Tensor) -> list[Tensor]:
     return [offsets, *reversed(found)]
 
 
-@operation
 def nonzero(a: ArrayLike) -> tuple[Tensor, ...]:
     """For each axis, the coordinates of the elements other than zero. It evaluates `a != 0`."""
     x = asarray(a)
@@ -180,7 +175,6 @@ def nonzero(a: ArrayLike) -> tuple[Tensor, ...]:
     return tuple(_coordinates(x))
 
 
-@operation
 def argwhere(a: ArrayLike) -> Tensor:
     """A row of coordinates for each element other than zero. It evaluates `a != 0`."""
     x = asarray(a)

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ops.indexed import Scatter
-from ...ops.origin import operation
-from ...runtime.types import BOOL, INT64, is_supported, kind
+from ...runtime.types import BOOL, INT64, kind
 from ...tensor.handle import enqueue_all
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike
@@ -17,6 +16,8 @@ from ..dispatch.fallback import call_numpy
 from ..elementwise.named import isnan, minimum
 from ..shapes.joining import concatenate
 from .ordering import argsort, flatnonzero, searchsorted, sort
+
+__all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
 # Up to this many candidates, comparing with each beats a binary search.
 _FEW_CANDIDATES = 12
@@ -39,7 +40,6 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: Tensor
 
 
-@operation
 def unique(
     ar: ArrayLike,
     return_index: bool = False,
@@ -55,11 +55,10 @@ def unique(
     With any `return_` option, a tuple that goes on with where each value first occurs, which of
     them each element is, and how often each occurs. NumPy finds distinct slices along an `axis`.
     """
-    values = np.asarray(ar) if isinstance(ar, list | tuple) else ar
-    if axis is not None or not is_supported(getattr(values, "dtype", INT64)):
+    if axis is not None:
         options = return_index, return_inverse, return_counts, axis
-        return call_numpy(np.unique, values, *options, equal_nan=equal_nan)
-    x = asarray(values)
+        return call_numpy(np.unique, ar, *options, equal_nan=equal_nan)
+    x = asarray(ar)
     flat = x.reshape(-1)
     order = argsort(flat)
     ordered = flat[order] if return_index or return_inverse else sort(flat)
@@ -81,32 +80,27 @@ def unique(
     return tuple(found) if len(found) > 1 else found[0]
 
 
-@operation
 def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     """The distinct values, their first positions, the inverse and counts. NaNs are distinct."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
-@operation
 def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
     """The distinct values, and how often each occurs. NaNs are distinct."""
     return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
 
 
-@operation
 def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
     """The distinct values, and which of them each element is. NaNs are distinct."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
-@operation
 def unique_values(x: ArrayLike, /) -> Tensor:
     """The distinct values, in order. NaNs are distinct."""
     values: Tensor = unique(x, equal_nan=False)
     return values
 
 
-@operation
 def isin(
     element: ArrayLike,
     test_elements: ArrayLike,

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ...ops.indexed import Gather, Scatter
-from ...ops.origin import operation
 from ...runtime.types import BOOL, FLOAT64, INT64, Array, kind
 from ...tensor.handle import enqueue_all
 from ...tensor.operands import node_of
@@ -18,6 +17,8 @@ from ..arrays.creation import asarray, ones, zeros
 from ..elementwise.composed import clip, where
 from ..elementwise.named import minimum
 from ..sorting.ordering import searchsorted
+
+__all__ = ["bincount", "histogram"]
 
 
 def _totals(bins: Tensor, count: int, weights: Tensor | None) -> Tensor:
@@ -42,7 +43,6 @@ def _weights_for(name: str, x: Tensor, weights: ArrayLike) -> Tensor | None:
     return given.reshape(-1)
 
 
-@operation
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2 ... occurs, or its total weight. It evaluates the largest."""
     bins = asarray(x)
@@ -61,7 +61,6 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     return _totals(bins, max(most + 1, operator.index(minlength)), added)
 
 
-@operation
 def histogram(
     a: ArrayLike,
     bins: int | str | ArrayLike = 10,

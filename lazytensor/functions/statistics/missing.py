@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.origin import operation
 from ...runtime.types import kind
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, Axes, DTypeLike, deliver
@@ -16,6 +15,20 @@ from ..elementwise.named import isnan
 from ..guards import checked
 from ..shapes.views import broadcast_to
 from .moments import dispersion
+
+__all__ = [
+    "nanargmax",
+    "nanargmin",
+    "nancumprod",
+    "nancumsum",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+]
 
 
 def _filled(a: ArrayLike, value: float) -> Tensor:
@@ -30,7 +43,6 @@ def _present(x: Tensor, where: Any) -> Any:
     return ~isnan(x) if where is True else ~isnan(x) & broadcast_to(where, x.shape)
 
 
-@operation
 def nansum(
     a: ArrayLike,
     axis: Axes = None,
@@ -44,7 +56,6 @@ def nansum(
     return _filled(a, 0).sum(axis, dtype, out, keepdims, initial, where)
 
 
-@operation
 def nanprod(
     a: ArrayLike,
     axis: Axes = None,
@@ -58,7 +69,6 @@ def nanprod(
     return _filled(a, 1).prod(axis, dtype, out, keepdims, initial, where)
 
 
-@operation
 def nancumsum(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Any = None
 ) -> Tensor:
@@ -66,7 +76,6 @@ def nancumsum(
     return _filled(a, 0).cumsum(axis, dtype, out)
 
 
-@operation
 def nancumprod(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: Any = None
 ) -> Tensor:
@@ -74,7 +83,6 @@ def nancumprod(
     return _filled(a, 1).cumprod(axis, dtype, out)
 
 
-@operation
 def nanmean(
     a: ArrayLike,
     axis: Axes = None,
@@ -89,7 +97,6 @@ def nanmean(
     return x.mean(axis, dtype, out, keepdims, where=_present(x, where))
 
 
-@operation
 def nanvar(
     a: ArrayLike,
     axis: Axes = None,
@@ -108,7 +115,6 @@ def nanvar(
     return dispersion("nanvar", x, axis, dtype, out, ddof, keepdims, where, mean, correction)
 
 
-@operation
 def nanstd(
     a: ArrayLike,
     axis: Axes = None,
@@ -141,7 +147,6 @@ def _extreme(
     return extreme
 
 
-@operation
 def nanmax(
     a: ArrayLike,
     axis: Axes = None,
@@ -154,7 +159,6 @@ def nanmax(
     return deliver("nanmax", _extreme(a, 1, axis, keepdims, initial, where)._node, out)
 
 
-@operation
 def nanmin(
     a: ArrayLike,
     axis: Axes = None,
@@ -177,7 +181,6 @@ def _position(name: str, a: ArrayLike, sign: int, axis: int | None, keepdims: bo
     return found
 
 
-@operation
 def nanargmax(
     a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False
 ) -> Tensor:
@@ -185,7 +188,6 @@ def nanargmax(
     return deliver("nanargmax", _position("nanargmax", a, 1, axis, keepdims)._node, out)
 
 
-@operation
 def nanargmin(
     a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False
 ) -> Tensor:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.origin import operation
 from ...runtime.types import FLOAT32, FLOAT64, DType, is_half, kind
 from ...tensor.tensor import Tensor, result
 from ..algebra.products import matmul
@@ -19,6 +18,8 @@ from ..elementwise.named import maximum, sqrt
 from ..guards import checked
 from ..shapes.joining import concatenate
 from ..shapes.views import atleast_2d, broadcast_to
+
+__all__ = ["average", "corrcoef", "cov", "std", "var"]
 
 
 def floating(dtype: DType) -> DType:
@@ -65,7 +66,6 @@ def dispersion(
     return deliver(name, (found if keepdims else found.squeeze(axes))._node, out)
 
 
-@operation
 def var(
     a: ArrayLike,
     axis: Axes = None,
@@ -82,7 +82,6 @@ def var(
     return dispersion("var", asarray(a), axis, dtype, out, ddof, keepdims, where, mean, correction)
 
 
-@operation
 def std(
     a: ArrayLike,
     axis: Axes = None,
@@ -99,7 +98,6 @@ def std(
     return dispersion("std", asarray(a), axis, dtype, out, ddof, keepdims, where, mean, correction)
 
 
-@operation
 def average(
     a: ArrayLike,
     axis: Axes = None,
@@ -142,7 +140,6 @@ def _aligned(weights: Any, x: Tensor, axis: Axes) -> Any:
     return weights.transpose([axes.index(k) for k in sorted(axes)]).reshape(shape)
 
 
-@operation
 def cov(
     m: ArrayLike,
     y: ArrayLike = None,
@@ -191,7 +188,6 @@ def _observation_weights(name: str, weights: ArrayLike, x: Tensor) -> Any:
     return checked(values, ~(values < 0), ValueError, f"cov: {name} can't be negative")
 
 
-@operation
 def corrcoef(
     x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: DTypeLike = None
 ) -> Tensor:

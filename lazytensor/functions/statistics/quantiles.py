@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.origin import operation
 from ...runtime.types import FLOAT32, FLOAT64, INT64, is_half, kind
 from ...tensor.promotion import promotion_type
 from ...tensor.tensor import Tensor, operand
@@ -21,6 +20,8 @@ from ..guards import checked
 from ..shapes.taking import take_along_axis
 from ..sorting.ordering import sort
 from .moments import floating, widened
+
+__all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
 Position = Callable[[Any, Tensor], Tensor]
 """Where a quantile lies among some number of sorted values, counting from 0."""
@@ -130,7 +131,6 @@ def _quantile(
     return deliver(name, found.astype(dtype).T.reshape(shares.shape + ranked.shape)._node, out)
 
 
-@operation
 def median(
     a: ArrayLike,
     axis: Axes = None,
@@ -142,7 +142,6 @@ def median(
     return _median("median", a, axis, out, keepdims)
 
 
-@operation
 def nanmedian(
     a: ArrayLike,
     axis: Axes = None,
@@ -154,7 +153,6 @@ def nanmedian(
     return _median("nanmedian", a, axis, out, keepdims)
 
 
-@operation
 def quantile(
     a: ArrayLike,
     q: ArrayLike,
@@ -170,7 +168,6 @@ def quantile(
     return _quantile(np.quantile, a, q, axis, out, method, keepdims, weights)
 
 
-@operation
 def percentile(
     a: ArrayLike,
     q: ArrayLike,
@@ -186,7 +183,6 @@ def percentile(
     return _quantile(np.percentile, a, q, axis, out, method, keepdims, weights)
 
 
-@operation
 def nanquantile(
     a: ArrayLike,
     q: ArrayLike,
@@ -202,7 +198,6 @@ def nanquantile(
     return _quantile(np.nanquantile, a, q, axis, out, method, keepdims, weights)
 
 
-@operation
 def nanpercentile(
     a: ArrayLike,
     q: ArrayLike,

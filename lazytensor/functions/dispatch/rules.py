@@ -1,0 +1,117 @@
+"""The rules that give a call to its lazy form or to NumPy."""
+
+from __future__ import annotations
+
+import array
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...ops.origin import operation
+from ...tensor.layout import arranged, is_reordered, memory_order
+from ...tensor.operands import DTypeError, borrowed_if_lazy, is_foreign
+from ...tensor.tensor import Tensor
+from ...tensor.trees import leaves
+from ..arguments import axes_of
+from .fallback import call_numpy
+
+PLAIN = frozenset({Tensor, bool, int, float, complex})
+"""The types of argument that no rule is about."""
+_INERT = PLAIN | {type(None), str, type}
+_MEMORY = np.ndarray, memoryview, bytearray, array.array
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# These make a tensor of any array of numbers.
+_DOORS = _names("array asarray from_dlpack")
+# These leave an h5py, Zarr or Dask array where it is.
+_BORROWING = _names("asanyarray asarray")
+# These may return a view of their first argument ...
+_VIEWS = _names("""
+    array_split asanyarray ascontiguousarray asfortranarray broadcast_to diagonal dsplit
+    expand_dims flip fliplr flipud hsplit imag matrix_transpose moveaxis ravel real reshape rot90
+    sliding_window_view split squeeze swapaxes transpose unstack vsplit""")
+# ... and these of any.
+_VIEWS_OF_ALL = _names("atleast_1d atleast_2d atleast_3d broadcast_arrays")
+# The nodes of these are explained as what they are, and not under the function's name.
+_UNNAMED = _DOORS | _VIEWS | _VIEWS_OF_ALL | _names("astype copy fromfunction")
+# The results of these have their axes in the order in memory that the operands have them in.
+_KEEPING_ORDER = _names("""
+    accumulate all amax amin angle any around average clip count_nonzero cumprod cumsum
+    cumulative_prod cumulative_sum diff divmod fft fft2 fftn fftshift gradient hfft ifft ifft2 ifftn
+    ifftshift ihfft irfft irfft2 irfftn isclose iscomplex isneginf isposinf isreal max mean min
+    nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar norm prod ptp reduce
+    rfft rfft2 rfftn roll round sinc sort std sum trapezoid var vector_norm where""")
+
+
+def dispatched(lazy: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
+    """The public function that has a lazy form, and is one of NumPy's functions otherwise."""
+    name = function.__name__
+    named = lazy if name in _UNNAMED else operation(lazy)
+
+    @functools.wraps(lazy)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return route(name, named, function, args, kwargs)
+
+    return call
+
+
+def route(
+    name: str, lazy: Callable[..., Any], function: Any, args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """Call the lazy form, unless the call is NumPy's or the lazy form can't take it."""
+    given = (*args, *kwargs.values()) if kwargs else args
+    if "like" in kwargs and isinstance(kwargs["like"], Tensor | np.ndarray | None):
+        del kwargs["like"]
+    inert = _INERT.issuperset(map(type, given))
+    if inert or not _is_numpys(name, given, kwargs):
+        borrows = not inert and args and name in _BORROWING and not kwargs.get("copy")
+        try:
+            answer = lazy(*((borrowed_if_lazy(args[0]), *args[1:]) if borrows else args), **kwargs)
+        except TypeError as error:
+            if not isinstance(error, DTypeError) and _accepts(lazy, args, kwargs):
+                raise
+        else:
+            if name in _KEEPING_ORDER and True in map(is_reordered, given):
+                return _in_order(answer, inspect.signature(lazy).bind(*args, **kwargs))
+            return answer
+    return call_numpy(function, *args, **kwargs)
+
+
+def _is_numpys(name: str, given: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if name in _DOORS:
+        return bool(kwargs.get("subok")) and is_foreign(given)
+    uncopied = "copy" in kwargs and not kwargs["copy"]
+    viewed = given[:1] if name in _VIEWS else given if uncopied or name in _VIEWS_OF_ALL else ()
+    return any(isinstance(each, _MEMORY) for each in viewed) or is_foreign(given)
+
+
+def _accepts(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+def _in_order(answer: Any, call: inspect.BoundArguments) -> Any:
+    """A result in the order of its operands, less any axes that were reduced."""
+    if isinstance(answer, tuple):
+        return tuple(_in_order(each, call) for each in answer)
+    call.apply_defaults()
+    given = call.arguments
+    if type(answer) is not Tensor or answer.ndim < 2 or any(x is answer for x in leaves(given)):
+        return answer
+    arrays = [each for each in given.values() if isinstance(each, Tensor | np.ndarray)]
+    widest = max((each.shape for each in arrays), key=len)
+    order = memory_order(arrays, max(answer.ndim, len(widest)))
+    if len(order) > answer.ndim:
+        gone = axes_of("reduce", given["axis"], widest)
+        order = [axis - sum(k < axis for k in gone) for axis in order if axis not in gone]
+    return arranged(answer, order)
