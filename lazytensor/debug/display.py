@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,16 @@ from ..tensor.handle import Handle
 from .preview import UnavailableError, preview
 
 _PREFIX = "Tensor("
+# `repr` evaluates a scalar that involves no array with more elements than this.
+_MOST_EVALUATED = 2**24
 
 
 def represent(tensor: Handle) -> str:
-    """The corner values, shape, dtype and state. Nothing is evaluated or stored."""
+    """The corner values, shape, dtype and state; for a scalar, NumPy's text."""
     node = tensor._node
+    if tensor._scalar:
+        with contextlib.suppress(UnavailableError):
+            return repr(_scalar_value(tensor))
     values = corner_text(node, separator=", ", prefix=_PREFIX, suffix=",")
     facts = f"shape={node.shape}, dtype={node.dtype}, {state(node)})"
     text = f"{_PREFIX}{values},"
@@ -28,10 +34,20 @@ def represent(tensor: Handle) -> str:
     return f"{text} {facts}" if fits else f"{text}\n{' ' * len(_PREFIX)}{facts}"
 
 
+def _scalar_value(tensor: Handle) -> Any:
+    """A list of scalars prints by `repr`, so one that is only slow to preview is evaluated."""
+    try:
+        return preview(tensor._node, ())[()]
+    except UnavailableError as reason:
+        if tensor._node.reach > _MOST_EVALUATED or reason.__context__ is not None:
+            raise
+    return tensor.numpy()[()]
+
+
 def show(tensor: Handle) -> str:
     """The values as NumPy prints them, whatever they cost."""
     if tensor.size <= np.get_printoptions()["threshold"] or not tensor.shape:
-        return str(tensor.numpy())
+        return str(tensor.numpy()[()] if tensor._scalar else tensor.numpy())
     node = tensor._node
     box = Box(_corner_positions(node.shape))
     try:

@@ -1,11 +1,36 @@
 """The methods that turn a tensor into plain Python values, and so evaluate it."""
 
+import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
-from ..ops.node import graph_lock
+from ..ops.movement import RangeSlice
+from ..ops.node import coordinates_of, graph_lock
+from . import above
 from .handle import Handle
+from .keys import basic_map
 from .positions import at_hand
+
+
+def _of_scalar(name: str) -> Any:
+    """An attribute that a scalar has if NumPy's scalar of its dtype does."""
+
+    def get(tensor: "Convertible") -> Any:
+        if not (tensor._scalar and hasattr(tensor.dtype.type, name)):
+            raise AttributeError(f"{tensor.dtype}{list(tensor.shape)} has no attribute {name!r}")
+        return getattr(tensor._value(), name)
+
+    return property(get, doc=f"`{name}` of NumPy's scalar.")
+
+
+def _through_python(function: Callable[[Any], Any]) -> Callable[["Convertible"], Any]:
+    """The method by which a function of a Python number takes a 0-d tensor."""
+
+    def method(tensor: "Convertible") -> Any:
+        return function(tensor._number(function.__name__))
+
+    return method
 
 
 class Convertible(Handle):
@@ -13,10 +38,17 @@ class Convertible(Handle):
 
     __slots__ = ()
 
+    def _value(self) -> Any:
+        """What NumPy would hold in this tensor's place, to be read only: an array or a scalar."""
+        return self.numpy()[()] if self._scalar else self.numpy()
+
     def item(self, *index: Any) -> Any:
         """The only element, or the one at an offset or at coordinates, as a Python number."""
         if index:
-            return self.read_value(index[0] if len(index) == 1 else index).item()
+            at = coordinates_of(index[0] if len(index) == 1 else index, self.shape)
+            axes = basic_map(self.shape, at)
+            assert axes is not None
+            return self._of(RangeSlice(self._node, axes)).item()
         if self.size != 1:
             raise ValueError(f"item: a tensor of shape {self.shape} has no single element")
         with graph_lock:
@@ -36,25 +68,38 @@ class Convertible(Handle):
             )
         return bool(self.item())
 
-    def __int__(self) -> int:
-        return int(self._number("int"))
-
-    def __float__(self) -> float:
-        return float(self._number("float"))
-
-    def __complex__(self) -> complex:
-        return complex(self._number("complex"))
+    __int__ = _through_python(int)
+    __float__ = _through_python(float)
+    __complex__ = _through_python(complex)
+    __trunc__ = _through_python(math.trunc)
+    __floor__ = _through_python(math.floor)
+    __ceil__ = _through_python(math.ceil)
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu":
             raise TypeError(f"only an integer tensor is an index, not one of {self.dtype}")
         return operator.index(self._number("an index"))
 
-    def __trunc__(self) -> int:
-        return int(self)
+    def __hash__(self) -> int:
+        if not self._scalar:
+            raise TypeError("unhashable type: 'Tensor'")
+        number = self.item()
+        # Python hashes a NaN by its identity, and `item` makes a new one each time.
+        return hash(number) if number == number else id(self)
 
     def __format__(self, spec: str) -> str:
-        return format(self.numpy()[()], spec) if spec else str(self)
+        return format(self._value(), spec) if spec or not self.shape else str(self)
+
+    def __bytes__(self) -> bytes:
+        return bytes(self._value())
+
+    as_integer_ratio = _of_scalar("as_integer_ratio")
+    bit_count = _of_scalar("bit_count")
+    denominator = _of_scalar("denominator")
+    fromhex = _of_scalar("fromhex")
+    hex = _of_scalar("hex")
+    is_integer = _of_scalar("is_integer")
+    numerator = _of_scalar("numerator")
 
     def tolist(self) -> Any:
         """The elements, as nested lists of Python numbers."""
@@ -62,8 +107,16 @@ class Convertible(Handle):
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The elements' bytes."""
-        return self.numpy().tobytes(order)
+        return above.lt.ravel(self, order).numpy().tobytes()
 
-    def tofile(self, file: Any, sep: str = "", format: str = "%s") -> None:
+    def tofile(self, file: Any, /, sep: str = "", format: str = "%s") -> None:
         """Write the elements to a file, with no header."""
         self.numpy().tofile(file, sep, format)
+
+    def dump(self, file: Any) -> None:
+        """Pickle the values to a file, as NumPy's array."""
+        self._value().dump(file)
+
+    def dumps(self) -> bytes:
+        """The pickle of the values, as NumPy's array."""
+        return self._value().dumps()  # type: ignore[no-any-return]

@@ -2,49 +2,107 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
+import numpy as np
+
+from ..ops.leaves import Constant
+from ..ops.node import Op, coordinates_of
+from ..ops.origin import here
 from ..runtime.types import Array
+from .handle import Handle
+from .indexing import get_item, set_item
 from .operands import node_of
+from .writes import update
 
-if TYPE_CHECKING:
-    from .tensor import Tensor
+T = TypeVar("T", bound=Handle)
+
+# A loop that involves larger arrays than this reads its elements one at a time.
+_MOST_ITERATED = 2**27
+
+
+def elements(tensor: T) -> Iterator[T]:
+    """Scalars in row-major order. One evaluation serves them, until the tensor is written."""
+    values = tensor.numpy() if tensor._node.reach <= _MOST_ITERATED else None
+    cell, version = tensor._cell, tensor._cell.version
+    for k in range(tensor.size):
+        if values is not None and cell.version == version:
+            yield tensor._of(Constant(np.array(values.flat[k]), here()), True)
+        else:
+            values = None
+            yield get_item(tensor, coordinates_of(k, tensor.shape))
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Any:
+    return lambda flat, other: compare(flat.copy(), other)
 
 
 class Flat:
     """`tensor.flat`: reads and writes by row-major offset, whatever the tensor's layout."""
 
-    def __init__(self, base: Tensor) -> None:
+    def __init__(self, base: Any) -> None:
         self.base = base
+        self.index = 0
+        self._rest = elements(base)
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        """The coordinates of the next element."""
+        shape = self.base.shape
+        if self.index < self.base.size:
+            return coordinates_of(self.index, shape)
+        return (*shape[:1], *[0] * (len(shape) - 1))
 
     def __len__(self) -> int:
-        return self.base.size
+        return self.base.size  # type: ignore[no-any-return]
 
-    def __iter__(self) -> Iterator[Tensor]:
-        return iter(self.base.flatten())
+    def __iter__(self) -> Flat:
+        return self
+
+    def __next__(self) -> Any:
+        element = next(self._rest)
+        self.index += 1
+        return element
+
+    def copy(self) -> Any:
+        """The elements as a new vector."""
+        return self.base.flatten()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return self.base.flatten().__array__(dtype, copy)
+        return np.array(self.base.reshape(-1), dtype, copy=copy)
 
-    def __getitem__(self, key: Any) -> Tensor:
-        return self.base.flatten()[key].copy()
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
+    __lt__ = _comparison(operator.lt)
+    __le__ = _comparison(operator.le)
+    __gt__ = _comparison(operator.gt)
+    __ge__ = _comparison(operator.ge)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.copy()[key].copy()
 
     def __setitem__(self, key: Any, value: Any) -> None:
         base = self.base
-        flat = base.reshape(-1)
-        flat[key] = _cycled(flat, key, value)
-        if flat._cell is not base._cell:
-            base[...] = flat.reshape(base.shape)
+        values = _cycled(base._of(node_of(value, base.dtype)).reshape(-1), self, key)
+        if values is None:
+            return
+        if (flat := base.reshape(-1))._cell is base._cell:
+            return set_item(flat, key, values)
+
+        def written(before: Op) -> Op:
+            flat = base._of(before).reshape(-1)
+            flat[key] = values
+            return node_of(flat.reshape(base.shape))
+
+        update(base, written)
 
 
-def _cycled(flat: Tensor, key: Any, value: Any) -> Any:
-    """A value repeated or cut to the number of elements that it is written into."""
-    values = flat._of(node_of(value, flat.dtype)).reshape(-1)
-    if values.size == 1:
-        return values[0]
-    if not values.size:
-        return flat[key].copy()
+def _cycled(values: Any, flat: Flat, key: Any) -> Any:
+    """A vector repeated or cut to the number of elements that it is written into."""
+    if values.size <= 1:
+        return values[0] if values.size else None
     target = flat[key]
     copies = values[None].repeat(-(-target.size // values.size), 0)
     return copies.reshape(-1)[: target.size].reshape(target.shape)

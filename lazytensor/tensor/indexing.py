@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,6 +20,7 @@ from .intake import adopt
 from .keys import Key, basic_map, is_plain, parse
 from .operands import node_of
 from .positions import checked, offsets, ramp, widened
+from .swaps import copy_row, is_compiled
 from .views import Mapping, Stage, row_major
 from .writes import assign, update
 
@@ -150,7 +152,11 @@ def set_item(tensor: Handle, key: Any, value: Any) -> None:
     parts = _parts(key)
     axes = basic_map(tensor.shape, parts) if is_plain(parts) else None
     if axes is not None:
-        _set_view(tensor._view(Mapping(RangeSlice, axes)), value)
+        view = tensor._view(Mapping(RangeSlice, axes))
+        shared = isinstance(value, Handle) and value._cell is view._cell
+        if shared and type(key) is int and is_compiled(caller := sys._getframe().f_back):
+            return copy_row(view, value, caller)
+        _set_view(view, value)
     else:
         with called("setitem"):
             _set_any(tensor, parse(tensor.shape, parts), value)

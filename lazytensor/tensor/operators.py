@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator as python
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,39 +17,43 @@ from ..ops.origin import Origin, _open, called
 from ..ops.pointwise import Dual, aligned, alone
 from ..ops.table import Elementwise
 from ..runtime.types import BOOL, DType
+from . import above
 from .handle import Handle
 from .intake import HALF_RANGE, constant
-from .operands import is_source, node_of
+from .operands import DTypeError, is_source, node_of, operand
 from .promotion import NUMBERS, Operand, WeakFloat, binary, promotion_type, unary
 from .writes import write_output
 
 T = TypeVar("T", bound=Handle)
 
 _WEAK = frozenset({WeakFloat, *NUMBERS})
-_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__index__")
+_NUMBER_CLASSES = (np.generic, int, float, complex)
+_SYMBOLS = {
+    table.ADD: "add", table.SUBTRACT: "sub", table.MULTIPLY: "mul", table.DIVIDE: "truediv",
+    table.FLOOR_DIVIDE: "floordiv", table.REMAINDER: "mod", table.POW: "pow",
+    table.BITWISE_AND: "and", table.BITWISE_OR: "or", table.BITWISE_XOR: "xor",
+    table.LEFT_SHIFT: "lshift", table.RIGHT_SHIFT: "rshift", table.EQUAL: "eq",
+    table.NOT_EQUAL: "ne", table.LESS: "lt", table.LESS_EQUAL: "le", table.GREATER: "gt",
+    table.GREATER_EQUAL: "ge",
+}  # fmt: skip
 
 
-def defers_to(other: Any) -> bool:
-    """Whether an operand's own class should handle an operator, as a masked array or a table."""
-    if isinstance(other, Handle | np.generic | float | complex):
-        return False
-    if is_source(other) or (isinstance(other, Sequence) and not isinstance(other, str | bytes)):
-        return False
-    if getattr(other, "__array_ufunc__", True) is None:
-        return True
-    outranks = getattr(other, "__array_priority__", 0) > 0
-    return outranks or not any(hasattr(other, name) for name in _ARRAY_PROTOCOLS)
-
-
-def _other(row: Elementwise, tensor: Handle, other: Any) -> Operand | None:
-    if type(other) is type(tensor):
-        return other._node
-    if type(other) in NUMBERS:
-        return other  # type: ignore[no-any-return]
-    if row is table.MULTIPLY and tensor._scalar and isinstance(other, list | tuple):
-        # `[0] * n` repeats the list, as it does for a NumPy scalar.
+def _other(other: Any) -> Operand | None:
+    """An operand as ours, or `None` if the operator is for NumPy or its own class to answer."""
+    if type(other) in NUMBERS or isinstance(other, Handle):
+        return operand(other)
+    plain = type(other) in (np.ndarray, list, tuple, range) or isinstance(other, _NUMBER_CLASSES)
+    try:
+        return node_of(other) if plain or is_source(other) else None
+    except DTypeError:
         return None
-    return None if defers_to(other) else node_of(other)
+
+
+def _in_numpy(function: Callable[..., Any], tensor: Handle, other: Any, reflected: bool) -> Any:
+    """The operator with NumPy's array in the tensor's place, unless the operand opts out."""
+    if getattr(type(other), "__array_ufunc__", True) is None:
+        return NotImplemented
+    return above.fallback.call_numpy(function, *((other, tensor) if reflected else (tensor, other)))
 
 
 def _is_uncast(row: Elementwise, node: Op, mine: Op, theirs: Operand) -> bool:
@@ -65,7 +70,7 @@ def _is_uncast(row: Elementwise, node: Op, mine: Op, theirs: Operand) -> bool:
 
 def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]:
     """The method for `tensor + other`, or if `reflected` for `other + tensor`."""
-    name = row.name
+    name, symbol = row.name, getattr(python, f"__{_SYMBOLS[row]}__")
 
     # For a dtype and a partner that have needed no cast before, the dtype of their result.
     uncast: dict[tuple[DType, Any], DType] = {}
@@ -93,9 +98,11 @@ def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]
         # One origin, opened here, spares each node its own walk up the stack.
         token = _open.set(origin)
         try:
-            theirs = other if type(other) in NUMBERS else _other(row, self, other)
-            if theirs is None:
+            # `[0] * n` repeats the list, as it does for a NumPy scalar.
+            if row is table.MULTIPLY and self._scalar and type(other) in (list, tuple):
                 return NotImplemented  # type: ignore[no-any-return]
+            if (theirs := _other(other)) is None:
+                return _in_numpy(symbol, self, other, reflected)  # type: ignore[no-any-return]
             mine = self._node
             node = binary(row, theirs, mine) if reflected else binary(row, mine, theirs)
         finally:
@@ -126,7 +133,7 @@ def equality(row: Elementwise) -> Callable[[T, Any], T]:
     compare: Callable[[T, Any], T] = operator(row)
 
     def method(self: T, other: Any) -> T:
-        if other is None or isinstance(other, str | bytes):
+        if other is None or type(other) in (str, bytes):
             answer = constant(row is table.NOT_EQUAL, BOOL)
             return self._of(broadcast_to(answer, self.shape), not self.shape)
         return compare(self, other)
@@ -141,14 +148,26 @@ def in_place(row: Elementwise) -> Callable[[T, Any], T]:
     def method(self: T, other: Any) -> T:
         if self._scalar:
             return rebound(self, other)
-        theirs = _other(row, self, other)
-        if theirs is None:
-            if not hasattr(other, "__array__"):
-                return NotImplemented  # type: ignore[no-any-return]
-            theirs = node_of(other)
+        if (theirs := _other(other)) is None:
+            lent = self._lend()
+            answer = getattr(python, f"__i{_SYMBOLS[row]}__")(lent, other)
+            return self if answer is lent else answer  # type: ignore[no-any-return]
         with called(row.name):
             write_output(row.name, self, binary(row, self._node, theirs))
         return self
+
+    return method
+
+
+def through_function(name: str, symbol: Callable[..., Any], reflected: bool = False) -> Any:
+    """The method for an operator that a public function of this name computes."""
+
+    def method(self: Handle, other: Any) -> Any:
+        if (theirs := _other(other)) is None:
+            return _in_numpy(symbol, self, other, reflected)
+        if isinstance(theirs, Op) and not isinstance(other, Handle):
+            other = self._of(theirs)
+        return getattr(above.lt, name)(*((other, self) if reflected else (self, other)))
 
     return method
 

@@ -4,37 +4,29 @@ from __future__ import annotations
 
 import operator as python
 from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 from types import GenericAlias, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-import lazytensor as lt
-
 from ..ops import table
-from ..ops.leaves import Constant
 from ..ops.node import Op, coordinates_of
-from ..ops.origin import here
 from ..runtime.selector import PlatformLike, usable
 from ..runtime.types import Array
-from .convertible import Convertible
+from . import above
 from .devices import pinned
-from .flat import Flat
+from .flat import Flat, elements
 from .indexing import get_item, set_item
-from .layout import Flags, strides
+from .likeness import apparent_class
+from .memory import Addressable
 from .operands import operand as operand
-from .operators import defers_to, equality, in_place, operator, power, prefix
+from .operators import equality, in_place, operator, power, prefix, through_function
 from .promotion import WeakFloat
-
-if TYPE_CHECKING:
-    from ..debug.drawing import Drawing
-    from ..debug.explanation import Explanation
 
 R = TypeVar("R")
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-# A loop over a vector that involves larger arrays than this reads its elements one at a time.
-_MOST_ITERATED = 2**27
 # A vector this short is usually being unpacked, as in `x, y = point`, which should stay lazy.
 _MOST_UNPACKED = 8
 
@@ -46,18 +38,31 @@ class _Function(Generic[R]):
         self._name = name
 
     def __get__(self, tensor: object, owner: type | None = None) -> Callable[..., R]:
-        function: Callable[..., R] = getattr(lt, self._name)
+        function: Callable[..., R] = getattr(above.lt, self._name)
         return function if tensor is None else MethodType(function, tensor)
 
 
-class Tensor(Convertible):
+class _NoLengthError(TypeError, AttributeError):
+    """`len` of a scalar raises the first, and `hasattr` expects the second."""
+
+
+class Tensor(Addressable):
     """A lazy array. It behaves as NumPy's does, but computes nothing until a value is needed."""
 
     __slots__ = ()
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    __array_priority__ = 0.0
+    __class__ = property(apparent_class)  # type: ignore[assignment]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Tensor:
+        # `statistics` makes its answer by calling the class of the data.
+        if len(args) == 1 and isinstance(args[0], Fraction | float):
+            return above.lt.asarray(float(args[0]))[()]
         raise TypeError("make a tensor with asarray, zeros, empty or another creation function")
+
+    def __dir__(self) -> list[str]:
+        return dir(type(self))
 
     # Operators
 
@@ -112,50 +117,41 @@ class Tensor(Convertible):
     __abs__ = prefix(table.ABS)
     __invert__ = prefix(table.BITWISE_INVERT)
 
-    def __divmod__(self, other: Any) -> tuple[Tensor, Tensor]:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: Any) -> tuple[Tensor, Tensor]:
-        return other // self, other % self
-
-    def __matmul__(self, other: Any) -> Tensor:
-        return NotImplemented if defers_to(other) else lt.matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> Tensor:
-        return NotImplemented if defers_to(other) else lt.matmul(other, self)
+    __divmod__ = through_function("divmod", divmod)
+    __rdivmod__ = through_function("divmod", divmod, reflected=True)
+    __matmul__ = through_function("matmul", python.matmul)
+    __rmatmul__ = through_function("matmul", python.matmul, reflected=True)
 
     def __imatmul__(self, other: Any) -> Tensor:
-        return lt.matmul(self, other, out=self)
+        return above.lt.matmul(self, other, out=self)
 
     # Elements
 
     __getitem__ = get_item
     __setitem__ = set_item
 
-    def __len__(self) -> int:
-        if not self.shape:
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError("cannot delete array elements")
+
+    @property
+    def __len__(self) -> Callable[[], int]:
+        if self._scalar:
+            raise _NoLengthError("a scalar has no len()")
+        return self._length
+
+    def _length(self) -> int:
+        if not self._shape:
             raise TypeError("len() of a 0-d tensor")
-        return self.shape[0]
+        return self._shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
         if not self.shape:
             raise TypeError("iteration over a 0-d tensor")
-        looped = self.ndim == 1 and len(self) > _MOST_UNPACKED and self.device == "auto"
-        return self._elements() if looped else map(self.__getitem__, range(len(self)))
-
-    def _elements(self) -> Iterator[Tensor]:
-        """One evaluation serves a loop over a vector, until the loop writes into the vector."""
-        version = self._cell.version
-        values = self.numpy() if self._node.reach <= _MOST_ITERATED else None
-        for k in range(len(self)):
-            if values is not None and self._cell.version == version:
-                yield result(Constant(np.array(values[k]), here()))
-            else:
-                values = None
-                yield self[k]
+        looped = self.ndim == 1 and self.size > _MOST_UNPACKED and self.device == "auto"
+        return elements(self) if looped else map(self.__getitem__, range(self.shape[0]))
 
     def __contains__(self, value: Any) -> bool:
-        return bool(lt.any(self == value))
+        return bool(above.lt.any(self == value))
 
     def write(self, data: Any) -> None:
         """Write over every element, broadcasting and casting as `tensor[...] = data` does."""
@@ -181,10 +177,7 @@ class Tensor(Convertible):
         rounded, weak = self.round(ndigits), type(self._node) is WeakFloat
         return result(WeakFloat(rounded._node, self.dtype)) if weak else rounded
 
-    def __hash__(self) -> int:
-        if not self._scalar:
-            raise TypeError("unhashable type: 'Tensor'")
-        return hash(self.item())
+    __hash__ = Addressable.__hash__
 
     def copy(self, order: str | None = "C") -> Tensor:
         """A new array with the same values. No bytes are copied until one of the two is written."""
@@ -201,51 +194,21 @@ class Tensor(Convertible):
     # Attributes
 
     @property
-    def itemsize(self) -> int:
-        """The bytes in one element."""
-        return self.dtype.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes that all the elements take, once stored."""
-        return self.size * self.dtype.itemsize
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        """The step along each axis, in bytes, that a NumPy view of row-major storage has."""
-        return strides(self)
-
-    @property
-    def flags(self) -> Flags:
-        """Whether the tensor is contiguous and writeable."""
-        return Flags(self)
-
-    def setflags(self, write: bool | None = None) -> None:
-        """Make this tensor, and views taken from it later, read-only or writeable again."""
-        if write is not None:
-            self.flags.writeable = write
-
-    @property
-    def base(self) -> Tensor | None:
-        """For a view, a tensor on the whole of its storage."""
-        return None if self.flags.owndata else self._on(self._cell)
-
-    @property
     def T(self) -> Tensor:
         """A view with the axes reversed."""
-        return lt.transpose(self)
+        return above.lt.transpose(self)
 
     @property
     def mT(self) -> Tensor:
         """A view with the last two axes swapped."""
         if self.ndim < 2:
             raise ValueError(f"mT needs at least 2 axes, not shape {self.shape}")
-        return lt.swapaxes(self, -1, -2)
+        return above.lt.swapaxes(self, -1, -2)
 
     @property
     def real(self) -> Tensor:
         """A view of the real parts."""
-        return lt.real(self)
+        return above.lt.real(self)
 
     @real.setter
     def real(self, value: Any) -> None:
@@ -254,7 +217,7 @@ class Tensor(Convertible):
     @property
     def imag(self) -> Tensor:
         """A view of the imaginary parts."""
-        return lt.imag(self)
+        return above.lt.imag(self)
 
     @imag.setter
     def imag(self, value: Any) -> None:
@@ -315,10 +278,6 @@ class Tensor(Convertible):
     trace: _Function[Tensor] = _Function()
     var: _Function[Tensor] = _Function()
 
-    def view(self, dtype: Any = None) -> Tensor:
-        """A view of the same bytes. A dtype of another width changes the last axis's length."""
-        return lt.functions.arrays.conversion.view(self, dtype)
-
     def astype(
         self,
         dtype: Any,
@@ -328,57 +287,57 @@ class Tensor(Convertible):
         copy: bool = True,
     ) -> Tensor:
         """The values in another dtype."""
-        return lt.astype(self, dtype, copy=copy, casting=casting)
+        return above.lt.astype(self, dtype, copy=copy, casting=casting)
 
     def conj(self) -> Tensor:
         """The complex conjugates. A real tensor is returned as it is."""
-        return lt.conj(self) if self.dtype.kind == "c" else self
+        return above.lt.conj(self) if self.dtype.kind == "c" else self
 
     conjugate = conj
 
-    def byteswap(self) -> Tensor:
-        """A copy with the bytes of each number reversed."""
-        return lt.asarray(self.numpy().byteswap())
-
     def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
         """The slices along an axis for which a condition holds."""
-        return lt.compress(condition, self, axis, out)
+        return above.lt.compress(condition, self, axis, out)
 
     def flatten(self, order: str = "C") -> Tensor:
         """A copy with one axis."""
-        return lt.ravel(self, order).copy()
+        return above.lt.ravel(self, order).copy()
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
         """The same elements under another shape, given whole or an extent at a time."""
-        return lt.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+        return above.lt.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Any) -> Tensor:
         """A view with the axes in this order, or reversed."""
-        return lt.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        return above.lt.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+    def sort(
+        self, axis: int = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    ) -> None:
         """Sort in place along an axis."""
-        self[...] = lt.sort(self, axis=python.index(axis))
+        self[...] = above.lt.sort(self, python.index(axis), kind, order, stable=stable)
 
-    def partition(self, kth: Any, axis: int = -1) -> None:
+    def partition(
+        self, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None
+    ) -> None:
         """Partition in place along an axis."""
-        self[...] = lt.partition(self, kth, python.index(axis))
+        self[...] = above.lt.partition(self, kth, python.index(axis), kind, order)
 
     # Other libraries
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.numpy(), dtype, copy=copy)
+    def __array_wrap__(self, array: Array, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return lt.functions.protocols.array_ufunc(ufunc, method, args, kwargs)
+        return above.protocols.array_ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return lt.functions.protocols.array_function(function, types, args, kwargs)
+        return above.protocols.array_function(function, types, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in _API_VERSIONS:
             raise ValueError(f"array API version {api_version!r} is not one of {_API_VERSIONS}")
-        return lt
+        return above.lt
 
     def __dlpack__(
         self,
@@ -389,57 +348,41 @@ class Tensor(Convertible):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        from ..interop.exchange import to_dlpack
-
-        return to_dlpack(
+        return above.exchange.to_dlpack(
             self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
         )
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        from ..interop.exchange import dlpack_device
-
-        return dlpack_device(self)
+        return above.exchange.dlpack_device(self)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        from ..interop.exchange import cuda_array_interface
-
-        return cuda_array_interface(self)
+        return above.exchange.cuda_array_interface(self)
 
     def to_dask(self, chunks: Any = None) -> Any:
         """A Dask array whose chunks are computed from this tensor's graph."""
-        from ..io.sources import to_dask
-
-        return to_dask(self, chunks)
+        return above.sources.to_dask(self, chunks)
 
     # Looking inside
 
     def __repr__(self) -> str:
-        from ..debug.display import represent
-
-        return represent(self)
+        return above.display.represent(self)
 
     def __str__(self) -> str:
-        from ..debug.display import show
-
-        return show(self)
+        return above.display.show(self)
 
     def _repr_html_(self) -> str:
-        from ..debug.html import tensor_card
+        return above.html.tensor_card(self)
 
-        return tensor_card(self)
-
-    def explain(self, index: int | Sequence[int] = (), *args: Any, **options: Any) -> Explanation:
+    def explain(
+        self, index: int | Sequence[int] = (), *args: Any, **options: Any
+    ) -> above.explanation.Explanation:
         """How one element came about, as a tree of values, down to `depth` steps."""
-        from ..debug.explanation import explain
+        return above.explanation.explain(self, index, *args, **options)
 
-        return explain(self, index, *args, **options)
-
-    def visualize(self) -> Drawing:
+    def visualize(self) -> above.drawing.Drawing:
         """A picture of the graph behind the tensor."""
-        from ..debug.drawing import visualize
-
-        return visualize(self)
+        return above.drawing.visualize(self)
 
 
 def result(node: Op) -> Tensor:
@@ -456,5 +399,5 @@ def _one(value: Any, name: str) -> Any:
 
 def _restore(values: Array, scalar: bool, device: str) -> Tensor:
     """Unpickle a tensor. It loses its pin on a machine that lacks the device."""
-    tensor = lt.asarray(values, device=device if device == "auto" or usable(device) else None)
+    tensor = above.lt.asarray(values, device=device if device == "auto" or usable(device) else None)
     return tensor[()] if scalar else tensor

@@ -31,7 +31,7 @@ from ...ops.node import MAX_RANK
 from ...runtime import selector
 from ...runtime.types import DTYPES, DType
 from ...tensor.devices import Device, pin_of
-from ...tensor.tensor import Tensor
+from ...tensor.ndarray import ndarray as ndarray
 
 __all__ = [
     "__array_namespace_info__", "bool", "complex64", "complex128", "e", "float16", "float32",
@@ -39,7 +39,6 @@ __all__ = [
     "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
-ndarray = Tensor
 
 
 class __array_namespace_info__:

@@ -1,0 +1,37 @@
+"""The seam through which a tensor's methods reach the layers above, each loaded on first use."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import lazytensor as lt
+
+    from ..debug import display, drawing, explanation, html
+    from ..functions.arrays import conversion
+    from ..functions.dispatch import fallback, protocols
+    from ..interop import exchange
+    from ..io import sources
+
+__all__ = ["conversion", "display", "drawing", "exchange", "explanation", "fallback", "html"]
+__all__ += ["lt", "protocols", "sources"]
+
+_MODULES = {
+    "lt": "lazytensor",
+    "conversion": "lazytensor.functions.arrays.conversion",
+    "fallback": "lazytensor.functions.dispatch.fallback",
+    "protocols": "lazytensor.functions.dispatch.protocols",
+    "display": "lazytensor.debug.display",
+    "drawing": "lazytensor.debug.drawing",
+    "explanation": "lazytensor.debug.explanation",
+    "html": "lazytensor.debug.html",
+    "exchange": "lazytensor.interop.exchange",
+    "sources": "lazytensor.io.sources",
+}
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in _MODULES:
+        raise AttributeError(name)
+    module = globals()[name] = importlib.import_module(_MODULES[name])
+    return module

@@ -1,0 +1,173 @@
+"""The attributes and protocols through which a program sees a tensor's memory."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, Self
+
+import numpy as np
+
+from ..runtime.types import Array, Shape
+from . import above
+from .convertible import Convertible
+from .layout import Flags, element_strides
+from .tracing import refuse_if_tracing
+
+
+class Addressable(Convertible):
+    """A handle whose bytes can be described, lent and reinterpreted, as an ndarray's can."""
+
+    __slots__ = ("_addressed",)
+
+    _addressed: Array
+    """The loan whose address was last given out, since an address keeps nothing alive."""
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that all the elements take, once stored."""
+        return self.size * self.dtype.itemsize
+
+    @property
+    def flags(self) -> Flags:
+        """Whether the tensor is contiguous and writeable."""
+        return Flags(self)
+
+    def setflags(self, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
+        """Make this tensor, and views taken from it later, read-only or writeable again."""
+        if uic:
+            raise ValueError("cannot set WRITEBACKIFCOPY flag to True")
+        if write is not None:
+            self.flags.writeable = write
+
+    @property
+    def base(self) -> Self | None:
+        """For a view, a tensor on the whole of its storage."""
+        return None if self.flags.owndata else self._on(self._cell)
+
+    # Seeing the same memory otherwise
+
+    def _become(self, other: Any, what: str) -> None:
+        """Show what another tensor shows. Views taken earlier stay as they are."""
+        refuse_if_tracing(f"changing an array's {what}")
+        if self._scalar:
+            raise AttributeError(f"a scalar's {what} can't be changed")
+        if not isinstance(other, Addressable):
+            raise TypeError(f"a tensor can't take this {what} in place: make a new array instead")
+        self._cell, self._stages, self._evaluated = other._cell, other._stages, None
+        self._shape, self._dtype = other._shape, other._dtype
+
+    def _set_shape(self, shape: Any) -> None:
+        reshaped = above.lt.reshape(self, shape)
+        if reshaped._cell is not self._cell and not self._scalar:
+            raise AttributeError(f"shape {shape} needs a copy of this view: use reshape")
+        self._become(reshaped, "shape")
+
+    def _set_dtype(self, dtype: Any) -> None:
+        self._become(self.view(np.dtype(dtype)), "dtype")
+
+    shape = property(operator.attrgetter("_shape"), _set_shape, doc="The length of each axis.")
+    dtype = property(operator.attrgetter("_dtype"), _set_dtype, doc="The elements' NumPy dtype.")
+
+    @property
+    def strides(self) -> Shape:
+        """The step along each axis, in bytes."""
+        return tuple(stride * self.itemsize for stride in element_strides(self))
+
+    @strides.setter
+    def strides(self, strides: Any) -> None:
+        raise AttributeError("strides can't be assigned: use lib.stride_tricks.as_strided")
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        """Change the shape in place, cutting the elements or adding zeros in memory order."""
+        given = shape[0] if len(shape) == 1 else shape or None
+        if given is None:
+            return
+        flags = self.flags
+        if not (flags.c_contiguous or flags.f_contiguous):
+            raise ValueError("resize only works on single-segment arrays")
+        order = "C" if flags.c_contiguous else "F"
+        wanted = above.lt.empty(given, self.dtype).shape
+        flat, size = above.lt.ravel(self, order), math.prod(wanted)
+        if size != self.size:
+            if not flags.owndata:
+                raise ValueError("cannot resize this array: it does not own its data")
+            padded = above.lt.pad(flat[:size], (0, max(size - self.size, 0)))
+            return self._become(padded.reshape(wanted, order=order).copy(order), "size")
+        self._become(flat.reshape(wanted, order=order), "shape")
+
+    def view(self, dtype: Any = None, type: Any = None) -> Any:
+        """The same bytes in another dtype, or in a NumPy array of another class."""
+        if isinstance(dtype, _CLASS) and issubclass(dtype, above.lt.ndarray):
+            dtype, type = None, dtype
+        if type is None or type is above.lt.ndarray or type is above.lt.Tensor:
+            return above.conversion.view(self, dtype)  # type: ignore[arg-type]
+        return self._lend().view(self.dtype if dtype is None else dtype, type)
+
+    def getfield(self, dtype: Any, offset: int = 0) -> Any:
+        """Some of each element's bytes in another dtype, as NumPy's view of this memory."""
+        return self._lend().getfield(dtype, offset)
+
+    def setfield(self, value: Any, dtype: Any, offset: int = 0) -> None:
+        """Write some of each element's bytes."""
+        self._lend().setfield(value, dtype, offset)
+
+    def byteswap(self, inplace: bool = False) -> Any:
+        """The numbers with their bytes reversed, in a copy or in place."""
+        if inplace:
+            self._lend().byteswap(inplace)
+            return self
+        return above.fallback.call_numpy(operator.methodcaller("byteswap"), self)
+
+    # Lending
+
+    def _lend(self) -> Array:
+        try:
+            return super()._lend()
+        except NotImplementedError:
+            return self.numpy()
+
+    def __array__(self, dtype: Any = None, /, *, copy: bool | None = None) -> Array:
+        converts = copy or self._scalar or (dtype is not None and dtype != self.dtype)
+        if copy is False or not converts:
+            return np.asarray(self._lend(), dtype, copy=copy)
+        return np.array(self._lend() if self._stages else self.numpy(), dtype)
+
+    def _described(self) -> Array:
+        """A loan for a protocol that names the dtype by a code, which bfloat16 lacks."""
+        if self.dtype.kind == "V":
+            raise AttributeError(f"this protocol can't describe {self.dtype}: use numpy()")
+        return self.__array__()
+
+    @property
+    def __array_struct__(self) -> Any:
+        # NumPy takes this before `__array_interface__`, and the capsule keeps the loan alive.
+        return self._described().__array_struct__
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        self._addressed = self._described()
+        # Given no strides, a consumer goes on to the buffer protocol, which Python 3.11 denies us.
+        return self._addressed.__array_interface__ | {"strides": self._addressed.strides}
+
+    def __buffer__(self, flags: int, /) -> memoryview:
+        return self.data
+
+    @property
+    def data(self) -> memoryview:
+        """The tensor's memory, as a Python buffer."""
+        return self.__array__().data
+
+    @property
+    def ctypes(self) -> Any:
+        """The tensor's memory, for `ctypes`."""
+        self._addressed = self.__array__()
+        return self._addressed.ctypes
+
+
+_CLASS = type
