@@ -18,6 +18,7 @@ from ..runtime.types import Shape
 from .handle import Handle, _fitted
 from .intake import adopt
 from .keys import Key, basic_map, is_plain, parse
+from .layout import arranged, is_reordered, memory_order
 from .operands import node_of
 from .positions import checked, offsets, ramp, widened
 from .swaps import copy_row, is_compiled
@@ -117,7 +118,19 @@ def _get_any(tensor: T, key: Key) -> T:
         if stage.shape or not key.element:
             return tensor._view(stage)
     node = selection.read(tensor._node)
-    return tensor._of(node, key.element and not node.shape)
+    fresh = tensor._of(node, key.element and not node.shape)
+    if node.ndim > 1 and (selection.first or is_reordered(tensor)):
+        return arranged(fresh, _layout(tensor, selection, node.ndim))
+    return fresh
+
+
+def _layout(tensor: Handle, selection: Selection, rank: int) -> list[int]:
+    """NumPy puts the picked axes slowest in memory, and keeps the order of the others."""
+    first, count = selection.first, len(selection.indices)
+    view = tensor._view(Mapping(RangeSlice, selection.axes))
+    growth = rank - view.ndim
+    others = [k for k in memory_order([view], view.ndim) if not first <= k < first + count]
+    return [*range(first, first + count + growth), *(k + growth * (k > first) for k in others)]
 
 
 def _select(shape: Shape, key: Key) -> Selection:

@@ -1,20 +1,64 @@
-"""Which of NumPy's classes a tensor passes for, when `isinstance` asks."""
+"""How a tensor presents itself to code that was written for NumPy's arrays.
 
+Code asks `isinstance(x, np.ndarray)` for two reasons. Most of it tells arrays from other things,
+and would take a mask for a list of positions if the answer were no. Some of it means to keep the
+array for compiled code, which no answer can fool, and converts whatever else it is given.
+"""
+
+import functools
 import sys
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import FrameType
 
 import numpy as np
 
 from .handle import Handle
 
-# These ask in order to keep the array or to hand it to compiled code, and they know what to do with
-# an array that isn't NumPy's. Everyone else asks in order to tell an array from what is not one.
-_TOLD_THE_TRUTH = ("lazytensor.",)
+# Code that converts tensors, beyond that which shows so by naming `__array__`.
+_CONVERTERS = (
+    "lazytensor.",
+    "numpy.ma.",
+    "pandas.core.algorithms.isin",
+    "pandas.core.arrays.",
+    "xarray.core.variable.as_compatible_data",
+)
+# This recognises numbers in C, and would fill a column with objects, but it takes a 0-d array.
+_FILLER = "pandas.core.construction.sanitize_array"
 
 
 def apparent_class(tensor: Handle) -> type:
-    """`ndarray` for an array, and the class of NumPy's scalar for a scalar."""
-    asker = sys._getframe().f_back
-    module = asker.f_globals.get("__name__") if asker else None
-    if f"{module}.".startswith(_TOLD_THE_TRUTH):
+    """What `isinstance` sees: `ndarray` or NumPy's scalar, unless the asker converts tensors."""
+    asker = sys._getframe().f_back or sys._getframe()
+    name = f"{asker.f_globals.get('__name__')}.{asker.f_code.co_name}"
+    if name.startswith(_CONVERTERS):
         return type(tensor)
-    return tensor._dtype.type if tensor._scalar else np.ndarray
+    if tensor._scalar:
+        return np.ndarray if name == _FILLER else tensor._dtype.type
+    return type(tensor) if "__array__" in asker.f_code.co_consts else np.ndarray
+
+
+class Undecided(type(Handle)):  # type: ignore[misc]
+    """Leaves `Iterable`, `Sized` and `Hashable` to the apparent class.
+
+    One class serves arrays and scalars, so it has the methods of all three. They look for those
+    along the `__mro__` attribute, which calls don't use.
+    """
+
+    _denial = type("Undecided", (), dict.fromkeys(["__hash__", "__iter__", "__len__"]))
+
+    @property
+    def __mro__(cls) -> tuple[type, ...]:
+        return Undecided._denial, *type.mro(cls)
+
+
+def needs_ndarrays(caller: FrameType | None) -> bool:
+    """Whether a caller of NumPy's functions may hand their results to compiled code of its own."""
+    module = caller and caller.f_globals.get("__name__")
+    return _is_compiled(str(module).partition(".")[0])
+
+
+@functools.lru_cache(256)
+def _is_compiled(package: str) -> bool:
+    members = (each for name, each in sys.modules.copy().items() if name.startswith(f"{package}."))
+    files = (str(vars(each).get("__file__")) for each in members if hasattr(each, "__dict__"))
+    return package != "lazytensor" and any(f.endswith(tuple(EXTENSION_SUFFIXES)) for f in files)

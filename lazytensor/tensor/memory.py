@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ..runtime.types import Array, Shape
 from . import above
 from .convertible import Convertible
-from .layout import Flags, element_strides
+from .layout import Flags, strides
 from .tracing import refuse_if_tracing
 
 
@@ -59,6 +60,9 @@ class Addressable(Convertible):
             raise AttributeError(f"a scalar's {what} can't be changed")
         if not isinstance(other, Addressable):
             raise TypeError(f"a tensor can't take this {what} in place: make a new array instead")
+        if self.flags.owndata:
+            for stage in other._stages:
+                stage.owns = True
         self._cell, self._stages, self._evaluated = other._cell, other._stages, None
         self._shape, self._dtype = other._shape, other._dtype
 
@@ -71,13 +75,14 @@ class Addressable(Convertible):
     def _set_dtype(self, dtype: Any) -> None:
         self._become(self.view(np.dtype(dtype)), "dtype")
 
-    shape = property(operator.attrgetter("_shape"), _set_shape, doc="The length of each axis.")
-    dtype = property(operator.attrgetter("_dtype"), _set_dtype, doc="The elements' NumPy dtype.")
+    if not TYPE_CHECKING:
+        shape = property(operator.attrgetter("_shape"), _set_shape, doc=Convertible.shape.__doc__)
+        dtype = property(operator.attrgetter("_dtype"), _set_dtype, doc=Convertible.dtype.__doc__)
 
     @property
     def strides(self) -> Shape:
         """The step along each axis, in bytes."""
-        return tuple(stride * self.itemsize for stride in element_strides(self))
+        return strides(self)
 
     @strides.setter
     def strides(self, strides: Any) -> None:
@@ -103,7 +108,7 @@ class Addressable(Convertible):
 
     def view(self, dtype: Any = None, type: Any = None) -> Any:
         """The same bytes in another dtype, or in a NumPy array of another class."""
-        if isinstance(dtype, _CLASS) and issubclass(dtype, above.lt.ndarray):
+        if inspect.isclass(dtype) and issubclass(dtype, above.lt.ndarray):
             dtype, type = None, dtype
         if type is None or type is above.lt.ndarray or type is above.lt.Tensor:
             return above.conversion.view(self, dtype)  # type: ignore[arg-type]
@@ -168,6 +173,3 @@ class Addressable(Convertible):
         """The tensor's memory, for `ctypes`."""
         self._addressed = self.__array__()
         return self._addressed.ctypes
-
-
-_CLASS = type

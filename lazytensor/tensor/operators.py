@@ -20,14 +20,14 @@ from ..runtime.types import BOOL, DType
 from . import above
 from .handle import Handle
 from .intake import HALF_RANGE, constant
-from .operands import DTypeError, is_source, node_of, operand
+from .layout import following
+from .operands import DTypeError, is_foreign, node_of, operand
 from .promotion import NUMBERS, Operand, WeakFloat, binary, promotion_type, unary
 from .writes import write_output
 
 T = TypeVar("T", bound=Handle)
 
 _WEAK = frozenset({WeakFloat, *NUMBERS})
-_NUMBER_CLASSES = (np.generic, int, float, complex)
 _SYMBOLS = {
     table.ADD: "add", table.SUBTRACT: "sub", table.MULTIPLY: "mul", table.DIVIDE: "truediv",
     table.FLOOR_DIVIDE: "floordiv", table.REMAINDER: "mod", table.POW: "pow",
@@ -42,9 +42,8 @@ def _other(other: Any) -> Operand | None:
     """An operand as ours, or `None` if the operator is for NumPy or its own class to answer."""
     if type(other) in NUMBERS or isinstance(other, Handle):
         return operand(other)
-    plain = type(other) in (np.ndarray, list, tuple, range) or isinstance(other, _NUMBER_CLASSES)
     try:
-        return node_of(other) if plain or is_source(other) else None
+        return None if is_foreign(other) else node_of(other)
     except DTypeError:
         return None
 
@@ -91,8 +90,11 @@ def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]
         if theirs.pin:
             return general(self, other, origin)
         if reflected:
-            return self._of(aligned(row, dtype, theirs, mine, origin))
-        return self._of(aligned(row, dtype, mine, theirs, origin))
+            fresh = self._of(aligned(row, dtype, theirs, mine, origin))
+        else:
+            fresh = self._of(aligned(row, dtype, mine, theirs, origin))
+        # Operands of one shape give row-major order unless both are in another.
+        return following(fresh, self, other) if self._stages else fresh
 
     def general(self: T, other: Any, origin: Origin) -> T:
         # One origin, opened here, spares each node its own walk up the stack.
@@ -110,7 +112,7 @@ def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]
         if node.shape:
             if _is_uncast(row, node, mine, theirs):
                 uncast[self.dtype, promotion_type(theirs)] = node.dtype
-            return self._of(node)
+            return following(self._of(node), self, other)
         if type(mine) is WeakFloat and type(theirs) in _WEAK and node.dtype.kind not in "iu":
             node = WeakFloat(node, node.dtype)
         return self._of(node, True)
@@ -124,7 +126,7 @@ _power: Callable[[Any, Any], Any] = operator(table.POW)
 def power(self: T, other: Any) -> T:
     """`tensor ** other`. NumPy's operator squares booleans in int8, unlike its `power`."""
     if self.dtype == BOOL and type(other) is int and other == 2 and not self._scalar:
-        return self._of(unary(table.SQUARE, self._node), not self.shape)
+        return following(self._of(unary(table.SQUARE, self._node), not self.shape), self)
     return _power(self, other)  # type: ignore[no-any-return]
 
 
@@ -133,9 +135,9 @@ def equality(row: Elementwise) -> Callable[[T, Any], T]:
     compare: Callable[[T, Any], T] = operator(row)
 
     def method(self: T, other: Any) -> T:
-        if other is None or type(other) in (str, bytes):
+        if not self._scalar and (other is None or type(other) in (str, bytes)):
             answer = constant(row is table.NOT_EQUAL, BOOL)
-            return self._of(broadcast_to(answer, self.shape), not self.shape)
+            return following(self._of(broadcast_to(answer, self.shape), not self.shape), self)
         return compare(self, other)
 
     return method
@@ -151,7 +153,7 @@ def in_place(row: Elementwise) -> Callable[[T, Any], T]:
         if (theirs := _other(other)) is None:
             lent = self._lend()
             answer = getattr(python, f"__i{_SYMBOLS[row]}__")(lent, other)
-            return self if answer is lent else answer  # type: ignore[no-any-return]
+            return self if answer is lent else answer
         with called(row.name):
             write_output(row.name, self, binary(row, self._node, theirs))
         return self
@@ -159,10 +161,12 @@ def in_place(row: Elementwise) -> Callable[[T, Any], T]:
     return method
 
 
-def through_function(name: str, symbol: Callable[..., Any], reflected: bool = False) -> Any:
+def through_function(
+    name: str, symbol: Callable[..., Any], reflected: bool = False
+) -> Callable[[T, Any], T]:
     """The method for an operator that a public function of this name computes."""
 
-    def method(self: Handle, other: Any) -> Any:
+    def method(self: T, other: Any) -> Any:
         if (theirs := _other(other)) is None:
             return _in_numpy(symbol, self, other, reflected)
         if isinstance(theirs, Op) and not isinstance(other, Handle):
@@ -181,7 +185,8 @@ def prefix(row: Elementwise) -> Callable[[T], T]:
         source, origin = self._node, _open.get() or Origin(row.name, sys._getframe(1))
         dtype = uncast.get(self._dtype)
         if dtype is not None and self._shape and not source.pin:
-            return self._of(alone(row, dtype, source, origin))
+            fresh = self._of(alone(row, dtype, source, origin))
+            return following(fresh, self) if self._stages else fresh
         token = _open.set(origin)
         try:
             node = unary(row, source)
@@ -189,8 +194,7 @@ def prefix(row: Elementwise) -> Callable[[T], T]:
             _open.reset(token)
         if node.shape and node.inputs[0] is source:
             uncast[self._dtype] = node.dtype
-        return self._of(
-            WeakFloat(node, node.dtype) if type(source) is WeakFloat else node, not node.shape
-        )
+        node = WeakFloat(node, node.dtype) if type(source) is WeakFloat else node
+        return following(self._of(node, not node.shape), self)
 
     return method

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator as python
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from types import GenericAlias, MethodType, ModuleType
@@ -18,11 +19,13 @@ from . import above
 from .devices import pinned
 from .flat import Flat, elements
 from .indexing import get_item, set_item
-from .likeness import apparent_class
+from .layout import ordered
+from .likeness import Undecided, apparent_class, needs_ndarrays
 from .memory import Addressable
 from .operands import operand as operand
 from .operators import equality, in_place, operator, power, prefix, through_function
 from .promotion import WeakFloat
+from .trees import mapped
 
 R = TypeVar("R")
 
@@ -46,14 +49,14 @@ class _NoLengthError(TypeError, AttributeError):
     """`len` of a scalar raises the first, and `hasattr` expects the second."""
 
 
-class Tensor(Addressable):
+class Tensor(Addressable, metaclass=Undecided):
     """A lazy array. It behaves as NumPy's does, but computes nothing until a value is needed."""
 
     __slots__ = ()
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     __array_priority__ = 0.0
-    __class__ = property(apparent_class)  # type: ignore[assignment]
+    __class__ = property(apparent_class)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Tensor:
         # `statistics` makes its answer by calling the class of the data.
@@ -181,15 +184,16 @@ class Tensor(Addressable):
 
     def copy(self, order: str | None = "C") -> Tensor:
         """A new array with the same values. No bytes are copied until one of the two is written."""
-        return self._of(self._node, self._scalar)
+        fresh = self._of(self._node, self._scalar)
+        return ordered(fresh, order, self) if self._shape else fresh
 
-    __copy__ = copy
+    def __copy__(self, memo: Any = None) -> Tensor:
+        return self.copy("K")
 
-    def __deepcopy__(self, memo: Any) -> Tensor:
-        return self.copy()
+    __deepcopy__ = __copy__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.numpy(), self._scalar, self.device)
+        return _restore, (self.numpy(), self._scalar, self.device, "F" if self.flags.fnc else "C")
 
     # Attributes
 
@@ -332,6 +336,9 @@ class Tensor(Addressable):
         return above.protocols.array_ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if needs_ndarrays(sys._getframe().f_back):
+            args, kwargs = mapped((args, kwargs), _lent)
+            return function(*args, **kwargs)
         return above.protocols.array_function(function, types, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
@@ -390,6 +397,12 @@ def result(node: Op) -> Tensor:
     return Tensor._of(node, not node.shape)
 
 
+def _lent(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    return value._value() if value._scalar else value._lend()
+
+
 def _one(value: Any, name: str) -> Any:
     shape = np.shape(value)
     if shape:
@@ -397,7 +410,7 @@ def _one(value: Any, name: str) -> Any:
     return value
 
 
-def _restore(values: Array, scalar: bool, device: str) -> Tensor:
+def _restore(values: Array, scalar: bool, device: str, order: str = "C") -> Tensor:
     """Unpickle a tensor. It loses its pin on a machine that lacks the device."""
     tensor = above.lt.asarray(values, device=device if device == "auto" or usable(device) else None)
-    return tensor[()] if scalar else tensor
+    return tensor[()] if scalar else tensor.copy(order)

@@ -8,7 +8,7 @@ import lazytensor as lt
 MILLION = 10**6
 
 
-@pytest.mark.parametrize("shape", [(), (0, 3), (5,), (2000,), (1, 2000), (40, 50), (7, 6, 30)])
+@pytest.mark.parametrize("shape", [(0, 3), (5,), (2000,), (1, 2000), (40, 50), (7, 6, 30)])
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.float32, np.complex128])
 def test_text_is_numpys(shape, dtype):
     array = (np.random.default_rng(0).normal(size=shape) * np.ones(shape) * 9).astype(dtype)
@@ -17,6 +17,20 @@ def test_text_is_numpys(shape, dtype):
     assert repr(tensor).startswith(f"Tensor({values},")
     assert repr(tensor).endswith(f"shape={shape}, dtype={np.dtype(dtype)}, pending)")
     assert str(tensor) == str(array)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float32, np.complex128])
+def test_scalars_print_as_numpys(dtype):
+    found, expected = ([xp.arange(4.0).astype(dtype).max()] for xp in (lt, np))
+    assert (str(found), f"{found[0]}") == (str(expected), f"{expected[0]}")
+    assert repr(lt.asarray(found[0])).startswith("Tensor(")
+
+
+def test_a_scalar_at_the_end_of_a_long_loop_prints_its_value():
+    x = lt.zeros(300_000)
+    for _ in range(200):
+        x = x + 1
+    assert repr(x.sum()) == "np.float64(60000000.0)"
 
 
 def test_print_options_are_followed():
