@@ -5,56 +5,90 @@ Word `w` of a draw is output `w` of `np.random.Philox(key=key, counter=[0, draw,
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from ..regions.sets import Region
-from ..runtime.types import FLOAT64, UINT64, Array, DType, Shape
-from .coordinates import ravel
+from ..runtime.types import FLOAT64, UINT64, Array
+from .coordinates import Coordinate, ravel
 from .node import Op, Recipe, Request
 
 MULTIPLIERS = 0xD2E7470EE14C6C93, 0xCA5A826395121157
 KEY_STEPS = 0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B
 ROUNDS = 10
+HALF_WORD = 2**32 - 1
 
-# Seeking NumPy's generator costs about as much as computing this many words with array ops.
-_SEEK_COST = 128
+# Seeking NumPy's generator costs about as much as computing this many elements with array ops.
+_SEEK_COST = 32
+# Elements that are no further apart than this are drawn with those between them.
+_WIDEST_GAP = 32
 _BATCH = 8192
 
 
 class Random(Op):
-    """One draw. Its three inputs are uint64 scalars: the halves of the key, the draw's number."""
+    """One draw. On Philox its inputs are uint64 scalars: the key's halves, the draw's number."""
 
     cost = 16
     words = 1
     """How many consecutive words each element takes."""
 
-    def __init__(self, shape: Shape, dtype: DType, seed: tuple[Op, Op, Op]) -> None:
-        super().__init__(shape, dtype, seed)
+    @property
+    def seed(self) -> tuple[Op, ...]:
+        """The scalars that decide the numbers."""
+        return self.inputs
+
+    def lookups(self, offset: Coordinate) -> list[Request]:
+        """What a kernel reads, besides the seed, for the element at a row-major offset."""
+        return []
+
+    def at_offsets(self, offsets: Array, *scalars: Array) -> Array:
+        """The elements at increasing row-major offsets."""
+        flat, seed = offsets.reshape(-1), [*map(int, scalars)]
+        if not len(flat):
+            return np.empty(offsets.shape, self.dtype)
+        if flat[-1] - flat[0] < len(flat):
+            return next(self._runs([_span(flat)], *seed)).reshape(offsets.shape)
+        breaks = np.nonzero(np.diff(flat) > _WIDEST_GAP)[0] + 1
+        if len(breaks) > _WIDEST_GAP + len(flat) // _SEEK_COST:
+            batches = np.array_split(flat, len(flat) // _BATCH + 1)
+            found = [self._scattered(batch, *seed) for batch in batches]
+        else:
+            near = np.split(flat, breaks)
+            runs = self._runs(map(_span, near), *seed)
+            found = [run[wanted - wanted[0]] for run, wanted in zip(runs, near, strict=True)]
+        return np.concatenate(found).reshape(offsets.shape)
+
+    def apply(self, *arrays: Array) -> Array:
+        return self.at_offsets(np.arange(self.size).reshape(self.shape), *arrays[: len(self.seed)])
+
+    def recipe(self, region: Region) -> Recipe:
+        return Recipe(
+            [Request(part, ()) for part in self.seed],
+            lambda *seed: self.at_offsets(np.asarray(ravel(region.at, self.shape)), *seed),
+        )
 
     def from_words(self, *words: Array) -> Array:
         raise NotImplementedError
 
-    def _at(self, offsets: Array, seed: tuple[Array, ...]) -> Array:
-        """The elements at increasing offsets."""
-        flat, words, numbers = offsets.reshape(-1), self.words, [*map(int, seed)]
-        if len(flat) and flat[-1] - flat[0] < len(flat):
-            found = _runs([range(int(flat[0]) * words, (int(flat[-1]) + 1) * words)], *numbers)
-        else:
-            wanted = np.stack([flat * words + k for k in range(words)], axis=1)
-            found = _words(wanted.reshape(-1), *numbers)
-        found = found.reshape(-1, words)
-        return self.from_words(*found.T).reshape(offsets.shape)
+    def _runs(self, spans: Iterable[range], *seed: int) -> Iterator[Array]:
+        """The elements in each span, from NumPy's generator."""
+        key_low, key_high, draw = seed
+        generator = np.random.Philox(key=key_low | key_high << 64)
+        state = generator.state
+        for span in spans:
+            counter, skipped = divmod(span.start * self.words, 4)
+            state["state"]["counter"][:2] = counter, draw
+            generator.state = state
+            words = generator.random_raw(skipped + len(span) * self.words)[skipped:]
+            yield self.from_words(*words.reshape(-1, self.words).T)
 
-    def apply(self, *arrays: Array) -> Array:
-        return self._at(np.arange(self.size).reshape(self.shape), arrays)
-
-    def recipe(self, region: Region) -> Recipe:
-        requests = [Request(part, ()) for part in self.inputs]
-        return Recipe(
-            requests, lambda *seed: self._at(np.asarray(ravel(region.at, self.shape)), seed)
-        )
+    def _scattered(self, offsets: Array, *seed: int) -> Array:
+        """Elements that are too far apart for runs."""
+        counters, first = np.divmod(offsets * self.words, 4)
+        blocks, rows = _philox(counters, *seed), np.arange(len(offsets))
+        return self.from_words(*(blocks[rows, first + k] for k in range(self.words)))
 
 
 class RandomBits(Random):
@@ -98,33 +132,8 @@ class RandomNormal(RandomFloat):
         return normal
 
 
-def _words(positions: Array, key_low: int, key_high: int, draw: int) -> Array:
-    """The words at increasing positions of one draw."""
-    if not len(positions):
-        return np.empty(0, UINT64)
-    breaks = np.nonzero(np.diff(positions) > 16)[0] + 1
-    if len(breaks) > 16 + len(positions) // _SEEK_COST:
-        counters = positions // 4
-        starts = np.concatenate([[True], counters[1:] != counters[:-1]])
-        batches = np.array_split(counters[starts], starts.sum() // _BATCH + 1)
-        outputs = np.concatenate([_philox(batch, key_low, key_high, draw) for batch in batches])
-        scattered: Array = outputs[np.cumsum(starts) - 1, positions % 4]
-        return scattered
-    return _runs(np.split(positions, breaks), key_low, key_high, draw)
-
-
-def _runs(runs: Sequence[range | Array], key_low: int, key_high: int, draw: int) -> Array:
-    """The words at some runs of nearby positions, from NumPy's generator."""
-    generator = np.random.Philox(key=key_low | key_high << 64)
-    state = generator.state
-    found = []
-    for run in runs:
-        first = int(run[0]) // 4 * 4
-        state["state"]["counter"][:2] = first // 4, draw
-        generator.state = state
-        stream = generator.random_raw(int(run[-1]) + 1 - first)
-        found.append(stream[-len(run) :] if isinstance(run, range) else stream[run - first])
-    return found[0] if len(found) == 1 else np.concatenate(found)
+def _span(offsets: Array) -> range:
+    return range(int(offsets[0]), int(offsets[-1]) + 1)
 
 
 def _philox(counters: Array, key_low: int, key_high: int, draw: int) -> Array:
@@ -132,7 +141,7 @@ def _philox(counters: Array, key_low: int, key_high: int, draw: int) -> Array:
     a = counters.astype(UINT64) + 1
     b, c, d = (np.full(1, word, UINT64) for word in (draw, 0, 0))
     for _ in range(ROUNDS):
-        first, second = _high_product(a, MULTIPLIERS[0]), _high_product(c, MULTIPLIERS[1])
+        first, second = high_product(a, MULTIPLIERS[0]), high_product(c, MULTIPLIERS[1])
         a, b, c, d = (
             second ^ b ^ key_low,
             c * MULTIPLIERS[1],
@@ -143,11 +152,9 @@ def _philox(counters: Array, key_low: int, key_high: int, draw: int) -> Array:
     return np.stack([a, b, c, d], axis=1)
 
 
-def _high_product(values: Array, factor: int) -> Array:
-    """The top 64 bits of a 128-bit product."""
-    mask = 2**32 - 1
-    low, high = values & mask, values >> 32
-    middle = high * (factor & mask) + (low * (factor & mask) >> 32)
-    carry = low * (factor >> 32) + (middle & mask)
-    product: Array = high * (factor >> 32) + (middle >> 32) + (carry >> 32)
-    return product
+def high_product(words: Any, factor: Any) -> Any:
+    """The top 64 bits of a 128-bit product, for uint64 arrays or tensors."""
+    low, high = words & HALF_WORD, words >> 32
+    middle = high * (factor & HALF_WORD) + (low * (factor & HALF_WORD) >> 32)
+    carry = low * (factor >> 32) + (middle & HALF_WORD)
+    return high * (factor >> 32) + (middle >> 32) + (carry >> 32)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Callable
 
+from ...ops.pcg import MULTIPLIER
 from ...ops.random import KEY_STEPS, MULTIPLIERS, ROUNDS
 from ..kernel.arithmetic import part_type, unsigned_type
 
@@ -22,6 +22,7 @@ _PLAIN = {
     "TO_INTEGER": "#define TO_INTEGER(a) (a)",
     "c64": "typedef struct { f32 re, im; } c64;",
     "c128": "typedef struct { f64 re, im; } c128;",
+    "w128": "typedef struct { u64 high, low; } w128;",
     "w256": "typedef struct { u64 a, b, c, d; } w256;",
     "PI_f32": "#define PI_f32 3.14159265358979323846f",
     "PI_f64": "#define PI_f64 3.14159265358979323846",
@@ -39,6 +40,27 @@ _PLAIN = {
 }}""",
     "philox_word": """FUNCTION u64 philox_word(w256 x, i64 k) {
   return k == 0 ? x.a : k == 1 ? x.b : k == 2 ? x.c : x.d;
+}""",
+    "wide": "FUNCTION w128 wide(u64 high, u64 low) { const w128 x = {high, low}; return x; }",
+    "wide_step": """FUNCTION w128 wide_step(w128 a, w128 b, w128 c) {
+  const u64 low = a.low * b.low + c.low, cross = a.high * b.low + a.low * b.high;
+  return wide(HIGH_PRODUCT(a.low, b.low) + cross + c.high + (low < c.low), low);
+}""",
+    "PCG_FACTOR": f"#define PCG_FACTOR(less) wide({MULTIPLIER >> 64:#x}, "
+    f"{MULTIPLIER % 2**64:#x} - less)",
+    "pcg_word": """FUNCTION u64 pcg_word(w128 jump, w128 start, w128 increment, int ahead) {
+  const w128 next = wide_step(start, PCG_FACTOR(0), increment);
+  const w128 near = wide_step(start, PCG_FACTOR(1), increment);
+  const w128 far = wide_step(next, PCG_FACTOR(1), increment);
+  const w128 state = wide_step(jump, ahead ? far : near, ahead ? next : start);
+  const u64 folded = state.high ^ state.low, turn = state.high >> 58;
+  return folded >> turn | folded << (-turn & 63);
+}""",
+    # A spare half comes first, and so moves every other half along by one.
+    "pcg_half": """FUNCTION u32 pcg_half(w128 jump, w128 start, w128 increment, u64 spare, i64 k) {
+  const int moved = spare >> 32, odd = k & 1;
+  const u64 word = pcg_word(jump, start, increment, odd | !moved);
+  return moved & (k == 0) ? spare : odd ^ moved ? word >> 32 : word;
 }""",
     "from_bfloat16": "FUNCTION f32 from_bfloat16(u16 h) { return from_bits_f32((u32)h << 16); }",
     "to_bfloat16": """FUNCTION u16 to_bfloat16(f32 x) {
@@ -169,9 +191,3 @@ def definitions(source: str, define: Callable[[str], str | None]) -> list[str]:
 
     visit(source)
     return found
-
-
-@functools.lru_cache(1024)
-def steps(formula: str) -> int:
-    """About how many statements a formula comes to, with the functions that it names inlined."""
-    return 1 + "".join(definitions(formula, definition)).count(";")

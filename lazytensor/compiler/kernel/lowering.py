@@ -16,13 +16,14 @@ from ...ops.movement import Movement
 from ...ops.node import Op, Request
 from ...ops.patchwork import Patchwork
 from ...ops.pointwise import Bitcast, Cast, Check, Cond, Pointwise, Tabled
-from ...ops.random import Random, RandomFloat, RandomNormal
+from ...ops.random import Random
 from ...ops.reduction import Reduce
 from ...runtime.types import DType, Shape, kind
 from ..plan.index import LOADED, Atom, Index, Var
 from ..plan.rewrites import Blank, Inside
 from . import arithmetic, values
-from .values import CALL, FALSE, TRUE, Value, formula, select
+from .draws import drawn
+from .values import FALSE, TRUE, Value, formula, select
 
 At: TypeAlias = tuple[Index, ...]
 
@@ -179,23 +180,6 @@ def _reduce(node: Reduce, at: At, depth: int) -> Expansion:
 
 @expand.register
 def _random(node: Random, at: At, depth: int) -> Expansion:
-    first = Index.of(ravel(at, node.shape)) * node.words
-    type = arithmetic.computed_type(node.dtype)
-
-    def word(number: Index, seed: Sequence[Value]) -> Value:
-        block = formula("w256", "philox({0}, {1}, {2}, {3})", values.position(number // 4), *seed)
-        return formula("u64", "philox_word({0}, {1})", block, values.position(number % 4))
-
-    def combine(*seed: Value) -> Value:
-        words = [word(first + k, seed) for k in range(node.words)]
-        if not isinstance(node, RandomFloat):
-            return words[0]
-        text = f"({type})(i64)({{0}} >> {64 - node.digits}) * (1 / ({type}){2**node.digits})"
-        uniform, *others = (formula(type, text, bits) for bits in words)
-        if not isinstance(node, RandomNormal):
-            return uniform
-        logarithm = Value(CALL, type, (formula(type, "1 - {0}", uniform),), "log")
-        cosine = Value(CALL, type, (formula(type, f"2 * PI_{type} * {{0}}", *others),), "cos")
-        return formula(type, "sqrt(-2 * {0}) * {1}", logarithm, cosine)
-
-    return Expansion([Request(part, ()) for part in node.inputs], combine)
+    offset = Index.of(ravel(at, node.shape))
+    reads = [*(Request(part, ()) for part in node.seed), *node.lookups(offset)]
+    return Expansion(reads, functools.partial(drawn, node, offset))

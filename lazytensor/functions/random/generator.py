@@ -1,124 +1,116 @@
-"""Random number generators whose draws are nodes."""
+"""NumPy's `Generator`, whose draws are nodes wherever the stream can jump ahead."""
 
 from __future__ import annotations
 
 import functools
-import threading
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+import math
+from collections.abc import Sequence
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from ...ops.origin import operation
+from ...ops.origin import called
+from ...ops.pcg import PcgUniform, Position
 from ...ops.pointwise import broadcast_shapes
 from ...ops.random import Random, RandomBits, RandomNormal, RandomUniform
 from ...runtime.types import FLOAT32, FLOAT64, UINT64, Array, DType, Shape
 from ...tensor import tracing
-from ...tensor.tensor import Tensor, result
+from ...tensor.promotion import WeakFloat
+from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, DTypeLike, deliver, dtype_named, shape_of
-from ..dispatch.fallback import call_numpy
-from ..dispatch.forwarding import Forwarded, forwarder
-from ..elementwise.composed import where
 from ..guards import checked
+from .integers import between, whole
+from .seeds import PCG64
+from .sources import Mirror, Source, is_library_calling, with_every_method
 
+G = TypeVar("G", bound="Generator")
 Size: TypeAlias = int | Sequence[int] | None
 
-_HALF_WORD = 2**32 - 1
-_counting = threading.Lock()
+# NumPy couldn't hold a larger draw, so there are no numbers of its to agree with.
+_MOST_IN_STREAM = 2**34
+SHARED: Any = np.random.Generator | np.random.BitGenerator | np.random.RandomState
+"""The seeds that are streams already."""
 
 
 def default_rng(seed: Any = None) -> Generator:
-    """A generator for anything that NumPy takes as a seed, or for fresh entropy."""
-    if isinstance(seed, Generator):
+    """A generator with NumPy's numbers for this seed, or one on fresh entropy."""
+    if isinstance(seed, Source) and isinstance(seed, Generator):
         return seed
-    if isinstance(seed, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
-        return Generator(np.random.default_rng(seed).bit_generator)
-    seed = seed.numpy().tolist() if isinstance(seed, Tensor) else seed
-    # Unseeded, it has to differ on every call of a jit function, as a captured one does.
-    return _generator(np.random.Philox(seed), None if seed is None else tracing.current.get())
-
-
-def _generator(bits: np.random.Philox, born_in: tracing.Trace | None = None) -> Generator:
-    generator = object.__new__(Generator)
-    generator.bit_generator, generator._born_in = bits, born_in
+    if isinstance(seed, SHARED):
+        return Generator(getattr(seed, "_bit_generator", seed))
+    if seed is not None:
+        return Generator(PCG64(seed))
+    generator = _restored(Generator, PCG64(np.random.SeedSequence()), True)
+    # It has to differ on every call of a jit function, as a captured one does.
+    generator._born_in = None
     return generator
 
 
-class Generator:
-    """NumPy's `Generator`, in which a number is a function of the key, the draw and its position.
+def _restored(cls: type[G], bits: Any, unseeded: bool) -> G:
+    generator = cls(bits)
+    generator._unseeded = unseeded
+    return generator
 
-    The methods here are lazy, so their numbers need never be stored. NumPy runs the others.
+
+@with_every_method
+class Generator(Source, np.random.Generator, metaclass=Mirror):
+    """NumPy's `Generator`, with its numbers as tensors.
+
+    As in NumPy, a float that is drawn with no `size` is Python's.
     """
 
-    bit_generator: np.random.Philox
-    """Holds the key, and counts the draws. Its `state` can be saved and restored."""
-    _born_in: tracing.Trace | None
+    _kind = np.random.default_rng
+    _bit_generator: Any
+    _unseeded = False
+    """Whether no one knows its state, so that its draws are free to come from any stream."""
 
     def __init__(self, bit_generator: np.random.BitGenerator) -> None:
-        """A generator whose key is drawn from one of NumPy's."""
-        entropy = np.random.Generator(bit_generator).integers(2**64, size=2, dtype=np.uint64)
-        self.bit_generator, self._born_in = np.random.Philox(entropy), None
+        self._born_in = getattr(bit_generator, "_born_in", None)
+        tracing.refuse_if_tracing("making a Generator on shared bits", self._born_in)
+        super().__init__(bit_generator)
+        self._numpy = np.random.Generator(bit_generator)
 
-    def _next_draw(self) -> list[Array]:
-        """The halves of the key and the number of a new draw, each as a 0-d array."""
-        with _counting:
-            state = self.bit_generator.state
-            counter, key = state["state"]["counter"], state["state"]["key"]
-            # Someone may have read the start of this draw straight from the bit generator.
-            draw = int(counter[1]) + bool(counter[0])
-            counter[:2] = 0, draw + 1
-            self.bit_generator.state = state
-        return [np.array(word, UINT64) for word in (*key, draw)]
+    @property
+    def bit_generator(self) -> Any:
+        """The source of the bits. Its `state` can be saved and restored."""
+        tracing.refuse_if_tracing("using a generator's bit_generator", self._born_in)
+        self._unseeded = False
+        return self._bit_generator
 
-    def _draw(self, kind: type[Random], shape: Shape, dtype: DType) -> Tensor:
-        low, high, number = tracing.drawn(self._next_draw, [UINT64] * 3, self._born_in)
-        return result(kind(shape, dtype, (low, high, number)))
-
-    def _floats(
-        self, name: str, kind: type[Random], size: Size, dtype: DTypeLike, out: Any
-    ) -> Tensor:
-        dtype = dtype_named(dtype)
-        if dtype not in (FLOAT32, FLOAT64):
-            raise TypeError(f"{name}: dtype must be float32 or float64, not {dtype}")
-        shape = _shape(name, size) if out is None or size is not None else out.shape
-        if out is not None and (out.dtype, out.shape) != (dtype, shape):
-            error = ValueError if out.dtype == dtype else TypeError
-            raise error(f"{name}: out must be {dtype}{shape}, not {out.dtype}{out.shape}")
-        drawn = self._draw(kind, shape, dtype)
-        return _sized(drawn, size) if out is None else deliver(name, drawn._node, out)
-
-    @operation
-    def random(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Tensor:
+    def random(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Tensor:  # type: ignore[override]
         """Uniform numbers in [0, 1)."""
         return self._floats("random", RandomUniform, size, dtype, out)
 
-    @operation
-    def standard_normal(
+    def standard_normal(  # type: ignore[override]
         self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None
     ) -> Tensor:
         """Normal numbers with mean 0 and standard deviation 1."""
         return self._floats("standard_normal", RandomNormal, size, dtype, out)
 
-    @operation
-    def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Tensor:
+    def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Tensor:  # type: ignore[override]
         """Uniform numbers in [low, high)."""
-        start = _real("uniform", low)
-        with np.errstate(all="ignore"):
-            width = _real("uniform", high) - start
-        width = checked(width, abs(width) < np.inf, OverflowError, "uniform: high - low overflows")
-        width = checked(width, width >= 0, ValueError, "uniform: high is below low")
-        return _sized(self.random(_shape("uniform", size, width)) * width + start, size)
+        if not (self._is_lazy("uniform", size, low, high) or _is_traced(low, high)):
+            return self._drawn("uniform", low, high, size)
+        with called("uniform"):
+            start = _real("uniform", low)
+            with np.errstate(all="ignore"):
+                width = _real("uniform", high) - start
+            finite = abs(width) < np.inf
+            width = checked(width, finite, OverflowError, "uniform: high - low overflows")
+            width = checked(width, width >= 0, ValueError, "uniform: high is below low")
+            return self._sized(self.random(_shape("uniform", size, width)) * width + start, size)
 
-    @operation
-    def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Tensor:
+    def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Tensor:  # type: ignore[override]
         """Normal numbers with mean `loc` and standard deviation `scale`."""
-        mean, spread = _real("normal", loc), _real("normal", scale)
-        spread = checked(spread, ~(spread < 0), ValueError, "normal: scale is negative")
-        shape = _shape("normal", size, mean, spread)
-        return _sized(self.standard_normal(shape) * spread + mean, size)
+        if not (self._is_lazy("normal", size, loc, scale) or _is_traced(loc, scale)):
+            return self._drawn("normal", loc, scale, size)
+        with called("normal"):
+            mean, spread = _real("normal", loc), _real("normal", scale)
+            spread = checked(spread, ~(spread < 0), ValueError, "normal: scale is negative")
+            shape = _shape("normal", size, mean, spread)
+            return self._sized(self.standard_normal(shape) * spread + mean, size)
 
-    @operation
-    def integers(
+    def integers(  # type: ignore[override]
         self,
         low: ArrayLike,
         high: ArrayLike = None,
@@ -127,68 +119,97 @@ class Generator:
         endpoint: bool = False,
     ) -> Tensor:
         """Uniform integers in [low, high), or in [0, low). `endpoint` puts `high` among them."""
-        dtype = dtype_named(dtype)
-        if dtype.kind not in "biu":
-            raise TypeError(f"integers: dtype must be an integer or bool, not {dtype}")
-        low, high = map(_whole, (0, low) if high is None else (low, high))
-        shape = _shape("integers", size, low, high)
-        if 0 in shape:
-            return self._draw(RandomBits, shape, UINT64).astype(dtype)
-        first, count = _interval(low, high, dtype, bool(endpoint))
-        word = self._draw(RandomBits, shape, UINT64)
-        # A word is a fraction of `count`, with a bias of count / 2**64. Long ranges take two.
-        if dtype.itemsize <= 4 or (isinstance(count, np.uint64) and 0 < count <= 2**32):
-            offset = ((word >> 32) * count + ((word & _HALF_WORD) * count >> 32)) >> 32
-        else:
-            fraction = word * count
-            finer = _high_product(self._draw(RandomBits, shape, UINT64), count)
-            offset = _high_product(word, count) + (fraction + finer < fraction)
-            offset = where(count == 0, word, offset)
-        return _sized((offset + first).astype(dtype), size)
+        if not self._is_lazy("integers", size, low, high):
+            return self._drawn("integers", low, high, size, dtype, endpoint)
+        with called("integers"):
+            dtype = dtype_named(dtype)
+            if dtype.kind not in "biu":
+                raise TypeError(f"integers: dtype must be an integer or bool, not {dtype}")
+            low, high = map(whole, (0, low) if high is None else (low, high))
+            shape = _shape("integers", size, low, high)
+            words = functools.partial(self._counted, RandomBits, shape, UINT64)
+            if 0 in shape:
+                return words().astype(dtype)
+            return self._sized(between(words, low, high, dtype, bool(endpoint)), size)
 
-    def spawn(self, n_children: int) -> list[Generator]:
+    def spawn(self, n_children: int) -> list[Self]:  # type: ignore[override]
         """Independent generators, as for parallel work."""
         tracing.refuse_if_tracing("spawning from a generator", self._born_in)
-        with _counting:
-            children = self.bit_generator.spawn(n_children)
-        return [_generator(bits, self._born_in) for bits in children]
+        with self._bit_generator.lock:
+            children = self._bit_generator.spawn(n_children)
+        return [_restored(type(self), bits, self._unseeded) for bits in children]
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name.startswith("_") or not callable(getattr(np.random.Generator, name, None)):
-            raise AttributeError(f"'Generator' object has no attribute {name!r}")
-
-        @functools.wraps(getattr(np.random.Generator, name))
-        def method(*args: Any, **kwargs: Any) -> Any:
-            tracing.refuse_if_tracing(f"Generator.{name}", self._born_in)
-            *key, draw = self._next_draw()
-            bits = np.random.Philox(key=np.array(key), counter=int(draw) << 64)
-            return call_numpy(getattr(np.random.Generator(bits), name), *args, **kwargs)
-
-        return method
-
-    def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *(n for n in dir(np.random.Generator) if n[0] != "_")})
-
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> Any:
         tracing.refuse_if_tracing("copying a generator", self._born_in)
-        return _generator, (self.bit_generator,)
+        return _restored, (Generator, self._bit_generator, self._unseeded)
 
-    def __repr__(self) -> str:
-        return "Generator(Philox)"
+    def __str__(self) -> str:
+        return f"{type(self).__name__}({type(self._bit_generator).__name__})"
+
+    def _drawn(self, name: str, *args: Any, **kwargs: Any) -> Tensor:
+        drawn: Tensor = self._in_numpy(name, *args, **kwargs)
+        return drawn
+
+    def _is_lazy(self, name: str, size: Size, *parameters: Any) -> bool:
+        """Whether a draw is a node, rather than NumPy's to make at once."""
+        if size is None and not any(getattr(each, "shape", ()) for each in parameters):
+            return False
+        jumps = name in ("random", "uniform") and isinstance(self._bit_generator, np.random.PCG64)
+        lazy = jumps or self._is_counted(_shape(name, size, *parameters))
+        return lazy and not is_library_calling()
+
+    def _is_counted(self, shape: Shape) -> bool:
+        """Whether a draw comes from the counter-based stream."""
+        return self._unseeded or math.prod(shape) > _MOST_IN_STREAM
+
+    def _floats(
+        self, name: str, kind: type[Random], size: Size, dtype: DTypeLike, out: Any
+    ) -> Tensor:
+        # NumPy fills `out` in the order of its memory.
+        by_rows = out is None or (isinstance(out, Tensor) and out.flags.c_contiguous)
+        wanted = getattr(out, "shape", None) if size is None else size
+        if not (self._is_lazy(name, wanted) and (by_rows or self._is_counted(()))):
+            return self._drawn(name, size, dtype, out=out)
+        with called(name):
+            dtype, shape = dtype_named(dtype), _shape(name, wanted)
+            if dtype not in (FLOAT32, FLOAT64):
+                raise TypeError(f"{name}: dtype must be float32 or float64, not {dtype}")
+            if out is not None and (out.dtype, out.shape) != (dtype, shape):
+                error = ValueError if out.dtype == dtype else TypeError
+                raise error(f"{name}: out must be {dtype}{shape}, not {out.dtype}{out.shape}")
+            if self._is_counted(shape):
+                drawn = self._counted(kind, shape, dtype)
+            else:
+                skip = functools.partial(self._skip, math.prod(shape), dtype)
+                seed = tracing.drawn(skip, [UINT64] * 5, self._born_in)
+                drawn = Tensor._of(PcgUniform(shape, dtype, seed))
+            return self._sized(drawn, size) if out is None else deliver(name, drawn._node, out)
+
+    def _skip(self, count: int, dtype: DType) -> list[Array]:
+        """Move PCG64 past some floats. Returns the seed of a node for them."""
+        with self._bit_generator.lock:
+            start = Position.of(self._bit_generator)
+            start.after(count, dtype).put(self._bit_generator)
+        return start.scalars()
+
+    def _key(self) -> list[Array]:
+        """The seed of a new draw from the counter-based stream."""
+        key = self._numpy.integers(2**64, size=2, dtype=np.uint64)
+        return [np.array(word, UINT64) for word in (*key, 0)]
+
+    def _counted(self, kind: type[Random], shape: Shape, dtype: DType) -> Tensor:
+        return Tensor._of(kind(shape, dtype, tracing.drawn(self._key, [UINT64] * 3, self._born_in)))
+
+    def _sized(self, drawn: Tensor, size: Size) -> Tensor:
+        """A draw that was given a size is an array, even with no axes. Else it is a float."""
+        if size is None and not drawn.shape:
+            return Tensor._of(WeakFloat(drawn._node, FLOAT64), True)
+        return Tensor._of(drawn._node)
 
 
-def legacy(name: str) -> Any:
-    """Any other name of `numpy.random`. Its functions draw from NumPy's global state."""
-    found = forwarder("numpy.random")(name)
-    if not isinstance(found, Forwarded):
-        return found
-
-    @functools.wraps(found, updated=())
-    def draw(*args: Any, **kwargs: Any) -> Any:
-        tracing.refuse_if_tracing(f"random.{name}")
-        return found(*args, **kwargs)
-
-    return draw
+def _is_traced(*parameters: Any) -> bool:
+    """Whether `jit` may not know these values yet, so that they have to join the graph."""
+    return tracing.current.get() is not None and any(isinstance(p, Tensor) for p in parameters)
 
 
 def _shape(name: str, size: Any, *parameters: Any) -> Shape:
@@ -202,46 +223,9 @@ def _shape(name: str, size: Any, *parameters: Any) -> Shape:
     return shape
 
 
-def _sized(drawn: Tensor, size: Size) -> Tensor:
-    """A draw that was given a size is an array, even with no axes."""
-    return result(drawn._node) if size is None else Tensor._of(drawn._node)
-
-
 def _real(name: str, parameter: Any) -> Any:
     """A parameter in float64. One that is on the host stays there, to be checked at once."""
     values = parameter if isinstance(parameter, Tensor) else np.asarray(parameter)
     if values.dtype.kind in "cSU" or parameter is None:
         raise TypeError(f"{name}: parameters must be real numbers, not {values.dtype}")
     return values.astype(FLOAT64) if isinstance(values, Tensor) else values.astype(FLOAT64)[()]
-
-
-def _whole(bound: Any) -> Any:
-    """A bound as integers. A single one on the host is Python's, which has room for 2**64."""
-    values = bound if isinstance(bound, Tensor) else np.asarray(bound)
-    if isinstance(values, np.ndarray) and not values.ndim:
-        return int(values)
-    return values if values.dtype.kind in "iu" else values.astype(np.int64)
-
-
-def _interval(low: Any, high: Any, dtype: DType, endpoint: bool) -> tuple[Any, Any]:
-    """The first integer of a range and how many it holds, both modulo 2**64."""
-    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    first, last = (
-        np.uint64(bound % 2**64) if isinstance(bound, int) else bound.astype(UINT64)
-        for bound in (low, high)
-    )
-    with np.errstate(over="ignore"):
-        count = last - first + np.uint64(endpoint)
-    fits = (low >= least) & (high <= most + (not endpoint))
-    count = checked(count, fits, ValueError, f"integers: the range is out of bounds for {dtype}")
-    ordered = low <= high if endpoint else low < high
-    return first, checked(count, ordered, ValueError, "integers: there are none from low to high")
-
-
-def _high_product(word: Tensor, factor: Any) -> Tensor:
-    """The top 64 bits of a 128-bit product."""
-    low, high = word & _HALF_WORD, word >> 32
-    middle = high * (factor & _HALF_WORD) + (low * (factor & _HALF_WORD) >> 32)
-    carry = low * (factor >> 32) + (middle & _HALF_WORD)
-    product: Tensor = high * (factor >> 32) + (middle >> 32) + (carry >> 32)
-    return product

@@ -1,0 +1,156 @@
+"""What it takes for one of NumPy's sources of random numbers to take and give tensors."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import sys
+from abc import ABCMeta
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ...ops.origin import called
+from ...runtime.errors import TraceError
+from ...runtime.types import FLOAT64, is_supported
+from ...tensor import tracing
+from ...tensor.intake import adopt
+from ...tensor.operands import node_of
+from ...tensor.promotion import NUMBERS, WeakFloat
+from ...tensor.tensor import Tensor
+from ..dispatch.fallback import call_numpy
+
+S = TypeVar("S", bound="type[Source]")
+
+
+class Mirror(ABCMeta):
+    """A subclass of one of NumPy's classes, which counts NumPy's own instances among its own."""
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        base: Any = cls.__base__
+        return type.__subclasscheck__(cls if isinstance(base, Mirror) else base, subclass)
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return issubclass(type(instance), cls)
+
+
+class Source:
+    """A generator whose draws NumPy makes."""
+
+    _numpy: Any
+    """NumPy's own generator, on the same bits. Its methods call each other, and need ndarrays."""
+    _born_in: tracing.Trace | None = None
+    """The trace in which it was seeded, on whose every replay it would draw the same."""
+    _kind: Any = np.random.RandomState
+    """Makes a generator with the same methods, from a seed."""
+
+    def _next(self) -> Any:
+        """The generator that makes the next draw."""
+        return self._numpy
+
+    def _in_numpy(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if tracing.under_way and tracing.current.get() not in (None, self._born_in):
+            return self._replayed(name, args, kwargs)
+        method, given = getattr(self._next(), name), (*args, *kwargs.values())
+        if any(isinstance(each, Tensor) for each in given):
+            with called(f"random.{name}"):
+                return call_numpy(method, *args, **kwargs)
+        found = method(*args, **kwargs)
+        if not _becomes_tensor(found, given):
+            return found
+        with called(f"random.{name}"):
+            whole = found.ndim and found.flags.c_contiguous
+            return Tensor._of(adopt(found) if whole else node_of(found), np.isscalar(found))
+
+    def _replayed(self, name: str, args: Any, kwargs: Any) -> Tensor:
+        """A stand-in for a draw that `jit` makes afresh on every call."""
+        given = *args, *kwargs.values()
+        args, kwargs = copy.deepcopy(untensored(args)), copy.deepcopy(untensored(kwargs))
+        # A trial shows the shape and the dtype, and leaves the stream alone.
+        method = getattr(type(self)._kind(0), name, None)
+        trial = method and method(*args, **kwargs)
+        weak = type(trial) is float and not is_library_calling()
+        if not (weak or _becomes_tensor(trial, (*given, *args, *kwargs.values()))):
+            raise TraceError(f"this {name} can't be replayed by jit: call it outside the function")
+
+        def draw() -> list[Any]:
+            return [np.asarray(getattr(self._next(), name)(*args, **kwargs))]
+
+        like = np.asarray(trial)
+        (node,) = tracing.drawn(draw, [like.dtype], self._born_in, like.shape)
+        return Tensor._of(WeakFloat(node, FLOAT64) if weak else node, np.isscalar(trial))
+
+
+def drawing(name: str, original: Any) -> Callable[..., Any]:
+    """The method of a `Source` that stands for one of NumPy's."""
+
+    @functools.wraps(original, ("__name__", "__qualname__", "__doc__"), ())
+    def method(self: Source, /, *args: Any, **kwargs: Any) -> Any:
+        return self._in_numpy(name, *args, **kwargs)
+
+    return method
+
+
+def with_every_method(cls: S) -> S:
+    """Give a class those of its NumPy base's methods that it doesn't define."""
+    for name, original in vars(cls.__base__).items():
+        if callable(original) and not name.startswith("_") and name not in vars(cls):
+            setattr(cls, name, drawing(name, original))
+    return cls
+
+
+def untensored(value: Any) -> Any:
+    """A seed or some arguments, with NumPy's array or scalar in place of each tensor."""
+    if type(value) is dict:
+        return {key: untensored(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(untensored, value))
+    return value.numpy()[()] if isinstance(value, Tensor) else value
+
+
+def _becomes_tensor(found: Any, given: tuple[Any, ...]) -> bool:
+    """Whether a result is new numbers, made from no other library's array and for no library."""
+    return (
+        _is_numeric(found)
+        and all(
+            type(each) in NUMBERS
+            or isinstance(each, type | Tensor)
+            or not hasattr(each, "__array__")
+            or (_is_numeric(each) and each is not found)
+            for each in given
+        )
+        and not is_library_calling()
+    )
+
+
+def _is_numeric(value: Any) -> bool:
+    return (type(value) is np.ndarray or isinstance(value, np.generic)) and is_supported(
+        value.dtype
+    )
+
+
+def is_library_calling() -> bool:
+    """Whether the draw is for an installed package that is written for NumPy.
+
+    SciPy and scikit-learn hand what they draw to compiled code that takes only ndarrays.
+    """
+    frame = sys._getframe(1)
+    while frame.f_back and _is_ours(frame.f_globals.get("__name__")):
+        frame = frame.f_back
+    return _is_library(frame.f_globals.get("__name__"))
+
+
+def _is_ours(module: Any) -> bool:
+    return str(module).partition(".")[0] == "lazytensor"
+
+
+@functools.lru_cache(256)
+def _is_library(module: str) -> bool:
+    names = getattr(sys.modules.get(module), "__dict__", {})
+    return "-packages" in str(names.get("__file__")) and not any(
+        _is_ours(value.__name__ if type(value) is ModuleType else value.__module__)
+        for value in list(names.values())
+        if type(value) in (ModuleType, FunctionType, Mirror)
+    )
