@@ -136,7 +136,7 @@ def cluster(workers):
 
 def option_price(paths):
     """A Monte Carlo estimate, which reads nothing and returns one number."""
-    growth = lt.exp(0.2 * lt.random.default_rng(1).standard_normal(paths) - 0.02)
+    growth = lt.exp(0.2 * lt.random.counter_rng(1).standard_normal(paths) - 0.02)
     return lt.maximum(growth - 1, 0).mean().item()
 
 

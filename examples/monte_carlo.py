@@ -1,7 +1,7 @@
 """Price a European call option by simulation, beside the Black-Scholes formula.
 
-The random numbers are made where they are summed, so the memory in use doesn't grow with the
-number of paths. In NumPy, each temporary of this program would take 800 MB.
+`counter_rng` makes normal numbers where they are summed, so the memory in use doesn't grow with
+the number of paths. In NumPy, each temporary of this program would take 800 MB.
 """
 
 import math
@@ -29,6 +29,6 @@ def black_scholes():
 
 if __name__ == "__main__":
     paths = 100_000_000
-    price, error = simulate(np.random.default_rng(0).standard_normal(paths))
+    price, error = simulate(np.random.counter_rng(0).standard_normal(paths))
     print(f"{paths:,} paths: {price:.4f} +- {error:.4f}")
     print(f"Black-Scholes:     {black_scholes():.4f}")

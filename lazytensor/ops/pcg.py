@@ -24,8 +24,8 @@ from .random import HALF_WORD, RandomUniform
 
 MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _WORD, _WIDE = 2**64 - 1, 2**128 - 1
-# The part of a table that changes from one element to the next stays within 64 KiB.
-_MOST_DIGIT_BITS = 12
+# Each digit of a word's number costs a 128-bit product. Two serve 2**28 words, from 1 MiB.
+_MOST_DIGIT_BITS = 14
 # Seeding is the slow part of making a bit generator, whose state is about to be replaced.
 _ANY_SEED = np.random.SeedSequence(0)
 

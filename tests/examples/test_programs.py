@@ -68,7 +68,7 @@ def test_kmeans_matches_numpy_and_scikit_learn():
 
 
 def test_monte_carlo_matches_numpy_on_the_same_numbers():
-    shocks = lt.random.default_rng(1).standard_normal(100_000)
+    shocks = lt.random.counter_rng(1).standard_normal(100_000)
     found = monte_carlo.simulate(shocks)
     expected = in_numpy(monte_carlo, monte_carlo.simulate, shocks.numpy())
     assert found == pytest.approx(expected, rel=1e-12)
@@ -78,7 +78,7 @@ def test_monte_carlo_matches_numpy_on_the_same_numbers():
 def test_monte_carlo_stores_no_random_numbers(platform, settings):
     # Each thread works on blocks of its own, so more cores take more memory.
     settings.threads = 1
-    shocks = lt.random.default_rng(2).standard_normal(10_000_000)
+    shocks = lt.random.counter_rng(2).standard_normal(10_000_000)
     tracemalloc.start()
     try:
         price, error = monte_carlo.simulate(shocks)
