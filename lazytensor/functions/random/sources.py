@@ -14,12 +14,14 @@ import numpy as np
 
 from ...ops.origin import called
 from ...runtime.errors import TraceError
-from ...runtime.types import FLOAT64, is_supported
+from ...runtime.types import FLOAT64
 from ...tensor import tracing
 from ...tensor.intake import adopt
-from ...tensor.operands import node_of
-from ...tensor.promotion import NUMBERS, WeakFloat
+from ...tensor.layout import following
+from ...tensor.operands import is_foreign, node_of
+from ...tensor.promotion import WeakFloat
 from ...tensor.tensor import Tensor
+from ...tensor.trees import mapped
 from ..dispatch.fallback import call_numpy
 
 S = TypeVar("S", bound="type[Source]")
@@ -61,18 +63,18 @@ class Source:
         if not _becomes_tensor(found, given):
             return found
         with called(f"random.{name}"):
-            whole = found.ndim and found.flags.c_contiguous
-            return Tensor._of(adopt(found) if whole else node_of(found), np.isscalar(found))
+            if found.ndim and found.flags.c_contiguous:
+                return Tensor._of(adopt(found))
+            return following(Tensor._of(node_of(found), np.isscalar(found)), found)
 
     def _replayed(self, name: str, args: Any, kwargs: Any) -> Tensor:
         """A stand-in for a draw that `jit` makes afresh on every call."""
-        given = *args, *kwargs.values()
-        args, kwargs = copy.deepcopy(untensored(args)), copy.deepcopy(untensored(kwargs))
+        args, kwargs = copy.deepcopy(untensored((args, kwargs)))
         # A trial shows the shape and the dtype, and leaves the stream alone.
         method = getattr(type(self)._kind(0), name, None)
         trial = method and method(*args, **kwargs)
         weak = type(trial) is float and not is_library_calling()
-        if not (weak or _becomes_tensor(trial, (*given, *args, *kwargs.values()))):
+        if not (weak or _becomes_tensor(trial, (*args, *kwargs.values()))):
             raise TraceError(f"this {name} can't be replayed by jit: call it outside the function")
 
         def draw() -> list[Any]:
@@ -103,32 +105,15 @@ def with_every_method(cls: S) -> S:
 
 def untensored(value: Any) -> Any:
     """A seed or some arguments, with NumPy's array or scalar in place of each tensor."""
-    if type(value) is dict:
-        return {key: untensored(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(untensored, value))
-    return value.numpy()[()] if isinstance(value, Tensor) else value
+    return mapped(value, lambda leaf: leaf.numpy()[()] if isinstance(leaf, Tensor) else leaf)
 
 
 def _becomes_tensor(found: Any, given: tuple[Any, ...]) -> bool:
     """Whether a result is new numbers, made from no other library's array and for no library."""
-    return (
-        _is_numeric(found)
-        and all(
-            type(each) in NUMBERS
-            or isinstance(each, type | Tensor)
-            or not hasattr(each, "__array__")
-            or (_is_numeric(each) and each is not found)
-            for each in given
-        )
-        and not is_library_calling()
-    )
-
-
-def _is_numeric(value: Any) -> bool:
-    return (type(value) is np.ndarray or isinstance(value, np.generic)) and is_supported(
-        value.dtype
-    )
+    if not (type(found) is np.ndarray or isinstance(found, np.generic)):
+        return False
+    is_out = any(each is found for each in given)
+    return not (is_out or is_foreign((found, *given)) or is_library_calling())
 
 
 def is_library_calling() -> bool:
