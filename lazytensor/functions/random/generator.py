@@ -155,8 +155,8 @@ class Generator(Source, np.random.Generator, metaclass=Mirror):
         if size is None and not any(getattr(each, "shape", ()) for each in parameters):
             return False
         jumps = name in ("random", "uniform") and isinstance(self._bit_generator, np.random.PCG64)
-        lazy = jumps or self._is_counted(_shape(name, size, *parameters))
-        return lazy and not is_library_calling()
+        shape = _shape(name, size, *parameters) if size is None else shape_of(name, size)
+        return (jumps or self._is_counted(shape)) and not is_library_calling()
 
     def _is_counted(self, shape: Shape) -> bool:
         """Whether a draw comes from the counter-based stream."""

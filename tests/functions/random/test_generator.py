@@ -35,7 +35,7 @@ CALLS = [
     *(f"random({size}, 'float32')" for size in (None, 0, 1, 2, 3, 4, (3, 3))),
     *("integers(9)", "integers(2, 99, 3, 'uint8')", "integers(xp.arange(1, 4), endpoint=True)"),
     *("standard_normal(3, 'float32')", "permuted(xp.eye(3), axis=1)"),
-    "multivariate_hypergeometric(xp.arange(4), 3)",
+    *("multivariate_hypergeometric(xp.arange(4), 3)", "integers(xp.arange(2), 5, 0)"),
 ]
 
 
