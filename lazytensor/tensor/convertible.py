@@ -59,7 +59,8 @@ class Convertible(Handle):
     def _number(self, name: str) -> Any:
         if self.shape:
             raise TypeError(f"only a 0-d tensor converts to {name}, not one of shape {self.shape}")
-        return self.item()
+        # NumPy's complex scalars convert to real numbers, with a warning, and Python's don't.
+        return self._value() if self._dtype.kind == "c" else self.item()
 
     def __bool__(self) -> bool:
         if self.size != 1:
@@ -107,7 +108,7 @@ class Convertible(Handle):
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The elements' bytes."""
-        return above.lt.ravel(self, order).numpy().tobytes()
+        return above.lt.ravel(self, "C" if order == "K" else order).numpy().tobytes()
 
     def tofile(self, file: Any, /, sep: str = "", format: str = "%s") -> None:
         """Write the elements to a file, with no header."""

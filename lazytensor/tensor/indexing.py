@@ -14,13 +14,14 @@ from ..ops.movement import AxisMap, RangeSlice, broadcast_to, reshape
 from ..ops.node import Op
 from ..ops.origin import called
 from ..ops.pointwise import Cond, broadcast_shapes
-from ..runtime.types import Shape
+from ..runtime.types import DType, Shape
 from .handle import Handle, _fitted
 from .intake import adopt
 from .keys import Key, basic_map, is_plain, parse
-from .layout import arranged, is_reordered, memory_order
+from .layout import arranged, following, is_reordered, memory_order
 from .operands import node_of
 from .positions import checked, offsets, ramp, widened
+from .promotion import NUMBERS
 from .swaps import copy_row, is_compiled
 from .views import Mapping, Stage, row_major
 from .writes import assign, update
@@ -119,6 +120,8 @@ def _get_any(tensor: T, key: Key) -> T:
             return tensor._view(stage)
     node = selection.read(tensor._node)
     fresh = tensor._of(node, key.element and not node.shape)
+    if len(selection.indices) == len(selection.axes.shape):
+        return following(fresh, *(picker.given for picker in key.pickers if not picker.is_mask))
     if node.ndim > 1 and (selection.first or is_reordered(tensor)):
         return arranged(fresh, _layout(tensor, selection, node.ndim))
     return fresh
@@ -169,10 +172,23 @@ def set_item(tensor: Handle, key: Any, value: Any) -> None:
         shared = isinstance(value, Handle) and value._cell is view._cell
         if shared and type(key) is int and is_compiled(caller := sys._getframe().f_back):
             return copy_row(view, value, caller)
+        if not axes.shape and type(value) not in NUMBERS and Ellipsis not in parts:
+            value = _element(value, view.dtype)
         _set_view(view, value)
     else:
         with called("setitem"):
             _set_any(tensor, parse(tensor.shape, parts), value)
+
+
+def _element(value: Any, dtype: DType) -> Any:
+    """A value for one element, which NumPy converts more strictly than one for a slice."""
+    if isinstance(value, Handle):
+        if value.shape:
+            raise ValueError(f"setting an array element with a sequence of shape {value.shape}")
+        return value
+    element = np.empty((), dtype)
+    element[()] = value
+    return element
 
 
 def _set_view(view: Handle, value: Any) -> None:

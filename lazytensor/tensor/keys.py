@@ -72,8 +72,13 @@ class Picker:
     """The first axis of the tensor that it indexes."""
     place: int
     """The same axis, once the rest of the key has been applied."""
-    scalar: bool
-    """Whether it stands for a NumPy integer, which picks a view."""
+    given: Any
+    """What the user wrote."""
+
+    @property
+    def scalar(self) -> bool:
+        """Whether it stands for a NumPy integer, which picks a view."""
+        return getattr(self.given, "_scalar", False)
 
     @property
     def is_mask(self) -> bool:
@@ -107,7 +112,7 @@ def parse(shape: Shape, given: Sequence[Any]) -> Key:
         taken = spare if part is Ellipsis else _axes_taken(part)
         if isinstance(part, Op):
             place = sum(type(each) is not int for each in basic)
-            pickers.append(Picker(part, axis, place, getattr(original, "_scalar", False)))
+            pickers.append(Picker(part, axis, place, original))
             extents = zip(part.shape, shape[axis:], strict=False)
             if part.dtype == BOOL and any(own not in (0, extent) for own, extent in extents):
                 raise IndexError(

@@ -85,8 +85,9 @@ class Addressable(Convertible):
         return strides(self)
 
     @strides.setter
-    def strides(self, strides: Any) -> None:
-        raise AttributeError("strides can't be assigned: use lib.stride_tricks.as_strided")
+    def strides(self, steps: Any) -> None:
+        steps = np.atleast_1d(steps).tolist()
+        self._become(above.lt.lib.stride_tricks.as_strided(self, strides=steps), "strides")
 
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
         """Change the shape in place, cutting the elements or adding zeros in memory order."""

@@ -291,7 +291,7 @@ class Tensor(Addressable, metaclass=Undecided):
         copy: bool = True,
     ) -> Tensor:
         """The values in another dtype."""
-        return above.lt.astype(self, dtype, copy=copy, casting=casting)
+        return above.conversion.convert(self, dtype, order, casting, subok, copy)  # type: ignore[no-any-return]
 
     def conj(self) -> Tensor:
         """The complex conjugates. A real tensor is returned as it is."""

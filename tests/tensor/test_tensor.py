@@ -154,7 +154,6 @@ def test_a_weak_float_stays_weak_under_python_arithmetic():
         (lambda x: x[:, [3]], IndexError, "index 3 is out of bounds for axis 1 with size 3"),
         (lambda x: x.read_value(6), IndexError, r"offset 6 is out of bounds for shape \(2, 3\)"),
         (lambda x: x << 1, TypeError, "left_shift is not defined for float64 and int"),
-        (lambda x: x.astype("U3"), TypeError, "dtype <U3 is not supported"),
         (lambda x: x.enqueue("metal"), ValueError, "unknown platform 'metal'"),
         (lambda x: lt.enqueue(x, "host"), TypeError, "a platform by keyword"),
     ],
