@@ -132,17 +132,17 @@ class Addressable(Convertible):
 
     # Lending
 
-    def _lend(self) -> Array:
+    def _loan(self) -> Array:
         try:
-            return super()._lend()
+            return self._lend()
         except NotImplementedError:
             return self.numpy()
 
     def __array__(self, dtype: Any = None, /, *, copy: bool | None = None) -> Array:
         converts = copy or self._scalar or (dtype is not None and dtype != self.dtype)
         if copy is False or not converts:
-            return np.asarray(self._lend(), dtype, copy=copy)
-        return np.array(self._lend() if self._stages else self.numpy(), dtype)
+            return np.asarray(self._loan(), dtype, copy=copy)
+        return np.array(self._loan() if self._stages else self.numpy(), dtype)
 
     def _described(self) -> Array:
         """A loan for a protocol that names the dtype by a code, which bfloat16 lacks."""

@@ -14,6 +14,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_array_api_input
 
 import lazytensor as lt
+from tests.conftest import using
 from tests.interop import clients
 
 CASES = [case for name, case in inspect.getmembers(clients, inspect.isfunction) if name[0] != "_"]
@@ -26,9 +27,12 @@ ESTIMATORS = [
 ]
 
 
-@pytest.mark.parametrize("platform", ["host", "native"], indirect=True)
+@pytest.mark.parametrize("selection", ["auto", "native"])
 @pytest.mark.parametrize("case", CASES)
-def test_client_returns_tensors_that_match_numpy(case, platform):
+def test_client_returns_tensors_that_match_numpy(case, selection, request):
+    if selection != "auto":
+        request.addfinalizer((chosen := using(selection)).close)
+        next(chosen)
     for found, expected in zip(case(lt), case(np), strict=True):
         assert isinstance(found, lt.Tensor)
         tolerance = 1e-9 * np.nanmax(np.abs(expected))

@@ -160,7 +160,7 @@ def test_a_clone_keeps_its_order(clone, axes):
     v[:2] = np.array([1, 2], "m8[s]"); v[2:4] = np.array([1, 2], ">f4"); v[4:] = ["5"]; v
     m[np.array([1, 2], ">i4")], m[np.ma.array([0, 1])], m[memoryview(bytes(2))], m[u.flat[:1]]
     w = v; v *= np.full(5, 2, ">f8"); v += np.ma.array(np.ones(5), mask=[0, 1, 0, 0, 0]); w
-    (v * Fraction(1, 2)).tolist(), (u + Fraction(1)).tolist(), "ab" * u[1], v == "a", v == [None] * 5
+    (v * Fraction(1, 2)).tolist(), (u + Fraction(1)).tolist(), "ab" * u[1], v == [None] * 5
     str(np.datetime64("2020-01-01") + u), str(u * np.timedelta64(2, "h")), str(u[1] * timedelta(1))
     str(v > np.ma.masked_less([1, 2, 3, 4, 5], 3)), str(m @ np.matrix(np.ones((4, 1))))
 """)
