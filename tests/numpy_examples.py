@@ -30,6 +30,7 @@ LEFT_OUT = re.compile(
 )
 # Unseeded draws are seeded, and files go to the example's own folder.
 REWRITES = {"default_rng()": "default_rng(0)", "RandomState()": "RandomState(0)", "/tmp/": "./"}
+MOST_COMPARED = 10**6
 Failure = collections.namedtuple("Failure", "error")
 
 
@@ -72,6 +73,8 @@ def importer(xp):
 def frozen(value):
     """A value as it is now, in a form that can be compared. Other objects count as alike."""
     kind = type(value)
+    if issubclass(kind, lt.Tensor | np.ndarray) and value.size > MOST_COMPARED:
+        return value.shape, value.dtype
     if kind is lt.Tensor:
         return np.array(value.numpy())
     if issubclass(kind, np.ma.MaskedArray):

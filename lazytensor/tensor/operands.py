@@ -17,6 +17,7 @@ from ..ops.patchwork import Concat
 from ..ops.pointwise import Cast, cast
 from ..runtime.buffer import Buffer
 from ..runtime.types import DType, as_dtype, is_supported
+from . import above
 from .handle import Handle
 from .intake import borrow, constant, snapshot
 from .promotion import NUMBERS, Operand, WeakFloat, common_dtype
@@ -143,13 +144,9 @@ def _from_library(value: Any, copy: bool | None) -> Op | None:
     if isinstance(value, Buffer):
         return borrow(value.numpy())
     if isinstance(value, np.memmap) or _library(value) in _LAZY_LIBRARIES:
-        from ..io.sources import lazy_source
-
-        return None if copy else lazy_source(value, borrow=copy is False)
+        return None if copy else above.sources.lazy_source(value, borrow=copy is False)
     if _is_on_gpu(value):
-        from ..interop.exchange import device_source
-
-        return device_source(value, copy)
+        return above.exchange.device_source(value, copy)
     return None
 
 

@@ -100,16 +100,7 @@ def _array_for(tensor: Tensor, lend: bool) -> Any:
     if tensor._scalar:
         return tensor.numpy()[()]
     if lend:
-        try:
-            return tensor._lend()
-        except NotImplementedError:
-            from ...tensor.intake import adopt
-            from ...tensor.views import laid_over
-
-            storage = tensor._on(tensor._cell)
-            memory = np.array(storage.numpy())
-            storage._assign(adopt(memory.view(), borrowed=True))
-            return laid_over(memory, tensor._stages)
+        return tensor._lend()
     if not is_reordered(tensor):
         return tensor.numpy()
     axes = memory_order([tensor], tensor.ndim)
