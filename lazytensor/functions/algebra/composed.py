@@ -53,6 +53,8 @@ def matrix_power(a: ArrayLike, n: int) -> Tensor:
     if not n:
         identity = eye(base.shape[-1], dtype=base.dtype, device=base.device)
         return broadcast_to(identity, base.shape).copy()
+    if n == 1 and isinstance(a, np.ndarray):
+        return a  # type: ignore[return-value]
     power = base = inv(base) if n < 0 else base
     for digit in f"{abs(n):b}"[1:]:
         power = power @ power
@@ -102,5 +104,6 @@ def pinv(
         raise ValueError("pinv: give rcond or rtol, not both")
     x = asarray(a)
     u, values, vh = svd(x, full_matrices=False, hermitian=hermitian)
-    inverted = where(values > _cutoff(values, rtol if rcond is None else rcond, x), 1 / values, 0)
+    large = values > _cutoff(values, rtol if rcond is None else rcond, x)
+    inverted = where(large, 1 / where(large, values, 1), 0)
     return products.matmul(adjoint(vh), inverted[..., None] * adjoint(u))

@@ -103,7 +103,7 @@ def imag(val: ArrayLike) -> Tensor:
     tensor = _tensor(val)
     if tensor.dtype.kind == "c":
         return _part(tensor, table.IMAG, table.WITH_IMAG)
-    zeros = zeros_like(tensor)
+    zeros = zeros_like(tensor, order="A")
     return zeros[()] if tensor._scalar else broadcast_to(zeros, zeros.shape)
 
 

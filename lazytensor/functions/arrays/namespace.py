@@ -40,7 +40,6 @@ __all__ = [
 ]  # fmt: skip
 
 
-
 class __array_namespace_info__:
     """What this array API namespace can do."""
 

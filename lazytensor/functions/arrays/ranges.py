@@ -12,6 +12,7 @@ from ...ops.leaves import Linear
 from ...ops.origin import called
 from ...runtime.types import FLOAT32, INT64, is_half, kind
 from ...tensor.devices import Device, pinned
+from ...tensor.layout import following
 from ...tensor.operands import operand
 from ...tensor.promotion import common_dtype
 from ...tensor.tensor import Tensor
@@ -130,8 +131,8 @@ def linspace(
         values = ramp / intervals * delta
     values = values + first
     if endpoint and count > 1:
-        values = where(position == intervals, last, values)
-    values = moveaxis(values, 0, axis).copy() if axis else values
+        values = following(where(position == intervals, last, values), values)
+    values = moveaxis(values, 0, axis) if axis else values
     if (wanted := dtype_of(dtype)) is not None:
         values = (floor(values) if kind(wanted) in "iu" else values).astype(wanted)
     return (values, asarray(step)[()]) if retstep else values
@@ -194,7 +195,7 @@ def ix_(*args: ArrayLike) -> tuple[Tensor, ...]:
     vectors = [
         v.nonzero()[0] if v.dtype == bool else v if v.size else zeros(0, int) for v in vectors
     ]
-    return meshgrid(*vectors, sparse=True, indexing="ij")
+    return meshgrid(*vectors, sparse=True, indexing="ij", copy=False)
 
 
 class _Grid:

@@ -38,16 +38,16 @@ _VIEWS = _names("""
     expand_dims flip fliplr flipud hsplit imag matrix_transpose moveaxis ravel real reshape rot90
     sliding_window_view split squeeze swapaxes transpose unstack vsplit""")
 # ... and these of any.
-_VIEWS_OF_ALL = _names("atleast_1d atleast_2d atleast_3d broadcast_arrays")
+_VIEWS_OF_ALL = _names("atleast_1d atleast_2d atleast_3d broadcast_arrays ix_")
 # The nodes of these are explained as what they are, and not under the function's name.
 _UNNAMED = _DOORS | _VIEWS | _VIEWS_OF_ALL | _names("astype copy fromfunction")
 # The results of these have their axes in the order in memory that the operands have them in.
 _KEEPING_ORDER = _names("""
-    accumulate all amax amin angle any around average clip count_nonzero cumprod cumsum
+    accumulate all amax amin angle any average clip count_nonzero cumprod cumsum
     cumulative_prod cumulative_sum diff divmod fft fft2 fftn fftshift gradient hfft ifft ifft2 ifftn
-    ifftshift ihfft irfft irfft2 irfftn isclose iscomplex isneginf isposinf isreal max mean min
+    ifftshift ihfft irfft irfft2 irfftn isclose isneginf isposinf max mean median min nanmedian
     nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar norm prod ptp reduce
-    rfft rfft2 rfftn roll round sinc sort std sum trapezoid var vector_norm where""")
+    rfft rfft2 rfftn sinc sort std sum trapezoid var vector_norm where""")
 
 
 def dispatched(lazy: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
@@ -106,7 +106,9 @@ def _in_order(answer: Any, call: inspect.BoundArguments) -> Any:
         return tuple(_in_order(each, call) for each in answer)
     call.apply_defaults()
     given = call.arguments
-    if type(answer) is not Tensor or answer.ndim < 2 or any(x is answer for x in leaves(given)):
+    if type(answer) is not Tensor or answer.ndim < 2 or "order" in given.get("kwargs", ()):
+        return answer
+    if any(x is answer for x in leaves(given)):
         return answer
     arrays = [each for each in given.values() if isinstance(each, Tensor | np.ndarray)]
     widest = max((each.shape for each in arrays), key=len)

@@ -11,13 +11,15 @@ import numpy as np
 from ...ops.origin import operation
 from ...runtime.types import BOOL, FLOAT32, is_half, kind
 from ...tensor import promotion
+from ...tensor.layout import following
 from ...tensor.operands import node_of, operand
 from ...tensor.promotion import NUMBERS
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, deliver
 from ..arrays.conversion import imag, real
-from ..arrays.creation import asarray
+from ..arrays.creation import asarray, zeros
 from ..arrays.dtypes import finfo, result_type
+from ..dispatch.fallback import call_numpy
 from .named import (
     atan2,
     floor_divide,
@@ -129,21 +131,22 @@ def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Tensor:
     elif not decimals:
         rounded = rint(x)
     elif x.dtype.kind == "c":
-        rounded = x.copy()
+        rounded = x.copy("A")
         rounded.real, rounded.imag = round(x.real, decimals), round(x.imag, decimals)
     elif x.dtype == BOOL:
         raise TypeError("round: booleans have no decimal places")
     else:
         scale = 10.0 ** abs(decimals) if abs(decimals) <= 308 else np.inf
         rounded = rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
-        rounded = rounded.astype(x.dtype)
-    return deliver("round", rounded._node, out)
+        rounded = rounded.astype(x.dtype, "F" if x.flags.fnc else "C")
+    found = deliver("round", rounded._node, out)
+    return following(found, rounded) if out is None else found
 
 
 around = round
 
 
-def divmod(x1: ArrayLike, x2: ArrayLike, /, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
+def divmod(x1: ArrayLike, x2: ArrayLike, /, *, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
     """`x1 // x2` and `x1 % x2`."""
     quotient, left = floor_divide(x1, x2), remainder(x1, x2)
     return deliver("divmod", quotient._node, out[0]), deliver("divmod", left._node, out[1])
@@ -168,7 +171,8 @@ def angle(z: ArrayLike, deg: bool = False) -> Tensor:
 def sinc(x: ArrayLike) -> Tensor:
     """`sin(pi x) / (pi x)`, which is 1 at 0."""
     y = np.pi * asarray(x)
-    return result(where(y == 0, 1, sin(y) / y)._node)
+    safe = where(y == 0, 1, y)
+    return result(where(y == 0, 1, sin(safe) / safe)._node)
 
 
 def _real_only(name: str, x: ArrayLike) -> Tensor:
@@ -195,7 +199,8 @@ def isreal(x: ArrayLike) -> Tensor:
 
 def iscomplex(x: ArrayLike) -> Tensor:
     """Whether a value has an imaginary part."""
-    return imag(x) != 0
+    tensor = asarray(x)
+    return tensor.imag != 0 if tensor.dtype.kind == "c" else result(zeros(tensor.shape, BOOL)._node)
 
 
 def nan_to_num(
@@ -214,7 +219,7 @@ def nan_to_num(
             fills = [asarray(fill, part.dtype) for fill in (nan, high, low)]
             part[...] = select([isnan(part), part == np.inf, part == -np.inf], fills, part)
     if not copy and isinstance(x, np.ndarray):
-        return deliver("nan_to_num", tensor._node, x)
+        return call_numpy(np.nan_to_num, x, copy, nan, posinf, neginf)  # type: ignore[no-any-return]
     return tensor if tensor.shape else tensor[()]
 
 
@@ -231,7 +236,8 @@ def isclose(
         x = asarray(x)
     if result_type(y).kind in "biu":
         y = y * 1.0
-    close: Tensor = ((abs(x - y) <= atol + rtol * abs(y)) & isfinite(y)) | (x == y)
+    with np.errstate(invalid="ignore"):
+        close: Tensor = ((abs(x - y) <= atol + rtol * abs(y)) & isfinite(y)) | (x == y)
     return close | (isnan(x) & isnan(y)) if equal_nan else close
 
 

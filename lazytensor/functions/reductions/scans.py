@@ -88,9 +88,9 @@ def diff(
     a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
 ) -> Tensor:
     """The differences between neighbours along an axis, taken `n` times."""
-    x = asarray(a)
     if operator.index(n) == 0:
-        return x
+        return a  # type: ignore[no-any-return]
+    x = asarray(a)
     if n < 0 or not x.shape:
         raise ValueError(f"diff: needs n >= 0 and an axis, not n={n} and shape {x.shape}")
     along = axis_of("diff", axis, x.shape)

@@ -10,6 +10,7 @@ from ...ops.movement import broadcast_to, crop
 from ...ops.node import Op
 from ...ops.patchwork import Concat, Pad
 from ...runtime.types import Shape
+from ...tensor.layout import ordered
 from ...tensor.operands import node_of
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, axis_of
@@ -32,7 +33,9 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     if mode in ("constant", "empty") and set(kwargs) <= {"constant_values"}:
         node = node_of(array)
         values = kwargs.get("constant_values", 0)
-        return Tensor._of(_constant(node, _widths(pad_width, node.shape), values))
+        return ordered(
+            Tensor._of(_constant(node, _widths(pad_width, node.shape), values)), "A", array
+        )
     if mode not in _COPYING_MODES or kwargs not in ({}, {"reflect_type": "even"}):
         return call_numpy(np.pad, array, pad_width, mode, **kwargs)  # type: ignore[no-any-return]
     node = node_of(array)
@@ -42,7 +45,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
                 raise ValueError(f"pad: axis {axis} is empty, so mode {mode!r} can't extend it")
             sides = [_border(node, axis, mode, before, -1), _border(node, axis, mode, after, 1)]
             node = Concat([part for part in (sides[0], node, sides[1]) if part], axis)
-    return Tensor._of(node)
+    return ordered(Tensor._of(node), "A", array)
 
 
 def _widths(given: Any, shape: Shape) -> list[tuple[int, int]]:

@@ -9,6 +9,7 @@ from ...ops.movement import AxisMap, AxisView, Roll, reshape
 from ...ops.node import Op
 from ...ops.origin import operation
 from ...tensor.intake import adopt
+from ...tensor.layout import ordered
 from ...tensor.operands import node_of
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, Axes, ShapeLike, axis_of, integers, shape_of
@@ -26,7 +27,7 @@ def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Tensor:
         raise ValueError(f"roll: shifts {shifts} don't match axes {axis}")
     for k in range(len(axes) if len(shifts) == 1 else len(shifts)):
         node = Roll(node, shifts[k % len(shifts)], axes[k % len(axes)])
-    return Tensor._of(reshape(node, source.shape))
+    return ordered(Tensor._of(reshape(node, source.shape)), "C" if axis is None else "K", a)
 
 
 def repeated(node: Op, axis: int, count: int, each: bool) -> Op:
@@ -45,7 +46,7 @@ def tile(A: ArrayLike, reps: ShapeLike) -> Tensor:
     node = reshape(node, (1,) * (len(counts) - node.ndim) + node.shape)
     for axis, count in enumerate(counts, node.ndim - len(counts)):
         node = repeated(node, axis, count, each=False)
-    return Tensor._of(node)
+    return ordered(Tensor._of(node), "K" if set(counts) <= {1} else "C", A)
 
 
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:

@@ -178,4 +178,4 @@ def nonzero(a: ArrayLike) -> tuple[Tensor, ...]:
 def argwhere(a: ArrayLike) -> Tensor:
     """A row of coordinates for each element other than zero. It evaluates `a != 0`."""
     x = asarray(a)
-    return stack(_coordinates(x), axis=1)[:, : x.ndim]
+    return stack(_coordinates(x)).T[:, : x.ndim]
