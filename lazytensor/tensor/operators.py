@@ -135,7 +135,9 @@ def equality(row: Elementwise) -> Callable[[T, Any], T]:
     compare: Callable[[T, Any], T] = operator(row)
 
     def method(self: T, other: Any) -> T:
-        if not self._scalar and (other is None or type(other) in (str, bytes)):
+        if other is None or type(other) in (str, bytes):
+            if self._scalar:
+                return NotImplemented  # type: ignore[no-any-return]
             answer = constant(row is table.NOT_EQUAL, BOOL)
             return following(self._of(broadcast_to(answer, self.shape), not self.shape), self)
         return compare(self, other)
