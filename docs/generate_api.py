@@ -28,7 +28,7 @@ PLAIN_ATTRIBUTES = {
 
 
 def is_ours(value):
-    return getattr(value, "__module__", "").startswith("lazytensor")
+    return str(getattr(value, "__module__", "")).startswith("lazytensor")
 
 
 def signature(function, bound):
@@ -84,6 +84,8 @@ def members(kind, public=None):
     rows = []
     for name in public or sorted(name for name in dir(kind) if name[0] != "_"):
         value = getattr(kind, name, None)
+        if is_numpys(value):
+            continue
         if inspect.isfunction(value) or isinstance(value, property):
             static = isinstance(inspect.getattr_static(kind, name), staticmethod)
             rows.append(entry([name], value, bound=not static))
@@ -95,12 +97,20 @@ def members(kind, public=None):
     return f"{summary}\n\n{table(rows)}"
 
 
+def own_names(module):
+    """A module's public names, less those that only pass a call on to NumPy."""
+    names = vars(module).get("_defined", module.__all__)
+    return {name for name in names if not is_numpys(getattr(module, name))}
+
+
+def is_numpys(value):
+    return inspect.isfunction(value) and not is_ours(inspect.unwrap(value))
+
+
 def namespace(module, excluded=()):
     """The rows of a module's public names, by the module that defines each."""
     families = defaultdict(list)
-    for value, names in aliases(
-        module, set(vars(module).get("_defined", module.__all__)) - set(excluded)
-    ):
+    for value, names in aliases(module, own_names(module) - set(excluded)):
         if is_ours(value):
             home = ufuncs.__name__ if type(value) is Ufunc else inspect.unwrap(value).__module__
             families[home].append(entry(names, value))

@@ -82,7 +82,8 @@ def frozen(value):
     if issubclass(kind, np.ndarray | np.generic):
         plain = np.array(value)
         values = frozen(plain.tolist()) if plain.dtype.kind in "OV" else plain
-        return values if kind is np.ndarray or np.isscalar(value) else (kind.__name__, values)
+        is_plain = kind in (np.ndarray, np.memmap) or np.isscalar(value)
+        return values if is_plain else (kind.__name__, values)
     if issubclass(kind, tuple | list):
         return tuple(map(frozen, value))
     if kind is dict:

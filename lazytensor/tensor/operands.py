@@ -40,7 +40,7 @@ def held_dtype(dtype: DType) -> DType:
 
 def is_ours(dtype: DType) -> bool:
     """Whether a tensor holds this dtype as it is."""
-    return dtype.isnative and is_supported(dtype)
+    return dtype.isnative and dtype.metadata is None and is_supported(dtype)
 
 
 def is_foreign(value: Any) -> bool:

@@ -35,8 +35,8 @@ _BORROWING = _names("asanyarray asarray")
 # These may return a view of their first argument ...
 _VIEWS = _names("""
     array_split asanyarray ascontiguousarray asfortranarray broadcast_to diagonal dsplit
-    expand_dims flip fliplr flipud hsplit imag matrix_transpose moveaxis ravel real reshape rot90
-    sliding_window_view split squeeze swapaxes transpose unstack vsplit""")
+    expand_dims flip fliplr flipud hsplit imag matrix_transpose moveaxis ndenumerate ravel real
+    reshape rot90 sliding_window_view split squeeze swapaxes transpose unstack vsplit""")
 # ... and these of any.
 _VIEWS_OF_ALL = _names("atleast_1d atleast_2d atleast_3d broadcast_arrays ix_")
 # The nodes of these are explained as what they are, and not under the function's name.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from ..elementwise.composed import clip
 from ..reductions.folding import write_where
 from .views import broadcast_to
 
-__all__ = ["compress", "copyto", "put_along_axis", "take", "take_along_axis"]
+__all__ = ["compress", "copyto", "ndenumerate", "put_along_axis", "take", "take_along_axis"]
 
 
 def take(
@@ -79,11 +80,19 @@ def compress(
     return take(a, np.flatnonzero(keep), axis, out)
 
 
+def ndenumerate(arr: ArrayLike) -> Iterator[tuple[tuple[int, ...], Tensor]]:
+    """The coordinates and the value of each element. A loop sees the writes that it makes."""
+    x = asarray(arr)
+    return zip(np.ndindex(x.shape), x.flat, strict=True)
+
+
 def copyto(dst: Any, src: ArrayLike, casting: str = "same_kind", where: ArrayLike = True) -> None:
     """Write `src` over `dst`, where a mask holds."""
     if not isinstance(dst, Tensor):
         call_numpy(np.copyto, dst, src, casting, where)
         return
     given = result_type(dst.dtype, src) if type(src) in NUMBERS else asarray(src).dtype
-    check_cast("copyto", given, dst.dtype, casting)
-    write_where("copyto", dst, _fitted(node_of(src, dst.dtype), dst.shape), casting, where)
+    check_cast("copyto", "ndenumerate", given, dst.dtype, casting)
+    write_where(
+        "copyto", "ndenumerate", dst, _fitted(node_of(src, dst.dtype), dst.shape), casting, where
+    )
