@@ -92,7 +92,5 @@ def copyto(dst: Any, src: ArrayLike, casting: str = "same_kind", where: ArrayLik
         call_numpy(np.copyto, dst, src, casting, where)
         return
     given = result_type(dst.dtype, src) if type(src) in NUMBERS else asarray(src).dtype
-    check_cast("copyto", "ndenumerate", given, dst.dtype, casting)
-    write_where(
-        "copyto", "ndenumerate", dst, _fitted(node_of(src, dst.dtype), dst.shape), casting, where
-    )
+    check_cast("copyto", given, dst.dtype, casting)
+    write_where("copyto", dst, _fitted(node_of(src, dst.dtype), dst.shape), casting, where)

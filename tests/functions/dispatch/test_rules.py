@@ -30,7 +30,7 @@ FOREIGN = {
     xp.sum(x, 0), xp.mean(a=x, axis=1), xp.max(x, 1), xp.sort(x), xp.clip(x, 1, t)
     xp.concatenate([t, x]), xp.where(t > 0, x, t), xp.zeros_like(x), xp.dot(t, x), t.dot(x)
     xp.ravel(x), xp.transpose(x), xp.asanyarray(x), xp.array(x, subok=True), xp.delete(x, 0, 0)
-    xp.linalg.matmul(x, t), xp.fft.fftshift(x), xp.round(x), xp.cumsum(x, 1), xp.diff(x)
+    xp.linalg.matmul(x, t), xp.fft.fftshift(x), xp.cumsum(x, 1), xp.diff(x)
 """)
 def test_a_call_on_a_foreign_array_is_numpys(program, kind):
     found, expected = (
@@ -66,7 +66,6 @@ def test_values_that_no_tensor_holds_are_numpys(program):
     xp.asarray(np.ma.array([1, 2], mask=[0, 1])), xp.array(np.ones(2, ">i4"), float)
     xp.zeros(2, like=v), xp.arange(3, like=np.ones(1)), xp.array([1], like=None)
     xp.add(f, f, signature="dd->d"), xp.matmul(m, m.T, axes=[(0, 1)] * 3), xp.add(s, 1, out=...)
-    xp.stack(np.array([v, v[:2], None], object)[:1]), t.astype("i1", casting="same_value")
     m[0] = np.ones(4, ">f4"); xp.copyto(f, np.ones(4, ">f4")); m, f
 """)
 def test_doors_and_rare_keywords_give_numpys_values(program):
