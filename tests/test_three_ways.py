@@ -99,7 +99,7 @@ def pack_downsample(xp, x, factor):
 
 def drawn(o, method):
     """Draws have no NumPy twin, so the host's evaluation of them stands in for one."""
-    draw = getattr(lt.random.default_rng(7), method)(SHAPE, dtype=o.x.dtype)
+    draw = getattr(lt.random.counter_rng(7), method)(SHAPE, dtype=o.x.dtype)
     return draw if o.xp is lt else draw.enqueue("host").numpy()
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import lazytensor as lt
 from benchmarks.workloads import WORKLOADS
-from lazytensor.engine import placement
+from lazytensor.engine import costs
 
 # Large enough for blocks on the host and for split reductions, and ragged in every axis.
 SIZE = 600_011
@@ -29,8 +29,8 @@ def check(name, platform):
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workload_on_host(name, monkeypatch):
-    monkeypatch.setattr(placement, "CACHED_SIZE", 0)
-    monkeypatch.setattr(placement, "PLANNING_WORK", 0)
+    monkeypatch.setattr(costs, "CACHED_SIZE", 0)
+    monkeypatch.setattr(costs, "PLAN_NODE", 0)
     with lt.use_platform("host") as host:
         check(name, host)
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..ops.coordinates import unravel
-from ..ops.leaves import OverwrittenError
-from ..ops.node import Op, graph_lock, pending
+from ..ops.graph import pending
+from ..ops.node import Op, graph_lock
 from ..runtime import selector
-from ..runtime.errors import PlatformError
+from ..runtime.errors import OverwrittenError, PlatformError
 from ..runtime.memory import format_bytes
 from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
@@ -120,9 +120,10 @@ class _Judge:
 
     def first_step(self, root: Op) -> Disagreement | None:
         """Run the graph a few steps at a time on both sides, each from its own earlier results."""
-        uses = Counter(pending([root]))
+        nodes = pending([root])
+        uses = Counter(s for node in nodes if node.buffer is None for s in node.inputs)
         sides: tuple[dict[Op, Op], ...] = ({}, {})
-        for batch in _batches([node for node in uses if node.buffer is None and node.inputs]):
+        for batch in _batches([node for node in nodes if node.buffer is None and node.inputs]):
             for platform, side in zip(self.platforms, sides, strict=True):
                 side.update(zip(batch, scratch.evaluate(batch, platform, side), strict=True))
             for node in batch:

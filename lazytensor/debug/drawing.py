@@ -7,8 +7,9 @@ import subprocess
 from collections.abc import Sequence
 
 from ..engine.evaluation import preview
+from ..ops.graph import pending
 from ..ops.leaves import Constant
-from ..ops.node import Op, graph_lock, pending
+from ..ops.node import Op, graph_lock
 from ..tensor.handle import Handle
 from . import scratch
 from .wording import Line, calls, counted, word

@@ -13,18 +13,28 @@ import numpy as np
 
 from ..ops import table
 from ..ops.indexed import Scatter
-from ..ops.leaves import Constant, Overwritten, OverwrittenError
+from ..ops.leaves import Constant
 from ..ops.library import MatMul
 from ..ops.movement import AxisMap, AxisView
 from ..ops.node import Op, coordinates_of, graph_lock
 from ..ops.patchwork import Update
 from ..ops.pointwise import Dual, Pointwise, Tabled, cast
+from ..runtime.errors import OverwrittenError
 from ..runtime.types import FLOAT32, is_half
 from ..tensor.handle import Handle
 from .arguments import check_count
 from .causes import Causes, causes, lanes, magnitude
 from .inspector import Element, Inspector
-from .wording import HISTORY_ADVICE, Line, counted, is_lost, is_part_of, subscript, word
+from .wording import (
+    HISTORY_ADVICE,
+    Line,
+    counted,
+    is_lost,
+    is_overwritten,
+    is_part_of,
+    subscript,
+    word,
+)
 
 DEPTH = 6
 TERMS = 3
@@ -144,7 +154,7 @@ class Explanation:
 
     def _note(self) -> str:
         if self._lost:
-            overwritten = self.value is None or isinstance(self._element.node, Overwritten)
+            overwritten = self.value is None or is_overwritten(self._element.node)
             return "(overwritten in place)" if overwritten else "(history dropped)"
         return "" if self.count is None else f"({counted(self.count, 'term')})"
 
@@ -219,13 +229,13 @@ class _Story:
 
     def _past_other_writes(self, element: Element) -> Element:
         """The element as it was before any writes that went elsewhere in its array."""
-        while isinstance(element.node, Update | Scatter):
+        while isinstance(element.node, Update | Scatter) and not is_lost(element.node):
             before = Element(element.node.inputs[0], element.at)
             try:
                 touched = causes(self.inspector, element, 1).elements != [before]
             except OverwrittenError:
                 break
-            if touched or isinstance(before.node, Overwritten):
+            if touched or is_overwritten(before.node):
                 break
             element = before
         return element

@@ -11,12 +11,13 @@ import numpy as np
 from ..engine.evaluation import choose_target
 from ..ops import table
 from ..ops.coordinates import unravel
-from ..ops.leaves import OverwrittenError
+from ..ops.graph import pending
 from ..ops.movement import crop, reshape
-from ..ops.node import Op, Recipe, Request, pending
+from ..ops.node import Op, Recipe, Request
 from ..ops.reduction import ArgReduce, Reduce
 from ..regions.sets import Box, Region, tiles
 from ..regions.walker import Restriction
+from ..runtime.errors import OverwrittenError
 from ..runtime.types import FLOAT64, Array, kind
 from . import scratch
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..ops import table
-from ..ops.leaves import Constant, External, OverwrittenError, Stored
+from ..ops.leaves import Constant, External, Stored
 from ..ops.node import Op, graph_lock
 from ..ops.pointwise import Cast, Pointwise, Unary
 from ..ops.reduction import Scan
 from ..regions.sets import tiles
+from ..runtime.errors import OverwrittenError
 from ..runtime.types import BOOL, kind
 from ..tensor.handle import Handle
 from .arguments import node_of
@@ -180,6 +181,6 @@ class _Trail:
     def _is_disputed(self, element: Element) -> bool:
         """Whether a kernel made the value, and NumPy doesn't."""
         node, at = element
-        if isinstance(node, Pointwise):
-            element = Element(node.with_inputs(node.inputs), at)
+        if isinstance(node, Pointwise) and node.inputs:
+            element = Element(node.rebuild(node.inputs), at)
         return bool(np.isfinite(self._inspector.value(element)))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from ..engine.evaluation import preview
 from ..engine.routes import Launch
-from ..ops.node import graph_lock
+from ..ops.graph import pending
+from ..ops.node import Op, graph_lock
 from ..runtime.memory import format_bytes
 from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
@@ -17,6 +18,8 @@ from .arguments import node_of
 from .wording import Line, calls, counted, word
 
 _MOST_LISTED = 12
+# NumPy draws fewer numbers than this in about a millisecond.
+_LARGE_DRAW = 100_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,6 +74,8 @@ class Plan:
     """The inputs that must first be copied to that platform's memory."""
     peak_bytes: int = 0
     """The most memory held at once, beyond the inputs."""
+    notes: tuple[str, ...] = ()
+    """What could be done to make it faster."""
 
     @property
     def bytes_moved(self) -> int:
@@ -79,11 +84,12 @@ class Plan:
 
     def _summary(self) -> list[str]:
         if self.platform is None:
-            return ["Nothing to run: the values are already stored."]
+            return ["Nothing to run: the values are already stored.", *self.notes]
         return [
             f"{counted(len(self.kernels), 'kernel')} on {self.platform.device}: {self.reason}",
             f"moves {format_bytes(self.bytes_moved)}, transfers "
             f"{format_bytes(self.transferred_bytes)}, peak memory {format_bytes(self.peak_bytes)}",
+            *self.notes,
         ]
 
     def __repr__(self) -> str:
@@ -115,11 +121,23 @@ def plan(*tensors: Handle, platform: PlatformLike | None = None) -> Plan:
     if not tensors:
         raise TypeError("plan needs at least one tensor")
     with graph_lock:
-        found = preview([node_of(tensor, "plan") for tensor in tensors], platform)
+        roots = [node_of(tensor, "plan") for tensor in tensors]
+        found, notes = preview(roots, platform), _notes_on_draws(roots)
         if found is None:
-            return Plan()
+            return Plan(notes=notes)
         job, route = found
         buffers = {node.buffer for node in job.nodes if node.buffer is not None}
         transferred = sum(b.nbytes for b in buffers if not b._resident(route.platform.memory))
         kernels = tuple(map(Kernel._of, route.launches(job)))
-        return Plan(kernels, route.platform, route.reason, transferred, route.peak_bytes(job))
+        peak = route.peak_bytes(job)
+        return Plan(kernels, route.platform, route.reason, transferred, peak, notes)
+
+
+def _notes_on_draws(roots: list[Op]) -> tuple[str, ...]:
+    notes = (
+        f"NumPy ran {node.origin.name} on the host for {node.size:,} numbers, at {node.origin}: "
+        "lt.random.counter_rng(seed) makes uniform, normal and integer ones inside the kernel"
+        for node in pending(roots)
+        if node.size >= _LARGE_DRAW and str(node.origin.name).startswith("random.")
+    )
+    return tuple(dict.fromkeys(notes))

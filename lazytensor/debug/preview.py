@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 from ..ops.coordinates import Coordinates
-from ..ops.leaves import OverwrittenError
+from ..ops.graph import pending
 from ..ops.library import Routine
-from ..ops.node import Op, Recipe, pending
+from ..ops.node import Op, Recipe
 from ..ops.reduction import Reduce
 from ..regions.sets import OVERHEAD, Box, Positions, Region
 from ..regions.walker import Restriction, block_shape
-from ..runtime.errors import TraceError
+from ..runtime.errors import OverwrittenError, TraceError
 from ..runtime.types import Array
 
 # Element-operations: NumPy takes some tens of milliseconds over this many.

@@ -4,50 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..engine.history import keep_history
-from ..engine.job import Job
-from ..engine.placement import place
-from ..ops.leaves import Overwritten, Stored
-from ..ops.node import Op, graph_lock, pending
+from ..engine.evaluation import aside
+from ..ops.graph import pending, rewritten
+from ..ops.leaves import Stored
+from ..ops.node import Op, graph_lock
 from ..runtime.platform import Platform
+from .wording import is_overwritten
 
 
 def evaluate(
     roots: Sequence[Op], target: Platform | None, substitutes: Mapping[Op, Op]
 ) -> list[Stored]:
     """New nodes with the values of some pending ones, reading `substitutes` in place of theirs."""
-    # While history is kept, no result takes an input's memory.
-    with graph_lock, keep_history():
-        job = Job(_twins(roots, substitutes))
-        buffers = place(job, target).run(job, [])
-    return [Stored(buffer.wait()) for buffer in buffers[: len(roots)]]
+    with graph_lock:
+        twins = rewritten(pending(roots), _on_stored, substitutes)
+        return [Stored(buffer.wait()) for buffer in aside([twins[root] for root in roots], target)]
 
 
-def _twins(roots: Sequence[Op], substitutes: Mapping[Op, Op]) -> list[Op]:
-    """A copy of the graph. No tensor holds its nodes, so the engine stores only the roots."""
-    twins = dict(substitutes)
-    for node in pending(roots):
-        if node not in twins and node.buffer is None:
-            twins[node] = node.with_inputs(tuple(twins.get(s, s) for s in node.inputs))
-    return [twins[root] for root in roots]
+def _on_stored(node: Op, inputs: tuple[Op, ...]) -> Op:
+    return node if node.buffer is not None or inputs == node.inputs else node.rebuild(inputs)
 
 
 def from_inputs(root: Op) -> Op:
     """A pending twin of a node, which goes as far back through history as values survive."""
-    twins: dict[Op, Op] = {}
     broken: set[Op] = set()
+
+    def unevaluated(node: Op, inputs: tuple[Op, ...]) -> Op:
+        if is_overwritten(node) or (node.buffer is None and not broken.isdisjoint(node.inputs)):
+            broken.add(node)
+        return node.rebuild(inputs) if inputs and broken.isdisjoint(node.inputs) else node
+
+    return rewritten(_past(root), unevaluated)[root]
+
+
+def _past(root: Op) -> list[Op]:
+    """A node's whole history, inputs first. That of a `jit` call is built after its result."""
+    found: dict[Op, None] = {}
     stack = [root]
     while stack:
         node = stack.pop()
-        if node in twins:
-            continue
-        if waiting := [source for source in node.inputs if source not in twins]:
+        if waiting := [source for source in node.inputs if source not in found]:
             stack += [node, *waiting]
-            continue
-        twins[node] = node
-        if isinstance(node, Overwritten) or not broken.isdisjoint(node.inputs):
-            if node.buffer is None:
-                broken.add(node)
-        elif node.inputs:
-            twins[node] = node.with_inputs(tuple(twins[source] for source in node.inputs))
-    return twins[root]
+        else:
+            found[node] = None
+    return list(found)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..ops.leaves import Constant, External, Overwritten, Stored
+from ..ops.leaves import Constant, External, Stored
 from ..ops.movement import AxisView, Movement
 from ..ops.node import Op
 from ..ops.origin import Origin
@@ -66,12 +66,17 @@ def word(node: Op) -> str:
 
 def is_lost(node: Op) -> bool:
     """Whether a node was computed by ops that history no longer holds."""
-    return isinstance(node, Overwritten) or (isinstance(node, Stored) and node.forgotten)
+    return node.state.forgotten or is_overwritten(node)
+
+
+def is_overwritten(node: Op) -> bool:
+    """Whether a node's memory has been given to another."""
+    return node.buffer is not None and node.buffer._failure is not None
 
 
 def is_part_of(node: Op, whole: Op) -> bool:
     """Whether a node is an inner step of the call that gave `whole`."""
-    if isinstance(node, Constant | Stored | External | Overwritten):
+    if isinstance(node, Constant | Stored | External) or is_lost(node):
         return False
     if node.origin is whole.origin:
         return True

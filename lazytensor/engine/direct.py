@@ -1,8 +1,11 @@
-"""Runs a job in NumPy without a plan: for small work, planning would cost more than it saves."""
+"""Runs a graph in NumPy, a node at a time: for small work, a plan would cost more than it saves."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import functools
+import math
+import operator
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,182 +14,167 @@ import numpy as np
 from ..compiler.plan.graph import is_input
 from ..ops.coordinates import window_of
 from ..ops.indexed import Scatter
-from ..ops.leaves import Constant, Parameter
 from ..ops.movement import Movement, Reshape
-from ..ops.node import LARGE_SIZE, Op, Request
+from ..ops.node import LARGE_SIZE, Op
 from ..ops.patchwork import Update
-from ..ops.pointwise import Dual, Tabled, Unary
-from ..regions.sets import Box, spread
-from ..regions.walker import blocks
+from ..ops.pointwise import Tabled
 from ..runtime import pool
 from ..runtime.counters import counters
 from ..runtime.types import Array
-from .job import Job
+from .costs import MINOR
 
-# An array of this many elements is worth freeing early, so that the next one finds warm memory.
-_FREED_SIZE = 1024
-
-
-@np.errstate(all="ignore")
-def run_whole(job: Job, overwritten: list[Op]) -> list[Array]:
-    """The outputs, computed a node at a time. Donors whose memory is used join `overwritten`."""
-    values: dict[Op, Array] = {node: node.buffer._host() for node in job.leaves if node.buffer}
-    seen = set(map(id, values.values()))
-    if job.extensive or job.work > 64 * LARGE_SIZE:
-        with ExitStack() as undo:
-            private = _run_frugally(job, values, overwritten, undo)
-            outputs = [values[n] if n in private else _own(values[n], seen) for n in job.outputs]
-            undo.pop_all()
-        return outputs
-    for node in job.nodes:
-        if node.buffer is not None:
-            continue
-        if type(node) is Dual:
-            left, right = node.inputs
-            values[node] = node.parameters.function(values[left], values[right])
-        elif type(node) is Constant:
-            values[node] = node.value
-        elif type(node) is Unary:
-            values[node] = node.parameters.function(values[node.inputs[0]])
-        else:
-            values[node] = node.apply(*[values[source] for source in node.inputs])
-    return [_own(values[node], seen) for node in job.outputs]
+Function = Callable[..., Any]
 
 
-def _run_frugally(
-    job: Job, values: dict[Op, Array], overwritten: list[Op], undo: ExitStack
-) -> Collection[Op]:
-    """Let go of each array after its last use, and write in place into those that are done with.
+class Script:
+    """NumPy calls on a list of arrays, one place for each node. It can be run again and again."""
 
-    `undo` gives donors their values back, in case memory runs out before the end. Returns the
-    nodes whose arrays nothing else can see.
-    """
-    remaining = dict(job.uses)
-    for node in job.outputs:
-        remaining[node] += 1
-    # The arrays that may be written into, each with the donor that it came from.
-    private: dict[Op, Op | None] = {node: node for node in job.donated}
-    # A view of one of those counts as a use of it, until the view's last user has run.
-    viewed: dict[Op, Op] = {}
-    ended: list[Op] = []
+    def __init__(self, nodes: Sequence[Op], outputs: Sequence[Op], donated: Collection[Op]) -> None:
+        places = {node: place for place, node in enumerate(nodes)}
+        self.inputs = [node for node in nodes if is_input(node)]
+        self._count = len(nodes)
+        self._starts = [places[node] for node in self.inputs]
+        self._outputs = [places[node] for node in outputs]
+        self._steps: list[tuple[Function, Function, int, Sequence[int]]] = []
+        self.overwrites: list[int] = []
+        """The inputs whose memory it takes."""
+        large = any(node.size >= LARGE_SIZE for node in nodes)
+        memory = _Memory(nodes, outputs, donated) if large else None
+        ends = set(outputs)
+        for place, node in enumerate(nodes):
+            if is_input(node):
+                if node in ends:
+                    self._steps.append((pool.copy, _getter([place]), place, ()))
+                continue
+            operands = [places[source] for source in node.state.inputs]
+            function = node.row.function if isinstance(node, Tabled) else node.apply
+            spent: Sequence[int] = ()
+            if memory is not None:
+                function = memory.function(node, place, function)
+                spent = [places[source] for source in memory.spent(node, place)]
+            if node in ends and not (memory and node in memory.writable):
+                function = functools.partial(_unshared, function)
+            self._steps.append((function, _getter(operands), place, spent))
+        if memory is not None and memory.taken:
+            self.overwrites = [k for k, node in enumerate(self.inputs) if node in memory.taken]
+            self._undo = memory.undo
 
-    def let_go(source: Op) -> None:
-        remaining[source] -= 1
-        if not remaining[source] and source.buffer is None and source.inputs:
-            values.pop(source, None)
-            ended.extend([viewed[source]] if source in viewed else [])
-
-    for node in job.nodes:
-        if node.buffer is not None:
-            continue
-        while ended:
-            let_go(ended.pop())
-        arrays = [values[source] for source in node.inputs]
-        for source in node.inputs:
-            let_go(source)
-        base = node.inputs[0] if node.inputs else node
-        inherits = base in private and not remaining[base]
-        if isinstance(node, Update | Scatter):
-            donor = private[base] if inherits else None
-            if not inherits:
-                arrays[0] = pool.copy(np.asarray(arrays[0]))
-            elif donor:
-                overwritten += [] if donor in overwritten else [donor]
-                _remember(node, arrays, undo)
-            node.store(*arrays)
-            values[node], private[node] = arrays[0], donor
-            continue
-        if node.size >= LARGE_SIZE and isinstance(node, Tabled) and node.row.is_ufunc:
-            # Nothing can undo this, so a donor is given up only when nothing is left to fail.
-            final = job.outputs == [node]
-            spent = [
-                source
-                for source in node.inputs
-                if source in private and not remaining[source] and (final or not private[source])
-                if (source.shape, source.dtype) == (node.shape, node.dtype)
-            ]
-            out = (
-                arrays[node.inputs.index(spent[0])] if spent else pool.empty(node.shape, node.dtype)
-            )
-            values[node], private[node] = node.row.function(*arrays, out=out), None
-            if spent and (donor := private[spent[0]]) and donor not in overwritten:
-                overwritten.append(donor)
-            continue
-        values[node] = result = node.apply(*arrays)
-        if inherits and type(node) is Reshape:
-            private[node] = donor = private[base]
-            overwritten += [donor] if donor and donor not in overwritten else []
-        elif (owner := viewed.get(base, base)) in private and np.may_share_memory(
-            result, arrays[0]
-        ):
-            if isinstance(node, Movement) and 8 * node.size <= owner.size:
-                values[node] = result.copy()
-            else:
-                viewed[node] = owner
-                remaining[owner] += 1
-    return private.keys() - {viewed.get(node) for node in job.outputs}
-
-
-def _remember(write: Update | Scatter, arrays: list[Array], undo: ExitStack) -> None:
-    if isinstance(write, Update):
-        window = window_of(arrays[0], write.parameters)
-        undo.callback(np.copyto, window, window.copy())
-    else:
-        undo.callback(np.put, arrays[0], arrays[1].copy(), np.take(arrays[0], arrays[1]))
-
-
-def straight_line(job: Job) -> Callable[[list[Array]], list[Array]]:
-    """`run_whole` as a Python function of the inputs' arrays, with no walk over the graph."""
-    names = {node: f"t{k}" for k, node in enumerate(job.nodes)}
-    inputs = [node for node in job.nodes if is_input(node)]
-    scope: dict[str, Any] = {}
-    remaining = dict(job.uses)
-    lines = ["def run(inputs):", f"  [{', '.join(names[node] for node in inputs)}] = inputs"]
-    for node in job.nodes:
-        if is_input(node):
-            continue
-        name, operands = names[node], ", ".join(names[source] for source in node.inputs)
-        scope[f"f{name}"] = node.row.function if isinstance(node, Tabled) else _shell(node).apply
-        lines.append(f"  {name} = f{name}({operands})")
-        for source in node.inputs:
-            remaining[source] -= 1
-            if not remaining[source] and source.size >= _FREED_SIZE and source not in job.outputs:
-                lines.append(f"  del {names[source]}")
-    lines.append(f"  return [{', '.join(names[node] for node in job.outputs)}]")
-    exec("\n".join(lines), scope)
-    compute = np.errstate(all="ignore")(scope["run"])
-
-    def run(arrays: list[Array]) -> list[Array]:
+    @np.errstate(all="ignore")
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """The outputs, each a row-major array of its own. If this fails, no input has changed."""
+        values: list[Any] = [None] * self._count
+        for place, array in zip(self._starts, inputs):  # noqa: B905  A keyword takes too long.
+            values[place] = array
+        try:
+            for function, operands, place, spent in self._steps:
+                values[place] = function(*operands(values))
+                for other in spent:
+                    values[other] = None
+        except BaseException:
+            if self.overwrites:
+                self._undo.close()
+            raise
+        if self.overwrites:
+            self._undo.pop_all()
         counters.launches += 1
-        seen = set(map(id, arrays))
-        return [_own(value, seen) for value in compute(arrays)]
-
-    return run
+        return [values[place] for place in self._outputs]
 
 
-def _shell(node: Op) -> Op:
-    """A twin that doesn't keep the node's inputs alive."""
-    return node.with_inputs(tuple(Parameter(source.shape, source.dtype) for source in node.inputs))
+def _getter(places: Sequence[int]) -> Function:
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
 
 
-def run_regions(job: Job) -> list[Array]:
-    """The outputs, computing only the elements that they need."""
-    wanted = [node for node in job.outputs if node.size]
-    requests = [Request(node, Box.whole(node.shape).at) for node in wanted]
-    found = dict(zip(wanted, blocks(requests), strict=True))
-    return [
-        pool.copy(spread(found[node], node.shape))
-        if node.size
-        else np.empty(node.shape, node.dtype)
-        for node in job.outputs
-    ]
+class _Memory:
+    """Decides, node by node, which large results go into an array that is done with."""
+
+    def __init__(self, nodes: Sequence[Op], outputs: Sequence[Op], donated: Collection[Op]) -> None:
+        self.writable: dict[Op, Op | None] = {node: node for node in donated}
+        """The arrays that nothing else shows, each with the input whose memory it is, if any."""
+        self.taken: set[Op | None] = set()
+        self.undo = ExitStack()
+        """Gives the inputs their values back, in case memory runs out before the end."""
+        self._final = len(nodes) - 1
+        self._writes = bool(donated) or any(isinstance(n, Update | Scatter) for n in nodes)
+        self._until: dict[Op, float] = dict.fromkeys(outputs, math.inf)
+        """The last place at which each array is read, directly or through a view."""
+        self._uses: dict[Op, list[float]] = {node: [math.inf] for node in outputs}
+        self._last: dict[Op, float] = self._until.copy()
+        for place, node in reversed(list(enumerate(nodes))):
+            if not is_input(node):
+                until = place if self._is_fresh(node) else self._until[node]
+                for source in node.state.inputs:
+                    self._last.setdefault(source, place)
+                    self._uses.setdefault(source, []).append(until)
+                    self._until[source] = max(self._until.get(source, 0), until)
+
+    def _is_fresh(self, node: Op) -> bool:
+        """Whether a node's array is sure to share no memory with an input that is still in use."""
+        if isinstance(node, Tabled):
+            return node.row.is_ufunc
+        return isinstance(node, Update | Scatter) or node.work > node.size or self._is_copied(node)
+
+    def _is_copied(self, node: Op) -> bool:
+        """A minor view is copied, so that it doesn't keep a write from being made in place."""
+        minor = isinstance(node, Movement) and MINOR * node.size <= node.inputs[0].size
+        return minor and self._writes
+
+    def spent(self, node: Op, place: int) -> list[Op]:
+        """The inputs that a node is the last to read."""
+        return [source for source in node.state.inputs if self._last[source] == place]
+
+    def function(self, node: Op, place: int, plain: Function) -> Function:
+        """What computes a node from its inputs' arrays."""
+        inputs, writable = node.state.inputs, self.writable
+        free = [source for source in inputs if source in writable and self._until[source] == place]
+        if isinstance(node, Update | Scatter):
+            in_place = inputs[0] in free
+            writable[node] = donor = writable[inputs[0]] if in_place else None
+            self.taken.add(donor)
+            return functools.partial(_written, node, in_place, self.undo if donor else None)
+        if node.size >= LARGE_SIZE and isinstance(node, Tabled) and node.row.is_ufunc:
+            writable[node] = None
+            for source in free:
+                # Nothing can undo this, so an input is given up only when nothing is left to fail.
+                safe = place == self._final or writable[source] is None
+                if safe and (source.shape, source.dtype) == (node.shape, node.dtype):
+                    self.taken.add(writable[source])
+                    return functools.partial(_over, plain, inputs.index(source))
+            return lambda *arrays: plain(*arrays, out=pool.empty(node.shape, node.dtype))
+        if type(node) is Reshape and inputs[0] in writable:
+            if sum(until > place for until in self._uses[inputs[0]]) == 1:
+                writable[node] = donor = writable.pop(inputs[0])
+                self.taken.add(donor)
+        elif self._is_copied(node):
+            return lambda *arrays: np.array(plain(*arrays), order="C")
+        return plain
 
 
-def _own(value: Array, seen: set[int]) -> Array:
-    """The value as a row-major array that shares memory with no other."""
-    array = np.asarray(value)
-    shared = id(array) in seen or isinstance(array.base, np.ndarray) or not array.ndim
-    if shared or not array.flags.c_contiguous:
+def _over(ufunc: Function, position: int, *arrays: Array) -> Any:
+    return ufunc(*arrays, out=arrays[position])
+
+
+def _written(
+    write: Update | Scatter, in_place: bool, undo: ExitStack | None, base: Array, *others: Array
+) -> Array:
+    if not in_place:
+        base = pool.copy(np.asarray(base))
+    elif undo is not None and isinstance(write, Update):
+        window = window_of(base, write.window(1))
+        undo.callback(np.copyto, window, window.copy())
+    elif undo is not None:
+        undo.callback(np.put, base, others[0].copy(), np.take(base, others[0]))
+    write.store(base, *others)
+    return base
+
+
+def _unshared(function: Function, *operands: Array) -> Array:
+    """A function's result, as a row-major array that shares memory with no other."""
+    array = np.asarray(function(*operands))
+    if isinstance(array.base, np.ndarray) or not array.flags.c_contiguous:
         return pool.copy(array)
-    seen.add(id(array))
+    for operand in operands:
+        if array is operand:
+            return pool.copy(array)
     return array

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Collection, Sequence
 
+from ..ops.graph import pending
 from ..ops.movement import Reshape
-from ..ops.node import LARGE_SIZE, Intake, Op, graph_lock, pending
+from ..ops.node import LARGE_SIZE, Op, graph_lock
 from ..runtime import selector
 from ..runtime.buffer import Buffer
 from ..runtime.errors import HalfWrittenError
@@ -13,37 +15,47 @@ from ..runtime.memory import too_large, usable_memory
 from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
 from ..runtime.settings import settings
-from .history import history, mark_overwritten
-from .interrupts import uninterrupted
+from . import policy
+from .history import history
+from .interrupts import is_interruption, uninterrupted
 from .job import Job
 from .placement import give_up, place
 from .routes import Route
 from .tiling import DEVICE_SHARE
 
-# A graph is evaluated unasked once it is this deep, or pins this many bytes that no tensor holds.
-DEPTH_LIMIT = 1024
-PINNED_LIMIT = 128 << 20
-# Nothing is evaluated unasked if that involves an array of more elements than this.
-_MOST_FLUSHED = 2**33
+_backlog = policy.Backlog()
+
+is_nested = graph_lock._is_owned  # type: ignore[attr-defined]
+"""Whether this thread is in the middle of a graph, as it may be when a signal's handler runs."""
 
 
-def enqueue(roots: Sequence[Op], platform: PlatformLike | None = None) -> list[Buffer]:
-    """Start computing some nodes, sharing their work."""
+def enqueue(
+    roots: Sequence[Op], platform: PlatformLike | None = None, unseen: Collection[Op] = ()
+) -> list[Buffer]:
+    """Start computing some nodes, sharing their work. The buffers are not for keeping."""
     target = choose_target(roots, platform)
-    if (
-        len(roots) == 1
-        and roots[0].buffer is not None
-        and target in (None, roots[0].buffer.platform)
-    ):
-        return [roots[0].buffer]
+    if len(roots) == 1 and (buffer := roots[0].buffer) and target in (None, buffer.platform):
+        return [buffer]
+    if is_nested():
+        return aside(roots, target)
     with graph_lock:
         try:
-            evaluate(roots, target)
+            evaluate(roots, target, unseen=unseen)
         except (IndexError, ValueError) as error:
             if not any(node.fallible and node.buffer is None for node in pending(roots)):
                 raise
             return [_moved(root, target) if root.buffer else _failed(root, error) for root in roots]
         return [_moved(root, target) for root in roots]
+
+
+def aside(roots: Sequence[Op], target: Platform | None) -> list[Buffer]:
+    """The values of some nodes, leaving the graph as it is."""
+    found: dict[Op, Buffer] = {}
+    with graph_lock:
+        if todo := [root for root in roots if root.buffer is None]:
+            job = Job(todo)
+            found.update(zip(job.outputs, place(job, target).run(job), strict=True))
+        return [root.buffer or found[root] for root in roots]
 
 
 def choose_target(roots: Sequence[Op], platform: PlatformLike | None) -> Platform | None:
@@ -59,9 +71,11 @@ def choose_target(roots: Sequence[Op], platform: PlatformLike | None) -> Platfor
     return pinned.pop() if pinned else selector.requested()
 
 
-def evaluate(roots: Sequence[Op], target: Platform | None, flushing: bool = False) -> None:
-    """Give every root a buffer. The caller holds the graph lock."""
-    todo = [root for root in roots if root.buffer is None and not _share(root)]
+def evaluate(
+    roots: Sequence[Op], target: Platform | None, unasked: bool = False, unseen: Collection[Op] = ()
+) -> None:
+    """Give every root a buffer. The caller holds the graph lock, and is not `is_nested`."""
+    todo = [root for root in roots if root.state.buffer is None and not _share(root)]
     if not todo:
         return
     for root in todo:
@@ -70,26 +84,44 @@ def evaluate(roots: Sequence[Op], target: Platform | None, flushing: bool = Fals
             if root.nbytes > room:
                 raise too_large(root.shape, root.dtype, root.nbytes, room)
     history.trim()
-    job = Job(todo, target, flushing=flushing)
-    route = place(job, target)
+    _run(policy.job_for(todo, target, unasked, unseen), target, ())
+    if _backlog.is_due:
+        _clear_backlog()
+
+
+def _run(job: Job, target: Platform | None, avoided: tuple[Platform, ...]) -> None:
+    """Run a job. If it fails on a platform that nobody named, run it on another."""
+    route = place(job, target, avoided=avoided)
     try:
-        _run(job, route)
-    except MemoryError as error:
-        if target or route.platform.memory == "host" or isinstance(error, HalfWrittenError):
+        if job.donated:
+            route.get_ready()
+            with uninterrupted():
+                commit(job, route.run(job))
+        else:
+            commit(job, route.run(job))
+    except Exception as error:
+        lost = isinstance(error, HalfWrittenError) or is_interruption(error)
+        if target or lost or route.platform.name == "host" or route.platform in avoided:
             raise
-        give_up(route.platform, str(error), for_good=False)
-        job.avoided = route.platform
-        _run(job, place(job, None))
+        _run(job, None, (*avoided, route.platform))
+        give_up(route.platform, error)
 
 
-def _run(job: Job, route: Route) -> None:
-    overwritten: list[Op] = []
-    if job.donated:
-        route.get_ready()
-        with uninterrupted():
-            _commit(job, route.run(job, overwritten), overwritten)
-    else:
-        _commit(job, route.run(job, overwritten), overwritten)
+def commit(job: Job, buffers: Sequence[Buffer]) -> None:
+    """Make some buffers the values of a job's outputs."""
+    policy.charge_rent(job)
+    # A large result that another was computed from is pinned by that one's history, as a leaf is.
+    shared = [node for node in job.outputs[1:] if node.size >= LARGE_SIZE and node.state.readers]
+    store(job.outputs, buffers, job.leaves + shared, len(job.nodes))
+
+
+def store(nodes: Sequence[Op], buffers: Sequence[Buffer], read: Sequence[Op], steps: int) -> None:
+    """Give nodes their values, which this many steps have computed from the buffers of `read`."""
+    history.record(nodes, read, steps)
+    for node, buffer in zip(nodes, buffers, strict=True):
+        state = node.state
+        state.buffer, state.depth, state.reach, state.rent = buffer, 0, node.size, node.size
+        _backlog.admit(node)
 
 
 def preview(roots: Sequence[Op], platform: PlatformLike | None = None) -> tuple[Job, Route] | None:
@@ -98,73 +130,54 @@ def preview(roots: Sequence[Op], platform: PlatformLike | None = None) -> tuple[
     todo = [root for root in roots if root.buffer is None]
     if not todo:
         return None
-    job = Job(todo, target, trial=True)
+    job = policy.job_for(todo, target)
     return job, place(job, target, trial=True)
 
 
-def is_storable(node: Op) -> bool:
-    """Whether a node may be evaluated unasked."""
-    return node.reach <= _MOST_FLUSHED and node.nbytes <= settings.memory_limit // 2
-
-
 def flush(node: Op) -> None:
-    """Evaluate a node to keep its graph small, unless it is too large to store."""
-    if is_storable(node):
+    """Evaluate a node that nobody has asked for, if that is affordable."""
+    if policy.is_affordable(node) and not is_nested():
         with graph_lock:
-            evaluate([node], choose_target([node], None), flushing=True)
+            evaluate([node], choose_target([node], None), unasked=True)
 
 
-def true_depth(node: Op) -> int:
-    """Correct a node's depth, which still counts the nodes below it that have been evaluated."""
-    with graph_lock:
-        for each in pending([node]):
-            if each.buffer is None and each.inputs:
-                each.depth = 1 + max([source.depth for source in each.inputs])
-    return node.depth
-
-
-def relieve(node: Op) -> None:
-    """Evaluate a node whose graph has passed a limit."""
-    if node.depth > DEPTH_LIMIT:
-        flush(node)
-    elif node.buffer is None and node.reach <= _MOST_FLUSHED:
+def shorten(node: Op, rewritten: bool = False) -> None:
+    """Evaluate a node if its graph has grown too deep."""
+    if not is_nested():
         with graph_lock:
-            leaves = [leaf for leaf in pending([node]) if leaf.buffer is not None]
-        pinned = sum(leaf.nbytes for leaf in leaves if not leaf.owned)
-        node.since = Intake.now - min(pinned, PINNED_LIMIT // 2)
-        if pinned > max(PINNED_LIMIT, 2 * node.nbytes):
-            flush(node)
+            if policy.is_overgrown(node, rewritten):
+                evaluate([node], choose_target([node], None), unasked=True)
 
 
-def store(node: Op, buffer: Buffer) -> None:
-    """Make a buffer the values of a node."""
-    node.buffer = buffer
-    node.depth = 0
-    node.reach = node.size
-    node.since = Intake.now
-    node.computed = True
-    Intake.now += node.size * node.dtype.itemsize
+def vetted(node: Op) -> Op:
+    """A node that can fail, once it has raised any error that belongs to the call that makes it."""
+    if policy.is_checked_at_once(node):
+        enqueue([node])[0].wait()
+    return node
 
 
-def _commit(job: Job, buffers: list[Buffer], overwritten: list[Op]) -> None:
-    for node in () if job.keeps_all else job.nodes:
-        node.computed = node.computed or (node.buffer is None and bool(node.inputs))
-    for node, buffer in zip(job.outputs, buffers, strict=True):
-        store(node, buffer)
-    for node in overwritten:
-        mark_overwritten(node)
-    # A large result that another was computed from is pinned by that one's history, as a leaf is.
-    shared = [node for node in job.outputs if node.size >= LARGE_SIZE and job.uses[node]]
-    history.record(job.outputs, job.leaves + shared, len(job.nodes))
+def admit(node: Op) -> None:
+    """Count a new input among the arrays that pending tensors may keep alive."""
+    if _backlog.is_due and not is_nested():
+        with graph_lock:
+            _clear_backlog()
+    _backlog.admit(node)
+
+
+def _clear_backlog() -> None:
+    for node in _backlog.overdue():
+        # A tensor that fails stays pending, and raises when it is read.
+        with contextlib.suppress(IndexError, ValueError, OSError):
+            evaluate([node], choose_target([node], None), unasked=True)
+    history.trim()
 
 
 def _share(node: Op) -> bool:
     """Evaluate a large reshape of stored values, which takes no work."""
     if type(node) is not Reshape or node.size < LARGE_SIZE or not (source := node.inputs[0].buffer):
         return False
-    data = source.platform.reshape(source._data, node.shape)
-    store(node, source._sharing(source.platform, data, node.shape))
-    history.record([node], node.inputs, 1)
+    data = source.platform.reshape(source._on(source.platform), node.shape)
+    store([node], [source._sharing(source.platform, data, node.shape)], node.inputs, 1)
     return True
 
 

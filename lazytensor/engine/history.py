@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from ..ops.leaves import Constant, Overwritten, Stored
 from ..ops.node import LARGE_SIZE, Op
 from ..runtime.settings import settings
+from .costs import NODE_BYTES
 
-# About what one node weighs, with its origin and its constants.
-_NODE_BYTES = 1024
 # Evaluations of large arrays are weighed again and again, so only this many are remembered.
 _MOST_HEAVY = 16
 
@@ -56,15 +54,13 @@ class _Entry:
     def drop(self) -> None:
         for reference in self.results:
             node = reference()
-            if node is not None and node.buffer is not None and type(node) is not Constant:
-                _become(node, Stored)
-                node.__dict__["forgotten"] = True
+            if node is not None and node.buffer is not None:
+                node.state.forget()
         self.results = self.large = []
 
 
-def _become(node: Op, kind: type[Op]) -> None:
-    node.__class__ = kind
-    node.inputs = node.parameters = ()
+def _takes_memory(node: Op) -> bool:
+    return node.buffer is not None and node.buffer._failure is None
 
 
 class _History:
@@ -78,7 +74,7 @@ class _History:
         """Remember an evaluation, which read the buffers of `leaves`."""
         if keeping():
             return
-        large, light_bytes = [], node_count * _NODE_BYTES
+        large, light_bytes = [], node_count * NODE_BYTES
         for leaf in leaves:
             if leaf.size >= LARGE_SIZE:
                 large.append(leaf)
@@ -96,7 +92,7 @@ class _History:
     def trim(self) -> None:
         """Bring the evaluations so far within the budget, oldest first."""
         room = settings.history_limit
-        while self._light_bytes > room:
+        while self._light_bytes > room and self._entries:
             entry = self._entries.popleft()
             self._light_bytes -= entry.light_bytes
             entry.drop()
@@ -112,7 +108,7 @@ class _History:
             weights = {
                 id(node): node.nbytes
                 for node in entry.large_inputs()
-                if node.buffer is not None and not node.owned and id(node) not in counted
+                if _takes_memory(node) and not node.state.is_claimed and id(node) not in counted
             }
             if sum(weights.values()) <= room and len(kept) < _MOST_HEAVY:
                 room -= sum(weights.values())
@@ -122,17 +118,5 @@ class _History:
                 entry.drop()
         self._heavy = kept
 
-    def release(self, nodes: Collection[Op]) -> None:
-        """Forget the evaluations that read these large nodes."""
-        for entry in self._heavy:
-            if any(node in nodes for node in entry.large_inputs()):
-                entry.drop()
-
 
 history = _History()
-
-
-def mark_overwritten(node: Op) -> None:
-    """Note that a node's memory now holds another node's values."""
-    _become(node, Overwritten)
-    node.buffer = None

@@ -5,16 +5,25 @@ from __future__ import annotations
 import functools
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from ..ops.node import Op
-from ..runtime import selector
+import numpy as np
+
+from ..compiler.plan.graph import detach
+from ..ops.leaves import Constant
+from ..ops.node import Op, Request
+from ..regions.sets import Box, spread
+from ..regions.walker import blocks
+from ..runtime import pool, selector
 from ..runtime.buffer import Buffer
 from ..runtime.counters import counters
+from ..runtime.errors import HalfWrittenError
 from ..runtime.platform import Platform
-from . import direct
+from ..runtime.types import Array
+from .direct import Script
 from .job import Job
 
 
@@ -35,6 +44,44 @@ observer: ContextVar[Callable[[Launch, float], None] | None] = ContextVar("obser
 """If set, every launch is waited for, and reported here with its time in seconds."""
 
 
+class Runner(NamedTuple):
+    """Computes the data of a graph's outputs from that of its inputs."""
+
+    platform: Platform
+    compute: Callable[[list[Any]], list[Any]]
+    overwrites: Sequence[int]
+    """The inputs whose memory it takes."""
+
+    def run(self, inputs: Sequence[Op], outputs: Sequence[Op]) -> list[Buffer]:
+        platform = self.platform
+        try:
+            results = self.compute([_argument(node, platform) for node in inputs])
+        except HalfWrittenError:
+            self._take(inputs)
+            raise
+        if self.overwrites:
+            self._take(inputs)
+        return [Buffer(platform, results[k], n.shape, n.dtype) for k, n in enumerate(outputs)]
+
+    def _take(self, inputs: Sequence[Op]) -> None:
+        for position in self.overwrites:
+            state = inputs[position].state
+            assert state.buffer is not None
+            state.buffer._lose()
+            state.forget()
+
+
+def _argument(node: Op, platform: Platform) -> Any:
+    """The data that a graph takes for one of its inputs."""
+    if type(node) is Constant:
+        return node.value
+    if (buffer := node.state.buffer) is not None:
+        return buffer._on(platform)
+    array = node.apply()
+    counters.transferred_bytes += 0 if platform.memory == "host" else array.nbytes
+    return platform.upload(array)
+
+
 class Route(ABC):
     """A platform, and a way to run a job on it."""
 
@@ -43,8 +90,12 @@ class Route(ABC):
     """Why the work goes there."""
 
     @abstractmethod
-    def run(self, job: Job, overwritten: list[Op]) -> list[Buffer]:
-        """A buffer for each output. Donors whose memory was reused join `overwritten`."""
+    def run(self, job: Job) -> list[Buffer]:
+        """A buffer for each output. Donors whose memory was reused lose their values."""
+
+    def runner(self, job: Job) -> Runner | None:
+        """What runs any graph of the job's structure, if there is one. It holds no array."""
+        return None
 
     @abstractmethod
     def launches(self, job: Job) -> list[Launch]:
@@ -69,21 +120,41 @@ class Direct(Route):
     def platform(self) -> Platform:  # type: ignore[override]
         return selector.devices("host")[0]
 
-    def run(self, job: Job, overwritten: list[Op]) -> list[Buffer]:
+    def run(self, job: Job) -> list[Buffer]:
         report, host = observer.get(), self.platform
         start = time.perf_counter()
-        arrays = direct.run_regions(job) if self.by_regions else direct.run_whole(job, overwritten)
-        counters.launches += 1
+        if self.by_regions:
+            buffers = [Buffer(host, a, a.shape, a.dtype) for a in _by_regions(job.outputs)]
+        else:
+            script = Script(job.nodes, job.outputs, job.donated)
+            buffers = Runner(host, script.run, script.overwrites).run(script.inputs, job.outputs)
         if report is not None:
-            seconds = time.perf_counter() - start
-            report(self.launches(job)[0], seconds)
-        return [Buffer(host, array, array.shape, array.dtype) for array in arrays]
+            report(self.launches(job)[0], time.perf_counter() - start)
+        return buffers
+
+    def runner(self, job: Job) -> Runner | None:
+        if self.by_regions:
+            return None
+        graph = detach(job.nodes, job.outputs, job.donated, {})
+        script = Script(graph.nodes, graph.outputs, graph.donated)
+        return Runner(self.platform, script.run, script.overwrites)
 
     def launches(self, job: Job) -> list[Launch]:
         computed = [node for node in job.nodes if node.buffer is None]
         read = [node for node in job.nodes if node.buffer is not None and not self.by_regions]
         moved = sum(node.nbytes for node in (*read, *job.outputs))
         return [Launch(self.platform, computed, "it is a result", moved, listing(computed))]
+
+
+def _by_regions(outputs: Sequence[Op]) -> list[Array]:
+    counters.launches += 1
+    found = iter(blocks([Request(node, Box.whole(node.shape).at) for node in outputs if node.size]))
+    return [
+        pool.copy(spread(next(found), node.shape))
+        if node.size
+        else np.empty(node.shape, node.dtype)
+        for node in outputs
+    ]
 
 
 def listing(nodes: list[Op]) -> str:

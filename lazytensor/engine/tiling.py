@@ -12,7 +12,7 @@ from ..runtime.memory import format_bytes
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from .job import Job
-from .planned import records
+from .planned import record_of
 from .routes import Route
 
 # A device also holds its driver's context, its libraries' workspaces and other tensors.
@@ -29,8 +29,12 @@ def is_cluster(target: Platform | None) -> bool:
     return target is not None and target.name == "dask"
 
 
-def tiled_route(job: Job, target: Platform | None) -> Route | None:
-    """The route for a job that passes a memory limit, reads part of a file, or is for a cluster."""
+def tiled_route(job: Job, target: Platform | None, fallback: Platform | None) -> Route | None:
+    """The route for a job that passes a memory limit, reads part of a file, or is for a cluster.
+
+    With no `target`, its tiles run on the `fallback` if there is one.
+    """
+    target = target or fallback
     if type(job) is TileJob:
         return None
     if is_cluster(target):
@@ -84,6 +88,6 @@ def _passes(job: Job, platform: Platform, room: float, largest: float) -> bool:
     """Whether a job's fused plan needs more room than there is, or too large an array."""
     if not all(platform.supports(node.dtype) for node in job.nodes):
         return False
-    program = records.of(job).program(job, platform)
+    program = record_of(job).program(job, platform)
     sizes = [slot.nbytes for slot in program.slots.values()]
     return program.peak_bytes > room or max(sizes, default=0) > largest

@@ -10,8 +10,11 @@ import numpy as np
 
 from ..ops.node import Op
 from ..runtime import selector
+from ..runtime.buffer import Buffer
+from ..runtime.counters import counters
 from ..runtime.platform import Platform
 from ..runtime.types import DType, as_dtype
+from ..tensor.loans import Loan
 from .strided import Strided
 
 LEGACY_STREAM = 1
@@ -26,22 +29,54 @@ def _drain(platform: Platform, owner: Any) -> None:
     platform.inside(cupy.cuda.runtime.deviceSynchronize)
 
 
-def _pointer(platform: Platform, owner: Any, address: int, nbytes: int) -> Any:
+def _pointer(
+    platform: Platform, owner: Any, address: int, nbytes: int, users: _Users | None = None
+) -> Any:
     """A pointer that keeps `owner` until every stream has finished with the memory.
 
     Allocators reuse a freed block at once on their own stream, while another may still read it.
     """
-    users = _Users()
+    users = users or _Users()
     weakref.finalize(users, _drain, platform, owner).atexit = False
     memory = cupy.cuda.UnownedMemory(address, nbytes, users, platform.ordinal)
     return cupy.cuda.MemoryPointer(memory, 0)
 
 
-def guarded(platform: Platform, data: Any) -> Any:
+def guarded(platform: Platform, data: Any, users: _Users | None = None) -> Any:
     """The same data, made safe to use on other streams."""
-    return cupy.ndarray(
-        data.shape, data.dtype, _pointer(platform, data, data.data.ptr, data.nbytes)
-    )
+    pointer = _pointer(platform, data, data.data.ptr, data.nbytes, users)
+    return cupy.ndarray(data.shape, data.dtype, pointer)
+
+
+def copy_of(buffer: Buffer, platform: Platform) -> Any:
+    """A buffer's values on a device, as data that nothing else holds."""
+    if buffer._resident(platform.memory):
+        return platform.inside(buffer._on(platform).copy)
+    counters.transferred_bytes += buffer.nbytes
+    return platform.upload(buffer._host())
+
+
+class DeviceLoan(Loan):
+    """Lent memory on a CUDA device. It is taken to have changed whenever the tensor is used."""
+
+    @staticmethod
+    def _is_writable(data: Any) -> bool:
+        return True
+
+    def _copy(self, buffer: Buffer) -> Any:
+        # The borrower works on streams of its own, before the copy and after it.
+        _drain(self.platform, None)
+        data = copy_of(buffer, self.platform)
+        self.platform.synchronize()
+        return data
+
+    def _is_unchanged(self, seen: Buffer) -> bool:
+        return False
+
+    def lease(self) -> Any:
+        users = self._lease() or _Users()
+        self._lease = weakref.ref(users)
+        return guarded(self.platform, self._data, users)
 
 
 def view(data: Any, strided: Strided) -> Any:

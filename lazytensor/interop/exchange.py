@@ -10,8 +10,9 @@ import numpy as np
 from ..engine.evaluation import choose_target
 from ..functions.arguments import bfloat16_type
 from ..functions.arrays.creation import asarray
+from ..ops.graph import pending
 from ..ops.movement import AxisView
-from ..ops.node import Op, graph_lock, pending
+from ..ops.node import Op, graph_lock
 from ..runtime import selector
 from ..runtime.platform import Platform
 from ..runtime.types import DType
@@ -21,7 +22,7 @@ from ..tensor.tensor import Tensor
 from ..tensor.views import Mapping
 from . import capsules
 from .capsules import BFLOAT, CPU, CUDA, CUDA_HOST, CUDA_MANAGED, UNSIGNED
-from .lending import copy_of, home, lend, obstacle
+from .lending import exported, home, obstacle
 from .strided import Strided
 
 # A consumer of the CUDA array interface holds the tensor alone, which a write moves to new memory.
@@ -143,7 +144,7 @@ def _involves_cuda(node: Op) -> bool:
 
 def _exported(tensor: Tensor, platform: Platform, strided: Strided | None) -> Any:
     """A NumPy or CuPy array: this part of the tensor's storage, or else a copy of its values."""
-    data = lend(tensor, platform) if strided else copy_of(tensor._node, platform)
+    data = exported(tensor, platform, strided is not None)
     strided = strided or Strided.whole(tensor.shape)
     if platform.memory != "host":
         from . import cuda

@@ -11,56 +11,33 @@ from ..regions.sets import Box, Region
 from ..runtime.buffer import Buffer
 from ..runtime.errors import TraceError
 from ..runtime.types import INT64, Array, DType, Shape
-from .node import MAX_SIZE, Intake, Op, Recipe
+from .node import MAX_SIZE, Op, Recipe
 from .origin import Origin
 
 
 class Stored(Op):
     """Values in memory: an input, or a result whose history has been dropped."""
 
-    forgotten = False
-    """Whether the values were computed, by ops that are no longer known."""
-
-    def __init__(self, buffer: Buffer) -> None:
+    def __init__(self, buffer: Buffer, forgotten: bool = False) -> None:
         super().__init__(buffer.shape, buffer.dtype, ())
-        self.buffer = buffer
-        self.depth = 0
-        Intake.now += self.nbytes
+        self.state.buffer, self.state.depth, self.state.forgotten = buffer, 0, forgotten
 
     @property
     def name(self) -> str:
-        return "stored" if self.forgotten else "input"
-
-
-class OverwrittenError(LookupError):
-    """History led to values that an in-place store has since replaced."""
-
-
-class Overwritten(Op):
-    """What history sees of a node whose memory an in-place store has reused."""
-
-    def apply(self, *arrays: Array) -> Array:
-        raise OverwrittenError(
-            "these values have been overwritten in place: run under lt.keep_history() to keep them"
-        )
-
-    def recipe(self, region: Region) -> Recipe:
-        return Recipe((), self.apply)
+        return "stored" if self.state.forgotten else "input"
 
 
 class Constant(Op):
     """One scalar. Kernels take it as an argument, so a new value compiles nothing."""
 
     shape = ()
-    inputs = ()
-    size = reach = 1
-    depth = 0
-    since = MAX_SIZE
+    size = 1
 
     def __init__(self, value: Array, origin: Origin) -> None:
         self.value = value
         self.dtype = value.dtype
         self.origin = origin
+        self._attach(())
 
     def apply(self, *arrays: Array) -> Array:
         return self.value
@@ -79,9 +56,8 @@ class Parameter(Op):
         super().__init__(shape, dtype, ())
         self.parameters = self.scalar = scalar
         """Whether a `Constant` will take its place, rather than a buffer."""
-        self.depth = 0
         # Nothing that depends on it can be stored.
-        self.reach = MAX_SIZE
+        self.state.reach = MAX_SIZE
 
     def apply(self, *arrays: Array) -> Array:
         raise TraceError(

@@ -7,6 +7,7 @@ import math
 import operator
 import os
 import threading
+import weakref
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -19,6 +20,7 @@ from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
 from .coordinates import Coordinates, unravel
 from .origin import Origin, here
+from .state import State
 
 MAX_RANK = 32
 MAX_SIZE = 2**62
@@ -82,26 +84,19 @@ class Recipe(NamedTuple):
     """If true, the blocks decide what else is needed, and `combine` returns the next recipe."""
 
 
-class Intake:
-    """A clock that counts the bytes which have been stored, as inputs or as results."""
-
-    now = 0
-
-
-_serial = operator.attrgetter("serial")
 next_serial = itertools.count(1).__next__
 
 
 class Op(Access, Enqueue):
-    """A node of the graph: an array, defined by its `inputs`. Its values never change.
+    """A node of the graph: an array, defined by its `inputs`. Only its `state` ever changes.
 
     `shape`, `dtype`, `size`, `inputs` and the methods of `Access` and `Enqueue` are public.
     """
 
     shape: Shape
     dtype: DType
-    inputs: tuple[Op, ...]
     origin: Origin
+    state: State
 
     parameters: Any = ()
     """With the class, shape, dtype and inputs, all that defines the node's values."""
@@ -112,49 +107,39 @@ class Op(Access, Enqueue):
     fallible = False
     """Whether computing it can raise an error, for some values of its inputs."""
 
-    buffer: Buffer | None = None
-    """The values, once evaluated. From then on `inputs` is only history."""
     pin: str | None = None
     """The device that this node was pinned to, or that an input was."""
-    depth: int
-    """The longest chain of pending nodes that ends here."""
-    reach: int
-    """The size of the largest array that evaluating this node involves."""
-    since: int
-    """`Intake.now` when the oldest array that this node keeps alive came in."""
     serial = 0
     """Nodes are numbered in the order in which they were built."""
-    owner: Callable[[], Any] | None = None
-    """A weak reference to the cell that last held this node, if the node is large."""
-    written = False
-    """Whether this is what a write left in a tensor."""
-    superseded = False
-    """Whether a write has replaced this node, so that its memory may be reused."""
-    computed = False
-    """Whether an evaluation has computed this node, stored or not."""
 
     def __init__(self, shape: Shape, dtype: DType, inputs: tuple[Op, ...]) -> None:
         self.shape = shape
         self.dtype = dtype
-        self.inputs = inputs
         self.origin = here()
-        self.serial = next_serial()
-        self.size = reach = math.prod(shape)
-        if reach > MAX_SIZE or len(shape) > MAX_RANK:
+        self.size = math.prod(shape)
+        if self.size > MAX_SIZE or len(shape) > MAX_RANK:
             raise past_limits(shape)
-        depth, since = 0, Intake.now
+        self._attach(inputs)
+
+    def _attach(self, inputs: tuple[Op, ...]) -> None:
+        """Take a place in the graph, as a pending reader of some inputs."""
+        self.serial = next_serial()
+        self.state = state = State()
+        state.inputs = inputs
+        state.readers = set()
+        depth, reach = 0, self.size
         for source in inputs:
-            if source.depth > depth:
-                depth = source.depth
-            if source.reach > reach:
-                reach = source.reach
-            if source.since < since:
-                since = source.since
+            below = source.state
+            if below.depth > depth:
+                depth = below.depth
+            if below.reach > reach:
+                reach = below.reach
             if source.pin is not None:
                 self._inherit(source.pin)
-        self.depth = depth + 1
-        self.reach = reach
-        self.since = since
+        state.depth, state.reach = depth + 1, reach
+        for source in inputs:
+            readers = source.state.readers
+            readers.add(weakref.ref(self, readers.discard))
 
     def _inherit(self, pin: str) -> None:
         if self.pin is not None and self.pin.removesuffix(":0") != pin.removesuffix(":0"):
@@ -178,10 +163,19 @@ class Op(Access, Enqueue):
         return self.size * self.dtype.itemsize
 
     @property
-    def owned(self) -> bool:
-        """Whether a tensor is known to hold this node."""
-        cell = self.owner and self.owner()
-        return cell is not None and cell.node is self
+    def inputs(self) -> tuple[Op, ...]:
+        """The nodes that it is computed from, for as long as history keeps them."""
+        return self.state.inputs
+
+    @property
+    def buffer(self) -> Buffer | None:
+        """The values, once evaluated."""
+        return self.state.buffer
+
+    @property
+    def reach(self) -> int:
+        """The size of the largest array that evaluating this node involves."""
+        return self.state.reach
 
     @property
     def work(self) -> int:
@@ -200,19 +194,11 @@ class Op(Access, Enqueue):
         """How to compute the elements in a region, which is never empty."""
         raise NotImplementedError
 
-    def twin(self, inputs: tuple[Op, ...]) -> Self:
-        """A node that is defined as this one is, but for its inputs. The caller does the rest."""
+    def rebuild(self, inputs: tuple[Op, ...]) -> Self:
+        """The same node, pending, on other inputs of the same shapes and dtypes."""
         twin = object.__new__(type(self))
         twin.__dict__ = self.__dict__.copy()
-        twin.inputs, twin.serial, twin.owner, twin.superseded = inputs, next_serial(), None, False
-        return twin
-
-    def with_inputs(self, inputs: tuple[Op, ...]) -> Self:
-        """A pending twin of this node, on other inputs of the same shapes and dtypes."""
-        twin = self.twin(inputs)
-        twin.buffer = None
-        twin.depth = 1 + max([source.depth for source in inputs], default=0)
-        twin.reach = max([self.size, *[source.reach for source in inputs]])
+        twin._attach(inputs)
         return twin
 
     def read(self) -> Array:
@@ -226,7 +212,7 @@ class Op(Access, Enqueue):
     def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
         from ..engine.evaluation import enqueue
 
-        return enqueue([self], platform)[0]
+        return enqueue([self], platform)[0]._kept()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name} {self.dtype}{list(self.shape)}>"
@@ -256,18 +242,3 @@ def coordinates_of(offset: int | Sequence[int], shape: Shape) -> tuple[int, ...]
         raise IndexError(f"{named} is out of bounds for shape {shape}")
     at = tuple(k % n for k, n in zip(given, extents, strict=True))
     return at if several else unravel(at[0], shape)
-
-
-def pending(roots: Iterable[Op]) -> dict[Op, int]:
-    """The nodes that evaluating `roots` involves, as they were built, with their number of uses."""
-    uses = dict.fromkeys(roots, 0)
-    found = [root for root in uses if root.buffer is None]
-    for node in found:
-        for source in node.inputs:
-            if source in uses:
-                uses[source] += 1
-            else:
-                uses[source] = 1
-                if source.buffer is None:
-                    found.append(source)
-    return {node: uses[node] for node in sorted(uses, key=_serial)}

@@ -7,7 +7,7 @@ import numpy as np
 from ..regions.sets import Region
 from ..runtime.types import BOOL, Array, DType, Shape
 from .coordinates import broadcast
-from .node import Op, Recipe, Request, next_serial
+from .node import Op, Recipe, Request
 from .origin import Origin
 from .table import Elementwise
 
@@ -85,13 +85,9 @@ def alone(row: Elementwise, dtype: DType, source: Op, origin: Origin) -> Unary:
     node.parameters = row
     node.shape = source.shape
     node.dtype = dtype
-    node.inputs = (source,)
     node.origin = origin
-    node.serial = next_serial()
     node.size = source.size
-    node.depth = source.depth + 1
-    node.reach = source.reach
-    node.since = source.since
+    node._attach((source,))
     return node
 
 
@@ -113,13 +109,9 @@ def aligned(row: Elementwise, dtype: DType, left: Op, right: Op, origin: Origin)
     node.parameters = row
     node.shape = whole.shape
     node.dtype = dtype
-    node.inputs = left, right
     node.origin = origin
-    node.serial = next_serial()
     node.size = whole.size
-    node.depth = (left.depth if left.depth > right.depth else right.depth) + 1
-    node.reach = left.reach if left.reach > right.reach else right.reach
-    node.since = left.since if left.since < right.since else right.since
+    node._attach((left, right))
     return node
 
 

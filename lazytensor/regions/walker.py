@@ -105,7 +105,7 @@ class _Agenda:
     def add(self, node: Op, need: _Need) -> None:
         if node not in self.needs:
             self.needs[node] = []
-            heapq.heappush(self._deepest, (-node.depth, next(self._tickets), node))
+            heapq.heappush(self._deepest, (-node.serial, next(self._tickets), node))
         self.needs[node].append(need)
 
     def pop(self) -> tuple[Op, list[_Need]]:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .counters import counters
+from .errors import OverwrittenError
 from .platform import Platform
 from .types import Array, DType, Shape
-
-# Tracking the life of an array of fewer bytes than this would cost more than copying it.
-_MOST_UNTRACKED = 16384
 
 
 class Buffer:
@@ -25,12 +25,14 @@ class Buffer:
     _borrowed = False
     """Whether someone else owns the memory, so that it must never be written or recycled."""
     _base: Buffer | None = None
-    """The buffer whose memory this one shares. Holding it keeps in-place stores away."""
-    _lent = False
-    """Whether a small array was handed out, which may or may not still be alive."""
+    """The buffer whose memory this one shares."""
+    _sharers: set[weakref.ref[Buffer]] | None = None
+    """The living buffers that share this one's memory."""
+    _shown: Callable[[], Array | None] | None = None
+    """A weak reference to the read-only array that all of `numpy`'s results are views of."""
     _failure: Exception | None = None
     _copies: dict[str, Any] | None = None
-    _credit = 0.0
+    _rent = 0.0
     """Work done on these values elsewhere, which counts towards the cost of moving them."""
 
     def __init__(self, platform: Platform, data: Any, shape: Shape, dtype: DType) -> None:
@@ -58,12 +60,14 @@ class Buffer:
 
     def numpy(self) -> Array:
         """The values as a read-only NumPy array, without a copy if they are in host memory."""
-        array = self._host()
-        if array.nbytes <= _MOST_UNTRACKED and array.dtype.kind != "V":
-            self._lent = True
-            return np.asarray(array.data.toreadonly())
-        lent = np.asarray(_Loan(self, array))
-        return lent if lent.dtype == array.dtype else lent.view(array.dtype)
+        array, owner = self._host(), self._base or self
+        if owner is not self and owner._resident("host"):
+            return owner.numpy().reshape(self.shape)
+        shown = self._shown and self._shown()
+        if shown is None:
+            shown = tracked(array, writable=False)
+            self._shown = weakref.ref(shown)
+        return shown.view(self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
@@ -77,26 +81,30 @@ class Buffer:
     def _host(self) -> Array:
         """The values in host memory. Callers neither write into the array nor keep it."""
         if self._failure is not None:
-            raise self._failure
+            raise self._failure.with_traceback(None)
         array: Array = self._data if self.platform.memory == "host" else self._copy("host", None)
         return array
 
     def _on(self, platform: Platform) -> Any:
         """The data in a platform's memory. It is transferred once, then stays."""
+        if self._failure is not None:
+            raise self._failure
         if platform.memory == self.platform.memory:
             return self._data
         return self._copy(platform.memory, platform)
 
     def _run(self, start: int, stop: int) -> Array:
         """Some consecutive elements, transferring no others."""
-        if self._resident("host"):
+        if self._resident("host") or self._failure is not None:
             return self._host().reshape(-1)[start:stop]
         counters.transferred_bytes += (stop - start) * self.dtype.itemsize
         return self.platform.download(self._data, self.dtype, start, stop)
 
     def _copy(self, memory: str, platform: Platform | None) -> Any:
         if not self._resident(memory):
-            if platform is None or memory == "host":
+            if self._base is not None and self._base.shape == self.shape:
+                data = self._base._host() if platform is None else self._base._on(platform)
+            elif platform is None or memory == "host":
                 data = self._run(0, self.size).reshape(self.shape)
             else:
                 data = platform.upload(self._host())
@@ -108,15 +116,34 @@ class Buffer:
     def _sharing(self, platform: Platform, data: Any, shape: Shape) -> Buffer:
         """Another buffer on this one's memory."""
         shared = Buffer(platform, data, shape, self.dtype)
-        shared._base = self._base or self
+        shared._base = owner = self._base or self
+        shared._failure = self._failure
+        sharers = owner._sharers = owner._sharers or set()
+        sharers.add(weakref.ref(shared, sharers.discard))
         return shared
 
+    def _kept(self) -> Buffer:
+        """The same values, for someone to keep: no store is made over them while that lives."""
+        return self._sharing(self.platform, self._data, self.shape)
 
-class _Loan:
-    """The base of an array that was handed out: it is read-only, and holds the buffer."""
+    def _is_seen(self) -> bool:
+        """Whether another buffer, or an array that `numpy` gave, shows the same memory."""
+        shown = self._shown is not None and self._shown() is not None
+        return shown or self._base is not None or bool(self._sharers)
 
-    def __init__(self, buffer: Buffer, array: Array) -> None:
-        self._held = buffer, array
-        interface = array.__array_interface__
-        interface["data"] = interface["data"][0], True
-        self.__array_interface__ = interface
+    def _lose(self) -> None:
+        """Note that the memory now holds other values."""
+        self._failure = OverwrittenError(
+            "these values have been overwritten in place: run under lt.keep_history() to keep them"
+        )
+        self._data = self._copies = None
+
+
+def tracked(array: Array, writable: bool) -> Array:
+    """An array on the same memory which lives for as long as any view of it does.
+
+    NumPy makes a view's base the last array in a chain of them, and a memoryview ends the chain.
+    It can't describe bfloat16, which comes back as uint16.
+    """
+    memory = (array.view(np.uint16) if array.dtype.kind == "V" else array).data
+    return np.asarray(memory if writable else memory.toreadonly())

@@ -13,5 +13,9 @@ class HalfWrittenError(MemoryError):
     """A library ran out of memory after an in-place store had begun, so the old values are gone."""
 
 
+class OverwrittenError(LookupError):
+    """History led to values that an in-place store has since replaced."""
+
+
 class TraceError(TypeError):
     """A function under `jit` asked for a value that is not known while it is traced."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import deque
+import weakref
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -18,7 +18,7 @@ Block = TypeVar("Block")
 ALIGNMENT = 64
 # The system's allocator recycles anything smaller well enough.
 _LEAST_POOLED = 1 << 16
-_MOST_IDLE_BLOCKS = 64
+_MOST_BLOCKS = 128
 
 # Once glibc has freed a block this large, it keeps smaller ones for reuse instead of handing their
 # pages back. NumPy's temporaries would otherwise cost more in page faults than in arithmetic.
@@ -26,61 +26,66 @@ np.empty(16 << 20, np.uint8)
 
 
 class Pool(Generic[Block]):
-    """Idle blocks, which come back from finalisers on any thread and so are kept without a lock."""
+    """The blocks that were leased last, up to a limit. One is idle once its lease has died.
+
+    No finaliser runs, since one would swallow an interrupt, and no lock is needed: a block belongs
+    to whoever pops its entry.
+    """
 
     def __init__(self, create: Callable[[int], Block], limit: Callable[[], int]) -> None:
         self._create = create
         self.limit = limit
-        self._idle: deque[tuple[int, Block]] = deque(maxlen=_MOST_IDLE_BLOCKS)
+        self._entries: dict[int, tuple[int, Block, weakref.ref[Lease[Block]]]] = {}
+        self._tickets = itertools.count()
         self.enabled = True
 
-    def take(self, nbytes: int) -> tuple[int, Block]:
-        """A block of at least this size, with its real size."""
+    def take(self, nbytes: int, lease: Lease[Block]) -> Block:
+        """A block of at least this size, which is the lease's for as long as that lives."""
         # Sizes are rounded up by at most 1/64, so that nearly equal requests share blocks.
         grain = 1 << max(nbytes.bit_length() - 7, 8)
         size = -(-max(nbytes, 1) // grain) * grain
-        for _ in range(len(self._idle)):
+        block = self._idle(size)
+        kept = self.enabled and size <= self.limit()
+        if block is None:
+            self._shrink(self.limit() - size * kept)
             try:
-                entry = self._idle.pop()
-            except IndexError:
-                break
-            if entry[0] == size:
-                return entry
-            self._idle.appendleft(entry)
-        try:
-            return size, self._create(size)
-        except MemoryError:
-            self.clear()
-            return size, self._create(size)
+                block = self._create(size)
+            except MemoryError:
+                self.clear()
+                block = self._create(size)
+        if kept:
+            self._entries[next(self._tickets)] = size, block, weakref.ref(lease)
+        return block
 
-    def give_back(self, entry: tuple[int, Block]) -> None:
-        if self.enabled:
-            self._idle.append(entry)
-            excess = sum(size for size, _ in tuple(self._idle)) - self.limit()
-            while excess > 0 and self._idle:
-                excess -= self._idle.popleft()[0]
+    def _idle(self, size: int) -> Block | None:
+        for ticket, (held, block, user) in reversed(self._entries.copy().items()):
+            if held == size and user() is None and self._entries.pop(ticket, None) is not None:
+                return block
+        return None
+
+    def _shrink(self, room: int) -> None:
+        """Forget the oldest blocks. One that is in use is then freed with its lease."""
+        for count, (ticket, (size, _, _)) in enumerate(reversed(self._entries.copy().items())):
+            room -= size
+            if room < 0 or count >= _MOST_BLOCKS:
+                self._entries.pop(ticket, None)
 
     def clear(self) -> None:
-        self._idle.clear()
+        """Free the idle blocks."""
+        for ticket, (_, _, user) in self._entries.copy().items():
+            if user() is None:
+                self._entries.pop(ticket, None)
 
 
 class Lease(Generic[Block]):
-    """A block, which returns to its pool when the last user lets go of this object."""
-
-    _entry: tuple[int, Block] | None = None
+    """A block, which its pool may hand out again once the last user lets go of this object."""
 
     def __init__(self, pool: Pool[Block], nbytes: int) -> None:
-        self._pool = pool
-        self._entry = pool.take(nbytes)
-        self.block = self._entry[1]
-
-    def __del__(self) -> None:
-        if self._entry is not None:
-            self._pool.give_back(self._entry)
+        self.block = pool.take(nbytes, self)
 
 
 # Arrays that start at one offset within a page compete for the same few lines of the cache.
-_offsets = itertools.cycle(range(0, 4096, 9 * ALIGNMENT))
+_offsets = itertools.count(0, 9 * ALIGNMENT)
 
 
 class HostBlock:

@@ -28,6 +28,8 @@ def devices(family: str) -> list[Platform]:
             found = importlib.import_module(f"lazytensor.platforms.{family}").discover()
         except PlatformError as error:
             found = str(error)
+        except Exception as error:
+            found = f"starting it raised {type(error).__name__}: {error}"
         # A cluster's client comes and goes while the process runs.
         if family != "dask":
             _found[family] = found

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import _thread
+import contextlib
 import functools
 import os
 import queue
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable
 
 from .settings import settings
@@ -29,42 +32,49 @@ def share(
     When one raises, or an interrupt arrives, no more are started; those under way are waited for.
     """
     pieces = min(pieces, tasks)
-    waiting = iter(range(pieces))
+    # Unlike an iterator, a deque hands each item to one thread, with the GIL or without.
+    waiting = deque(range(pieces))
     errors: list[BaseException] = []
 
     def work() -> None:
-        for piece in waiting:
-            if not errors:
-                run(tasks * piece // pieces, tasks * (piece + 1) // pieces)
+        while not errors:
+            try:
+                piece = waiting.popleft()
+            except IndexError:
+                return
+            run(tasks * piece // pieces, tasks * (piece + 1) // pieces)
 
     def assist(busy: threading.Lock) -> None:
-        # A helper that wakes only after the end finds its lock taken, and nobody waits for it.
-        if busy.acquire(blocking=False):
+        # A helper that wakes only after the end finds no piece, and nobody waits for it.
+        with busy:
             try:
                 work()
             except BaseException as error:
                 errors.append(error)
-            finally:
-                busy.release()
 
     helpers = [threading.Lock() for _ in range(min(settings.threads, pieces, at_once) - 1)]
-    while len(_inboxes) < len(helpers):
-        inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        threading.Thread(target=_serve, args=(inbox,), name="lazytensor", daemon=True).start()
-        _inboxes.append(inbox)
     try:
-        for inbox, busy in zip(_inboxes, helpers, strict=False):
+        for inbox, busy in zip(_started(len(helpers)), helpers, strict=False):
             inbox.put(functools.partial(assist, busy))
         work()
-    except BaseException as error:
-        errors.append(error)
-    while helpers:
-        try:
-            helpers[-1].acquire()
-            helpers.pop()
-        except BaseException as error:
-            errors.append(error)
-    # The request of a helper that has yet to wake must not keep the arrays alive.
-    run = max
+    finally:
+        waiting.clear()
+        # A second interrupt may cut this short. Those still at work then hold `run`'s arrays.
+        for busy in helpers:
+            with busy:
+                pass
+        # The request of a helper that has yet to wake must not keep the arrays alive.
+        run = max
     if errors:
         raise errors[0]
+
+
+def _started(count: int) -> list[queue.SimpleQueue[Callable[[], None]]]:
+    """The workers' inboxes: this many, unless no thread can be started, as at exit."""
+    with contextlib.suppress(RuntimeError):
+        while len(_inboxes) < count:
+            inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+            # `threading` starts a thread under a lock that an interrupt can leave held.
+            _thread.start_new_thread(_serve, (inbox,))
+            _inboxes.append(inbox)
+    return _inboxes.copy()

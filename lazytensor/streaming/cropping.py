@@ -87,7 +87,7 @@ class Cropping:
             if all(spans):
                 if node not in self._waiting:
                     self._waiting[node] = set()
-                    heapq.heappush(self._deepest, (-node.depth, next(self._tickets), node))
+                    heapq.heappush(self._deepest, (-node.serial, next(self._tickets), node))
                 self._waiting[node].add(spans)
 
     def _assign(self, node: Op, widen: bool) -> list[Part]:
@@ -135,7 +135,7 @@ def _source(node: Op, kept: Mapping[Op, Storage]) -> Source | None:
     if node in kept:
         return Source(kept[node])
     if node.buffer is not None:
-        return Source(Memory(node.buffer))
+        return Source(Memory(node.buffer._kept()))
     if isinstance(node, Source):
         return node
     if isinstance(node, External):

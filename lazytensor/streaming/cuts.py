@@ -34,8 +34,6 @@ from .storage import Spans, shape_of, size_of, whole
 
 Need: TypeAlias = tuple[Op, Spans]
 
-# What a node has picked up from tensors and evaluations, which its twin starts without.
-_ACQUIRED = ("buffer", "owner", "pin", "written", "superseded", "computed")
 # A box of a reshape is asked for a run at a time if it has no more runs than this.
 _MOST_RUNS = 64
 
@@ -85,7 +83,7 @@ def _with(spans: Spans, axis: int, span: range) -> Spans:
 def _twin(node: Op, spans: Spans, *inputs: Op, **changes: Any) -> Op:
     """A new node that does what this one does, at a box's shape."""
     twin = object.__new__(type(node))
-    twin.__dict__.update({k: v for k, v in vars(node).items() if k not in _ACQUIRED}, **changes)
+    twin.__dict__.update(vars(node), pin=None, **changes)
     Op.__init__(twin, shape_of(spans), node.dtype, inputs)
     twin.origin = node.origin
     return twin

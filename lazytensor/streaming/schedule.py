@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from ..ops.graph import pending
 from ..ops.indexed import Gather
-from ..ops.node import Op, pending
+from ..ops.node import Op
 from ..ops.origin import Origin
 from ..ops.pointwise import Check, Pointwise
 from ..ops.reduction import Reduce

@@ -7,11 +7,13 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..engine.costs import TRANSFER_BYTE
 from ..engine.job import Job
-from ..engine.placement import TRANSFER_WORK, place
+from ..engine.placement import place
 from ..engine.routes import Launch, Route
 from ..engine.tiling import TileJob
-from ..ops.node import Op, pending
+from ..ops.graph import pending
+from ..ops.node import Op
 from ..runtime import selector
 from ..runtime.buffer import Buffer
 from ..runtime.platform import Platform
@@ -45,11 +47,11 @@ class Tile:
                 results = {}
                 if placed := self._placed(platform):
                     job, route = placed
-                    results = dict(zip(job.outputs, route.run(job, []), strict=True))
+                    results = dict(zip(job.outputs, route.run(job), strict=True))
                 return [(root.buffer or results[root]).wait()._host() for root in self.roots]
         finally:
             for source in sources:
-                source.buffer = None
+                source.state.buffer = None
 
     def launches(self, platform: Platform | None) -> list[Launch]:
         """What `run` would launch. The tile can't be run afterwards."""
@@ -62,7 +64,7 @@ class Tile:
         todo = [root for root in self.roots if root.buffer is None]
         if not todo:
             return None
-        job = TileJob(todo, trial=True)
+        job = TileJob(todo)
         return job, place(job, platform, trial)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -74,7 +76,7 @@ class Tile:
                 sent[node] = Source(Memory(node.apply()))
                 sent[node].serial = node.serial
             else:
-                sent[node] = node.with_inputs(tuple(sent[source] for source in node.inputs))
+                sent[node] = node.rebuild(tuple(sent[source] for source in node.inputs))
         return _received, (list(sent.values()), [sent[root] for root in self.roots])
 
 
@@ -83,8 +85,8 @@ def _received(nodes: list[Op], roots: list[Op]) -> Tile:
 
 
 def _lend(source: Source, array: Array | None) -> None:
-    source.buffer = Buffer(selector.named("host"), array, source.shape, source.dtype)
-    source.buffer._borrowed = True
+    source.state.buffer = buffer = Buffer(selector.named("host"), array, source.shape, source.dtype)
+    buffer._borrowed = True
 
 
 class Totals(NamedTuple):
@@ -103,6 +105,6 @@ class Totals(NamedTuple):
             platform = selector.candidate(name) if self.work >= least else None
             if platform is None or not all(map(platform.supports, self.dtypes)):
                 continue
-            if platform.memory == "host" or self.work > TRANSFER_WORK * self.traffic:
+            if platform.memory == "host" or self.work > TRANSFER_BYTE * self.traffic:
                 return platform
         return selector.named("host")

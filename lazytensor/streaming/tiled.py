@@ -10,7 +10,6 @@ import numpy as np
 from ..engine.job import Job
 from ..engine.routes import Launch, Route
 from ..engine.tiling import DEVICE_SHARE, is_cluster
-from ..ops.node import Op
 from ..runtime import pool, selector
 from ..runtime.buffer import Buffer
 from ..runtime.platform import Platform
@@ -49,7 +48,7 @@ class Tiled(Route):
         self.platform = target or self._schedule.totals.best_platform()
         self.reason = reason
 
-    def run(self, job: Job, overwritten: list[Op]) -> list[Buffer]:
+    def run(self, job: Job) -> list[Buffer]:
         kept = run_schedule(self._schedule, self._target, {})
         holder = self.platform if self.platform.memory == "host" else selector.named("host")
         buffers, taken = [], set()

@@ -2,71 +2,115 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from threading import get_ident
+from typing import Any
 
-from ..engine.evaluation import DEPTH_LIMIT, PINNED_LIMIT, flush, is_storable, relieve, true_depth
-from ..engine.job import bystanders
-from ..ops.node import LARGE_SIZE, Intake, Op
+from ..engine import strictness
+from ..engine.evaluation import enqueue, shorten
+from ..engine.policy import MOST_DEPTH, MOST_WRITTEN_DEPTH
+from ..ops.node import Op, graph_lock
+from ..runtime.platform import Platform
+from .loans import Loan
 from .tracing import note, under_way
 from .views import Stage
-
-# Writes into a large array are made once this many nodes are waiting on one another.
-_WRITE_DEPTH_LIMIT = 32
 
 
 class Cell:
     """Holds the node that is an array's current value. A write replaces the node."""
 
-    __slots__ = ("__weakref__", "node", "version")
+    __slots__ = ("__weakref__", "_claim", "_lent", "base", "loan", "node", "thread", "version")
 
     def __init__(self, node: Op) -> None:
+        if strictness.is_strict():
+            strictness.check(node)
+        self._claim = node.state.claim()
         self.node = node
+        """Good for a shape, a dtype or a pin. For values there is `current`."""
         self.version = 0
+        self.thread: int | None = get_ident()
+        """The one thread that may take `node` as it is, without calling `current`."""
+        self.base: Callable[[], Any] | None = None
+        """A weak reference to the tensor that shows all of it, once a view has been taken."""
+        self.loan: Loan | None = None
+        self._lent = 0
         if under_way:
             note(self, new=True)
-        if node.reach >= LARGE_SIZE or node.depth > DEPTH_LIMIT:
-            self._watch(node)
+        if node.state.depth > MOST_DEPTH:
+            shorten(node)
 
-    @property
-    def _is_state(self) -> bool:
-        """Whether it is a large array that is written again and again."""
-        return self.version > 2 and self.node.size >= LARGE_SIZE
+    def current(self) -> Op:
+        """The node, with all that has been written through a loan."""
+        node = self.node
+        if self.thread == get_ident():
+            return node
+        with graph_lock:
+            if (loan := self.loan) is None:
+                # The last thread may still be building on it, with nothing to show for that yet.
+                self.node.state.escaped |= self.thread is not None
+                self.thread = get_ident()
+            else:
+                over = loan.is_over
+                self._hold(loan.values(self.node, over))
+                if over:
+                    self.loan, self.thread = None, get_ident()
+            return self.node
 
-    def _watch(self, node: Op) -> None:
-        if node.size >= LARGE_SIZE:
-            node.owner = weakref.ref(self)
-        if 8 * node.size <= node.reach or self._is_state:
-            bystanders.append(weakref.ref(self))
-        if node.depth > DEPTH_LIMIT or Intake.now - node.since > PINNED_LIMIT:
-            relieve(node)
-
-    def write(self, stages: Sequence[Stage], value: Op) -> None:
-        """Write a value of the right dtype through a view, to whose shape it broadcasts."""
-        self.rebind(self._written(stages, value))
-
-    def _written(self, stages: Sequence[Stage], value: Op) -> Op:
-        sources = [self.node]
-        for stage in stages[:-1]:
-            sources.append(stage.node(sources[-1]))
-        for stage in reversed(stages):
-            value = stage.write(sources.pop(), value)
-        return value
+    def update(self, change: Callable[[Op], Op]) -> None:
+        """Replace the node by a function of it, as one step. This ends any loan."""
+        if self.node.state.depth > MOST_WRITTEN_DEPTH:
+            shorten(self.node, rewritten=self.version > 2)
+        with graph_lock:
+            while True:
+                before = self.current()
+                after = change(before)
+                # The lock keeps out other threads, but not a signal's handler.
+                if self.node is before:
+                    break
+            self.rebind(after)
+            self.loan, self.thread = None, get_ident()
 
     def rebind(self, node: Op) -> None:
-        """Replace the whole value by a node of the same shape and dtype."""
+        """Hold another node of the same shape and dtype."""
         if under_way:
             note(self)
-        if node is not self.node:
-            self.node.superseded = node.written = True
-            self.node = node
-            self.version += 1
+        self._hold(node)
 
-    def settle(self) -> None:
-        """Keep the graph behind a write bounded. The writer has let go of the nodes it built."""
-        node = self.node
-        deep = node.depth > _WRITE_DEPTH_LIMIT and self._is_state
-        if deep and is_storable(node) and 4 * true_depth(node) > 3 * _WRITE_DEPTH_LIMIT:
-            flush(node)
-        if node.reach >= LARGE_SIZE or node.depth > DEPTH_LIMIT:
-            self._watch(node)
+    def _hold(self, node: Op) -> None:
+        if node is not (before := self.node):
+            self._claim, self.node, self.version = node.state.claim(), node, self.version + 1
+            before.state.replaced = True
+
+    def saved(self) -> Callable[[], None]:
+        """What puts back the present node, after a trace has written into the cell."""
+        kept = self.node, self._claim, self.version, self.loan, self.thread
+
+        def restore() -> None:
+            self.node, self._claim, self.version, self.loan, self.thread = kept
+
+        return restore
+
+    def lend(self, platform: Platform, kind: type[Loan] = Loan) -> Any:
+        """All the storage, as a platform's data that may be written into."""
+        while True:
+            if (loan := self.loan) is not None and loan.platform.memory == platform.memory:
+                with graph_lock:
+                    if self.loan is loan:
+                        return loan.lease()
+            node = self.current()
+            (buffer,) = enqueue([node], "auto" if node.buffer else None)
+            with graph_lock:
+                if self.node is node:
+                    self.thread = None
+                    self._lent += node.nbytes
+                    self.loan = kind(platform, node, buffer.wait(), self._lent)
+
+
+def written(storage: Op, stages: Sequence[Stage], value: Op) -> Op:
+    """The storage after a value is written through a view, to whose shape it broadcasts."""
+    sources = [storage]
+    for stage in stages[:-1]:
+        sources.append(stage.node(sources[-1]))
+    for stage in reversed(stages):
+        value = stage.write(sources.pop(), value)
+    return value

@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable, Sequence
+from threading import get_ident
 from typing import Any, Self
 
 import numpy as np
 
-from ..engine.evaluation import enqueue
+from ..engine import strictness
+from ..engine.costs import MINOR
+from ..engine.evaluation import aside, enqueue
+from ..engine.policy import is_affordable
+from ..ops.graph import pending
+from ..ops.leaves import External, Stored
 from ..ops.movement import broadcast_to, reshape
-from ..ops.node import MAX_RANK, MAX_SIZE, Access, Enqueue, Op, past_limits
+from ..ops.node import LARGE_SIZE, MAX_RANK, MAX_SIZE, Access, Enqueue, Op, graph_lock, past_limits
+from ..ops.state import Claim
+from ..runtime import selector
 from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
-from .cell import Cell
+from .cell import Cell, written
 from .tracing import current, note, under_way
-from .views import Mapping, Reshaping, Stage, view_strides
+from .views import Mapping, Reshaping, Stage, laid_over, view_strides
+
+# Up to this many bytes are computed so that a minor view of them can be lent.
+_MOST_LENT_UNASKED = 64 << 20
 
 
 class Handle(Access, Enqueue):
@@ -30,7 +42,7 @@ class Handle(Access, Enqueue):
     _stages: tuple[Stage, ...]
     _scalar: bool
     """Whether it stands for a NumPy scalar: it then has no views, and `+=` rebinds it."""
-    _evaluated: tuple[int, Op] | None
+    _evaluated: tuple[int, Op, Claim] | None
     """A view's own evaluated node, with the version of the cell that it shows."""
 
     @classmethod
@@ -63,7 +75,9 @@ class Handle(Access, Enqueue):
         if copies or self._scalar:
             return self._of(stage.node(self._node))
         view = object.__new__(type(self))
-        view._cell = self._cell
+        view._cell = cell = self._cell
+        if cell.base is None:
+            cell.base = weakref.ref(self)
         view._stages = stages
         view._scalar = False
         view._evaluated = None
@@ -80,21 +94,48 @@ class Handle(Access, Enqueue):
     @property
     def op(self) -> Op:
         """The node that gives the tensor's current values."""
-        return self._node
+        node = self._node
+        if node.state.forgotten and node.buffer is not None and type(node) is not Stored:
+            return Stored(node.buffer._kept(), forgotten=True)
+        node.state.escaped = True
+        return node
 
     @property
     def _node(self) -> Op:
+        """The same, for our own use: a node that is kept for later needs a claim."""
+        cell = self._cell
+        node = cell.node
+        if cell.thread != get_ident():
+            if self._stages and cell.loan is not None:
+                return self._picked(lambda view: view)
+            node = cell.current()
         if under_way:
-            note(self._cell)
-        node = self._cell.node
-        if self._stages:
-            if self._evaluated is not None:
-                if self._evaluated[0] == self._cell.version:
-                    return self._evaluated[1]
-                self._evaluated = None
-            for stage in self._stages:
-                node = stage.node(node)
-        return node
+            note(cell)
+        if not self._stages:
+            return node
+        if self._evaluated is not None:
+            if self._evaluated[0] == cell.version:
+                return self._evaluated[1]
+            self._evaluated = None
+        return self._through(node)
+
+    def _through(self, storage: Op) -> Op:
+        for stage in self._stages:
+            storage = stage.node(storage)
+        return storage
+
+    def _picked(self, pick: Callable[[Op], Op]) -> Op:
+        """`pick` of the tensor's node. A minor part of a large loan costs only its own size."""
+        cell = self._cell
+        if (loan := cell.loan) is None:
+            return pick(self._node)
+        if cell.node.size >= LARGE_SIZE and loan.is_dear_to_read and current.get() is None:
+            part = pick(self._through(loan.fleeting(cell.node)))
+            if MINOR * part.size <= cell.node.size:
+                found = Stored(aside([part], selector.named("host"))[0].wait())
+                found.pin = cell.node.pin
+                return found
+        return pick(self._through(self._on(cell)._node))
 
     @property
     def shape(self) -> Shape:
@@ -123,26 +164,20 @@ class Handle(Access, Enqueue):
 
     def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
         """Start computing the elements, on the named platform or on the best one."""
-        if not self._stages:
-            return enqueue([self._node], platform)[0]
         return enqueue_all([self], platform)[0]
 
     def numpy(self) -> Array:
         """The elements, as a read-only NumPy array that never changes."""
-        if under_way:
-            note(self._cell)
-        buffer = self._cell.node.buffer
-        if buffer is None:
-            return self.enqueue().numpy()
         if not self._stages:
-            return buffer.numpy()
+            node = self._node
+            return (node.state.buffer or enqueue([node])[0]).numpy()
         stage, *others = self._stages
-        # A small view is copied, so that it doesn't stop writes from being made in place.
-        shares = type(stage) is Mapping and not others and 8 * self.size > buffer.size
-        if isinstance(stage, Mapping) and shares and buffer._resident("host"):
-            return stage.axes.view(buffer.numpy())
-        node = self._node
-        return (node.buffer or self.enqueue()).numpy()
+        # A minor view is copied, so that it doesn't stop writes from being made in place.
+        if not others and isinstance(stage, Mapping) and MINOR * self.size > self._cell.node.size:
+            buffer = self._on(self._cell)._node.buffer
+            if buffer is not None and buffer._resident("host"):
+                return stage.axes.view(buffer.numpy())
+        return (self._node.buffer or self.enqueue()).numpy()
 
     def read(self) -> Array:
         """The same as `numpy`."""
@@ -150,25 +185,61 @@ class Handle(Access, Enqueue):
 
     def _assign(self, value: Op) -> None:
         """Write a node of this dtype over every element."""
-        if not all(stage.writable for stage in self._stages):
-            raise ValueError("assignment destination is read-only")
-        if value.shape != self._shape:
-            value = _fitted(value, self._shape)
-        if 0 in self._shape:
-            return
-        if self._stages:
-            self._cell.write(self._stages, value)
-        else:
-            self._cell.rebind(broadcast_to(value, self._shape))
-        self._cell.settle()
+        self._write(lambda storage: value)
 
     def _update(self, change: Callable[[Op], Op]) -> None:
         """Write `change` of the current values over them, as one step."""
-        self._assign(change(self._node))
+        self._write(lambda storage: change(self._through(storage)))
+
+    def _write(self, value_given: Callable[[Op], Op]) -> None:
+        stages, shape = self._stages, self._shape
+        if not all(stage.writable for stage in stages):
+            raise ValueError("assignment destination is read-only")
+        if strictness.is_strict():
+            strictness.check(value_given(self._cell.current()))
+
+        def change(storage: Op) -> Op:
+            value = value_given(storage)
+            value = value if value.shape == shape else _fitted(value, shape)
+            if 0 in shape:
+                return storage
+            return written(storage, stages, value) if stages else broadcast_to(value, shape)
+
+        self._cell.update(change)
+
+    @property
+    def _is_lent_packed(self) -> bool:
+        """Whether it is a view of storage that is too dear to compute for its sake.
+
+        It is then lent as a read-only, row-major copy, and reports the strides of one.
+        """
+        cell = self._cell
+        storage = cell.node
+        if not self._stages or storage.buffer is not None or cell.loan is not None:
+            return False
+        if not is_affordable(storage):
+            return True
+        if MINOR * self.size > storage.size or storage.nbytes <= _MOST_LENT_UNASKED:
+            return False
+        with graph_lock:
+            return _is_orphan(cell) or any(isinstance(n, External) for n in pending([storage]))
 
     def _lend(self) -> Array:
         """The tensor's memory, writable, with the strides that the tensor reports."""
-        raise NotImplementedError
+        if self._scalar:
+            return np.array(self.numpy())
+        if self._is_lent_packed:
+            return self.numpy()
+        cell, stages = self._cell, self._stages
+        on_device = cell.loan is not None and cell.loan.platform.memory != "host"
+        if current.get() or on_device or not all(stage.writable for stage in stages):
+            return laid_over(self._on(cell).numpy(), stages)
+        return laid_over(cell.lend(selector.named("host")), stages)
+
+
+def _is_orphan(cell: Cell) -> bool:
+    """Whether only views are left of some storage."""
+    return cell.base is not None and cell.base() is None and cell.node.state.has_one_holder
 
 
 def _fitted(value: Op, shape: Shape) -> Op:
@@ -181,11 +252,27 @@ def _fitted(value: Op, shape: Shape) -> Op:
 
 
 def enqueue_all(tensors: Sequence[Handle], platform: PlatformLike | None) -> list[Buffer]:
-    """Evaluate tensors together. A view keeps its result until its storage is written."""
+    """Evaluate tensors together. A view keeps its result until its storage is written.
+
+    Where only views are left of large pending storage, the first to be evaluated are computed
+    alone. Their values are then laid into it, so that every other view sees the same bits.
+    """
     versions = [tensor._cell.version for tensor in tensors]
     nodes = [tensor._node for tensor in tensors]
-    buffers = enqueue(nodes, platform)
+    alone = {
+        tensor._cell: tensor._cell.node
+        for tensor in tensors
+        if tensor._stages and tensor._cell.node.size >= LARGE_SIZE and not tensor._cell.version
+        if not tensor._cell.node.buffer and _is_orphan(tensor._cell)
+        if all(type(stage) in (Mapping, Reshaping) and stage.writable for stage in tensor._stages)
+    }
+    buffers = enqueue(nodes, platform, set(alone.values()))
     for tensor, version, node in zip(tensors, versions, nodes, strict=True):
         if tensor._stages and node.buffer is not None:
-            tensor._evaluated = version, node
-    return buffers
+            cell = tensor._cell
+            with graph_lock:
+                if cell.node is alone.get(cell) and not cell.node.buffer:
+                    cell.rebind(written(cell.node, tensor._stages, node))
+                    version = cell.version
+            tensor._evaluated = version, node, node.state.claim()
+    return [buffer._kept() for buffer in buffers]

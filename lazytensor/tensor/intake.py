@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.evaluation import admit
 from ..ops.coordinates import along, pick
 from ..ops.leaves import Constant, External, Stored
 from ..ops.movement import broadcast_to, transpose
@@ -32,7 +33,9 @@ def adopt(array: Array, borrowed: bool = False) -> Stored:
     dtype = as_dtype(array.dtype)
     buffer = Buffer(selector.devices("host")[0], array, array.shape, dtype)
     buffer._borrowed = borrowed
-    return Stored(buffer)
+    node = Stored(buffer)
+    admit(node)
+    return node
 
 
 def _unexpanded(array: Array) -> Array:

@@ -26,14 +26,14 @@ class Trace:
         self.draws: list[tuple[Draw, tuple[Op, ...]]] = []
         """Calls to repeat on every replay, each with the parameters that stand for its scalars."""
         self.own_cells: set[Cell] = set()
-        self.captured: dict[Cell, tuple[Op, int]] = {}
+        self.captured: dict[Cell, tuple[Callable[[], None], int]] = {}
         """Cells from outside the function, each with its node and version when first met."""
         self.measured: set[Cell] = set()
         """Cells whose strides have decided something, such as whether a reshape is a view."""
 
     def note(self, cell: Cell) -> None:
         if cell not in self.own_cells:
-            self.captured.setdefault(cell, (cell.node, cell.version))
+            self.captured.setdefault(cell, (cell.saved(), cell.version))
 
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)

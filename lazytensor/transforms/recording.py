@@ -59,10 +59,10 @@ class Recording:
                 self._returned = mapped(returned, lambda item: self._describe(item, cells, trace))
                 made = [cell.node for cell in cells[len(starts) :]]
             finally:
-                for cell, (node, version) in trace.captured.items():
+                for cell, (restore, version) in trace.captured.items():
                     if cell not in implicit and cell.version != version:
                         self.escaped.append(cell)
-                    cell.node, cell.version = node, version
+                    restore()
         self._draws = [draw for draw, _ in trace.draws]
         self._written = [k for k, node in enumerate(ends) if node is not starts[k]]
         read = [cell for cell in trace.captured if cell not in implicit]
@@ -99,7 +99,7 @@ class Recording:
     def is_stale(self) -> bool:
         """Whether a captured tensor has been written into, or has gone."""
         for reference, version in self._captured:
-            if (cell := reference()) is None or cell.version != version:
+            if (cell := reference()) is None or (cell.current() and cell.version) != version:
                 return True
         return any(reference() is None for reference in self.implicit) if self.implicit else False
 
@@ -124,13 +124,16 @@ class Recording:
     def replay(self, leaves: list[Any]) -> Any:
         if self.implicit:
             leaves = [*leaves, *(Tensor._on(reference()) for reference in self.implicit)]
-        arguments = [leaf._node if type(leaf) is Tensor else _node(leaf) for leaf in leaves]
-        for draw in self._draws:
-            arguments += map(node_of, draw())
-        if not self._written and (nodes := self._template.again(arguments)) is not None:
+
+        def gather() -> list[Op]:
+            arguments = [leaf._node if type(leaf) is Tensor else _node(leaf) for leaf in leaves]
+            return arguments + drawn
+
+        drawn: list[Op] = [Constant(value, here()) for draw in self._draws for value in draw()]
+        if not self._written and (nodes := self._template.again(gather())) is not None:
             return self._deliver(leaves, nodes)
         return self._template.replay(
-            arguments, self._written, lambda nodes: self._deliver(leaves, nodes)
+            gather, self._written, lambda nodes: self._deliver(leaves, nodes)
         )
 
     def _deliver(self, leaves: list[Any], nodes: list[Op]) -> Any:

@@ -57,7 +57,7 @@ class Native(Generated):
             # Threads wake one after another, so n of them repay only n squared times the work.
             pieces = min(math.isqrt(4 * work // _LEAST_SHARED_WORK), 4 * settings.threads)
             share(
-                lambda first, last: function(pointers, arguments, first, last),
+                lambda first, last, alive=arrays: function(pointers, arguments, first, last),  # type: ignore[misc]
                 tasks,
                 max(pieces, work // _MOST_PIECE_WORK),
             )

@@ -10,7 +10,7 @@ from lazytensor.platforms.host import blocks
 from numpy.testing import assert_array_equal
 
 import lazytensor as lt
-from lazytensor.ops.node import pending
+from lazytensor.ops.graph import pending
 from lazytensor.ops.reduction import Reduce
 from lazytensor.runtime.pool import host_pool
 

@@ -3,7 +3,6 @@
 import math
 import subprocess
 import sys
-from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -15,9 +14,8 @@ from lazytensor.runtime import selector
 
 @pytest.fixture(autouse=True)
 def fresh_process(monkeypatch, settings):
-    monkeypatch.setattr(placement, "_families", OrderedDict())
     monkeypatch.setattr(placement, "_warned", set())
-    monkeypatch.setattr(placement, "records", type(planned.records)())
+    monkeypatch.setattr(planned, "records", type(planned.records)(10_000))
     settings.thresholds = {"cuda": math.inf, "opencl": math.inf, "native": 1e8}
 
 

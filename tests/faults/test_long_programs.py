@@ -53,7 +53,7 @@ def test_a_concat_takes_work_in_proportion(name):
 
 def test_changing_shapes_and_scalars_leave_nothing_behind(platform, settings, monkeypatch):
     settings.history_limit = 1 << 16
-    monkeypatch.setattr(planned, "_MOST_NODES", 600)
+    monkeypatch.setattr(planned, "records", type(planned.records)(600))
     monkeypatch.setattr(generated, "_MOST_GROUPS", 20)
 
     def objects_after(steps):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
-from lazytensor.engine import placement
+from lazytensor.engine import costs
 from lazytensor.ops.pointwise import Tabled
 from lazytensor.ops.reduction import Scan
 from lazytensor.runtime import pool
@@ -29,8 +29,8 @@ def test_whichever_allocation_fails(monkeypatch, settings, route):
     size, allowed = 2**17, [np.inf]
     settings.threads = 1
     if route == "blocks":
-        monkeypatch.setattr(placement, "CACHED_SIZE", 0)
-        monkeypatch.setattr(placement, "PLANNING_WORK", 0)
+        monkeypatch.setattr(costs, "CACHED_SIZE", 0)
+        monkeypatch.setattr(costs, "PLAN_NODE", 0)
 
     def scarce(function):
         def allocate(*arguments):

@@ -106,7 +106,7 @@ def test_float32_kernels_need_no_float64(gpu):
     x = lt.asarray(np.ones((40, 50), np.float32))
     results = [x.mean(), x.var(0), lt.exp(x) ** 1.5, x // 0.3, x.astype(np.float16), lt.sort(x)]
     results += [lt.logaddexp(x, 2), lt.deg2rad(x), abs(x * 1j), x.cumsum(1), x @ x.T, x.argmax(1)]
-    results += [lt.random.default_rng(0).standard_normal(9, dtype=np.float32)]
+    results += [lt.random.counter_rng(0).standard_normal(9, dtype=np.float32)]
     gpu.has_float64 = False
     for result in results:
         assert not any(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
-from lazytensor.ops.node import pending
+from lazytensor.ops.graph import pending
 from tests.functions.expressions import (
     ARRAYS,
     assert_agrees,

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.ops.graph import pending
 from lazytensor.ops.library import Routine
-from lazytensor.ops.node import pending
 from tests.functions.expressions import assert_close, evaluate
 
 cupy = pytest.importorskip("cupy")

@@ -86,8 +86,8 @@ def plant(monkeypatch, owner, name, right, wrong):
     faulty = "from __future__ import annotations\n" + source.replace(right, wrong)
     exec(faulty, function.__globals__, scope)
     monkeypatch.setattr(owner, name, scope[name])
-    monkeypatch.setattr(planned.records, "_records", type(planned.records._records)())
-    monkeypatch.setattr(planned.records, "_weight", 0)
+
+    monkeypatch.setattr(planned, "records", type(planned.records)(10_000))
 
 
 def test_a_fault_in_the_index_algebra_is_caught(monkeypatch):

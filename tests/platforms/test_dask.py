@@ -100,7 +100,7 @@ def test_a_long_chain_reaches_the_workers(client):
 
 
 def draws():
-    rng = lt.random.default_rng(3)
+    rng = lt.random.counter_rng(3)
     uniform, normal = rng.random((900, 500)), rng.standard_normal((900, 500))
     return [buffer.numpy() for buffer in lt.enqueue(uniform, normal, normal.sum(0))]
 

@@ -78,9 +78,9 @@ def test_a_replayed_write_reuses_its_memory(compiled_platform):
 
     u = lt.asarray(np.zeros(LARGE))
     poke(u)
-    before = id(u.op.buffer._data)
+    before = u.numpy().ctypes.data
     poke(u)
-    assert id(u.op.buffer._data) == before
+    assert u.numpy().ctypes.data == before
     assert u.numpy()[:5].tolist() == [2, 2, 2, 2, 0]
 
 
@@ -167,13 +167,12 @@ def test_a_result_can_be_explained(platform):
     assert (found.op, found.index, found.filename) == ("log", (0, 0), __file__)
 
 
-def test_a_bad_computed_index_raises_on_reading(platform):
+def test_a_bad_computed_index_raises_at_the_call(platform):
     fast = lt.jit(lambda x, i: x[i * 2])
     x = lt.asarray(RAMP[0])
     assert fast(x, lt.asarray([1, 0])).tolist() == [2, 0]
-    bad = fast(x, lt.asarray([1, 2]))
     with pytest.raises(IndexError, match="test_jit"):
-        bad.numpy()
+        fast(x, lt.asarray([1, 2]))
 
 
 def test_a_huge_result_stays_lazy():

@@ -61,7 +61,7 @@ def detach(
             twins[node] = parameter = Parameter(node.shape, node.dtype, is_scalar(node))
             parameter.frozen = frozen.get(node)
         else:
-            twins[node] = node.with_inputs(tuple([twins[source] for source in node.inputs]))
+            twins[node] = node.rebuild(tuple([twins[source] for source in node.inputs]))
     return Graph(
         list(twins.values()),
         [twin for twin in twins.values() if type(twin) is Parameter],

@@ -71,7 +71,7 @@ def rewrite(graph: Graph, target: Target) -> Graph:
     places: dict[Op, int] = {}
     for node in graph.nodes:
         inputs = tuple([current[source] for source in node.inputs])
-        twin = node if inputs == node.inputs else node.with_inputs(inputs)
+        twin = node if inputs == node.inputs else node.rebuild(inputs)
         for current[node] in _restated(twin, target) if target.compiled and twin.size else [twin]:
             places.update(dict.fromkeys(new_nodes(current[node], places), graph.places[node]))
     outputs = [current[node] for node in graph.outputs]

@@ -1,0 +1,34 @@
+"""The cost model. Work is counted in element-operations: adding two numbers of two arrays is one.
+
+No clock is read, so that a program makes the same choices, and gives the same bits, on every run.
+"""
+
+# Element-operations that the engine spends on one node, to ...
+LOOKUP_NODE = 2**11
+"""... find the plan that it has for a graph."""
+REGION_NODE = 2**16
+"""... work out which of the node's elements a partial read needs, and compute those."""
+PLAN_NODE = 4e5
+"""... make a plan."""
+
+# Element-operations that it takes to ...
+STORE_ELEMENT = 4
+"""... write an element to memory and read it back."""
+TRANSFER_BYTE = 8
+"""... move a byte to a device, and a byte of the result back."""
+
+RECURRENCE = 6
+"""A graph that has come back is expected to do this many times the work that it has done."""
+MINOR = 8
+"""An amount is minor beside one that is this many times as large."""
+
+# Sizes of an array, in elements:
+CACHED_SIZE = 2**21
+"""Up to here NumPy's temporaries stay in the last cache, and blocks gain nothing."""
+UNCACHED_SIZE = 2**24
+"""From here blocks repay their plan at once."""
+MOST_UNASKED = 2**33
+"""Nothing that involves a larger one is computed beyond what was asked for."""
+
+NODE_BYTES = 1024
+"""About what one node weighs, with its state, origin and constants."""

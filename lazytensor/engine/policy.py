@@ -1,0 +1,307 @@
+"""Decides when a pending tensor runs, and what an evaluation stores. `evaluation` carries it out.
+
+A pending tensor runs when a value is asked of it, and otherwise only:
+
+1. when its graph has grown too deep (`is_overgrown`);
+2. when it keeps alive at least twice the memory that it would take itself (`_burdensome`): along
+   with an evaluation of the same arrays (`_companions`), or once such arrays pile up (`Backlog`);
+3. when it can fail, and NumPy's error belongs to the call that makes it (`is_checked_at_once`, and
+   all arithmetic while `errstate` asks for more than a warning).
+
+An evaluation stores what was asked for, and of the other nodes (`_worth_storing`):
+
+1. those that are still wanted and inexact, so that a tensor has one value;
+2. those that are still wanted and carry a loop's state;
+3. those that are still wanted and whose rent has reached their price: computing them again and
+   again has cost as much as storing them, so no sequence of reads costs much more than that;
+4. the reductions and library calls under a wanted node that stays pending;
+5. all that are still wanted, if every array is small and NumPy makes them anyway.
+
+A result takes the memory of an array that a write has replaced, if nothing will read that array
+again (`_donors`). Nothing is done beyond what was asked unless it `is_affordable`.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections import defaultdict
+from collections.abc import Collection, Container, Sequence
+
+from ..ops import table
+from ..ops.graph import pending, reachable
+from ..ops.indexed import Gather, Scatter
+from ..ops.leaves import Constant, External
+from ..ops.library import Routine
+from ..ops.movement import Mapped, Movement
+from ..ops.node import LARGE_SIZE, Op
+from ..ops.patchwork import Patchwork, Update
+from ..ops.pointwise import Pointwise, Tabled
+from ..ops.random import RandomUniform
+from ..ops.reduction import Reduce, Scan
+from ..runtime.platform import Platform
+from ..runtime.settings import settings
+from ..runtime.types import kind
+from .costs import MINOR, MOST_UNASKED, NODE_BYTES, REGION_NODE, STORE_ELEMENT
+from .history import keeping
+from .job import Job
+from .ownership import is_awaited, is_held, owns_memory, pending_readers
+
+# The longest chain of pending nodes; and of those that end in a large array which a loop writes,
+# since each of its steps is a kernel to plan.
+MOST_DEPTH = 1024
+MOST_WRITTEN_DEPTH = 32
+# The bytes that may be stored between two looks at what pending tensors keep alive.
+BACKLOG_BYTES = 64 << 20
+# Element-operations: a fraction of a second.
+MOST_UNINTERRUPTED = 2**30
+
+_ROUNDED_ROWS = frozenset({table.LOGADDEXP, table.LOGADDEXP2})
+_EXACT_COMPLEX_ROWS = frozenset(
+    {table.ADD, table.SUBTRACT, table.NEGATIVE, table.CONJ, table.REAL, table.IMAG}
+)
+
+
+# When
+
+
+def is_affordable(node: Op) -> bool:
+    """Whether a node may be computed whole and stored, though nobody asked for that."""
+    return node.state.reach <= MOST_UNASKED and node.nbytes <= settings.memory_limit // 2
+
+
+def is_overgrown(node: Op, rewritten: bool) -> bool:
+    """Whether a graph is too deep. `rewritten` says that its tensor is written again and again."""
+    limit = MOST_WRITTEN_DEPTH if rewritten and node.size >= LARGE_SIZE else MOST_DEPTH
+    if node.state.depth <= limit or not is_affordable(node):
+        return False
+    # Depths still count the nodes that have been evaluated since.
+    for each in pending([node]):
+        if each.buffer is None:
+            each.state.depth = 1 + max([source.state.depth for source in each.inputs], default=0)
+    return 2 * node.state.depth > limit
+
+
+def is_checked_at_once(node: Op) -> bool:
+    """Whether a node that can fail runs at its call: a factorisation, or a check of few values."""
+    return (isinstance(node, Routine) or node.size < LARGE_SIZE) and is_affordable(node)
+
+
+def _charges(arrays: Sequence[Op], ignored: Container[Op], most_readers: float) -> dict[Op, float]:
+    """How many of some arrays' bytes each pending tensor keeps alive.
+
+    No tensor holds the arrays. Each one's bytes are passed on in equal shares to its readers, and
+    by those to theirs, until they reach nodes that are held.
+    """
+    readers: dict[Op, list[Op]] = {}
+
+    def follow(node: Op) -> list[Op]:
+        nonlocal most_readers
+        ends = is_held(node) or len(node.state.readers) > most_readers
+        readers[node] = [] if ends else [r for r in pending_readers(node) if r not in ignored]
+        most_readers -= len(readers[node])
+        return readers[node]
+
+    charges = defaultdict(float, {array: float(array.nbytes) for array in arrays})
+    reached = reachable(arrays, follow)
+    for node in reached:
+        for reader in readers[node]:
+            charges[reader] += charges[node] / len(readers[node])
+    return {node: charges[node] for node in reached if node.state.is_claimed}
+
+
+def _burdensome(charges: dict[Op, float]) -> list[Op]:
+    return [n for n, charge in charges.items() if charge >= 2 * n.nbytes and is_affordable(n)]
+
+
+class Backlog:
+    """The process's stored arrays, which are looked through when enough new ones have come."""
+
+    def __init__(self) -> None:
+        self._arrays: list[weakref.ref[Op]] = []
+        self._room = BACKLOG_BYTES
+
+    def admit(self, node: Op) -> None:
+        if (nbytes := node.nbytes) > NODE_BYTES:
+            self._arrays.append(weakref.ref(node))
+            self._room -= nbytes
+
+    @property
+    def is_due(self) -> bool:
+        return self._room < 0
+
+    def overdue(self) -> list[Op]:
+        """The pending tensors to evaluate, so that the arrays which they keep alive can go."""
+        references, self._arrays = self._arrays, []
+        alive = [node for reference in references if (node := reference()) is not None]
+        self._arrays += map(weakref.ref, alive)
+        unheld = [node for node in alive if not is_held(node) and pending_readers(node)]
+        found = _burdensome(_charges(unheld, (), float("inf")))
+        # A look costs time for each array and its readers, so the next waits in proportion.
+        staying = sum(node.nbytes for node in set(unheld).difference(pending(found)))
+        self._room = max(BACKLOG_BYTES, MINOR * NODE_BYTES * len(alive), staying // 2)
+        return found
+
+
+def _is_loose(node: Op) -> bool:
+    """Whether a large array, which could be stored, is one that no tensor holds."""
+    return node.size >= LARGE_SIZE and not is_held(node) and node.nbytes <= settings.memory_limit
+
+
+def _companions(job: Job) -> list[Op]:
+    """The tensors outside a job that would keep its arrays alive, or compute them again."""
+    members, outputs = job.needed, set(job.outputs)
+    arrays = [n for n in job.nodes if _is_loose(n) and n not in outputs]
+    charges = _charges(arrays, members, MINOR * len(members))
+    # What these read besides, such as the old `x` of `x += step * p`, counts too.
+    near = [node for node in charges if node.state.depth <= MOST_WRITTEN_DEPTH]
+    if others := [n for n in pending(near) if n.buffer and n not in members and _is_loose(n)]:
+        charges = _charges(arrays + others, members, MINOR * len(members))
+    widest = max([root.state.reach for root in outputs])
+    found = [node for node in _burdensome(charges) if node.state.reach <= widest]
+    # They must not slow the job much, nor make it fail.
+    spoilt: set[Op] = set()
+    for node in pending(found):
+        needed = members.get(node, 0)
+        risky = node.fallible if node not in members else MINOR * needed < node.size and job.sparse
+        if node.buffer is None and (risky or not spoilt.isdisjoint(node.inputs)):
+            spoilt.add(node)
+    return [node for node in found if node not in spoilt]
+
+
+# What
+
+
+def job_for(
+    roots: Sequence[Op], target: Platform | None, unasked: bool = False, unseen: Collection[Op] = ()
+) -> Job:
+    """The job that evaluates some pending nodes. The claims on `unseen` nodes don't count."""
+    job = Job(roots)
+    if not job.extensive and (target is None or target.name == "host"):
+        job.store_too(_wanted(job, unseen))
+        return job
+    if job.extensive and (companions := _companions(job)):
+        job = Job([*roots, *companions])
+    wanted = set(_wanted(job, unseen))
+    job.store_too(_worth_storing(job, wanted, unasked))
+    exposed = _exposed(job, wanted.union(unseen))
+    job.donated = _donors(job, exposed)
+    return job
+
+
+def _wanted(job: Job, unseen: Collection[Op]) -> list[Op]:
+    """The job's pending nodes that a tensor holds, or that something outside it will read."""
+    members, found = set(job.nodes), []
+    for node in job.nodes:
+        state = node.state
+        if state.buffer is None and (state.inputs or isinstance(node, External)):
+            held = (state.is_claimed or state.escaped) and node not in unseen
+            if held or (len(state.readers) > 1 and is_awaited(node, members)):
+                found.append(node)
+    return found
+
+
+def _is_exact(node: Op) -> bool:
+    """Whether every platform and plan gives a node the same bits, from the same inputs."""
+    if isinstance(node, Tabled):
+        if node.inputs[0].dtype.kind == "c":
+            return node.row in _EXACT_COMPLEX_ROWS or node.dtype.kind == "b"
+        return kind(node.dtype) != "f" or not (node.row.call or node.row in _ROUNDED_ROWS)
+    if kind(node.dtype) not in "fc":
+        return True
+    if isinstance(node, Reduce | Scan):
+        return node.row not in (table.ADD, table.MULTIPLY)
+    return isinstance(node, _COPYING) or not node.inputs
+
+
+_COPYING = Pointwise, Movement, Patchwork, Gather, Scatter, RandomUniform
+
+
+def _worth_storing(job: Job, wanted: set[Op], unasked: bool) -> list[Op]:
+    """The wanted nodes that rules 1 to 3 pick. A stored node shields its readers from all three."""
+    stored, room = set(job.outputs), settings.memory_limit // 2
+    if wanted <= stored:
+        return []
+    # A broadcast is as good as stored once its source is.
+    for node in reversed(job.nodes):
+        if node in wanted and isinstance(node, Mapped) and node.size > node.inputs[0].size:
+            wanted.remove(node)
+            wanted.add(node.inputs[0])
+    largest = max([LARGE_SIZE, *(leaf.size for leaf in job.leaves)])
+    carried = {leaf for leaf in job.leaves if leaf.state.rent or leaf.state.replaced}
+    inexact: set[Op] = set()
+    paid: set[Op] = set()
+    price: defaultdict[Op, float] = defaultdict(float)
+    """Element-operations for each element, through all that is pending below it."""
+    found = []
+    for node in job.nodes:
+        state, size = node.state, node.size
+        if state.buffer is not None or type(node) is Constant or not size:
+            continue
+        inputs, needed = state.inputs, job.needed.get(node, size)
+        whole = 2 * needed >= size
+        if state.rent or state.replaced or not carried.isdisjoint(inputs):
+            carried.add(node)
+        if node in stored:
+            continue
+        price[node] = max(node.work / size, 0.5) + max(sum([price[s] for s in inputs]), 0)
+        if not inexact.isdisjoint(inputs) or not _is_exact(node):
+            inexact.add(node)
+        visit = 2 * REGION_NODE if job.sparse and inputs else 0
+        if state.rent + visit >= size or any(s in paid and s.size >= size for s in inputs):
+            paid.add(node)
+        if node not in wanted or node.nbytes > room or not is_affordable(node):
+            continue
+        in_place = isinstance(node, Update | Scatter)
+        is_state = node in carried and size <= largest and bool(inputs) and (whole or in_place)
+        dear = price[node] > STORE_ELEMENT or not inputs
+        if node in inexact or is_state or (node in paid and dear) or (whole and unasked and inputs):
+            found.append(node)
+            room -= node.nbytes
+            inexact.discard(node)
+            paid.discard(node)
+            del price[node]
+    return found
+
+
+def _exposed(job: Job, wanted: set[Op]) -> set[Op]:
+    """The nodes that a wanted one will read again. Rule 4 stores the costly ones among them."""
+    exposed, stored, costly = set(wanted), set(job.outputs), []
+    for node in reversed(job.nodes) if not wanted <= stored else ():
+        if node in exposed and node.state.buffer is None and node not in stored:
+            condenses = isinstance(node, Reduce | Scan) or not (node.fusible or node.cost < 2)
+            whole = job.needed.get(node, node.size) >= node.size
+            if condenses and whole and node not in wanted and is_affordable(node):
+                costly.append(node)
+            else:
+                exposed.update(node.inputs)
+    job.store_too(costly)
+    return exposed
+
+
+def _donors(job: Job, exposed: set[Op]) -> frozenset[Op]:
+    candidates = [
+        leaf
+        for leaf in job.leaves
+        if leaf.state.replaced and leaf.size >= LARGE_SIZE and leaf not in exposed
+        if not is_held(leaf) and owns_memory(leaf) and not is_awaited(leaf, job.needed)
+    ]
+    return donated(job, candidates)
+
+
+def donated(job: Job, arrays: Collection[Op]) -> frozenset[Op]:
+    """Some arrays that nothing will read after a job, unless the job must leave them whole."""
+    # After an error, the old values have to be there still.
+    if not arrays or keeping() or any(n.fallible and n.buffer is None for n in job.nodes):
+        return frozenset()
+    # A job that overwrites can't be interrupted, and a long one can well afford a copy.
+    if job.work > max(MOST_UNINTERRUPTED, MOST_DEPTH * sum(array.size for array in arrays)):
+        return frozenset()
+    return frozenset(arrays)
+
+
+def charge_rent(job: Job) -> None:
+    """Count against each node what an evaluation has computed of it."""
+    visit = REGION_NODE if job.sparse else 1
+    for node, needed in job.needed.items():
+        if node.state.buffer is None:
+            node.state.rent += max(needed, visit if node.state.inputs else 1)

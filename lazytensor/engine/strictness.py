@@ -1,0 +1,61 @@
+"""Raises floating-point errors at the call, while `errstate` asks for more than a warning."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy._core.umath import _extobj_contextvar
+
+from ..ops.graph import reachable
+from ..ops.leaves import Parameter
+from ..ops.library import MatMul
+from ..ops.node import Op, graph_lock
+from ..ops.pointwise import Cast, Cond, Tabled
+from ..ops.reduction import Reduce, Scan
+from ..runtime import pool, selector
+from ..runtime.buffer import Buffer
+from ..runtime.errors import TraceError
+from .evaluation import choose_target, enqueue, is_nested, store
+from .policy import is_affordable
+
+
+@functools.lru_cache(16)
+def _is_strict(modes: object) -> bool:
+    return not {"ignore", "warn"}.issuperset(np.geterr().values())
+
+
+def is_strict() -> bool:
+    """Whether an error must raise, or reach a handler. `np.geterr` takes longer than a small op."""
+    return _is_strict(_extobj_contextvar.get())
+
+
+def check(root: Op) -> None:
+    """Compute in NumPy, under the user's `errstate`, the arithmetic that one call has built."""
+    new = reachable([root], lambda node: node.inputs if node.state.is_new else ())
+    # A ufunc's `where=` leaves the other elements alone.
+    masks = {_uncast(n.inputs[1]): n.inputs[0] for n in new if type(n) is Cond and n.state.is_new}
+    for node in new:
+        if node.state.is_new and isinstance(node, Tabled | Cast | Reduce | Scan | MatMul):
+            if is_affordable(node):
+                _compute(node, masks.get(node))
+            elif any(type(each) is Parameter for each in reachable([node], lambda n: n.inputs)):
+                raise TraceError("jit: errstate can't raise inside a trace: set it around the call")
+
+
+def _uncast(node: Op) -> Op:
+    return node.inputs[0] if type(node) is Cast and node.state.is_new else node
+
+
+def _compute(node: Op, mask: Op | None) -> None:
+    operands: list[Any] = [buffer.numpy() for buffer in enqueue(node.inputs)]
+    if mask is not None and isinstance(node, Tabled) and node.row.is_ufunc:
+        *operands, where = np.broadcast_arrays(*operands, mask.read())
+        node.row.function(*operands, out=np.empty(where.shape, node.dtype), where=where)
+        return
+    values = pool.copy(np.asarray(node.apply(*operands)))
+    if choose_target([node], None) in (None, "host") and not is_nested():
+        with graph_lock:
+            buffer = Buffer(selector.named("host"), values, node.shape, node.dtype)
+            store([node], [buffer], node.inputs, 1)
