@@ -7,7 +7,6 @@ import functools
 import sys
 from abc import ABCMeta
 from collections.abc import Callable
-from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from ...runtime.types import FLOAT64
 from ...tensor import tracing
 from ...tensor.intake import adopt
 from ...tensor.layout import following
+from ...tensor.likeness import needs_ndarrays
 from ...tensor.operands import is_foreign, node_of
 from ...tensor.promotion import WeakFloat
 from ...tensor.tensor import Tensor
@@ -117,25 +117,8 @@ def _becomes_tensor(found: Any, given: tuple[Any, ...]) -> bool:
 
 
 def is_library_calling() -> bool:
-    """Whether the draw is for an installed package that is written for NumPy.
-
-    SciPy and scikit-learn hand what they draw to compiled code that takes only ndarrays.
-    """
+    """Whether the draw is for a library, such as SciPy, that may hand it to compiled code."""
     frame = sys._getframe(1)
-    while frame.f_back and _is_ours(frame.f_globals.get("__name__")):
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
-    return _is_library(frame.f_globals.get("__name__"))
-
-
-def _is_ours(module: Any) -> bool:
-    return str(module).partition(".")[0] == "lazytensor"
-
-
-@functools.lru_cache(256)
-def _is_library(module: str) -> bool:
-    names = getattr(sys.modules.get(module), "__dict__", {})
-    return "-packages" in str(names.get("__file__")) and not any(
-        _is_ours(value.__name__ if type(value) is ModuleType else value.__module__)
-        for value in list(names.values())
-        if type(value) in (ModuleType, FunctionType, Mirror)
-    )
+    return needs_ndarrays(frame)
