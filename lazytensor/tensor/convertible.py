@@ -5,11 +5,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..ops.movement import RangeSlice
 from ..ops.node import coordinates_of, graph_lock
 from . import above
 from .handle import Handle
-from .keys import basic_map
+from .indexing import get_item
 from .positions import at_hand
 
 
@@ -46,9 +45,7 @@ class Convertible(Handle):
         """The only element, or the one at an offset or at coordinates, as a Python number."""
         if index:
             at = coordinates_of(index[0] if len(index) == 1 else index, self.shape)
-            axes = basic_map(self.shape, at)
-            assert axes is not None
-            return self._of(RangeSlice(self._node, axes)).item()
+            return get_item(self, at).item()
         if self.size != 1:
             raise ValueError(f"item: a tensor of shape {self.shape} has no single element")
         with graph_lock:

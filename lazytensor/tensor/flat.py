@@ -28,7 +28,7 @@ def elements(tensor: T) -> Iterator[T]:
     values = tensor.numpy() if tensor._node.reach <= _MOST_ITERATED else None
     cell, version = tensor._cell, tensor._cell.version
     for k in range(tensor.size):
-        if values is not None and cell.version == version:
+        if values is not None and cell.version == version and cell.loan is None:
             yield tensor._of(Constant(np.array(values.flat[k]), here()), True)
         else:
             values = None

@@ -68,12 +68,13 @@ class Selection(NamedTuple):
 class Picking(Stage):
     """A position on some axes that has yet to be computed, as in `x[x[:, 0].argmax()]`."""
 
-    __slots__ = ("_selection",)
+    __slots__ = ("_claims", "_selection")
     holds_nodes = True
 
     def __init__(self, selection: Selection) -> None:
         super().__init__(selection.read, tuple(self._others(selection, selection.axes.shape)))
         self._selection = selection
+        self._claims = [index.state.claim() for index in selection.indices]
         self.writable = True
 
     @staticmethod
@@ -96,7 +97,13 @@ def get_item(tensor: T, key: Any) -> T:
             return _get_any(tensor, parse(tensor.shape, _parts(key)))
     if axes.shape or Ellipsis in parts:
         return tensor._view(Mapping(RangeSlice, axes))
-    return tensor._of(RangeSlice(tensor._node, axes), True)
+    return _element_at(tensor, axes)
+
+
+def _element_at(tensor: T, axes: AxisMap) -> T:
+    if tensor._cell.loan is None:
+        return tensor._of(RangeSlice(tensor._node, axes), True)
+    return tensor._of(tensor._picked(lambda node: RangeSlice(node, axes)), True)
 
 
 def _parts(key: Any) -> tuple[Any, ...]:
@@ -107,7 +114,7 @@ def _get_any(tensor: T, key: Key) -> T:
     if not key.pickers:
         if key.axes.shape or not key.element:
             return tensor._view(Mapping(RangeSlice, key.axes))
-        return tensor._of(RangeSlice(tensor._node, key.axes), True)
+        return _element_at(tensor, key.axes)
     first = key.pickers[0]
     if first.is_mask and first.node.shape == key.axes.shape == tensor.shape:
         # One array of offsets is quicker to find and to follow than one for each axis.
@@ -118,7 +125,7 @@ def _get_any(tensor: T, key: Key) -> T:
         stage = Picking(selection)
         if stage.shape or not key.element:
             return tensor._view(stage)
-    node = selection.read(tensor._node)
+    node = tensor._picked(selection.read)
     fresh = tensor._of(node, key.element and not node.shape)
     if len(selection.indices) == len(selection.axes.shape):
         return following(fresh, *(picker.given for picker in key.pickers if not picker.is_mask))

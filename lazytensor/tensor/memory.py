@@ -14,6 +14,7 @@ from . import above
 from .convertible import Convertible
 from .layout import Flags, strides
 from .tracing import refuse_if_tracing
+from .views import row_major
 
 
 class Addressable(Convertible):
@@ -48,8 +49,11 @@ class Addressable(Convertible):
 
     @property
     def base(self) -> Self | None:
-        """For a view, a tensor on the whole of its storage."""
-        return None if self.flags.owndata else self._on(self._cell)
+        """For a view, the tensor that owns its storage."""
+        if self.flags.owndata:
+            return None
+        owner: Self | None = self._cell.base and self._cell.base()  # type: ignore[assignment]
+        return self._on(self._cell) if owner is None or owner._cell is not self._cell else owner
 
     # Seeing the same memory otherwise
 
@@ -82,7 +86,8 @@ class Addressable(Convertible):
     @property
     def strides(self) -> Shape:
         """The step along each axis, in bytes."""
-        return strides(self)
+        packed = self._is_lent_packed
+        return tuple(row_major(self.shape, self.itemsize)) if packed else strides(self)
 
     @strides.setter
     def strides(self, steps: Any) -> None:
@@ -132,23 +137,14 @@ class Addressable(Convertible):
 
     # Lending
 
-    def _loan(self) -> Array:
-        try:
-            return self._lend()
-        except NotImplementedError:
-            return self.numpy()
-
     def __array__(self, dtype: Any = None, /, *, copy: bool | None = None) -> Array:
-        converts = copy or self._scalar or (dtype is not None and dtype != self.dtype)
-        if copy is False or not converts:
-            return np.asarray(self._loan(), dtype, copy=copy)
-        return np.array(self._loan() if self._stages else self.numpy(), dtype)
+        return np.array(self._lend(), dtype, copy=copy)
 
     def _described(self) -> Array:
         """A loan for a protocol that names the dtype by a code, which bfloat16 lacks."""
         if self.dtype.kind == "V":
             raise AttributeError(f"this protocol can't describe {self.dtype}: use numpy()")
-        return self.__array__()
+        return self._lend()
 
     @property
     def __array_struct__(self) -> Any:
@@ -167,10 +163,10 @@ class Addressable(Convertible):
     @property
     def data(self) -> memoryview:
         """The tensor's memory, as a Python buffer."""
-        return self.__array__().data
+        return self._lend().data
 
     @property
     def ctypes(self) -> Any:
         """The tensor's memory, for `ctypes`."""
-        self._addressed = self.__array__()
+        self._addressed = self._lend()
         return self._addressed.ctypes

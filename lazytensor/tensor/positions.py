@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..engine.evaluation import vetted
 from ..ops import table
 from ..ops.leaves import Constant, Linear
 from ..ops.movement import AxisMap, AxisView, Mapped, Reshape
@@ -30,8 +31,8 @@ def at_hand(node: Op) -> tuple[Array, bool] | None:
         node = node.inputs[0]
     if type(node) is Constant:
         values, settled = node.value, True
-    elif node.buffer is not None and node.buffer._resident("host"):
-        values, settled = node.buffer._host(), not (node.buffer._base or node.buffer)._borrowed
+    elif (buffer := node.buffer) and buffer._failure is None and buffer._resident("host"):
+        values, settled = buffer._host(), not (buffer._base or buffer)._borrowed
     else:
         return None
     for view in reversed(views):
@@ -67,7 +68,7 @@ def checked(index: Op, axis: int, extent: int) -> Op:
         return position
     valid = binary(table.LESS, cast(position, UINT64), constant(extent, UINT64))
     message = f"an index is out of bounds for axis {axis} with size {extent}"
-    return Check(position, valid, IndexError, message)
+    return vetted(Check(position, valid, IndexError, message))
 
 
 def ramp(extent: int, trailing: int) -> Op:

@@ -400,7 +400,7 @@ def result(node: Op) -> Tensor:
 def _lent(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
-    return value._value() if value._scalar else value.__array__()
+    return value._value() if value._scalar else value._lend()
 
 
 def _one(value: Any, name: str) -> Any:

@@ -62,7 +62,7 @@ def test_costly_corners_are_left_out_of_repr_but_not_of_str():
 
 
 def test_repr_reports_an_error_that_str_raises():
-    picked = lt.arange(3)[lt.arange(2) + 5]
+    picked = lt.arange(3)[lt.arange(2**16) + 5]
     assert "raises IndexError" in repr(picked)
     with pytest.raises(IndexError):
         str(picked)

@@ -124,8 +124,18 @@ def test_a_masked_fill_evaluates_nothing():
 
 
 @pytest.mark.parametrize("bad", [6, -7])
-def test_a_computed_index_out_of_range_names_its_line(platform, bad):
+def test_a_small_computed_index_out_of_range_raises_at_once(platform, bad):
     x, index = lt.arange(6.0), lt.asarray([0, bad]) * 1
+    with pytest.raises(IndexError, match="size 6"):
+        x[index]
+    with pytest.raises(IndexError, match="size 6"):
+        x[index] = 9
+    assert x.tolist() == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("bad", [6, -7])
+def test_a_large_computed_index_out_of_range_names_its_line(platform, bad):
+    x, index = lt.arange(6.0), lt.arange(2**16) % 2 * bad
     picked = x[index]
     with pytest.raises(IndexError, match=r"size 6(.|\n)*picked = x"):
         picked.numpy()

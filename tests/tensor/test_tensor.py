@@ -127,7 +127,7 @@ def test_building_and_unpacking_compute_nothing():
     launches = lt.stats().launches
     x = lt.asarray(np.arange(12.0).reshape(3, 4))
     x[x > x.mean()] = 0
-    first, second, _ = x[x[:, 0].argmax() % 1 + lt.arange(3)].sum(1)
+    first, second, _ = x[[0, 1, 2]].sum(1)
     y = lt.pad(lt.clip(x, first, second), 1, constant_values=first) + lt.linspace(first, second, 6)
     assert lt.stats().launches == launches
     assert y.read_value((0, 5)) == 6 + 9
@@ -163,11 +163,19 @@ def test_a_mistake_is_named_on_its_own_line(mistake, error, message):
         mistake(lt.ones((2, 3)))
 
 
-def test_numpy_arrays_are_read_only_unless_copied():
+def test_only_asarray_lends_memory_to_write_into():
     x = lt.arange(3) + 1
-    assert not x.numpy().flags.writeable and not np.asarray(x).flags.writeable
+    kept = x.numpy()
     np.array(x)[0] = 9
-    assert x.tolist() == [1, 2, 3]
+    np.asarray(x)[1] = 7
+    assert x.tolist() == [1, 7, 3] and kept.tolist() == [1, 2, 3] and not kept.flags.writeable
+
+
+def test_a_loop_over_a_vector_sees_writes_through_a_loan():
+    x = lt.ones(12)
+    for k, value in enumerate(x):
+        np.asarray(x)[k + 1 :] += float(value)
+    assert x.tolist() == [2**k for k in range(12)]
 
 
 def test_richer_arrays_handle_mixed_operators():
