@@ -3,7 +3,7 @@
 A pending tensor runs when a value is asked of it, and otherwise only:
 
 1. when its graph has grown too deep (`is_overgrown`);
-2. when it keeps alive at least twice the memory that it would take itself (`_burdensome`): along
+2. when it keeps alive half as much memory again as it would take itself (`_burdensome`): along
    with an evaluation of the same arrays (`_companions`), or once such arrays pile up (`Backlog`);
 3. when it can fail, and NumPy's error belongs to the call that makes it (`is_checked_at_once`, and
    all arithmetic while `errstate` asks for more than a warning).
@@ -51,7 +51,7 @@ from .ownership import is_awaited, is_held, owns_memory, pending_readers
 MOST_DEPTH = 1024
 MOST_WRITTEN_DEPTH = 32
 # The bytes that may be stored between two looks at what pending tensors keep alive.
-BACKLOG_BYTES = 64 << 20
+BACKLOG_BYTES = 32 << 20
 # Element-operations: a fraction of a second.
 MOST_UNINTERRUPTED = 2**30
 
@@ -110,7 +110,7 @@ def _charges(arrays: Sequence[Op], ignored: Container[Op], most_readers: float) 
 
 
 def _burdensome(charges: dict[Op, float]) -> list[Op]:
-    return [n for n, charge in charges.items() if charge >= 2 * n.nbytes and is_affordable(n)]
+    return [n for n, charge in charges.items() if charge >= 1.5 * n.nbytes and is_affordable(n)]
 
 
 class Backlog:
