@@ -73,7 +73,7 @@ class Cell:
     def rebind(self, node: Op) -> None:
         """Hold another node of the same shape and dtype."""
         if under_way:
-            note(self)
+            note(self, written=True)
         self._hold(node)
 
     def _hold(self, node: Op) -> None:

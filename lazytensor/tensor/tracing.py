@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import Any
+from weakref import WeakSet
 
 from ..ops.leaves import Constant, Parameter
-from ..ops.node import Op
+from ..ops.node import Op, graph_lock
 from ..ops.origin import here
 from ..runtime.errors import TraceError
 from ..runtime.types import Array, DType, Shape
-
-if TYPE_CHECKING:
-    from .cell import Cell
 
 Draw = Callable[[], Sequence[Array]]
 
@@ -25,15 +23,27 @@ class Trace:
     def __init__(self) -> None:
         self.draws: list[tuple[Draw, tuple[Op, ...]]] = []
         """Calls to repeat on every replay, each with the parameters that stand for its scalars."""
-        self.own_cells: set[Cell] = set()
-        self.captured: dict[Cell, tuple[Callable[[], None], int]] = {}
-        """Cells from outside the function, each with its node and version when first met."""
-        self.measured: set[Cell] = set()
+        self.own_cells: WeakSet[Any] = WeakSet()
+        self.captured: dict[Any, int] = {}
+        """Cells from outside the function, each with its version when first met."""
+        self.saved: dict[Any, Callable[[], None]] = {}
+        """Those that have been written into, each with what puts it back."""
+        self.measured: set[Any] = set()
         """Cells whose strides have decided something, such as whether a reshape is a view."""
+        self._exclusion: ExitStack | None = ExitStack()
 
-    def note(self, cell: Cell) -> None:
-        if cell not in self.own_cells:
-            self.captured.setdefault(cell, (cell.saved(), cell.version))
+    def save(self, cell: Any) -> None:
+        """Prepare for a write into an outside cell, which other threads must not build on."""
+        if not self.saved and self._exclusion is not None:
+            self._exclusion.enter_context(graph_lock)
+        cell.current()
+        self.saved[cell] = cell.saved()
+
+    def admit_threads(self) -> None:
+        """Stop keeping other threads out: the trace is over, or may be about to wait for one."""
+        if self._exclusion is not None:
+            self._exclusion.close()
+            self._exclusion = None
 
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
@@ -49,16 +59,21 @@ def recording() -> Iterator[Trace]:
     try:
         yield trace
     finally:
+        trace.admit_threads()
         under_way.remove(trace)
         current.reset(token)
 
 
-def note(cell: Cell, new: bool = False) -> None:
+def note(cell: Any, new: bool = False, written: bool = False) -> None:
     """Tell the current trace that a cell is about to be used, or has just been made."""
-    if (trace := current.get()) is not None:
-        if new:
-            trace.own_cells.add(cell)
-        trace.note(cell)
+    if (trace := current.get()) is None:
+        return
+    if new:
+        trace.own_cells.add(cell)
+    elif cell not in trace.own_cells:
+        trace.captured.setdefault(cell, cell.version)
+        if written and cell not in trace.saved:
+            trace.save(cell)
 
 
 def drawn(

@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar, overload
 
-from ..functions.random.generator import Generator
+from ..engine.strictness import is_strict
 from ..runtime.errors import TraceError
 from ..tensor import tracing
-from ..tensor.tensor import Tensor
-from .recording import Recording, bindings
-from .signature import filled, flatten
+from ..tensor.cell import Cell
+from ..tensor.promotion import WeakFloat
+from .effects import complete, has_effects
+from .recording import Recording
+from .rehearsal import Rehearsal
+from .signature import Copies, flatten
+from .watching import Watch
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Static = str | int | Iterable[str | int]
 
-_MOST_RECORDINGS = 128
+_MOST_SIGNATURES = 128
+_MOST_VARIANTS = 4
+# A first call may fill a cache or import a module, so it takes a second with effects to give up.
+_MOST_REFUSALS = 2
+# Traces are paid for out of credit, so that what changes at every call costs few of them.
+_MOST_CREDIT = 8
+_EARNED_BY_REPLAY = 1 / 16
+_EARNED_BY_PLAIN_CALL = 1 / 512
 
 
 @overload
@@ -32,7 +45,8 @@ def jit(function: Any = None, *, static: Static = ()) -> Any:
     The function runs once for each signature of shapes and dtypes, and later calls replay its
     graph, writes and random draws included. Arguments and results may nest in tuples, lists and
     dicts. Floats and NumPy scalars stay variable, unless `static` lists the argument by name or
-    position; any other Python value is part of the signature. Captured Python values are frozen.
+    position; any other Python value is part of the signature. Whatever else the function reads
+    is checked at each call, and a function that updates Python's objects runs as it is.
     """
     if function is None:
         return functools.partial(jit, static=static)
@@ -69,61 +83,97 @@ def _static_arguments(function: Any, static: Static) -> set[str | int]:
     return listed.union(*(names for names in spellings if names & listed))
 
 
+@dataclass
+class _Signature:
+    variants: tuple[Recording, ...] = ()
+    """Recordings for different outside values, the latest first."""
+    is_traced: bool = False
+    refusals: int = 0
+
+
 class _Recordings:
     def __init__(self, function: Callable[..., Any], static: set[str | int]) -> None:
         self._function = function
         self._static = static
-        self._recordings: dict[Hashable, Recording] = {}
-        self._bindings: list[tuple[Callable[[], Any], Any]] = []
-        """The variables that held tensors or generators at the last trace, with those."""
+        self._signatures: dict[Hashable, _Signature] = {}
+        self._credit: float = _MOST_CREDIT
         self._tracing = threading.RLock()
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if tracing.current.get() is not None:
+        if tracing.current.get() is not None or is_strict():
             return self._function(*args, **kwargs)
         leaves: list[Any] = []
         key: list[Hashable] = [len(args), *kwargs]
+        seen: dict[int, int] = {}
         for position, value in enumerate(args):
-            flatten(value, position in self._static, leaves, key)
+            flatten(value, position in self._static, leaves, key, seen)
         for name in kwargs:
-            flatten(kwargs[name], name in self._static, leaves, key)
-        for read, value in self._bindings:
-            if read() is not value:
-                self._recordings.clear()
+            flatten(kwargs[name], name in self._static, leaves, key, seen)
+        known = self._signatures.get(signature := tuple(key))
+        for recording in known.variants if known else ():
+            if (matched := recording.matched(leaves)) is not None:
+                if recording.is_confused_by(matched):
+                    return self._function(*args, **kwargs)
+                self._credit += _EARNED_BY_REPLAY
+                return recording.replay(matched)
+        # A thread doesn't wait for another's trace, which may be waiting for it.
+        if not (known and known.refusals >= _MOST_REFUSALS) and self._tracing.acquire(False):
+            try:
+                if (admitted := self._admitted(signature)) is not None:
+                    return self._trace(admitted, args, kwargs, leaves)
+            finally:
+                self._tracing.release()
+        return self._function(*args, **kwargs)
+
+    def _admitted(self, signature: Hashable) -> _Signature | None:
+        """The signature's record, if it is to be traced. One that comes back gets a free trace."""
+        if (known := self._signatures.get(signature)) is None:
+            if len(self._signatures) >= _MOST_SIGNATURES:
+                del self._signatures[next(iter(self._signatures))]
+            known = self._signatures[signature] = _Signature()
+        elif not known.is_traced:
+            return known
+        self._credit = min(self._credit + _EARNED_BY_PLAIN_CALL, _MOST_CREDIT)
+        if self._credit < 1:
+            return None
+        self._credit -= 1
+        return known
+
+    def _trace(
+        self, known: _Signature, args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any]
+    ) -> Any:
+        def call(copies: Copies, watch: Watch | None = None) -> Any:
+            positional = [copies.of(value, k in self._static) for k, value in enumerate(args)]
+            named = {k: copies.of(value, k in self._static) for k, value in kwargs.items()}
+            bound = functools.partial(self._function, *positional, **named)
+            return watch.run(bound, [self._function, *copies.others]) if watch else bound()
+
+        watch = Watch()
         try:
-            recording = self._recordings.get(signature := tuple(key))
-        except TypeError as error:
-            raise TypeError(
-                "jit: an argument must be an array, a hashable value, or a tuple, list or dict of "
-                f"those ({error})"
-            ) from None
-        if recording is not None and recording.is_pure:
-            return recording.replay(leaves)
-        if recording is None or recording.is_stale():
-            with self._tracing:
-                recording = self._record(args, kwargs, leaves)
-                if len(self._recordings) >= _MOST_RECORDINGS:
-                    del self._recordings[next(iter(self._recordings))]
-                self._recordings[signature] = recording
-        if recording.is_confused_by(leaves):
+            run = Rehearsal(functools.partial(call, watch=watch), leaves)
+        except TraceError:
+            if not watch.needs_values or watch.is_opaque or watch.has_changed():
+                raise
+            known.refusals = _MOST_REFUSALS
             return self._function(*args, **kwargs)
-        return recording.replay(leaves)
-
-    def _record(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any]
-    ) -> Recording:
-        def call(stand_ins: list[Any]) -> Any:
-            given = iter(stand_ins)
-            positional = [filled(value, k in self._static, given) for k, value in enumerate(args)]
-            named = {k: filled(value, k in self._static, given) for k, value in kwargs.items()}
-            return self._function(*positional, **named)
-
-        found = ((read, read()) for read in bindings(self._function))
-        self._bindings = [pair for pair in found if isinstance(pair[1], Tensor | Generator)]
-        recording = Recording(call, leaves)
-        if any(read() is not value for read, value in self._bindings):
-            raise TraceError(
-                "jit: the function rebinds a captured tensor, which a replay would not do: "
-                "return the new value, or write into the tensor"
-            )
-        return Recording(call, leaves, recording.escaped) if recording.escaped else recording
+        known.is_traced = True
+        if has_effects(run, watch):
+            known.refusals += 1
+            return complete(run, watch, leaves)
+        # With no effects, running it again can't be seen. Outside tensors become arguments if it
+        # writes into them, or if they may be why the last trace went stale.
+        stale = {c: 0 for c in run.captured if known.variants and type(c.node) is not WeakFloat}
+        lifted: Collection[Cell] = ()
+        for cells in (stale | run.escaped, run.escaped):
+            with contextlib.suppress(TraceError):
+                run, lifted = Rehearsal(call, leaves, cells) if cells else run, cells
+                break
+        if run.escaped or not (recording := Recording(run, watch, lifted)).pays:
+            known.refusals = _MOST_REFUSALS
+            return self._function(*args, **kwargs)
+        older = (old for old in known.variants if not (old.guards.arrays or old.is_spent()))
+        known.variants, known.refusals = (recording, *older)[:_MOST_VARIANTS], 0
+        matched = recording.matched(leaves)
+        if matched is None or recording.is_confused_by(matched):
+            return self._function(*args, **kwargs)
+        return recording.replay(matched)

@@ -8,20 +8,10 @@ from numpy.testing import assert_array_equal
 
 import lazytensor as lt
 from tests.fuzz.emulation import EmulatedGpu
+from tests.transforms.counting import counted
 
 RAMP = np.arange(12, dtype=np.float32).reshape(3, 4)
 LARGE = 1 << 16
-
-
-def counted(function, **options):
-    """A jitted function, and a list that grows each time Python runs its body."""
-    traces = []
-
-    def body(*args, **kwargs):
-        traces.append(1)
-        return function(*args, **kwargs)
-
-    return lt.jit(body, **options), traces
 
 
 def test_one_trace_serves_new_values_and_floats(platform):
@@ -156,8 +146,8 @@ def test_forcing_a_value_names_static():
     ]
     with pytest.raises(ValueError, match="no such argument"):
         lt.jit(pick, static="step")
-    with pytest.raises(TypeError, match="hashable"):
-        fast(lt.ones(2), {1})
+    with pytest.raises(TypeError, match="can't be static"):
+        fast(lt.ones(2), lt.ones(()))
 
 
 def test_a_result_can_be_explained(platform):
