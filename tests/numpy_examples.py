@@ -26,7 +26,7 @@ MODULES = """numpy numpy.linalg numpy.fft numpy.random numpy.ma numpy.emath nump
     numpy.lib.stride_tricks numpy.lib.recfunctions numpy.lib.array_utils numpy.matlib""".split()  # noqa: SIM905
 # Examples that reach outside their folder, or whose subject is the installation.
 LEFT_OUT = re.compile(
-    r"://|/home/|DataSource|load_library|np\.(test|info|show_\w+|get_include)\(|__version__|timeit"
+    r"://|/home/|DataSource|load_library|\b(test|info|show_\w+|get_include)\(|__version__|timeit"
 )
 # Unseeded draws are seeded, and files go to the example's own folder.
 REWRITES = {"default_rng()": "default_rng(0)", "RandomState()": "RandomState(0)", "/tmp/": "./"}
@@ -52,10 +52,16 @@ def examples():
     for name, text in documented():
         with contextlib.suppress(ValueError):
             parsed = doctest.DocTestParser().get_examples(text if isinstance(text, str) else "")
-            statements = tuple(each.source for each in parsed)
+            statements = tuple(shortened(name, each.source) for each in parsed)
             if statements and not LEFT_OUT.search("".join(statements)):
                 found.setdefault(statements, name)
     return {name: statements for statements, name in found.items()}
+
+
+def shortened(name, source):
+    """A statement with fewer draws for a histogram, or fewer repeats for a timing."""
+    source = source.replace("range(500)", "range(2)")
+    return re.sub(r"\b(\d)0{4,}\b", r"\g<1>000", source) if ".random." in name else source
 
 
 def importer(xp):

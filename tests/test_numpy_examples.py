@@ -12,6 +12,7 @@ DELIBERATE = {
     "ndarray": "prints unset memory",
     "ndarray.ctypes": "prints an address",
     "ndarray.resize": "never refuses for other references",
+    "unique_values": "sorts, where NumPy promises no order",
     **dict.fromkeys(
         ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"],
         "overwrite_input leaves the input as it is",

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.evaluation import vetted
 from ..ops.movement import broadcast_to
 from ..ops.pointwise import Check
 from ..tensor.operands import node_of
@@ -13,10 +14,10 @@ from ..tensor.tensor import Tensor, result
 
 
 def checked(values: Any, valid: Any, error: type[Exception], message: str) -> Any:
-    """`values`, if `valid` holds throughout. A tensor's error waits until the values are needed."""
+    """`values`, if `valid` holds throughout. A large tensor's error waits until it is needed."""
     if isinstance(valid, Tensor):
         node = node_of(values)
-        return result(Check(node, broadcast_to(valid._node, node.shape), error, message))
+        return result(vetted(Check(node, broadcast_to(valid._node, node.shape), error, message)))
     if not np.all(valid):
         raise error(message)
     return values

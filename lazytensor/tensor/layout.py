@@ -6,6 +6,7 @@ Storage is always row-major. An array in another order is a transposed view that
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -103,7 +104,9 @@ def arranged(fresh: T, axes: Sequence[int]) -> T:
         return fresh._of(fresh._node) if fresh._stages else fresh
     storage = fresh._of(transpose(fresh._node, axes))
     back = AxisMap.permuting(storage._shape, [axes.index(k) for k in range(len(axes))])
-    return storage._view(Mapping(AxisView, back, owns=True))
+    owner = storage._view(Mapping(AxisView, back, owns=True))
+    owner._cell.base = weakref.ref(owner)
+    return owner
 
 
 def order_letter(order: Any, like: Any = None) -> str:

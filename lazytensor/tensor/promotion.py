@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..engine.evaluation import vetted
 from ..ops import table
 from ..ops.movement import broadcast_to
 from ..ops.node import Op
@@ -158,9 +159,8 @@ def _power(base: Operand, exponent: Operand, dtype: DType) -> Op:
     power = convert(exponent, dtype)
     if isinstance(known, Op) and dtype.kind == "i" and known.dtype.kind == "i":
         valid = Dual(table.GREATER_EQUAL, BOOL, power, constant(0, dtype))
-        power = Check(
-            power, valid, ValueError, "integers to negative integer powers are not allowed"
-        )
+        message = "integers to negative integer powers are not allowed"
+        power = vetted(Check(power, valid, ValueError, message))
     return Dual(table.POW, dtype, source, power)
 
 

@@ -148,8 +148,11 @@ def _view_of(tensor: Tensor, loan: Array, view: Array) -> Any:
     """The tensor view that is where NumPy's view of a loan is, if a tensor can show that."""
     if view is loan:
         return tensor
-    storage = tensor._on(tensor._cell)
-    start = view_offset(storage._node, tensor._stages) + view.ctypes.data - loan.ctypes.data
+    storage, start = tensor._on(tensor._cell), view.ctypes.data - loan.ctypes.data
+    if tensor._is_lent_packed:
+        storage = tensor.copy()
+    else:
+        start += view_offset(tensor._cell.node, tensor._stages)
     width = view.itemsize
     if not _is_numeric(view) or any(n % width for n in (storage.nbytes, start, *view.strides)):
         return view

@@ -25,7 +25,7 @@ _MIRRORED = ("numpy.lib", "numpy.testing")
 # These take only a true ndarray for writing, or are used through their brackets.
 _ALSO_FORWARDED = (np.nditer, np.r_, np.c_)
 # These look at their caller's variables.
-_NEVER_FORWARDED = (np.bmat, np.info, np.test)
+_NEVER_FORWARDED = ("bmat", "measure", "rundocs", "runstring")
 
 
 class Forwarded:
@@ -62,7 +62,8 @@ def forwarded(found: Any) -> Any:
     if isinstance(found, ModuleType):
         return _mirror(found) if found.__name__.startswith(_MIRRORED) else found
     if inspect.isroutine(found) or isinstance(found, np.ufunc):
-        return found if found in _NEVER_FORWARDED else LAZY_FORMS.get(found) or Forwarded(found)
+        plain = found.__name__ in _NEVER_FORWARDED
+        return found if plain else LAZY_FORMS.get(found) or Forwarded(found)
     return Forwarded(found) if any(found is each for each in _ALSO_FORWARDED) else found
 
 

@@ -1,8 +1,10 @@
 """Every function in NumPy's namespace, tried on many arguments, treats memory as NumPy's does."""
 
+import contextlib
 import functools
 import importlib
 import inspect
+import itertools
 import re
 import warnings
 
@@ -71,6 +73,8 @@ OWN_ORDER = {"dot", "inner", "kron", "nanpercentile", "nanquantile", "percentile
 BY_BYTE = {"argsort", "matrix_rank", "unique", "unique_all"}
 # NumPy 2.4 ignores their `out`.
 OUT_IGNORED = {"hfft", "ifft2", "irfft2"}
+AWKWARD = [[0.0, 0.0], [np.nan, 1.0], [np.inf, 1.0], [[0.0, 1.0], [0.0, np.nan]], np.zeros((2, 2))]
+AWKWARD += [[[np.nan, np.nan], [1.0, -np.inf]], [0, 1], [1e300, 0.5], 0.0]
 compiled = functools.cache(lambda text: compile(text, "<call>", "eval"))
 
 
@@ -121,6 +125,31 @@ def departures(module, name, array, maker=lt):
 @pytest.mark.parametrize("array", ARRAYS)
 def test_functions_of_a_tensor(array):
     assert [each for pair in FUNCTIONS for each in departures(*pair, array)] == []
+
+
+def raises_under_errstate(xp, module, name, call, values):
+    a = xp.array(values)
+    function = getattr(importlib.import_module(xp.__name__ + module), name)
+    try:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="raise", under="ignore"):
+            eval(compiled(call), {"f": function, "a": a, "np": np})
+    except FloatingPointError:
+        return True
+    return False
+
+
+def needless_errors(module, name):
+    for call, values in itertools.product(CALLS[:7], AWKWARD):
+        with contextlib.suppress(Exception):
+            arguments = module, name, call, values
+            if not raises_under_errstate(np, *arguments) and raises_under_errstate(lt, *arguments):
+                yield f"{module}.{name} {call} of {values}"
+
+
+def test_no_function_raises_for_a_value_that_it_discards():
+    lazy = [pair for pair in FUNCTIONS if inspect.isfunction(eval(f"lt{pair[0]}.{pair[1]}"))]
+    assert len(lazy) > 150
+    assert [each for pair in lazy for each in needless_errors(*pair)] == []
 
 
 def test_functions_of_a_numpy_array():
