@@ -139,7 +139,7 @@ def _signature(group: Group, program: Program) -> tuple[Hashable, list[Slot], li
     numbers: dict[Op, int] = {}
     key: list[Any] = [group.window, group.base is None, len(group.results)]
     for node, at in (*((node, None) for node in group.results), *group.expansions):
-        key += at, type(node), node.parameters
+        key += at, node.definition
         key += [numbers.setdefault(each, len(numbers)) for each in (node, *node.inputs)]
     slots: dict[Slot, int] = {}
     for node in numbers:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..ops.coordinates import shape_of, size_of
 from ..ops.leaves import Constant
 from ..ops.node import Op
 from ..ops.pointwise import Check
@@ -21,7 +22,7 @@ from .plan.fusion import fuse
 from .plan.graph import Graph
 from .plan.memory import Slot, lay_out
 from .plan.rewrites import INT32, Blank, rewrite
-from .plan.steps import Alias, Call, Group, Step, extents, volume
+from .plan.steps import Alias, Call, Group, Step
 from .plan.target import Target
 
 Memory = dict[Slot, Any]
@@ -133,13 +134,13 @@ class Program:
             return sum(slot.nbytes for slot in (*read, *others))
         count = step.widest * max(map(len, step.reads.values()), default=1)
         return sum(min(slot.nbytes, count * slot.dtype.itemsize) for slot in read) + sum(
-            volume(step.window) * slot.dtype.itemsize if step.base else slot.nbytes
+            size_of(step.window) * slot.dtype.itemsize if step.base else slot.nbytes
             for slot in others
         )
 
     def data(self, memory: Memory, node: Op) -> Any:
         """The stored part of a node, in its own shape."""
-        slot, shape = self.slots[node], extents(self.windows[node])
+        slot, shape = self.slots[node], shape_of(self.windows[node])
         return memory[slot] if slot.shape == shape else self.platform.reshape(memory[slot], shape)
 
     def build(self) -> None:

@@ -10,17 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ops import table
-from ..ops.coordinates import Coordinates, Line, broadcast, leading, ravel
-from ..ops.indexed import Gather, Scatter
-from ..ops.library import MatMul, Routine
-from ..ops.movement import Movement
-from ..ops.node import Op, Request
-from ..ops.patchwork import Patchwork
+from ..ops.coordinates import Window, grid, size_of
+from ..ops.indexed import Scatter
+from ..ops.library import Routine
+from ..ops.node import Op, lookups
 from ..ops.pointwise import Check, Cond, Pointwise, Unary, cast
-from ..ops.reduction import Reduce, Scan
-from ..regions.sets import Box
+from ..ops.random import Random
+from ..ops.reduction import Fold, Scan
+from ..regions.cuts import needs
 from ..runtime.types import FLOAT64, kind
-from .inspector import Element, Inspector, Window
+from .inspector import Element, Inspector
 
 
 class Causes(NamedTuple):
@@ -37,50 +36,34 @@ class Lane(NamedTuple):
     node: Op
     window: Window
 
-    @staticmethod
-    def of(request: Request) -> Lane:
-        node, at = request
-        return Lane(node, tuple(c.span if type(c) is Line else range(c, c + 1) for c in at))
-
-    @property
-    def size(self) -> int:
-        return math.prod(map(len, self.window))
-
 
 def causes(inspector: Inspector, element: Element, most: int) -> Causes:
     """What an element is computed from: only the branch taken, and at `most` decisive terms."""
     node, at = element
     copied = functools.partial(inspector.copied, element)
-    match node:
-        case Cond():
-            condition, then, otherwise = _operands(node, at)
-            return Causes([condition, copied(then if inspector.read(*condition) else otherwise)])
-        case Check():
-            return Causes(_operands(node, at)[:1])
-        case Pointwise():
-            return Causes(_operands(node, at))
-        case Gather():
-            indices = [Element(*request) for request in node.index_requests(at)]
-            picked = node.indexed_coordinates(at, tuple(int(inspector.read(*i)) for i in indices))
-            return Causes([copied(Element(node.inputs[0], picked)), *indices])
-        case Movement():
-            return Causes([copied(Element(node.inputs[0], node.source_coordinates(at)))])
-        case Patchwork():
-            return Causes([copied(Element(*node.source_of(at)))])
-        case Scatter():
-            found = _scattered(inspector, node, at, most)
-            return found if found.terms else Causes([copied(found.elements[0])])
-        case Routine(name="sort" | "argsort"):
-            (lane,) = lanes(element)
-            values = inspector.read(lane.node, Box(lane.window).at).reshape(-1)
-            place = int(np.argsort(values, kind="stable")[at[-1]])
-            return Causes([Element(lane.node, (*at[:-1], place))], lane.size)
-        case Reduce() | Scan() | MatMul() | Routine():
-            every = lanes(element)
-            terms = [term for lane in every for term in _decisive(inspector, element, lane, most)]
-            count = node.inner if isinstance(node, MatMul) else sum(lane.size for lane in every)
-            return Causes(terms, count)
-    return Causes([])
+    if not node.inputs or isinstance(node, Random):
+        return Causes([])
+    if isinstance(node, Scatter):
+        found = _scattered(inspector, node, element, most)
+        return found if found.terms else Causes([copied(found.elements[0])])
+    if isinstance(node, Routine) and node.name in ("sort", "argsort"):
+        (lane,) = lanes(element)
+        values = inspector.read(lane.node, grid(lane.window)).reshape(-1)
+        place = int(np.argsort(values, kind="stable")[at[-1]])
+        return Causes([Element(lane.node, (*at[:-1], place))], len(values))
+    if isinstance(node, Fold) or any(range in map(type, where) for _, where in node.reads(at)):
+        every = lanes(element)
+        terms = [term for lane in every for term in _decisive(inspector, element, lane, most)]
+        count = math.prod(node.terms) if node.terms else sum(size_of(w) for _, w in every)
+        return Causes(terms, count)
+    reads = node.reads(at)
+    indices = {each: each.then(int(inspector.read(*each.read))) for each in lookups(reads)}
+    first, *others = (Element(*read.given(indices)) for read in reads)
+    if isinstance(node, Cond):
+        return Causes([first, copied(others[0 if inspector.read(*first) else 1])])
+    if node.row or isinstance(node, Pointwise):
+        return Causes([first] if isinstance(node, Check) else [first, *others])
+    return Causes([copied(first), *(Element(*each.read) for each in indices)])
 
 
 def lanes(element: Element) -> list[Lane]:
@@ -88,22 +71,7 @@ def lanes(element: Element) -> list[Lane]:
     node, at = element
     if not all(source.size for source in node.inputs):
         return []
-    match node:
-        case Reduce():
-            requests = [
-                Request(node.inputs[0], node.source_coordinates(at, leading(node.extents, 0)))
-            ]
-        case Scan():
-            before, after = at[: node.axis], at[node.axis + 1 :]
-            requests = [
-                Request(node.inputs[0], (*before, *leading((at[node.axis] + 1,), 0), *after))
-            ]
-        case MatMul():
-            requests = list(node.factors(at, *leading((node.inner,), 0)))
-        case _:
-            assert isinstance(node, Routine)
-            requests = node.lane_requests(at, 0)
-    return [Lane.of(request) for request in requests]
+    return [Lane(*need) for need in needs(node, tuple(range(k, k + 1) for k in at))]
 
 
 def magnitude(node: Op) -> Op:
@@ -113,13 +81,9 @@ def magnitude(node: Op) -> Op:
     return Unary(table.ABS, np.empty(0, node.dtype).real.dtype, node)
 
 
-def _operands(node: Op, at: Coordinates) -> list[Element]:
-    return [Element(source, broadcast(at, source.shape)) for source in node.inputs]
-
-
 def _decisive(inspector: Inspector, element: Element, lane: Lane, most: int) -> list[Element]:
     """The terms that do most to settle an element: NaNs, and then what its op looks for."""
-    row = element.node.row if isinstance(element.node, Reduce | Scan) else None
+    row = element.node.fold if isinstance(element.node, Fold | Scan) else None
     if row in (table.MAXIMUM, table.MINIMUM, table.LOGICAL_OR, table.LOGICAL_AND):
         score, largest = lane.node, row in (table.MAXIMUM, table.LOGICAL_OR)
     else:
@@ -128,13 +92,13 @@ def _decisive(inspector: Inspector, element: Element, lane: Lane, most: int) -> 
     return [Element(lane.node, at) for at in inspector.extremes(score, lane.window, most, largest)]
 
 
-def _scattered(inspector: Inspector, node: Scatter, at: Coordinates, most: int) -> Causes:
-    base, offsets, values = node.inputs
-    targets = inspector.read(offsets, Box.whole(offsets.shape).at) if offsets.size else np.empty(0)
-    hits = np.flatnonzero(targets == ravel(at, node.shape))
+def _scattered(inspector: Inspector, node: Scatter, element: Element, most: int) -> Causes:
+    (base, at), _, (values, (chosen,)) = node.reads(element.at)
+    offsets, every = chosen.read
+    hits = chosen.then(inspector.read(offsets, grid(every)))
     if not len(hits):
         return Causes([Element(base, at)])
-    if node.parameters is None:
+    if node.ufunc is None:
         return Causes([Element(values, (int(hits[-1]),))])
     sizes = inspector.read(magnitude(values), (hits,))
     decisive = hits[np.lexsort((-sizes, ~np.isnan(sizes)))[:most]]

@@ -10,19 +10,19 @@ import numpy as np
 
 from ..engine.evaluation import choose_target
 from ..ops import table
-from ..ops.coordinates import unravel
+from ..ops.coordinates import Window, bounds, grid, placed, shape_of, unravel
 from ..ops.graph import pending
 from ..ops.movement import crop, reshape
-from ..ops.node import Op, Recipe, Request
+from ..ops.node import Op, Read
 from ..ops.reduction import ArgReduce, Reduce
-from ..regions.sets import Box, Region, tiles
+from ..regions.recipes import Recipe
+from ..regions.sets import Region, tiles
 from ..regions.walker import Restriction
 from ..runtime.errors import OverwrittenError
 from ..runtime.types import FLOAT64, Array, kind
 from . import scratch
 
 Index = tuple[int, ...]
-Window = tuple[range, ...]
 
 # From this many elements, a search or a reduction is handed to the engine.
 _HEAVY = 1 << 21
@@ -61,16 +61,16 @@ class Inspector(Restriction):
 
     def recipe(self, node: Op, region: Region) -> Recipe:
         if node in self._totals:
-            return Recipe([Request(self._totals[node], region.at)], np.asarray)
+            return Recipe([Read(self._totals[node], region.at)], np.asarray)
         if isinstance(node, Reduce) and region.size == 1 and node.cost >= _HEAVY:
-            window = [range(k, k + 1) for k in map(_only, region.at)]
+            window = [range(k, k + 1) for k, _ in map(bounds, region.at)]
             total = self._evaluate(crop(node, window))
             return Recipe((), lambda: total.reshape(()))
-        return node.recipe(region)
+        return super().recipe(node, region)
 
     def extremes(self, node: Op, window: Window, count: int, largest: bool) -> list[Index]:
         """Where the largest or smallest elements of a window are: NaNs first, ties in order."""
-        shape = tuple(map(len, window))
+        shape = shape_of(window)
         if count == 1 and math.prod(shape) >= _HEAVY:
             row = table.MAXIMUM if largest else table.MINIMUM
             flat = reshape(crop(node, window), (math.prod(shape),))
@@ -80,9 +80,8 @@ class Inspector(Restriction):
         return [tuple(map(range.__getitem__, window, unravel(k, shape))) for k in found]
 
     def _chunks(self, node: Op, window: Window) -> Iterator[Array]:
-        for tile in tiles(tuple(map(len, window)), _CHUNK):
-            box = Box(tuple(w[t.start : t.stop] for w, t in zip(window, tile, strict=True)))
-            yield self.read(node, box.at).reshape(-1)
+        for tile in tiles(shape_of(window), _CHUNK):
+            yield self.read(node, grid(placed(window, tile))).reshape(-1)
 
     def _evaluate(self, root: Op) -> Array:
         """Evaluate a node, keeping the grand totals that it takes on the way."""
@@ -96,10 +95,6 @@ class Inspector(Restriction):
         results = scratch.evaluate(roots, choose_target([root], None), self._totals)
         self._totals |= {n: stored for n, stored in zip(roots, results, strict=True) if n in totals}
         return results[0].read()
-
-
-def _only(coordinate: Any) -> int:
-    return int(np.asarray(coordinate).item())
 
 
 def _keys(values: Array, largest: bool) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..ops import table
+from ..ops.coordinates import Window
 from ..ops.leaves import Constant, External, Stored
 from ..ops.node import Op, graph_lock
 from ..ops.pointwise import Cast, Pointwise, Unary
@@ -19,7 +20,7 @@ from ..runtime.types import BOOL, kind
 from ..tensor.handle import Handle
 from .arguments import node_of
 from .causes import Causes, causes, lanes
-from .inspector import Element, Index, Inspector, Window
+from .inspector import Element, Index, Inspector
 from .wording import HISTORY_ADVICE, Line, counted, is_lost, is_part_of, subscript, word
 
 # A result is scanned this many elements at a time, so that the search of a vast one can end early.

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..ops.coordinates import Coordinates
+from ..ops.coordinates import Coordinates, block_shape
 from ..ops.graph import pending
 from ..ops.library import Routine
-from ..ops.node import Op, Recipe
+from ..ops.node import Op
 from ..ops.reduction import Reduce
+from ..regions.recipes import Recipe
 from ..regions.sets import OVERHEAD, Box, Positions, Region
-from ..regions.walker import Restriction, block_shape
+from ..regions.walker import Restriction
 from ..runtime.errors import OverwrittenError, TraceError
 from ..runtime.types import Array
 
@@ -40,7 +41,7 @@ class _Budgeted(Restriction):
 
     def recipe(self, node: Op, region: Region) -> Recipe:
         self._spend(2 * OVERHEAD + region.size * max(node.cost, 1))
-        recipe = node.recipe(region)
+        recipe = super().recipe(node, region)
         if recipe.staged and isinstance(node, Reduce):
             # Its chunks are paid for as they come, which would use up the budget before refusing.
             terms = node.inputs[0]
@@ -49,7 +50,7 @@ class _Budgeted(Restriction):
             )
             self._require(region.size * node.cost * each)
         if not node.fusible:
-            read = sum(_size(at) for _, at in recipe.requests)
+            read = sum(_size(at) for _, at in recipe.reads)
             self._spend(read * (_ROUTINE_COST if isinstance(node, Routine) else 1))
         return recipe
 

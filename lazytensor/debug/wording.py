@@ -57,7 +57,7 @@ def word(node: Op) -> str:
     elif isinstance(node, Constant):
         name = "constant"
     elif name is None and isinstance(node, AxisView):
-        axes = [axis for _, step, axis in node.parameters.sources if step]
+        axes = [axis for _, step, axis in node.axes.sources if step]
         grows = node.size > node.inputs[0].size
         name = "broadcast" if grows else "transpose" if axes != sorted(axes) else "view"
     name = name or node.name

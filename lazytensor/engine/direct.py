@@ -161,7 +161,7 @@ def _written(
     if not in_place:
         base = pool.copy(np.asarray(base))
     elif undo is not None and isinstance(write, Update):
-        window = window_of(base, write.window(1))
+        window = window_of(base, write.window)
         undo.callback(np.copyto, window, window.copy())
     elif undo is not None:
         undo.callback(np.put, base, others[0].copy(), np.take(base, others[0]))

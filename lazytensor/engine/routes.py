@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler.plan.graph import detach
+from ..ops.coordinates import spread
 from ..ops.leaves import Constant
-from ..ops.node import Op, Request
-from ..regions.sets import Box, spread
+from ..ops.node import Op
+from ..regions.sets import Box
 from ..regions.walker import blocks
 from ..runtime import pool, selector
 from ..runtime.buffer import Buffer
@@ -148,7 +149,7 @@ class Direct(Route):
 
 def _by_regions(outputs: Sequence[Op]) -> list[Array]:
     counters.launches += 1
-    found = iter(blocks([Request(node, Box.whole(node.shape).at) for node in outputs if node.size]))
+    found = iter(blocks([(node, Box.whole(node.shape).at) for node in outputs if node.size]))
     return [
         pool.copy(spread(next(found), node.shape))
         if node.size

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.coordinates import ravel
+from ..ops.coordinates import ravel, shape_of, size_of
 from ..regions.sets import Box
 from ..runtime import pool
 from ..runtime.types import Array, DType, Shape, as_dtype
-from ..streaming.storage import RUN_BYTES, Spans, Storage, as_key, shape_of, size_of
+from ..streaming.storage import RUN_BYTES, Spans, Storage, as_key
 from .holding import Held
 
 # Elements that lie scattered are picked out of stretches of no more than this many bytes.

@@ -17,11 +17,12 @@ from ..engine.evaluation import choose_target
 from ..engine.interrupts import uninterrupted
 from ..engine.tiling import is_cluster
 from ..functions import asarray
+from ..ops.coordinates import whole
 from ..ops.node import Op, graph_lock
 from ..runtime.memory import format_bytes
 from ..runtime.types import Shape
 from ..streaming.schedule import Schedule
-from ..streaming.storage import Source, Storage, whole
+from ..streaming.storage import Source, Storage
 from ..streaming.sweeping import run_schedule
 from ..streaming.tiled import budget_for
 from ..tensor.operands import DTypeError

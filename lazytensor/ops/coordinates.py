@@ -17,6 +17,8 @@ from ..runtime.types import Array, Shape
 
 Coordinate: TypeAlias = Any
 Coordinates: TypeAlias = tuple[Coordinate, ...]
+Window: TypeAlias = tuple[range, ...]
+"""An increasing range on each axis."""
 
 
 class Line:
@@ -66,6 +68,8 @@ class Line:
 
     def __mod__(self, divisor: int) -> Coordinate:
         quotient = self.span[0] // divisor
+        if self.span.step % divisor == 0:
+            return self.span[0] % divisor
         if quotient == self.span[-1] // divisor:
             return self - quotient * divisor
         return np.asarray(self) % divisor
@@ -80,9 +84,80 @@ def along(positions: range | Array, dimension: int) -> Coordinate:
     return positions.reshape(-1, *(1,) * (dimension - 1))
 
 
-def leading(extents: Shape, rank: int) -> Coordinates:
-    """Whole axes, on new dimensions in front of a block of this rank."""
-    return tuple(along(range(n), rank + len(extents) - k) for k, n in enumerate(extents))
+def grid(axes: Sequence[range | Array], rank: int = 0) -> Coordinates:
+    """Every combination of some positions, on new dimensions in front of a block of this rank."""
+    return tuple([along(positions, rank + len(axes) - k) for k, positions in enumerate(axes)])
+
+
+def whole(shape: Shape) -> Window:
+    return tuple(map(range, shape))
+
+
+def shape_of(spans: Sequence[range]) -> Shape:
+    return tuple(map(len, spans))
+
+
+def size_of(spans: Sequence[range]) -> int:
+    return math.prod(map(len, spans))
+
+
+def within(outer: Sequence[range], inner: Sequence[range]) -> Window:
+    """Where one window sits in the block of another that holds it."""
+    found = []
+    for around, span in zip(outer, inner, strict=True):
+        first, step = around.index(span[0]), span.step // around.step if len(span) > 1 else 1
+        found.append(range(first, first + step * len(span), step))
+    return tuple(found)
+
+
+def placed(outer: Sequence[range], inner: Sequence[range | Array]) -> tuple[Any, ...]:
+    """Positions in the block of a window, as positions in the array: the inverse of `within`."""
+    return tuple(
+        span[as_slice(each)] if isinstance(each, range) else span.start + span.step * each
+        for span, each in zip(outer, inner, strict=True)
+    )
+
+
+def distinct(values: Array) -> Array:
+    ordered = np.sort(values, axis=None, kind="stable")
+    found: Array = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+    return found
+
+
+def positions_of(coordinate: Coordinate) -> range | Array:
+    """The values that a coordinate takes, in increasing order."""
+    if type(coordinate) is int:
+        return range(coordinate, coordinate + 1)
+    if type(coordinate) is Line:
+        return coordinate.span if coordinate.span.step > 0 else coordinate.span[::-1]
+    found = distinct(coordinate)
+    run = range(int(found[0]), int(found[-1]) + 1)
+    return run if len(run) == len(found) else found
+
+
+def bounds(coordinate: Coordinate) -> tuple[int, int]:
+    """The least and the greatest that a coordinate can be."""
+    if type(coordinate) is int:
+        return coordinate, coordinate
+    if type(coordinate) is Line:
+        ends = coordinate.span[0], coordinate.span[-1]
+        return min(ends), max(ends)
+    return int(coordinate.min()), int(coordinate.max())
+
+
+def block_shape(at: Coordinates) -> Shape:
+    """The shape of the block that some coordinates pick."""
+    shapes = [
+        (len(c.span), *(1,) * (c.dimension - 1)) if type(c) is Line else c.shape
+        for c in at
+        if type(c) is not int
+    ]
+    return np.broadcast_shapes(*shapes) if shapes else ()
+
+
+def spread(block: Array, shape: Shape) -> Array:
+    """A block at its full shape: blocks stay unexpanded along dimensions where they don't vary."""
+    return block if block.shape == shape else np.broadcast_to(block, shape)
 
 
 def broadcast(at: Coordinates, shape: Shape) -> Coordinates:
@@ -165,6 +240,11 @@ def pick(array: Array, at: Coordinates) -> Array:
     block = block.transpose(sorted(range(len(used)), key=lambda axis: -used[axis]))
     spread = [slice(None) if d in used else None for d in range(max(used, default=0), 0, -1)]
     return block[(*spread, ...)]
+
+
+def from_lanes(lanes: Array, at: Coordinates) -> Array:
+    """From each lane of a block, which lies along its last dimensions, the element at `at`."""
+    return pick(lanes, (*grid(whole(lanes.shape[: lanes.ndim - len(at)])), *at))
 
 
 def _take(array: Array, positions: Array, axis: int) -> Array:

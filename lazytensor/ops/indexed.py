@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..regions.sets import Region, spread
 from ..runtime.types import INT64, Array
-from .coordinates import Coordinates, along, broadcast, ravel
+from .coordinates import Coordinates, broadcast, ravel
 from .movement import Slice
-from .node import Op, Recipe, Request
+from .node import Lookup, Op, Read
 from .pointwise import broadcast_shapes
 
 
@@ -22,7 +22,7 @@ class Gather(Slice):
     non-negative and in range: either known to be, or passed through a `Check`.
     """
 
-    parameters: int
+    axis: int
     cost = 2
 
     def __init__(self, source: Op, axis: int, indices: Sequence[Op]) -> None:
@@ -30,32 +30,24 @@ class Gather(Slice):
         picked = broadcast_shapes("indexing", *(index.shape for index in indices))
         shape = (*source.shape[:axis], *picked, *source.shape[axis + len(indices) :])
         super().__init__(shape, source.dtype, (source, *indices))
-        self.parameters = axis
-        self._picked = slice(axis, axis + len(picked))
+        self.axis = axis
 
-    def index_requests(self, at: Coordinates) -> list[Request]:
-        """The element of each index array that the element at `at` uses."""
-        return [Request(i, broadcast(at[self._picked], i.shape)) for i in self.inputs[1:]]
-
-    def indexed_coordinates(self, at: Coordinates, indices: Coordinates) -> Coordinates:
-        """Where in the source the element at `at` comes from, given those index elements."""
-        return (*at[: self._picked.start], *indices, *at[self._picked.stop :])
+    def source_coordinates(self, at: Coordinates) -> Coordinates:
+        source, *indices = self.inputs
+        end = self.ndim - (source.ndim - self.axis - len(indices))
+        picked = [
+            Lookup(Read(index, broadcast(at[self.axis : end], index.shape)), extent)
+            for index, extent in zip(indices, source.shape[self.axis :], strict=False)
+        ]
+        return (*at[: self.axis], *picked, *at[end:])
 
     def apply(self, *arrays: Array) -> Array:
         source, *indices = arrays
         if not self.size:
             return np.empty(self.shape, self.dtype)
-        key: Any = (*[slice(None)] * self.parameters, *indices)
+        key: Any = (*[slice(None)] * self.axis, *indices)
         result: Array = source[key]
         return result
-
-    def recipe(self, region: Region) -> Recipe:
-        def follow(*indices: Array) -> Recipe:
-            known = tuple(index.item() if index.size == 1 else index for index in indices)
-            at = self.indexed_coordinates(region.at, known)
-            return Recipe([Request(self.inputs[0], at)], np.asarray)
-
-        return Recipe(self.index_requests(region.at), follow, staged=True)
 
 
 class Scatter(Op):
@@ -66,13 +58,13 @@ class Scatter(Op):
     """
 
     name = "write"
-    parameters: np.ufunc | None
+    ufunc: np.ufunc | None
     fusible = False
 
     def __init__(self, base: Op, offsets: Op, values: Op, ufunc: np.ufunc | None = None) -> None:
         assert offsets.dtype == INT64 and offsets.ndim == 1 and offsets.shape == values.shape
         super().__init__(base.shape, base.dtype, (base, offsets, values))
-        self.parameters = ufunc
+        self.ufunc = ufunc
 
     @property
     def work(self) -> int:
@@ -83,34 +75,33 @@ class Scatter(Op):
 
     def store(self, base: Array, offsets: Array, values: Array) -> None:
         """Make the write, in place, in a row-major array."""
-        if self.parameters is None:
+        if self.ufunc is None:
             # NumPy may walk a reversed index backwards, and then the first value would win.
             base.reshape(-1)[np.ascontiguousarray(offsets)] = np.ascontiguousarray(values)
         else:
-            self.parameters.at(base.reshape(-1), offsets, values)
+            self.ufunc.at(base.reshape(-1), offsets, values)
 
     def apply(self, *arrays: Array) -> Array:
         result = np.array(arrays[0], order="C")
         self.store(result, *arrays[1:])
         return result
 
-    def recipe(self, region: Region) -> Recipe:
+    def reads(self, at: Coordinates) -> Sequence[Read]:
         base, offsets, values = self.inputs
-        if not offsets.size:
-            return Recipe([Request(base, region.at)], np.asarray)
+        every = Read(offsets, (range(offsets.size),))
+        hits = Lookup(every, offsets.size, functools.partial(self._hits, at))
+        return Read(base, at), Read(offsets, (hits,)), Read(values, (hits,))
 
-        def follow(targets: Array) -> Recipe:
-            targets = spread(targets, offsets.shape)
-            wanted = np.asarray(ravel(region.at, self.shape)).reshape(-1)
-            places = np.minimum(np.searchsorted(wanted, targets), len(wanted) - 1)
-            (hits,) = np.nonzero(wanted[places] == targets)
-            if not len(hits):
-                return Recipe([Request(base, region.at)], np.asarray)
+    def _hits(self, at: Coordinates, targets: Array) -> Array:
+        """Which of the writes land on the elements at `at`."""
+        wanted, targets = np.ravel(ravel(at, self.shape)), np.ravel(targets)
+        places = np.minimum(np.searchsorted(wanted, targets), len(wanted) - 1)
+        return np.flatnonzero(wanted[places] == targets)
 
-            def combine(before: Array, written: Array) -> Array:
-                whole = spread(before, region.shape)
-                return self.apply(whole, places[hits], spread(written, hits.shape))
-
-            return Recipe([Request(base, region.at), Request(values, (along(hits, 1),))], combine)
-
-        return Recipe([Request(offsets, (along(range(offsets.size), 1),))], follow, staged=True)
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
+        before, targets, values = blocks
+        if not targets.size:
+            return before
+        wanted = np.asarray(ravel(at, self.shape))
+        places = np.searchsorted(wanted.ravel(), targets.ravel())
+        return self.apply(np.broadcast_arrays(before, wanted)[0], places, values.ravel())

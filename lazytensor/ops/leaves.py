@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..regions.sets import Box, Region
 from ..runtime.buffer import Buffer
 from ..runtime.errors import TraceError
 from ..runtime.types import INT64, Array, DType, Shape
-from .node import MAX_SIZE, Op, Recipe
+from .coordinates import Coordinates, block_shape, positions_of, separable
+from .node import MAX_SIZE, Op
 from .origin import Origin
 
 
@@ -39,11 +39,8 @@ class Constant(Op):
         self.origin = origin
         self._attach(())
 
-    def apply(self, *arrays: Array) -> Array:
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
         return self.value
-
-    def recipe(self, region: Region) -> Recipe:
-        return Recipe((), self.apply)
 
 
 class Parameter(Op):
@@ -54,26 +51,23 @@ class Parameter(Op):
 
     def __init__(self, shape: Shape, dtype: DType, scalar: bool = False) -> None:
         super().__init__(shape, dtype, ())
-        self.parameters = self.scalar = scalar
+        self.scalar = scalar
         """Whether a `Constant` will take its place, rather than a buffer."""
         # Nothing that depends on it can be stored.
         self.state.reach = MAX_SIZE
 
-    def apply(self, *arrays: Array) -> Array:
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
         raise TraceError(
             "a value that depends on an argument of a jit function was needed while tracing it "
             "(by if, bool, int, float, a mask or a NumPy call). Use where, take it out of the "
             "function, or list the argument in static="
         )
 
-    def recipe(self, region: Region) -> Recipe:
-        return Recipe((), self.apply)
-
 
 class External(Op):
     """An array that is read a part at a time, from a file or from another library.
 
-    `reader` takes a `Box`'s positions, and returns those elements in memory of their own.
+    `reader` takes some positions on each axis, and returns those elements in memory of their own.
     """
 
     fusible = False
@@ -86,20 +80,17 @@ class External(Op):
         super().__init__(shape, dtype, ())
         self.reader = reader
 
-    def load(self, box: Box) -> Array:
-        if not box.size:
-            return np.empty(box.shape, self.dtype)
-        return np.asarray(self.reader(box.axes), self.dtype, order="C").reshape(box.shape)
+    def read_grid(self, axes: Sequence[range | Array]) -> Array:
+        return self.reader(tuple(axes))
 
-    def apply(self, *arrays: Array) -> Array:
-        return self.load(Box.whole(self.shape))
+    def read_points(self, at: Coordinates) -> Array:
+        points = zip(*(coordinate.tolist() for coordinate in at), strict=True)
+        return np.concatenate([self.read_grid([range(k, k + 1) for k in p]) for p in points], None)
 
-    def recipe(self, region: Region) -> Recipe:
-        if isinstance(region, Box):
-            return Recipe((), lambda: self.load(region))
-        points = zip(*(coordinate.tolist() for coordinate in region.at), strict=True)
-        boxes = [Box(tuple(range(k, k + 1) for k in point)) for point in points]
-        return Recipe((), lambda: np.concatenate([self.load(box) for box in boxes], axis=None))
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
+        scattered = separable(at) is None
+        found = self.read_points(at) if scattered else self.read_grid([*map(positions_of, at)])
+        return np.asarray(found, self.dtype, order="C").reshape(block_shape(at))
 
 
 class Linear(Op):
@@ -110,8 +101,5 @@ class Linear(Op):
     def __init__(self, count: int) -> None:
         super().__init__((count,), INT64, ())
 
-    def apply(self, *arrays: Array) -> Array:
-        return np.arange(self.size)
-
-    def recipe(self, region: Region) -> Recipe:
-        return Recipe((), lambda: np.asarray(region.at[0]))
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
+        return np.asarray(at[0])

@@ -8,53 +8,58 @@ from typing import Any
 
 import numpy as np
 
-from ..regions.sets import Box, Region
 from ..runtime.types import BOOL, FLOAT32, Array, DType, Shape, is_half
-from .coordinates import Coordinates, broadcast, leading
-from .movement import crop
-from .node import Op, Recipe, Request
+from . import table
+from .coordinates import Coordinates, Window, broadcast, from_lanes, whole
+from .node import Op, Read
 from .origin import here
-from .pointwise import broadcast_shapes
-from .reduction import from_lanes, lanes_of
+from .pointwise import broadcast_shapes, cast
+from .reduction import Fold
+
+# A tuned product does about this many multiply-adds in the time of one elementwise op.
+_PRODUCT_SPEED = 16
 
 
-def _batch_spans(spans: Sequence[range], shape: Shape) -> list[range]:
-    """The part of a broadcast operand's batch axes that some of the result's batches use."""
-    return [span or range(1) for span in broadcast(tuple(spans), shape)]
-
-
-class MatMul(Op):
+class MatMul(Fold):
     """Matrix products over the last two axes of two arrays of one dtype; batches broadcast."""
 
+    row, fold = table.MULTIPLY, table.ADD
     fusible = False
 
     def __init__(self, left: Op, right: Op) -> None:
         assert left.dtype == right.dtype and left.shape[-1] == right.shape[-2]
         batch = broadcast_shapes("matmul", left.shape[:-2], right.shape[:-2])
         super().__init__((*batch, left.shape[-2], right.shape[-1]), left.dtype, (left, right))
-        self.inner = left.shape[-1]
-        # A tuned product does about this many multiply-adds in the time of one elementwise op.
-        self.cost = self.inner // (16 if min(self.shape[-2:]) > 1 else 1) + 1
+        self.terms = left.shape[-1:]
 
-    def demands(self, count: float) -> Iterable[float]:
-        return count * self.inner, count * self.inner
+    @staticmethod
+    def unrounded(left: Op, right: Op) -> MatMul:
+        """The product in the dtype that it accumulates in."""
+        dtype = FLOAT32 if is_half(left.dtype) else left.dtype
+        return MatMul(cast(left, dtype), cast(right, dtype))
 
-    def factors(self, at: Coordinates, term: Any) -> tuple[Request, Request]:
-        """The two elements whose product is term number `term` of the element at `at`."""
-        (*batch, row, column), (left, right) = at, self.inputs
+    @property
+    def inner(self) -> int:
+        return self.terms[0]
+
+    @property
+    def cost(self) -> int:  # type: ignore[override]
+        if self.fusible:
+            return self.inner
+        return self.inner // (_PRODUCT_SPEED if min(self.shape[-2:]) > 1 else 1) + 1
+
+    def reads(self, at: Coordinates) -> Sequence[Read]:
+        (*batch, row, column, term), (left, right) = at, self.inputs
         return (
-            Request(left, broadcast((*batch, row, term), left.shape)),
-            Request(right, broadcast((*batch, term, column), right.shape)),
+            Read(left, broadcast((*batch, row, term), left.shape)),
+            Read(right, broadcast((*batch, term, column), right.shape)),
         )
 
-    def cropped(self, spans: Sequence[range]) -> Op:
-        """A smaller node that is one window of this one."""
-        (*batch, rows, columns), (left, right) = spans, self.inputs
-        terms = range(self.inner)
-        return MatMul(
-            crop(left, [*_batch_spans(batch, left.shape[:-2]), rows, terms]),
-            crop(right, [*_batch_spans(batch, right.shape[:-2]), terms, columns]),
-        )
+    def partial(self, terms: Window, *blocks: Array) -> Any:
+        left, right = (np.moveaxis(block, 0, -1) for block in blocks)
+        if left.ndim > 2 and left.shape[-2] == right.shape[-3] == 1:
+            return self.apply(left[..., 0, :], right[..., 0, :, :].swapaxes(-1, -2))
+        return self.apply(left[..., None, :], right[..., None])[..., 0, 0]
 
     def apply(self, *arrays: Array) -> Array:
         left, right = arrays
@@ -62,19 +67,6 @@ class MatMul(Op):
             left, right = left.astype(FLOAT32), right.astype(FLOAT32)
         product: Array = np.matmul(left, right).astype(self.dtype, copy=False)
         return product
-
-    def recipe(self, region: Region) -> Recipe:
-        if not self.inner:
-            return Recipe((), lambda: np.zeros((), self.dtype))
-        rank = len(region.shape)
-
-        def combine(*blocks: Array) -> Array:
-            left, right = (np.moveaxis(lanes_of(b, (self.inner,), rank), 0, -1) for b in blocks)
-            if isinstance(region, Box):
-                return self.apply(left[..., 0, :], right[..., 0, :, :].swapaxes(-1, -2))
-            return self.apply(left[..., None, :], right[..., None])[..., 0, 0]
-
-        return Recipe(self.factors(region.at, *leading((self.inner,), rank)), combine)
 
 
 class Routine(Op):
@@ -84,6 +76,11 @@ class Routine(Op):
     it must not write into. It is defined at module level, so that plans can be keyed by it.
     """
 
+    function: Callable[..., Any]
+    cores: tuple[int, ...]
+    options: tuple[Hashable, ...]
+    place: Hashable
+    """Its errors name a line, so a plan serves only that line."""
     fusible = False
     fallible = True
 
@@ -96,16 +93,16 @@ class Routine(Op):
         dtype: DType,
         options: tuple[Hashable, ...] = (),
     ) -> None:
-        self.function = function
-        self.cores = tuple(cores)
-        self.core_shape = core_shape
-        self.options = options
-        self.parameters = function, self.cores, len(core_shape), options, here().place
-        splits = [source.ndim - core for source, core in zip(inputs, cores, strict=True)]
-        self._batches = [source.shape[:k] for source, k in zip(inputs, splits, strict=True)]
-        self._extents = [source.shape[k:] for source, k in zip(inputs, splits, strict=True)]
-        self._batch = broadcast_shapes(self.name, *self._batches)
-        super().__init__((*self._batch, *core_shape), dtype, tuple(inputs))
+        self.function, self.cores, self.options = function, tuple(cores), options
+        self.place = here().place
+        batches = (s.shape[: s.ndim - core] for s, core in zip(inputs, cores, strict=True))
+        batch = broadcast_shapes(self.name, *batches)
+        super().__init__((*batch, *core_shape), dtype, tuple(inputs))
+        self.lanes = tuple(range(len(batch), self.ndim))
+
+    @property
+    def core_shape(self) -> Shape:
+        return self.shape[self.ndim - len(self.lanes) :]
 
     @property
     def name(self) -> str:
@@ -115,20 +112,20 @@ class Routine(Op):
     def work(self) -> int:
         return 16 * max(node.size for node in (self, *self.inputs))
 
-    def demands(self, count: float) -> Iterable[float]:
-        return (count * math.prod(extents) for extents in self._extents)
+    def _splits(self) -> Iterable[tuple[Op, Shape, Shape]]:
+        """Each input, with its batch and its core."""
+        for source, core in zip(self.inputs, self.cores, strict=True):
+            yield source, source.shape[: source.ndim - core], source.shape[source.ndim - core :]
 
-    def cropped(self, spans: Sequence[range]) -> Op:
-        """A smaller node that is one window of this one."""
-        batch, core = spans[: len(self._batch)], spans[len(self._batch) :]
-        inputs = [
-            crop(source, [*_batch_spans(batch, own), *map(range, extents)])
-            for source, own, extents in zip(self.inputs, self._batches, self._extents, strict=True)
-        ]
-        lanes = Routine(
-            self.function, inputs, self.cores, self.core_shape, self.dtype, self.options
-        )
-        return crop(lanes, [*(range(len(span)) for span in batch), *core])
+    def demands(self, count: float) -> Iterable[float]:
+        return (count * math.prod(core) for _, _, core in self._splits())
+
+    def reads(self, at: Coordinates) -> Sequence[Read]:
+        at = at[: self.ndim - len(self.lanes)]
+        return [Read(s, (*broadcast(at, batch), *whole(core))) for s, batch, core in self._splits()]
+
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
+        return from_lanes(self.apply(*blocks), at[self.ndim - len(self.lanes) :])
 
     def call(self, xp: Any, *arrays: Any) -> Any:
         # Sorts and searches compare the bytes of bools, of which any but 0 is True.
@@ -141,29 +138,3 @@ class Routine(Op):
     def apply(self, *arrays: Array) -> Array:
         result: Array = self.call(np, *arrays)
         return result
-
-    def lane_requests(self, at: Coordinates, rank: int) -> list[Request]:
-        """The core of each input that the elements at `at` need, in front of a block's `rank`."""
-        return [
-            Request(source, (*broadcast(at[: len(self._batch)], batch), *leading(extents, rank)))
-            for source, batch, extents in zip(
-                self.inputs, self._batches, self._extents, strict=True
-            )
-        ]
-
-    def recipe(self, region: Region) -> Recipe:
-        rank = len(region.shape)
-
-        def combine(*blocks: Array) -> Array:
-            given = iter(blocks)
-            arrays = []
-            for source, extents in zip(self.inputs, self._extents, strict=True):
-                block = next(given) if source.size else np.empty((), source.dtype)
-                lanes = lanes_of(block, extents, rank)
-                arrays.append(np.moveaxis(lanes, range(len(extents)), range(-len(extents), 0)))
-            core = len(self.core_shape)
-            lanes = np.moveaxis(self.apply(*arrays), range(-core, 0), range(core))
-            return from_lanes(lanes, region.at[len(self._batch) :])
-
-        requests = self.lane_requests(region.at, rank)
-        return Recipe([request for request in requests if request.node.size], combine)

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..regions.sets import Box, Region, spread
 from ..runtime.types import Array, Shape
-from .coordinates import Coordinates, along, as_slice, pick, ravel, unravel, window_of
-from .node import Op, Recipe, Request
+from .coordinates import Coordinates, Window, as_slice, ravel, size_of, spread, unravel
+from .node import Op, Read
 
 
 class AxisMap(NamedTuple):
@@ -105,31 +104,24 @@ class Movement(Op):
         """Where in the source the element at `at` comes from."""
         raise NotImplementedError
 
-    def apply(self, *arrays: Array) -> Array:
-        if not self.size:
-            return np.empty(self.shape, self.dtype)
-        return spread(
-            pick(arrays[0], self.source_coordinates(Box.whole(self.shape).at)), self.shape
-        )
-
-    def recipe(self, region: Region) -> Recipe:
-        return Recipe([Request(self.inputs[0], self.source_coordinates(region.at))], np.asarray)
+    def reads(self, at: Coordinates) -> Sequence[Read]:
+        return [Read(self.inputs[0], self.source_coordinates(at))]
 
 
 class Mapped(Movement):
     """A movement by an `AxisMap`. Its subclasses differ in what the user asked for last."""
 
-    parameters: AxisMap
+    axes: AxisMap
 
     def __init__(self, source: Op, axes: AxisMap) -> None:
-        self.parameters = axes
+        self.axes = axes
         Op.__init__(self, axes.shape, source.dtype, (source,))
 
     def source_coordinates(self, at: Coordinates) -> Coordinates:
-        return self.parameters(at)
+        return self.axes(at)
 
     def apply(self, *arrays: Array) -> Array:
-        return self.parameters.view(arrays[0])
+        return self.axes.view(arrays[0])
 
 
 class Slice(Movement):
@@ -165,34 +157,34 @@ class MatDiag(Mapped):
 class Roll(Movement):
     """The source shifted along one axis, with what falls off the end coming back at the start."""
 
-    parameters: tuple[int, int]
+    shift: int
+    axis: int
 
     def __init__(self, source: Op, shift: int, axis: int) -> None:
         super().__init__(source.shape, source.dtype, (source,))
-        self.parameters = shift % max(source.shape[axis], 1), axis
+        self.shift, self.axis = shift % max(source.shape[axis], 1), axis
 
     def source_coordinates(self, at: Coordinates) -> Coordinates:
-        shift, axis = self.parameters
-        extent = self.shape[axis]
-        return (*at[:axis], (at[axis] + (extent - shift)) % extent, *at[axis + 1 :])
+        axis, extent = self.axis, self.shape[self.axis]
+        return (*at[:axis], (at[axis] + (extent - self.shift)) % extent, *at[axis + 1 :])
 
     def apply(self, *arrays: Array) -> Array:
-        return np.roll(arrays[0], *self.parameters)
+        return np.roll(arrays[0], self.shift, self.axis)
 
 
 class Windows(Movement):
     """Every run of `width` elements along one axis of the source, on a new last axis."""
 
-    parameters: int
+    axis: int
 
     def __init__(self, source: Op, width: int, axis: int) -> None:
         shape = list(source.shape)
         shape[axis] -= width - 1
         super().__init__((*shape, width), source.dtype, (source,))
-        self.parameters = axis
+        self.axis = axis
 
     def source_coordinates(self, at: Coordinates) -> Coordinates:
-        axis = self.parameters
+        axis = self.axis
         return (*at[:axis], at[axis] + at[-1], *at[axis + 1 : -1])
 
 
@@ -213,33 +205,33 @@ class Reshape(View):
     def apply(self, *arrays: Array) -> Array:
         return arrays[0].reshape(self.shape)
 
-    def recipe(self, region: Region) -> Recipe:
-        """Where the region is one run in each group of axes, ask for a box that holds the runs."""
-        source = self.inputs[0]
-        if not isinstance(region, Box):
-            return super().recipe(region)
-        spans: list[range] = []
-        lengths, cuts = [], []
-        for old, new in matching_axes(source.shape, self.shape):
-            first, last = (
-                int(ravel([p[k] for p in region.axes[new]], self.shape[new])) for k in (0, -1)
-            )
-            count = math.prod(region.shape[new])
-            cover = covering_run(first, last, source.shape[old])
-            length = math.prod(map(len, cover))
-            if last - first + 1 != count or length > 3 * count:
-                return super().recipe(region)
-            skipped = first - ravel([span.start for span in cover], source.shape[old])
-            spans += cover
-            lengths.append(length)
-            cuts.append(range(skipped, skipped + count))
-        at = tuple(along(span, len(spans) - k) for k, span in enumerate(spans))
+    def runs(self, window: Window) -> list[Run]:
+        """For each group of axes that it mixes, the row-major run that holds a window."""
+        source, found = self.inputs[0].shape, []
+        for old, new in matching_axes(source, self.shape):
+            before, after = source[old], self.shape[new]
+            outer = inner = window[new]
+            skipped = 0
+            if before != after:
+                inner = covering_run(*_ends(inner, after), after)
+                outer = covering_run(*_ends(inner, after), before)
+                skipped = _ends(inner, after)[0] - _ends(outer, before)[0]
+            found.append(Run(new, outer, range(skipped, skipped + size_of(inner)), inner))
+        return found
 
-        def combine(block: Array) -> Array:
-            flat = spread(block, tuple(map(len, spans))).reshape(lengths)
-            return window_of(flat, cuts).reshape(region.shape)
 
-        return Recipe([Request(source, at)], combine)
+class Run(NamedTuple):
+    """On some `axes` of a reshape: `part` of the flattened `source` window is the `made` one."""
+
+    axes: slice
+    source: Window
+    part: range
+    made: Window
+
+
+def _ends(window: Window, shape: Shape) -> tuple[int, int]:
+    """The offsets of a window's first and last elements."""
+    return ravel([span[0] for span in window], shape), ravel([span[-1] for span in window], shape)
 
 
 def matching_axes(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
@@ -258,12 +250,12 @@ def matching_axes(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
         yield slice(start_i, i), slice(start_j, j)
 
 
-def covering_run(first: int, last: int, shape: Shape) -> list[range]:
+def covering_run(first: int, last: int, shape: Shape) -> Window:
     """The smallest box that is itself one row-major run and holds the offsets `first..last`."""
     cover: list[range] = []
     for low, high, extent in zip(unravel(first, shape), unravel(last, shape), shape, strict=True):
         cover.append(range(extent) if any(len(s) > 1 for s in cover) else range(low, high + 1))
-    return cover
+    return tuple(cover)
 
 
 def broadcast_to(node: Op, shape: Shape) -> Op:

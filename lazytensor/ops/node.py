@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import math
 import operator
@@ -9,18 +10,19 @@ import os
 import threading
 import weakref
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..regions.sets import Region
 from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
-from .coordinates import Coordinates, unravel
+from .coordinates import Coordinate, Coordinates, grid, pick, spread, unravel, whole
 from .origin import Origin, here
 from .state import State
+from .table import Elementwise
 
 MAX_RANK = 32
 MAX_SIZE = 2**62
@@ -68,20 +70,35 @@ class Enqueue(metaclass=_Interface):
         """Start computing the elements, on the named platform or on the best one."""
 
 
-class Request(NamedTuple):
-    """Some elements of a node."""
+class Read(NamedTuple):
+    """Some elements of a node.
+
+    Besides a coordinate, `at` may hold a `Lookup`, or a `range`: a *lane*, all read at once.
+    """
 
     node: Op
     at: Coordinates
 
+    def given(self, found: Mapping[Lookup, Coordinate]) -> Read:
+        """The same read, with coordinates in place of its lookups."""
+        return Read(self.node, tuple([found[c] if type(c) is Lookup else c for c in self.at]))
 
-class Recipe(NamedTuple):
-    """How to compute a node on a region: `combine` takes one block for each request."""
 
-    requests: Sequence[Request]
-    combine: Callable[..., Any]
-    staged: bool = False
-    """If true, the blocks decide what else is needed, and `combine` returns the next recipe."""
+@dataclass(eq=False, slots=True)
+class Lookup:
+    """A coordinate that depends on values: those of a read, or what is `derived` from them."""
+
+    read: Read
+    bound: int
+    """The values lie in `range(bound)`."""
+    derived: Callable[[Any], Coordinate] | None = None
+
+    def then(self, values: Any) -> Coordinate:
+        return self.derived(values) if self.derived else values
+
+
+def lookups(reads: Iterable[Read]) -> list[Lookup]:
+    return list({c: None for _, at in reads for c in at if type(c) is Lookup})
 
 
 next_serial = itertools.count(1).__next__
@@ -91,15 +108,25 @@ class Op(Access, Enqueue):
     """A node of the graph: an array, defined by its `inputs`. Only its `state` ever changes.
 
     `shape`, `dtype`, `size`, `inputs` and the methods of `Access` and `Enqueue` are public.
+
+    A subclass says what it `reads`, and by which `row` those elements combine. Reading, explaining,
+    fusing and streaming all follow from that. Any other attribute that its values depend on is
+    annotated in the class's body, which makes it part of the `definition`.
     """
 
     shape: Shape
     dtype: DType
     origin: Origin
     state: State
+    definition: Hashable
+    """The class, shape, dtype and annotated fields. With the inputs, they decide the values."""
 
-    parameters: Any = ()
-    """With the class, shape, dtype and inputs, all that defines the node's values."""
+    row: Elementwise | None = None
+    """How the elements that are read combine. Without one, the single read is the value."""
+    terms: Shape = ()
+    """The extents of the terms that each element of a `Fold` joins."""
+    lanes: tuple[int, ...] = ()
+    """The axes along which elements can only be computed together."""
     cost = 0
     """The element-operations that one element takes, its inputs aside."""
     fusible = True
@@ -111,6 +138,12 @@ class Op(Access, Enqueue):
     """The device that this node was pinned to, or that an input was."""
     serial = 0
     """Nodes are numbered in the order in which they were built."""
+
+    def __init_subclass__(cls) -> None:
+        bodies = (inspect.get_annotations(base) for base in cls.__mro__ if base is not Op)
+        fields = [name for body in bodies for name in body if name != "size"]
+        getter = operator.attrgetter("__class__", "shape", "dtype", "row", "terms", *fields)
+        cls.definition = property(getter)
 
     def __init__(self, shape: Shape, dtype: DType, inputs: tuple[Op, ...]) -> None:
         self.shape = shape
@@ -182,22 +215,33 @@ class Op(Access, Enqueue):
         """The element-operations that the whole node takes, its inputs aside."""
         return self.size * self.cost
 
+    def reads(self, at: Coordinates) -> Sequence[Read]:
+        """The input elements behind those at `at`, by `+ - * // %` of its coordinates."""
+        return ()
+
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
+        """The elements at `at` in NumPy, from a block for each read. Lanes come last in those."""
+        return self.row.function(*blocks) if self.row else blocks[0]
+
     def demands(self, count: float) -> Iterable[float]:
-        """About how many elements of each input `count` elements of this node need."""
-        return (count for _ in self.inputs)
+        """About how many elements of each input `count` elements need: quicker than `reads`."""
+        return [count * math.prod(self.terms)] * len(self.inputs)
 
     def apply(self, *arrays: Array) -> Array:
         """The whole node from its whole inputs, in NumPy. The result may be a view."""
-        raise NotImplementedError
+        if not self.size:
+            return np.empty(self.shape, self.dtype)
+        at = grid(whole(self.shape))
+        blocks = [pick(arrays[self.inputs.index(node)], where) for node, where in self.reads(at)]
+        block = np.asarray(self.combine(at, *blocks))
+        return block.reshape(self.shape) if block.size == self.size else spread(block, self.shape)
 
-    def recipe(self, region: Region) -> Recipe:
-        """How to compute the elements in a region, which is never empty."""
-        raise NotImplementedError
-
-    def rebuild(self, inputs: tuple[Op, ...]) -> Self:
-        """The same node, pending, on other inputs of the same shapes and dtypes."""
+    def rebuild(self, inputs: tuple[Op, ...], **changes: Any) -> Self:
+        """The same node, pending, on other inputs. `changes` are the fields that differ."""
         twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__.copy()
+        twin.__dict__ = self.__dict__ | changes
+        if changes:
+            twin.size = math.prod(twin.shape)
         twin._attach(inputs)
         return twin
 

@@ -19,7 +19,7 @@ from ..runtime.buffer import Buffer
 from ..runtime.types import FLOAT64, UINT64, Array, DType, Shape
 from .coordinates import Coordinate
 from .leaves import Stored
-from .node import Op, Request
+from .node import Op, Read
 from .random import HALF_WORD, RandomUniform
 
 MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
@@ -90,13 +90,13 @@ class PcgUniform(RandomUniform):
     def seed(self) -> tuple[Op, ...]:
         return self.inputs[:-1]
 
-    def lookups(self, offset: Coordinate) -> list[Request]:
+    def lookups(self, offset: Coordinate) -> list[Read]:
         """For each digit of the word's number, from the last: `G`, then any power, high first."""
         table = self.inputs[-1]
         levels, _, base = table.shape
         word = offset if self.dtype == FLOAT64 else offset // 2
         return [
-            Request(table, (level, row, word // base**level % base))
+            Read(table, (level, row, word // base**level % base))
             for level in range(levels)
             for row in range(4 if level else 2)
         ]

@@ -1,13 +1,13 @@
 """Nodes whose every element depends on the same element of each input, after broadcasting."""
 
 import functools
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from ..regions.sets import Region
 from ..runtime.types import BOOL, Array, DType, Shape
-from .coordinates import broadcast
-from .node import Op, Recipe, Request
+from .coordinates import Coordinates, broadcast
+from .node import Op, Read
 from .origin import Origin
 from .table import Elementwise
 
@@ -32,13 +32,12 @@ class Pointwise(Op):
 
     cost = 1
 
-    def recipe(self, region: Region) -> Recipe:
-        at, shape = region.at, self.shape
-        requests = [
-            Request(source, at if source.shape == shape else broadcast(at, source.shape))
-            for source in self.inputs
-        ]
-        return Recipe(requests, self.apply)
+    def reads(self, at: Coordinates) -> Sequence[Read]:
+        shape = self.shape
+        return [Read(s, at if s.shape == shape else broadcast(at, s.shape)) for s in self.inputs]
+
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
+        return self.apply(*blocks)
 
 
 @functools.cache
@@ -49,40 +48,40 @@ def _has_expression(row: Elementwise, dtype: DType) -> bool:
 class Tabled(Pointwise):
     """A row of the elementwise table, on operands that already have the dtype it computes in."""
 
-    parameters: Elementwise
+    row: Elementwise
 
-    @property
-    def row(self) -> Elementwise:
-        return self.parameters
+    def __init__(self, row: Elementwise, dtype: DType, *operands: Op) -> None:
+        shape = operands[0].shape
+        for other in operands[1:]:
+            if other.shape and other.shape != shape:
+                shape = broadcast_shapes(row.name, shape, other.shape) if shape else other.shape
+        self.row = row
+        Op.__init__(self, shape, dtype, operands)
 
     @property
     def name(self) -> str:
-        return self.parameters.name
+        return self.row.name
 
     @property
     def cost(self) -> int:  # type: ignore[override]
-        return self.parameters.cost
+        return self.row.cost
 
     @property
     def fusible(self) -> bool:  # type: ignore[override]
-        return _has_expression(self.parameters, self.inputs[0].dtype)
+        return _has_expression(self.row, self.inputs[0].dtype)
 
     def apply(self, *arrays: Array) -> Array:
-        return self.parameters.function(*arrays)  # type: ignore[no-any-return]
+        return self.row.function(*arrays)  # type: ignore[no-any-return]
 
 
 class Unary(Tabled):
     """An elementwise function of one array."""
 
-    def __init__(self, row: Elementwise, dtype: DType, source: Op) -> None:
-        self.parameters = row
-        Op.__init__(self, source.shape, dtype, (source,))
-
 
 def alone(row: Elementwise, dtype: DType, source: Op, origin: Origin) -> Unary:
     """`Unary`, for the commonest case: an operand that is not pinned."""
     node = _new(Unary)
-    node.parameters = row
+    node.row = row
     node.shape = source.shape
     node.dtype = dtype
     node.origin = origin
@@ -94,19 +93,12 @@ def alone(row: Elementwise, dtype: DType, source: Op, origin: Origin) -> Unary:
 class Dual(Tabled):
     """An elementwise function of two arrays. A scalar operand is a constant input."""
 
-    def __init__(self, row: Elementwise, dtype: DType, left: Op, right: Op) -> None:
-        shape = left.shape
-        if right.shape and right.shape != shape:
-            shape = broadcast_shapes(row.name, shape, right.shape) if shape else right.shape
-        self.parameters = row
-        Op.__init__(self, shape, dtype, (left, right))
-
 
 def aligned(row: Elementwise, dtype: DType, left: Op, right: Op, origin: Origin) -> Dual:
     """`Dual`, for the commonest case: unpinned operands of one shape, or one without axes."""
     node = _new(Dual)
     whole = left if left.shape else right
-    node.parameters = row
+    node.row = row
     node.shape = whole.shape
     node.dtype = dtype
     node.origin = origin
@@ -160,6 +152,9 @@ class Check(Pointwise):
     A kernel that meets a bad element goes on with 0 in its place, so it stays within bounds.
     """
 
+    error: type[Exception]
+    message: str
+    place: Hashable
     fallible = True
 
     def __init__(self, source: Op, valid: Op, error: type[Exception], message: str) -> None:
@@ -167,7 +162,7 @@ class Check(Pointwise):
         super().__init__(source.shape, source.dtype, (source, valid))
         self.error = error
         self.message = message
-        self.parameters = error, message, self.origin.place
+        self.place = self.origin.place
 
     def failure(self) -> Exception:
         return self.error(f"{self.message}\n  at {self.origin}: {self.origin.source}")

@@ -5,15 +5,14 @@ Word `w` of a draw is output `w` of `np.random.Philox(key=key, counter=[0, draw,
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..regions.sets import Region
 from ..runtime.types import FLOAT64, UINT64, Array
-from .coordinates import Coordinate, ravel
-from .node import Op, Recipe, Request
+from .coordinates import Coordinate, Coordinates, ravel
+from .node import Op, Read
 
 MULTIPLIERS = 0xD2E7470EE14C6C93, 0xCA5A826395121157
 KEY_STEPS = 0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B
@@ -39,7 +38,7 @@ class Random(Op):
         """The scalars that decide the numbers."""
         return self.inputs
 
-    def lookups(self, offset: Coordinate) -> list[Request]:
+    def lookups(self, offset: Coordinate) -> list[Read]:
         """What a kernel reads, besides the seed, for the element at a row-major offset."""
         return []
 
@@ -60,14 +59,11 @@ class Random(Op):
             found = [run[wanted - wanted[0]] for run, wanted in zip(runs, near, strict=True)]
         return np.concatenate(found).reshape(offsets.shape)
 
-    def apply(self, *arrays: Array) -> Array:
-        return self.at_offsets(np.arange(self.size).reshape(self.shape), *arrays[: len(self.seed)])
+    def reads(self, at: Coordinates) -> Sequence[Read]:
+        return [Read(part, ()) for part in self.seed]
 
-    def recipe(self, region: Region) -> Recipe:
-        return Recipe(
-            [Request(part, ()) for part in self.seed],
-            lambda *seed: self.at_offsets(np.asarray(ravel(region.at, self.shape)), *seed),
-        )
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
+        return self.at_offsets(np.asarray(ravel(at, self.shape)), *blocks)
 
     def from_words(self, *words: Array) -> Array:
         raise NotImplementedError

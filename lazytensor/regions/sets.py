@@ -4,11 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..ops.coordinates import Coordinate, Coordinates, Line, along, pick, ravel, separable, unravel
+from ..ops.coordinates import (
+    Coordinate,
+    Coordinates,
+    Window,
+    distinct,
+    grid,
+    pick,
+    positions_of,
+    ravel,
+    separable,
+    spread,
+    unravel,
+    whole,
+)
 from ..runtime.types import Array, Shape
 
 Positions: TypeAlias = range | Array
@@ -18,6 +31,8 @@ Positions: TypeAlias = range | Array
 OVERHEAD = 4096
 # Points cost more than slices do, so a box of more elements than this never becomes points.
 _MOST_SCATTERED = 64
+# A box that is simple to read may be this many times as large as what is wanted from it.
+MOST_WASTE = 3
 
 
 class Box:
@@ -29,11 +44,24 @@ class Box:
         self.axes = axes
         self.shape: Shape = tuple([len(positions) for positions in axes])
         self.size = math.prod(self.shape)
-        self.at: Coordinates = tuple([along(p, len(axes) - k) for k, p in enumerate(axes)])
+        self.at: Coordinates = grid(axes)
 
     @staticmethod
     def whole(shape: Shape) -> Box:
-        return Box(tuple([range(extent) for extent in shape]))
+        return Box(whole(shape))
+
+    @property
+    def window(self) -> Window | None:
+        return self.axes if all(type(p) is range for p in self.axes) else None  # type: ignore[return-value]
+
+    def overlap(self, window: Window) -> tuple[Coordinates, Any, int]:
+        """The elements that lie in a window, where they sit in the block, and how many they are."""
+        parts = list(map(inside, self.axes, window))
+        count = math.prod(len(positions) for positions, _ in parts)
+        key: tuple[Any, ...] = tuple(where for _, where in parts)
+        if not all(isinstance(where, slice) for where in key):
+            key = np.ix_(*(np.arange(n)[where] for n, where in zip(self.shape, key, strict=True)))
+        return grid([positions for positions, _ in parts]), key, count
 
     def extract(self, block: Array, at: Coordinates) -> Array:
         """The part of this region's block that lies at `at`."""
@@ -47,7 +75,7 @@ class Box:
         """Coordinates, moved where need be to lie between the first and last positions."""
         moved = []
         for coordinate, positions in zip(at, self.axes, strict=True):
-            used, low, high = _positions(coordinate), int(positions[0]), int(positions[-1])
+            used, low, high = positions_of(coordinate), int(positions[0]), int(positions[-1])
             if used[0] < low or used[-1] > high:
                 clipped = np.clip(np.asarray(coordinate), low, high)
                 coordinate = clipped if clipped.ndim else int(clipped)
@@ -56,7 +84,7 @@ class Box:
 
     def covers(self, other: Region) -> bool:
         if isinstance(other, Points):
-            return all(map(_contains, self.axes, map(_positions, other.at)))
+            return all(map(_contains, self.axes, map(positions_of, other.at)))
         return all(map(_contains, self.axes, other.axes))
 
 
@@ -72,6 +100,10 @@ class Points:
         self.shape: Shape = (self.size,)
         self.at: Coordinates = unravel(offsets, extents)
 
+    def overlap(self, window: Window) -> tuple[Coordinates, Any, int]:
+        (found,) = np.nonzero(np.logical_and.reduce(list(map(_are_in, self.at, window))))
+        return tuple(coordinate[found] for coordinate in self.at), found, len(found)
+
     def extract(self, block: Array, at: Coordinates) -> Array:
         """The part of this region's block that lies at `at`."""
         if at is self.at:
@@ -86,11 +118,6 @@ class Points:
 Region: TypeAlias = Box | Points
 
 
-def spread(block: Array, shape: Shape) -> Array:
-    """A block at its full shape: blocks stay unexpanded along dimensions where they don't vary."""
-    return block if block.shape == shape else np.broadcast_to(block, shape)
-
-
 def offsets(region: Region, extents: Shape) -> Array:
     """The row-major offsets of a region's elements, in increasing order."""
     if isinstance(region, Points):
@@ -100,33 +127,33 @@ def offsets(region: Region, extents: Shape) -> Array:
 
 def enclose(at: Coordinates, extents: Shape) -> Region:
     """A region that holds the elements at `at`, with few others."""
-    box = Box(tuple([_positions(coordinate) for coordinate in at]))
+    box = Box(tuple([positions_of(coordinate) for coordinate in at]))
     if separable(at) is None:
         wanted = np.asarray(ravel(at, extents))
         if box.size > 2 * wanted.size:
-            return Points(_distinct(wanted), extents)
+            return Points(distinct(wanted), extents)
     return box
 
 
 def merge(regions: list[Region], extents: Shape) -> list[Region]:
     """For each region, one that covers it. Regions share a cover where that wastes little."""
-    distinct = list(dict.fromkeys(regions))
-    if len(distinct) < 2:
+    several = list(dict.fromkeys(regions))
+    if len(several) < 2:
         return regions
-    boxes = [region for region in distinct if isinstance(region, Box)]
-    if len(boxes) == len(distinct) and (hull := _hull(boxes)):
+    boxes = [region for region in several if isinstance(region, Box)]
+    if len(boxes) == len(several) and (hull := _hull(boxes)):
         return [hull] * len(regions)
     groups: list[tuple[Box, list[Box]]] = []
     for box in sorted(boxes, key=lambda box: -box.size):
         if box.size > _MOST_SCATTERED:
             _join(box, groups)
     cover: dict[Region, Region] = {box: hull for hull, members in groups for box in members}
-    for region in distinct:
+    for region in several:
         if region not in cover and (hull := next((h for h, _ in groups if h.covers(region)), None)):
             cover[region] = hull
-    scattered = [region for region in distinct if region not in cover]
+    scattered = [region for region in several if region not in cover]
     if len(scattered) > 1:
-        union = _distinct(np.concatenate([offsets(region, extents) for region in scattered]))
+        union = distinct(np.concatenate([offsets(region, extents) for region in scattered]))
         cover |= dict.fromkeys(scattered, Points(union, extents))
     return [cover.get(region, region) for region in regions]
 
@@ -144,6 +171,32 @@ def tiles(shape: Shape, elements: int) -> Iterator[tuple[range, ...]]:
         yield tuple(range(k, min(k + c.step, c.stop)) for k, c in zip(corner, cuts, strict=True))
 
 
+def inside(positions: Positions, span: range) -> tuple[Any, Any]:
+    """Those of some positions that lie in a span, with where they sit among the positions."""
+    if isinstance(positions, range):
+        first, stop = (
+            max(-((positions.start - k) // positions.step), 0) for k in (span.start, span.stop)
+        )
+        positions = positions[first:stop]
+        period = span.step // math.gcd(span.step, positions.step)
+        skip = next((k for k, p in enumerate(positions[:period]) if p in span), len(positions))
+        return positions[skip::period], slice(first + skip, first + len(positions), period)
+    (found,) = np.nonzero(_are_in(positions, span))
+    return positions[found], found
+
+
+def span_of(spans: Sequence[range]) -> range:
+    """The shortest range that holds some others."""
+    first, last = min(span[0] for span in spans), max(span[-1] for span in spans)
+    steps = [span.step for span in spans if len(span) > 1]
+    return range(first, last + 1, math.gcd(*(span[0] - first for span in spans), *steps) or 1)
+
+
+def _are_in(positions: Array, span: range) -> Array:
+    found: Array = (positions >= span.start) & (positions < span.stop)
+    return found if span.step == 1 else found & ((positions - span.start) % span.step == 0)
+
+
 def _hull(boxes: list[Box]) -> Box | None:
     """One box that covers these, if computing it is cheaper than computing them one by one."""
     axes = []
@@ -152,10 +205,10 @@ def _hull(boxes: list[Box]) -> Box | None:
             return None
         axes.append(union)
     wanted = sum(box.size for box in boxes)
-    # An element may be dear, as a sum's is, so even a small hull is at most 4 times too large.
+    # An element may be dear, as a sum's is, so even a small hull wastes only so much.
     return (
         Box(tuple(axes))
-        if math.prod(map(len, axes)) <= wanted + min(3 * wanted, OVERHEAD)
+        if math.prod(map(len, axes)) <= wanted + min(MOST_WASTE * wanted, OVERHEAD)
         else None
     )
 
@@ -168,22 +221,6 @@ def _join(box: Box, groups: list[tuple[Box, list[Box]]]) -> None:
             groups[k] = joined, members
             return
     groups.append((box, [box]))
-
-
-def _distinct(values: Array) -> Array:
-    ordered = np.sort(values, axis=None, kind="stable")
-    distinct: Array = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
-    return distinct
-
-
-def _positions(coordinate: Coordinate) -> Positions:
-    if type(coordinate) is int:
-        return range(coordinate, coordinate + 1)
-    if type(coordinate) is Line:
-        return coordinate.span if coordinate.span.step > 0 else coordinate.span[::-1]
-    distinct = _distinct(coordinate)
-    run = range(int(distinct[0]), int(distinct[-1]) + 1)
-    return run if len(run) == len(distinct) else distinct
 
 
 def _as_array(positions: Positions) -> Array:
@@ -206,15 +243,11 @@ def _contains(outer: Positions, inner: Positions) -> bool:
 def _union(several: Sequence[Positions]) -> Positions | None:
     """Positions that include all these, unless that would turn long ranges into a list."""
     spans = [positions for positions in several if isinstance(positions, range)]
-    if len(spans) == len(several):
-        first, last = min(span[0] for span in spans), max(span[-1] for span in spans)
-        steps = [span.step for span in spans if len(span) > 1]
-        hull = range(first, last + 1, math.gcd(*(span[0] - first for span in spans), *steps) or 1)
-        if len(hull) <= sum(map(len, set(spans))):
-            return hull
+    if len(spans) == len(several) and len(hull := span_of(spans)) <= sum(map(len, set(spans))):
+        return hull
     if any(len(span) > OVERHEAD for span in spans):
         return next((span for span in spans if all(_contains(span, p) for p in several)), None)
-    return _positions(np.concatenate([_as_array(positions) for positions in several]))
+    return positions_of(np.concatenate([_as_array(positions) for positions in several]))
 
 
 def _locate(positions: Positions, coordinate: Coordinate) -> Coordinate:

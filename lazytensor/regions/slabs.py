@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..ops.coordinates import as_slice
-from ..ops.node import Op, Recipe
+from ..ops.coordinates import as_slice, spread
+from ..ops.node import Op
 from ..ops.pointwise import Pointwise
 from ..ops.random import Random
 from ..runtime import pool
 from ..runtime.threads import share
 from ..runtime.types import Array
-from .sets import Box, Region, spread, tiles
+from .recipes import Recipe, recipe
+from .sets import Box, Region, tiles
 
 _SLAB = 1 << 16
 # Fewer elements than this don't repay starting the threads.
@@ -20,15 +21,15 @@ _LEAST_SIZE = 1 << 18
 
 def threaded(node: Op, region: Region) -> Recipe:
     """The node's recipe, shared among threads if the region is large and arithmetic bounds it."""
-    recipe = node.recipe(region)
+    plain = recipe(node, region)
     large = region.size >= _LEAST_SIZE and node.cost > 1
     if not (large and isinstance(region, Box) and isinstance(node, Pointwise | Random)):
-        return recipe
+        return plain
 
     def combine(*blocks: Array) -> Array:
         varied = np.broadcast_shapes(*(block.shape for block in blocks), (1,) * len(region.shape))
         if isinstance(node, Pointwise) and varied != region.shape:
-            return np.asarray(recipe.combine(*blocks))
+            return np.asarray(plain.combine(*blocks))
         result = pool.empty(region.shape, node.dtype)
 
         def fill(tile: tuple[range, ...]) -> None:
@@ -36,10 +37,10 @@ def threaded(node: Op, region: Region) -> Recipe:
             slab = Box(tuple(positions[k] for positions, k in zip(region.axes, key, strict=True)))
             parts = (spread(block, region.shape)[key] if block.ndim else block for block in blocks)
             with np.errstate(all="ignore"):
-                result[key] = node.recipe(slab).combine(*parts)
+                result[key] = node.combine(slab.at, *parts)
 
         slabs = list(tiles(region.shape, _SLAB))
         share(lambda first, last: [*map(fill, slabs[first:last])], len(slabs), len(slabs))
         return result
 
-    return Recipe(recipe.requests, combine)
+    return Recipe(plain.reads, combine)

@@ -10,21 +10,24 @@ import heapq
 import itertools
 from collections import defaultdict, deque
 from collections.abc import Generator, Mapping, Sequence
-from typing import TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..ops.coordinates import Coordinates, Line, pick
+from ..ops.coordinates import Coordinates, block_shape, pick, spread
 from ..ops.leaves import Constant
-from ..ops.node import Op, Recipe, Request, graph_lock
+from ..ops.node import Op, graph_lock
 from ..ops.pointwise import Tabled
-from ..ops.reduction import CHUNK_SIZE, Reduce
+from ..ops.reduction import Fold
 from ..runtime.buffer import Buffer
 from ..runtime.memory import too_large, usable_memory
-from ..runtime.types import Array, Shape
-from .sets import OVERHEAD, Box, Region, enclose, merge, offsets, spread
+from ..runtime.types import Array
+from .recipes import CHUNK_SIZE, Recipe, recipe
+from .sets import OVERHEAD, Box, Region, enclose, merge, offsets
 from .slabs import threaded
 
+Item = TypeVar("Item")
+Wanted: TypeAlias = tuple[Op, Coordinates]
 Known: TypeAlias = Mapping[Op, tuple[Box, Array]]
 """Nodes that need no computing, each with the part of it that is at hand."""
 
@@ -39,22 +42,12 @@ def read(node: Op, at: Coordinates) -> Array:
     return _Threaded().read(node, at)
 
 
-def blocks(requests: Sequence[Request], known: Known | None = None) -> list[Array]:
+def blocks(requests: Sequence[Wanted], known: Known | None = None) -> list[Array]:
     """A block for each request, none of which is empty. The caller holds the graph lock.
 
     A block may be unexpanded along a dimension where it doesn't vary, and may be a view.
     """
     return Restriction(known).blocks(requests)
-
-
-def block_shape(at: Coordinates) -> Shape:
-    """The shape of the block that some coordinates pick."""
-    shapes = [
-        (len(c.span), *(1,) * (c.dimension - 1)) if type(c) is Line else c.shape
-        for c in at
-        if type(c) is not int
-    ]
-    return np.broadcast_shapes(*shapes) if shapes else ()
 
 
 class _Part:
@@ -94,21 +87,21 @@ class _Need:
         return block
 
 
-class _Agenda:
-    """The nodes that one backward pass has yet to visit. Consumers come before their inputs."""
+class Agenda(Generic[Item]):
+    """What has been asked of the nodes that a backward pass has yet to visit, consumers first."""
 
     def __init__(self) -> None:
-        self.needs: dict[Op, list[_Need]] = {}
+        self.needs: dict[Op, list[Item]] = {}
         self._deepest: list[tuple[int, int, Op]] = []
         self._tickets = itertools.count()
 
-    def add(self, node: Op, need: _Need) -> None:
+    def add(self, node: Op, need: Item) -> None:
         if node not in self.needs:
             self.needs[node] = []
             heapq.heappush(self._deepest, (-node.serial, next(self._tickets), node))
         self.needs[node].append(need)
 
-    def pop(self) -> tuple[Op, list[_Need]]:
+    def pop(self) -> tuple[Op, list[Item]]:
         node = heapq.heappop(self._deepest)[2]
         return node, self.needs.pop(node)
 
@@ -123,7 +116,7 @@ class Restriction:
 
     def recipe(self, node: Op, region: Region) -> Recipe:
         """How to compute part of a node. A subclass may refuse the work, or send it elsewhere."""
-        return node.recipe(region)
+        return recipe(node, region)
 
     def read(self, node: Op, at: Coordinates) -> Array:
         """As the function `read`."""
@@ -131,11 +124,11 @@ class Restriction:
         if 0 in shape:
             return np.empty(shape, node.dtype)
         with graph_lock:
-            block = self.blocks([Request(node, at)])[0]
+            block = self.blocks([(node, at)])[0]
             # A copy, since a view of a buffer would show a later in-place store.
             return np.array(spread(block, shape), order="C")
 
-    def blocks(self, requests: Sequence[Request]) -> list[Array]:
+    def blocks(self, requests: Sequence[Wanted]) -> list[Array]:
         """As the function `blocks`."""
         stack = [self._pass(requests)]
         answer: list[Array] | None = None
@@ -151,10 +144,10 @@ class Restriction:
         return answer
 
     def _pass(
-        self, requests: Sequence[Request]
-    ) -> Generator[Sequence[Request], list[Array], list[Array]]:
+        self, requests: Sequence[Wanted]
+    ) -> Generator[Sequence[Wanted], list[Array], list[Array]]:
         """One backward and forward pass. It yields what a staged recipe needs first."""
-        agenda = _Agenda()
+        agenda: Agenda[_Need] = Agenda()
         wanted = [self._ask(agenda, request, None) for request in requests]
         order: list[tuple[Op, _Part, Recipe, list[_Need]]] = []
         while agenda.needs:
@@ -162,8 +155,8 @@ class Restriction:
             for part in self._assign(node, needs):
                 recipe = self.recipe(node, part.region)
                 while recipe.staged:
-                    recipe = recipe.combine(*(yield recipe.requests))
-                needs = [self._ask(agenda, request, part.region) for request in recipe.requests]
+                    recipe = recipe.combine(*(yield recipe.reads))
+                needs = [self._ask(agenda, request, part.region) for request in recipe.reads]
                 order.append((node, part, recipe, needs))
         while order:
             node, part, recipe, needs = order.pop()
@@ -175,7 +168,7 @@ class Restriction:
                 self._remembered.setdefault(node, deque(maxlen=_REMEMBERED_PARTS)).appendleft(part)
         return [need.take() for need in wanted]
 
-    def _ask(self, agenda: _Agenda, request: Request, consumer: Region | None) -> _Need:
+    def _ask(self, agenda: Agenda[_Need], request: Wanted, consumer: Region | None) -> _Need:
         node, at = request
         need = _Need(at)
         if node in self._known:
@@ -207,7 +200,7 @@ class Restriction:
             else merge([need.region for need in needs], node.shape)
         )
         # Each chunk of an outer reduction asks again for an inner one, as in a variance.
-        most_kept = CHUNK_SIZE if isinstance(node, Reduce) else OVERHEAD
+        most_kept = CHUNK_SIZE if isinstance(node, Fold) else OVERHEAD
         parts: dict[Region, _Part] = {}
         for need, region in zip(needs, covers, strict=True):
             if region not in parts:

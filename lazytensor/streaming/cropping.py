@@ -1,28 +1,29 @@
 """Rewrites a graph as a smaller one that computes only some boxes of it.
 
-`ops.restriction` computes a region at once, in NumPy. This gives a graph instead, which can be
+`regions.walker` computes a region at once, in NumPy. This gives a graph instead, which can be
 measured, sent to another process, and fused on any platform.
 """
 
 from __future__ import annotations
 
 import functools
-import heapq
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ..ops.coordinates import grid, shape_of, size_of, spread, within
+from ..ops.indexed import Gather, Scatter
 from ..ops.leaves import External
-from ..ops.movement import crop
-from ..ops.node import Op, Request
+from ..ops.movement import covering_run, crop
+from ..ops.node import Op
 from ..ops.origin import called
-from ..regions.sets import Box, spread
-from ..regions.walker import blocks
+from ..regions import cuts
+from ..regions.cuts import Cut, Need, cut, widened
+from ..regions.sets import Box, span_of
+from ..regions.walker import Agenda, blocks
 from ..runtime.types import Array
-from .cuts import Cut, Need, cut, likely_needs, widened, within
-from .storage import Callback, Memory, Source, Spans, Storage, shape_of, size_of
+from .storage import Callback, Memory, Source, Spans, Storage
 
 # A box is compared with this many of its neighbours, to see whether one box can serve both.
 _NEIGHBOURS = 8
@@ -54,25 +55,23 @@ class Cropping:
         """Nodes in `kept` are read from there.
 
         With `room`, a part whose inputs only its indices can pick out of more bytes than that is
-        left to `ops.restriction`. Its likely needs are followed only when `estimating`.
+        left to `regions.walker`. Its likely needs are followed only when `estimating`.
         """
         self.parts: dict[Op, list[Part]] = {}
         self._needs = needs
         self._tiling = room is not None
         self._serving: dict[Need, Part] = {}
-        self._waiting: dict[Op, set[Spans]] = {}
-        self._deepest: list[tuple[int, int, Op]] = []
-        self._tickets = itertools.count()
+        self._agenda: Agenda[Spans] = Agenda()
         self._ask(needs)
         with called("tile"):
-            while self._deepest:
-                node = heapq.heappop(self._deepest)[2]
+            while self._agenda.needs:
+                node, asked = self._agenda.pop()
                 source = _source(node, kept)
-                for part in self._assign(node, widen=source is None):
+                for part in self._assign(node, asked, widen=source is None):
                     if source is not None:
                         part.source = source.part(part.spans)
                         continue
-                    likely = None if room is None else likely_needs(node, part.spans, room)
+                    likely = None if room is None else _likely_needs(node, part.spans, room)
                     if likely is not None and not estimating:
                         reader = functools.partial(_restricted, node, kept)
                         part.source = Source(Callback(node.shape, node.dtype, reader), part.spans)
@@ -85,19 +84,15 @@ class Cropping:
     def _ask(self, needs: Sequence[Need]) -> None:
         for node, spans in needs:
             if all(spans):
-                if node not in self._waiting:
-                    self._waiting[node] = set()
-                    heapq.heappush(self._deepest, (-node.serial, next(self._tickets), node))
-                self._waiting[node].add(spans)
+                self._agenda.add(node, spans)
 
-    def _assign(self, node: Op, widen: bool) -> list[Part]:
+    def _assign(self, node: Op, asked: list[Spans], widen: bool) -> list[Part]:
         """Serve the boxes that are asked of a node from few parts, wasting little."""
         parts = self.parts[node] = []
-        asked = sorted(self._waiting.pop(node), key=lambda box: [(s[0], s[-1]) for s in box])
-        for spans in asked:
+        for spans in sorted(set(asked), key=lambda box: [(s[0], s[-1]) for s in box]):
             wide = widened(node, spans, self._tiling) if widen else spans
             for part in reversed(parts[-_NEIGHBOURS:]):
-                hull = tuple(map(_hull, part.spans, wide))
+                hull = tuple(map(span_of, zip(part.spans, wide, strict=True)))
                 crowded = len(parts) >= _MOST_BOXES
                 if crowded or size_of(hull) <= 2 * (size_of(part.spans) + size_of(wide)):
                     part.spans = widened(node, hull, self._tiling) if widen else hull
@@ -149,11 +144,23 @@ def _restricted(node: Op, kept: Mapping[Op, Storage], spans: Spans) -> Array:
         for each, storage in kept.items()
         if isinstance(storage, Memory)
     }
-    return spread(blocks([Request(node, Box(spans).at)], known)[0], shape_of(spans))
+    return spread(blocks([(node, grid(spans))], known)[0], shape_of(spans))
 
 
-def _hull(first: range, second: range) -> range:
-    """The shortest range that holds two others."""
-    steps = [span.step for span in (first, second) if len(span) > 1]
-    step = math.gcd(first[0] - second[0], *steps) or 1
-    return range(min(first[0], second[0]), max(first[-1], second[-1]) + 1, step)
+def _likely_needs(node: Op, spans: Spans, room: float) -> list[Need] | None:
+    """Boxes as large as those that a node reads, if only its indices' values can say which.
+
+    A gather from a box of no more than `room` bytes takes all of that box instead.
+    """
+    if isinstance(node, Scatter) and size_of(spans) < node.size:
+        return cuts.needs(node, spans)[:3]
+    if not isinstance(node, Gather):
+        return None
+    (source, every), *indices = cuts.needs(node, spans)
+    if size_of(every) * source.dtype.itemsize <= room:
+        return None
+    start, stop = node.axis, node.axis + len(indices)
+    choices = math.prod(source.shape[start:stop])
+    picks = min(size_of(spans) * choices // size_of(every), choices)
+    first = covering_run(0, picks - 1, source.shape[start:stop])
+    return [(source, (*every[:start], *first, *every[stop:])), *indices]

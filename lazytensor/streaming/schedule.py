@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from ..ops.coordinates import size_of, whole
 from ..ops.graph import pending
 from ..ops.indexed import Gather
 from ..ops.node import Op
 from ..ops.origin import Origin
 from ..ops.pointwise import Check, Pointwise
-from ..ops.reduction import Reduce
+from ..ops.reduction import Fold, Reduce
 from .cropping import Cropping, Part
-from .cuts import terms_of
-from .storage import Source, size_of, whole
+from .storage import Source
 from .sweep import Sweep
 from .tile import Totals
 from .tile_shapes import Budget, loaded, measure, middle, refusal, sample, shaped
@@ -135,7 +135,7 @@ class Schedule:
             levels[node] = max([0, *(levels[s] + (s in self._kept) for s in node.inputs)])
             if node in self._kept or node in wanted:
                 axes = node.axes if isinstance(node, Reduce) else None
-                groups.setdefault((levels[node], node.shape, terms_of(node), axes), []).append(node)
+                groups.setdefault((levels[node], node.shape, node.terms, axes), []).append(node)
         return list(map(self._sweep, sorted(groups.values(), key=lambda nodes: levels[nodes[0]])))
 
     def _sweep(self, results: list[Op]) -> Sweep:
@@ -147,7 +147,7 @@ class Schedule:
                 if source not in seen:
                     seen.add(source)
                     (inputs if source in self._kept else stack).append(source)
-        shape, terms = results[0].shape, terms_of(results[0])
+        shape, terms = results[0].shape, results[0].terms
         terms = terms if all(terms) else ()
         return Sweep(results, shape, terms, (*shape, *terms), inputs, self.budget.gather_bytes)
 
@@ -156,7 +156,7 @@ def _is_costly(node: Op) -> bool:
     """Whether computing a node again costs more than the few operations that a kernel adds."""
     if isinstance(node, Source):
         return not node.storage.in_memory
-    return isinstance(node, Reduce | Gather) or not (node.fusible or isinstance(node, Pointwise))
+    return isinstance(node, Fold | Gather) or not (node.fusible or isinstance(node, Pointwise))
 
 
 def _overlap(first: list[Part], second: list[Part]) -> bool:

@@ -9,31 +9,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..ops.coordinates import as_slice, pick
+from ..ops.coordinates import Coordinates, Window, as_slice, pick, placed, shape_of, spread, whole
 from ..ops.leaves import External
-from ..ops.node import Recipe
-from ..regions.sets import Box, Positions, Region, spread
+from ..regions.sets import Box, Positions
 from ..runtime import pool
 from ..runtime.buffer import Buffer
 from ..runtime.types import Array, DType, Shape
 
-Spans: TypeAlias = tuple[range, ...]
-"""A box: an increasing range on each axis."""
+Spans: TypeAlias = Window
 
 # Starting a read or a write costs about as much as moving this many bytes.
 RUN_BYTES = 1 << 14
-
-
-def whole(shape: Shape) -> Spans:
-    return tuple(map(range, shape))
-
-
-def shape_of(spans: Sequence[range]) -> Shape:
-    return tuple(map(len, spans))
-
-
-def size_of(spans: Sequence[range]) -> int:
-    return math.prod(map(len, spans))
 
 
 def as_key(spans: Sequence[range]) -> tuple[Any, ...]:
@@ -161,28 +147,16 @@ class Source(External):
     def __init__(self, storage: Storage, spans: Spans | None = None) -> None:
         self.storage = storage
         self.spans = whole(storage.shape) if spans is None else spans
-        reader = functools.partial(_read_within, storage, self.spans)
-        super().__init__(shape_of(self.spans), storage.dtype, reader)
+        super().__init__(shape_of(self.spans), storage.dtype, storage.read_grid)
 
     def part(self, spans: Spans) -> Source:
         """The source of one box of this one."""
-        part = Source(self.storage, tuple(map(_placed, self.spans, spans)))
+        part = Source(self.storage, placed(self.spans, spans))
         part.origin = self.origin
         return part
 
-    def recipe(self, region: Region) -> Recipe:
-        if isinstance(region, Box):
-            return super().recipe(region)
-        at = list(map(_placed, self.spans, region.at))
-        return Recipe((), lambda: self.storage.read_points(at))
+    def read_grid(self, axes: Sequence[Positions]) -> Array:
+        return self.reader(placed(self.spans, axes))
 
-
-def _placed(span: range, positions: Any) -> Any:
-    """Positions within a span, as positions on its axis."""
-    if isinstance(positions, range):
-        return span[as_slice(positions)]
-    return span.start + span.step * positions
-
-
-def _read_within(storage: Storage, spans: Spans, axes: tuple[Positions, ...]) -> Array:
-    return storage.read_grid(tuple(map(_placed, spans, axes)))
+    def read_points(self, at: Coordinates) -> Array:
+        return self.storage.read_points(placed(self.spans, at))

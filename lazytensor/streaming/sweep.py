@@ -6,18 +6,18 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..ops.coordinates import whole
 from ..ops.library import MatMul
 from ..ops.node import Op
-from ..ops.pointwise import cast
-from ..ops.reduction import ArgReduce, Reduce
-from ..runtime.types import FLOAT32, Array, Shape, is_half
+from ..ops.reduction import ArgReduce, Fold, Reduce, Total
+from ..regions.cuts import Cut, Need, cut
+from ..runtime.types import Array, Shape
 from .cropping import Cropping
-from .cuts import Need, term_needs
-from .storage import Spans, Storage, whole
+from .storage import Spans, Storage
 from .tile import Tile
 
 
@@ -80,11 +80,10 @@ class Sweep:
     def needs(self, box: Spans) -> list[Need]:
         if self.partials == 1:
             return [(node, self.spans(node, box)) for node in self.results]
-        spans, terms = box[: len(self.shape)], box[len(self.shape) :]
-        return [each for node in self._folds() for each in term_needs(node, spans, terms)]
+        return [need for each in self._cuts(box) for need in each.needs]
 
-    def _folds(self) -> list[Reduce | MatMul]:
-        return [node for node in self.results if isinstance(node, Reduce | MatMul)]
+    def _cuts(self, box: Spans) -> list[Cut]:
+        return [cut(node, box[: node.ndim], box[node.ndim :]) for node in self.results]
 
     def cut(self, box: Spans, kept: Mapping[Op, Storage]) -> Tile:
         """A tile's graph. Where `partials` is more than 1, it combines only its own terms."""
@@ -93,56 +92,26 @@ class Sweep:
         if self.partials == 1:
             return Tile(built)
         given = iter(built)
-        return Tile([each for node in self._folds() for each in _partial_nodes(node, given)])
+        folds = [build(*[next(given) for _ in needs]) for needs, build in self._cuts(box)]
+        return Tile([each for node in folds for each in _partial_nodes(node)])
 
-    def partial(self, box: Spans, arrays: Iterable[Array]) -> list[Any]:
-        """A tile's values as a partial for each result, in the form that `Reduce` merges."""
-        given = iter(arrays)
-        return [
-            (next(given), next(given) + box[-1].start)
-            if isinstance(node, ArgReduce)
-            else next(given)
-            for node in self.results
-        ]
-
-    def merge(self, partials: Iterable[list[Any]]) -> list[Any]:
-        """Consecutive partials as one. They pair up as a binary counter's digits do."""
-        stack: list[tuple[int, list[Any]]] = []
+    def joined(self, tiles: Iterable[tuple[Spans, list[Array]]]) -> list[Array]:
+        """One box of each result, from the values of all the tiles that hold its terms."""
+        totals = {node: Total(node) for node in self.results if isinstance(node, Fold)}
         with np.errstate(all="ignore"):
-            for partial in partials:
-                level = 0
-                while stack and stack[-1][0] == level:
-                    level, partial = level + 1, self._pair(stack.pop()[1], partial)
-                stack.append((level, partial))
-            total = stack.pop()[1]
-            while stack:
-                total = self._pair(stack.pop()[1], total)
-        return total
-
-    def _pair(self, earlier: list[Any], later: list[Any]) -> list[Any]:
-        return [
-            node.merge(first, second) if isinstance(node, Reduce) else np.add(first, second)
-            for node, first, second in zip(self.results, earlier, later, strict=True)
-        ]
-
-    def finish(self, total: list[Any]) -> list[Array]:
-        """One box of each result, from the merger of all its partials."""
-        with np.errstate(all="ignore"):
-            return [
-                np.asarray(node.finish(each) if isinstance(node, Reduce) else each, node.dtype)
-                for node, each in zip(self.results, total, strict=True)
-            ]
+            for box, arrays in tiles:
+                given = iter(arrays)
+                for node, total in totals.items():
+                    found = next(given)
+                    positioned = isinstance(node, ArgReduce)
+                    total.add((found, next(given) + box[-1].start) if positioned else found)
+            return [total.result() for total in totals.values()]
 
 
-def _partial_nodes(node: Reduce | MatMul, operands: Iterator[Op]) -> list[Op]:
-    """The nodes that combine some of a result's terms."""
-    if isinstance(node, MatMul):
-        dtype = FLOAT32 if is_half(node.dtype) else node.dtype
-        found: list[Op] = [MatMul(cast(next(operands), dtype), cast(next(operands), dtype))]
-    else:
-        source = next(operands)
-        kinds = (Reduce, ArgReduce) if isinstance(node, ArgReduce) else (Reduce,)
-        found = [kind(node.row, source, node.axes) for kind in kinds]
-    for each in found:
-        each.origin = node.origin
+def _partial_nodes(node: Op) -> list[Op]:
+    """The nodes whose values are what a fold's `merge` takes."""
+    found = [MatMul.unrounded(*node.inputs) if isinstance(node, MatMul) else node]
+    if isinstance(node, ArgReduce):
+        found.insert(0, Reduce(node.fold, node.inputs[0], node.axes))
+    found[0].origin = node.origin
     return found

@@ -88,10 +88,8 @@ def _run_sweep(
         tiles = finished()
         for box, arrays in tiles:
             if sweep.partials > 1:
-                terms = itertools.chain(
-                    [(box, arrays)], itertools.islice(tiles, sweep.partials - 1)
-                )
-                arrays = sweep.finish(sweep.merge(itertools.starmap(sweep.partial, terms)))
+                rest = itertools.islice(tiles, sweep.partials - 1)
+                arrays = sweep.joined(itertools.chain([(box, arrays)], rest))
             if not tiles_write:
                 _write(places(box), arrays)
 

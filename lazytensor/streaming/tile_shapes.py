@@ -6,11 +6,12 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..ops.coordinates import size_of, whole
 from ..ops.movement import Movement
 from ..ops.node import Op
 from ..runtime.memory import format_bytes
 from .cropping import Cropping
-from .storage import Spans, Storage, size_of, whole
+from .storage import Spans, Storage
 from .sweep import Load, Sweep
 
 

@@ -114,7 +114,7 @@ class Mapping(Stage):
     def node(self, source: Op) -> Op:
         if self.owns and type(source) is AxisView and source.buffer is None:
             (shown,) = source.inputs
-            there_and_back = source.parameters.then(self.axes)
+            there_and_back = source.axes.then(self.axes)
             if there_and_back == AxisMap.permuting(shown.shape, range(shown.ndim)):
                 return shown
         node = self.kind(source, self.axes)

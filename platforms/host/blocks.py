@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from lazytensor.compiler.plan.steps import Group, extents, volume
+from lazytensor.compiler.plan.steps import Group
 from lazytensor.compiler.program import Memory, Program
-from lazytensor.ops.coordinates import broadcast, window_of
-from lazytensor.ops.node import Request
+from lazytensor.ops.coordinates import broadcast, grid, placed, shape_of, size_of, window_of
 from lazytensor.ops.reduction import Reduce
 from lazytensor.regions.sets import Box, tiles
 from lazytensor.regions.walker import blocks
@@ -37,10 +36,10 @@ class Blocked:
             isinstance(node, Reduce) and node.cost > 64 and node.inputs[0].ndim - 1 not in node.axes
             for node in group.nodes
         )
-        share_of_widest = elements * volume(group.window) // group.widest
+        share_of_widest = elements * size_of(group.window) // group.widest
         # Each tile of a row would compute the row's reductions again.
-        least = max(int(volume(group.window) // group.rows), 4096 if by_columns else 1)
-        self._tiles = list(tiles(extents(group.window), max(share_of_widest, least)))
+        least = max(int(size_of(group.window) // group.rows), 4096 if by_columns else 1)
+        self._tiles = list(tiles(shape_of(group.window), max(share_of_widest, least)))
 
     def __call__(self, memory: Memory) -> None:
         group, program = self._group, self._program
@@ -53,13 +52,11 @@ class Blocked:
         def compute(first: int, last: int) -> None:
             for tile in self._tiles[first:last]:
                 if group.base is None:
-                    box = Box(
-                        tuple(w[t.start : t.stop] for w, t in zip(group.window, tile, strict=True))
-                    )
-                    requests = [Request(node, box.at) for node in group.results]
+                    at = grid(placed(group.window, tile))
+                    requests = [(node, at) for node in group.results]
                 else:
                     value = group.results[0].inputs[1]
-                    requests = [Request(value, broadcast(Box(tile).at, value.shape))]
+                    requests = [(value, broadcast(grid(tile), value.shape))]
                 found = blocks(requests, known)
                 if len(found) > 1:
                     # One result may be a view of memory that another is about to overwrite.

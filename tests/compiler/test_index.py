@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lazytensor.compiler.codegen.text import Text
-from lazytensor.compiler.plan.index import CLAMP, QUOTIENT, Index, Var
+from lazytensor.regions.index import CLAMP, QUOTIENT, Index, Var
 
 EXTENTS = [1, 2, 3, 4, 5, 6, 8, 12]
 FACTORS = [1, -1, 2, 3, 4, 6, 8, 12, 24, -2, -5, 7, 0]

@@ -11,8 +11,9 @@ from hypothesis import HealthCheck, given, settings, strategies
 
 import lazytensor as lt
 from lazytensor.compiler.codegen import cpu, gpu
-from lazytensor.compiler.plan import index, memory
+from lazytensor.compiler.plan import memory
 from lazytensor.engine import planned
+from lazytensor.regions import index
 
 from ..faults.processes import ROOT
 from . import targets

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
-from lazytensor.ops import reduction, table
-from lazytensor.ops.coordinates import along
+from lazytensor.ops import table
+from lazytensor.ops.coordinates import along, spread
 from lazytensor.ops.indexed import Gather, Scatter
 from lazytensor.ops.leaves import External, Linear
 from lazytensor.ops.library import MatMul, Routine
@@ -21,11 +21,11 @@ from lazytensor.ops.movement import (
     reshape,
     transpose,
 )
-from lazytensor.ops.node import Request
 from lazytensor.ops.patchwork import Concat, Pad, Update
 from lazytensor.ops.pointwise import Cond, Dual
 from lazytensor.ops.reduction import ArgReduce, Reduce, Scan
-from lazytensor.regions.sets import Box, Points, merge, offsets, spread, tiles
+from lazytensor.regions import recipes
+from lazytensor.regions.sets import Box, Points, merge, offsets, tiles
 from lazytensor.regions.walker import Restriction, blocks, read
 from lazytensor.tensor.intake import constant, snapshot
 
@@ -192,15 +192,15 @@ def random_regions(rng, shape):
     yield tuple(rng.integers(n, size=5) for n in shape)
 
 
-@pytest.mark.parametrize("chunk_size", [reduction.CHUNK_SIZE, 16])
+@pytest.mark.parametrize("chunk_size", [recipes.CHUNK_SIZE, 16])
 @pytest.mark.parametrize("seed", range(4))
 def test_regions_of_random_graphs_match_numpy(seed, chunk_size, monkeypatch):
-    monkeypatch.setattr(reduction, "CHUNK_SIZE", chunk_size)
+    monkeypatch.setattr(recipes, "CHUNK_SIZE", chunk_size)
     rng = np.random.default_rng([seed, chunk_size])
     for _ in range(60):
         node, array = random_graph(rng)
         regions = list(random_regions(rng, array.shape))
-        together = blocks([Request(node, at) for at in regions])
+        together = blocks([(node, at) for at in regions])
         shared = Restriction()
         for at, block in zip(regions, together, strict=True):
             expected = array[tuple(map(np.asarray, at))]
@@ -213,7 +213,7 @@ def test_known_blocks_stand_in_for_their_nodes():
     source = Linear(100)
     total = add(crop(source, [range(99)]), crop(source, [range(1, 100)]))
     known = {source: (Box((range(10, 21),)), np.arange(11) * 100)}
-    (block,) = blocks([Request(total, (along(range(10, 20), 1),))], known)
+    (block,) = blocks([(total, (along(range(10, 20), 1),))], known)
     np.testing.assert_array_equal(block, np.arange(10) * 200 + 100)
 
 

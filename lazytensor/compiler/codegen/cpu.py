@@ -6,12 +6,12 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ...regions.index import Index, Var
 from ..kernel.arithmetic import type_size
 from ..kernel.form import Kernel, loads_in
 from ..kernel.loops import segments, split_folds
 from ..kernel.nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
 from ..kernel.values import CALL, LOAD, Value
-from ..plan.index import Index, Var
 from .text import Text
 from .writer import Lanes, Writer
 

@@ -7,12 +7,12 @@ uses any, which keeps memory busy with no demand on alignment.
 from __future__ import annotations
 
 from ...ops.table import DIVIDE, RECIPROCAL, SQRT
+from ...regions.index import Var
 from ..kernel.arithmetic import type_size
 from ..kernel.form import Kernel, is_long, loads_in
 from ..kernel.loops import segments, split_folds
 from ..kernel.nesting import nesting, next_power_of_two, shared_row, suits_lanes
 from ..kernel.values import CALL, LOAD, Value
-from ..plan.index import Var
 from ..plan.target import Target
 from .text import Text
 from .writer import Lanes, Writer

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from ...ops.table import ADD, MULTIPLY
+from ...regions.index import Index, Var
 from ..kernel.arithmetic import type_size
 from ..kernel.form import Kernel
 from ..kernel.nesting import next_power_of_two, transposed
 from ..kernel.values import APPLY, FOLD, LOAD, Value, ordered
-from ..plan.index import Index, Var
 from ..plan.target import Target
 from .gpu import WARP, GpuWriter
 from .text import Text

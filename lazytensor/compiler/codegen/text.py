@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from ...ops.node import Op
-from ..plan.index import CLAMP, LOADED, QUOTIENT, Atom, Index, Term, Var
+from ...regions.index import CLAMP, LOADED, QUOTIENT, Atom, Index, Term, Var
 from ..plan.memory import Slot
 
 # Told a stride, GCC loads all the elements in between and shuffles them. That takes it minutes

@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
 from ...ops.table import ADD
+from ...regions.index import Var
 from ..kernel.form import Kernel, is_long
 from ..kernel.nesting import suits_lanes
 from ..kernel.values import (
@@ -30,7 +31,6 @@ from ..kernel.values import (
     Value,
     ordered,
 )
-from ..plan.index import Var
 from .text import Text
 
 # A float sum adds this many terms in a row, then passes the result on with compensation.

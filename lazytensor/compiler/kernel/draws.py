@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from ...ops import table
 from ...ops.pcg import PcgUniform
 from ...ops.random import Random, RandomFloat, RandomNormal
+from ...regions.index import Index
 from ...runtime.types import FLOAT64
-from ..plan.index import Index
 from . import arithmetic
 from .values import CALL, Value, formula, position
 

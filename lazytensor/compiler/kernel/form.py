@@ -8,18 +8,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...ops.coordinates import ravel
+from ...ops.coordinates import Window, ravel, shape_of
 from ...ops.leaves import Parameter
-from ...ops.node import Op
-from ...ops.patchwork import Update, Window
+from ...ops.node import Lookup, Op, Read
 from ...ops.pointwise import Check
+from ...regions.index import Atom, Index, Var
 from ...runtime.types import DType
+from ..plan.elements import At, loaded
 from ..plan.fusion import SHORT
 from ..plan.graph import is_scalar
-from ..plan.index import Atom, Index, Var
-from ..plan.steps import Group, extents
+from ..plan.rewrites import Placement
+from ..plan.steps import Group
 from . import arithmetic, values
-from .lowering import At, element_of, symbolic
+from .lowering import combined
 from .values import FOLD, LOAD, SCALAR, Value, formula
 
 
@@ -163,7 +164,7 @@ def lower(
 
     def offset(node: Op, at: At) -> Index:
         inside = [c - span.start for c, span in zip(at, windows[node], strict=True)]
-        return Index.of(ravel(inside, extents(windows[node])))
+        return Index.of(ravel(inside, shape_of(windows[node])))
 
     known: dict[tuple[Op, At], Value] = {}
 
@@ -177,18 +178,18 @@ def lower(
             return arithmetic.unpacked(scalar, node.dtype)
         return load(node, offset(node, at), node.dtype)
 
-    for key, (reads, combine, _) in reversed(group.expansions.items()):
-        known[key] = combine(*[element(source, symbolic(at)) for source, at in reads])
+    for key, (reads, loops, _) in reversed(group.expansions.items()):
+        known[key] = combined(*key, loops, [element(*read) for read in reads])
     stores = []
     for node in group.results:
         source = node if group.base is None else node.inputs[-1]
         at = group.at if group.base is None else group.spread(source)
         value = arithmetic.packed(element(source, at), node.dtype)
-        if group.base is None or isinstance(node, Update):
-            stores.append(Store(node, offset(node, group.at), value))
+        if isinstance(node, Placement):
+            place = loaded(Lookup(Read(node.inputs[1], group.at), node.size))
+            stores.append(Store(node, place, value, atomic=node.atomic))
         else:
-            place = element_of(node.inputs[1], group.at, node.size)
-            stores.append(Store(node, place, value, atomic=node.parameters))
+            stores.append(Store(node, offset(node, group.at), value))
         if isinstance(node, Check):
             checks.append(node)
             failed = formula("b8", "!{0}", element(node.inputs[1], at))

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ...ops.leaves import Parameter
+from ...regions.index import CLAMP, QUOTIENT, REMAINDER, Index, Var
 from ..plan.fusion import SHORT, TINY
-from ..plan.index import CLAMP, QUOTIENT, REMAINDER, Index, Var
 from . import values
 from .arithmetic import type_size
 from .form import Kernel, Store, outermost

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...regions.index import Var
 from ..plan.fusion import SHORT
-from ..plan.index import Var
 from .form import Kernel, Store, is_long, loads_in
 from .values import Value, ordered
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...ops.node import Op
 from ...ops.table import Elementwise
-from ..plan.index import Index, Var
+from ...regions.index import Index, Var
 
 LOAD, SCALAR, POSITION, INSIDE = "load", "scalar", "position", "inside"
 APPLY, CALL, SELECT, FOLD = "apply", "call", "select", "fold"

@@ -10,20 +10,21 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ...ops.indexed import Gather, Scatter
+from ...ops.coordinates import Window, size_of, whole
+from ...ops.indexed import Scatter
 from ...ops.leaves import Constant, Parameter
-from ...ops.library import MatMul, Routine
 from ...ops.movement import Mapped, Reshape
 from ...ops.node import Op
-from ...ops.patchwork import Update, Window
+from ...ops.patchwork import Update
 from ...ops.pointwise import Check
-from ...ops.reduction import Reduce
-from ..kernel.lowering import At, expand, symbolic
+from ...ops.reduction import Fold
+from ...regions.cuts import cropped
+from ...regions.index import Var
+from .elements import At, expand
 from .graph import Graph, is_scalar, new_nodes
-from .index import Var
 from .overlap import reads_own_window
 from .rewrites import Blank, Placement, is_fusible
-from .steps import Alias, Call, Group, Step, volume, whole
+from .steps import Alias, Call, Group, Step
 from .target import Target
 
 # Writing an element to memory and reading it back costs about this many element-operations.
@@ -58,6 +59,10 @@ def _trips(loops: Loops) -> int:
     return math.prod(variable.extent for variable in loops)
 
 
+def _is_long(node: Op) -> bool:
+    return isinstance(node, Fold) and node.cost > SHORT
+
+
 def _evaluations(at: At, loops: Loops) -> int:
     """How often an element is computed. The steps of a tiny loop are unrolled, and share it."""
     return _trips(tuple(v for v in loops if v.extent > TINY or any(v in c.free for c in at)))
@@ -88,7 +93,7 @@ class _Fusion:
             node = self._waiting.pop()
             uses = self._uses.pop(node, {})
             if type(node) is Parameter or type(node) is Constant:
-                self._fused.windows[node] = whole(node)
+                self._fused.windows[node] = whole(node.shape)
                 self._load(node, uses)
             elif uses or node in self._required:
                 self._visit(node, uses)
@@ -103,27 +108,30 @@ class _Fusion:
                 stored = source in self._required or not is_fusible(source)
                 shared = min(source.size / max(node.size, 1), 1)
                 below += LOAD_COST if stored else max(self._costs[source] * shared, 0)
-            if isinstance(node, Reduce):
-                below *= node.cost
+            below *= node.cost if node.terms and node.fusible else 1
             leaf = LOAD_COST if type(node) is Parameter and not node.scalar else 0
             self._costs[node] = min(node.cost + below + leaf, 1e6)
 
     def _visit(self, node: Op, uses: Uses) -> None:
-        window = whole(node) if node in self._required else _enclosing(node, uses)
+        window = whole(node.shape) if node in self._required else _enclosing(node, uses)
         reason = self._required.get(node) or self._reason_to_store(node, uses, window)
         if reason is None:
             for (group, at), loops in uses.items():
                 self._inline(node, group, at, loops)
             return
         if not node.size or type(node) is Blank:
-            window = whole(node)
+            window = whole(node.shape)
             self._add(Step([node], reason))
         elif not is_fusible(node):
             window = self._call(node, window, reason)
-        elif type(node) is Reshape and window == whole(node) and not is_scalar(node.inputs[0]):
+        elif (
+            type(node) is Reshape and window == whole(node.shape) and not is_scalar(node.inputs[0])
+        ):
             self._take_over(Alias([node], reason), node.inputs[0], reason)
-        elif isinstance(node, Placement) or (window == whole(node) and node in self._in_place):
-            window = whole(node)
+        elif isinstance(node, Placement) or (
+            window == whole(node.shape) and node in self._in_place
+        ):
+            window = whole(node.shape)
             self._write(node, reason)
         else:
             uses = self._compute(node, window, uses, reason)
@@ -140,7 +148,7 @@ class _Fusion:
         if any(self._is_full(group, node) for group, _ in uses):
             return "the kernel that uses it is at its limit of operands or length"
         size, computed = (
-            volume(window),
+            size_of(window),
             sum(_evaluations(at, uses[group, at]) for group, at in uses),
         )
         if 8 * computed < size:
@@ -149,7 +157,7 @@ class _Fusion:
             return "it is written in place"
         if (computed - size) * self._costs[node] > STORE_COST * size + LOAD_COST * computed:
             return f"each element would be computed {computed / size:.3g} times"
-        if isinstance(node, Reduce) and node.cost > SHORT:
+        if _is_long(node):
             if not all(self._can_reduce(node, *use, loops) for use, loops in uses.items()):
                 return "the reduction needs a pass of its own"
         elif isinstance(node, Mapped) and 8 * node.size <= node.inputs[0].size:
@@ -163,7 +171,7 @@ class _Fusion:
         crowded = operands > self._target.most_operands or len(group.expansions) >= MOST_ELEMENTS
         return crowded and bool(node.inputs) and not isinstance(node, Mapped)
 
-    def _can_reduce(self, node: Reduce, group: Group, at: At, loops: Loops) -> bool:
+    def _can_reduce(self, node: Op, group: Group, at: At, loops: Loops) -> bool:
         """Whether a kernel can run a reduction in its own loops, and still keep the device busy."""
         if _trips(loops) * node.cost <= SERIAL_SIZE and group.widest <= SERIAL_SIZE:
             return True
@@ -172,13 +180,17 @@ class _Fusion:
         repeats = _trips(group.loops[len(loops) :])
         if repeats <= TINY and (node, at) not in group.hoisted:
             return True
-        kept = [k for k, n in enumerate(node.inputs[0].shape) if n > 1 and k not in node.axes]
-        along_rows = max(kept, default=-1) < min(node.axes)
-        return along_rows and _trips(loops) >= self._target.least_rows
+        reads, terms, _ = expand(node, at, len(loops))
+        for source, where in reads:
+            axes = zip(where, source.shape, strict=True)
+            swept = [not c.free.isdisjoint(terms) for c, extent in axes if extent > 1]
+            if swept != sorted(swept):
+                return False
+        return _trips(loops) >= self._target.least_rows
 
     def _suits_in_place(self, node: Update) -> bool:
         """Whether a write is best made into its base's memory."""
-        if 2 * node.window_size < node.size:
+        if 2 * node.work < node.size:
             return True
         base = node.inputs[0]
         while type(base) is Reshape:
@@ -203,8 +215,8 @@ class _Fusion:
         step.reads.setdefault(node, []).append(None)
 
     def _call(self, node: Op, window: Window, reason: str) -> Window:
-        if 2 * volume(window) <= node.size and isinstance(node, MatMul | Routine):
-            part = node.cropped(window)
+        if 2 * size_of(window) <= node.size:
+            part = cropped(node, window)
             added = new_nodes(part, self._order)
             if sum(each.work for each in added) < node.work:
                 self._order |= dict.fromkeys(added, self._order[node])
@@ -221,11 +233,11 @@ class _Fusion:
         for source in inputs:
             view = None
             while isinstance(source, Mapped) and self._is_cheap_view(source):
-                view = source.parameters.then(view) if view else source.parameters
+                view = source.axes.then(view) if view else source.axes
                 source = source.inputs[0]
             call.operands.append((source, view))
             self._require(call, source, f"{node.name} is a library call, and reads it")
-        return whole(node)
+        return whole(node.shape)
 
     def _is_cheap_view(self, view: Mapped) -> bool:
         source = view.inputs[0]
@@ -234,7 +246,7 @@ class _Fusion:
 
     def _write(self, node: Op, reason: str) -> None:
         base, *offsets, value = node.inputs
-        group = Group(node.parameters if isinstance(node, Update) else whole(offsets[0]), reason)
+        group = Group(node.window if isinstance(node, Update) else whole(offsets[0].shape), reason)
         group.results.append(node)
         self._take_over(group, base, "it is written into")
         if offsets:
@@ -263,27 +275,24 @@ class _Fusion:
         return {use: loops for use, loops in uses.items() if use[0] is not group}
 
     def _can_join(self, node: Op, group: Group) -> bool:
-        long = isinstance(node, Reduce) and node.cost > SHORT
-        return not long or self._can_reduce(node, group, group.at, group.loops)  # type: ignore[arg-type]
+        return not _is_long(node) or self._can_reduce(node, group, group.at, group.loops)
 
     def _inline(self, node: Op, group: Group, at: At, loops: Loops) -> None:
         expansion = group.expansions[node, at] = expand(node, at, len(loops))
         group.operands.discard(node)
-        if isinstance(node, Reduce) and node.cost > SHORT and len(loops) < len(group.loops):
+        if _is_long(node) and len(loops) < len(group.loops):
             group.rows = min(group.rows, _trips(loops))
         loops += expansion.loops
         group.widest = max(group.widest, _trips(loops))
         for source, where in expansion.reads:
-            where = at if where is at else symbolic(where)
             self._ask(source, group, where, loops)
             if (node, at) in group.hoisted or _trips(self._uses[source][group, where]) * SHORT < (
                 _trips(loops)
             ):
                 group.hoisted.add((source, where))
-        if isinstance(node, Gather):
-            for indices in node.inputs[1:]:
-                self._require(group, indices, "it holds the positions of a gather")
-                group.operands.add(indices)
+        for table in expansion.tables:
+            self._require(group, table, "it holds the positions of a gather")
+            group.operands.add(table)
 
     def _ask(self, node: Op, group: Group, at: At, loops: Loops) -> None:
         """An element is computed outside the loops that it doesn't depend on."""
@@ -305,4 +314,4 @@ def _enclosing(node: Op, uses: Uses) -> Window:
         range(max(min(c.low for c in used), 0), min(max(c.high for c in used) + 1, extent))
         for used, extent in axes
     )
-    return box if 2 * volume(box) <= node.size else whole(node)
+    return box if 2 * size_of(box) <= node.size else whole(node.shape)

@@ -43,11 +43,11 @@ def structure(
     for node in nodes:
         places[node] = len(places)
         if node.buffer is None and node.inputs:
-            key += type(node), node.parameters, node.shape, node.dtype, *map(place, node.inputs)
+            key += node.definition, *map(place, node.inputs)
         elif is_input(node):
             key += None, is_scalar(node), node.shape, node.dtype, node in donated
         else:
-            key += type(node), node.shape, node.dtype
+            key.append(node.definition)
     return *key, None, *map(place, outputs), *zip(map(place, frozen), frozen.values(), strict=True)
 
 

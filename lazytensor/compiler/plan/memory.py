@@ -6,15 +6,16 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
+from ...ops.coordinates import shape_of, size_of, whole
 from ...ops.movement import Reshape
 from ...ops.node import Op
-from ...ops.patchwork import Update
 from ...runtime.types import DType, Shape
-from ..kernel.lowering import expand
+from .elements import expand
 from .fusion import Fused
 from .graph import Graph, is_input
 from .overlap import is_harmless
-from .steps import Alias, Group, Step, extents, volume, whole
+from .rewrites import Placement
+from .steps import Alias, Group, Step
 
 
 @dataclass(eq=False)
@@ -87,7 +88,7 @@ class _Planner:
         self._needed_until[slot] = max(self._needed_until[slot], self._last_use.get(node, 0))
 
     def _fresh(self, node: Op) -> Slot:
-        return Slot(extents(self._fused.windows[node]), node.dtype)
+        return Slot(shape_of(self._fused.windows[node]), node.dtype)
 
     def _is_dead(self, slot: Slot, time: int) -> bool:
         return slot.writable and self._needed_until[slot] <= time
@@ -100,7 +101,7 @@ class _Planner:
             return True
         return (
             isinstance(step, Group)
-            and (step.base is None or isinstance(step.results[0], Update))
+            and not isinstance(step.results[0], Placement)
             and all(windows[node] == windows[like] for node in sharing)
             and all(is_harmless(at, step) for node in sharing for at in step.reads[node])
             # A reduction's loop may share a variable with the pass, and yet run ahead of it.
@@ -129,9 +130,9 @@ class _Planner:
     def _copy(self, node: Op, reason: str) -> Op:
         twin = Reshape(node, node.shape)
         self._graph.places[twin] = self._graph.places[node]
-        self._fused.windows[twin] = window = whole(node)
+        self._fused.windows[twin] = window = whole(node.shape)
         self._assign(twin, self._fresh(twin))
-        if not volume(window):
+        if not size_of(window):
             self._steps.append(Step([twin], reason))
             return twin
         group = Group(window, reason)

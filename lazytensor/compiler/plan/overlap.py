@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ...ops.movement import Mapped
-from ...ops.node import MAX_RANK, Op
+from ...ops.node import Op
 from ...ops.patchwork import Update
-from ...ops.pointwise import Pointwise
-from ..kernel.lowering import At, loops_over, symbolic
+from .elements import At, expand
 from .rewrites import is_fusible
 from .steps import Group
+
+# A value that takes more elements than this is too long to share a kernel with its write.
+_MOST_FOLLOWED = 1024
 
 
 def is_harmless(at: At | None, group: Group) -> bool:
@@ -27,26 +28,16 @@ def reads_own_window(update: Update, order: Mapping[Op, int]) -> bool:
     This only picks a strategy. Memory planning decides what is safe, from the actual reads.
     """
     base, value = update.inputs
-    group = Group(update.parameters, "")
-    stack: list[tuple[Op, At | None]] = [(value, group.spread(value))]
-    seen = set(stack)
-    while stack:
-        node, at = stack.pop()
-        if node is base:
-            if not is_harmless(at, group):
+    group = Group(update.window, "")
+    found = [(value, group.spread(value))]
+    seen = set(found)
+    for node, at in found:
+        if len(found) > _MOST_FOLLOWED or (node is base and not is_harmless(at, group)):
+            return True
+        if order[node] > order[base] and is_fusible(node) and not isinstance(node, Update):
+            expansion = expand(node, at, len(group.loops))
+            if base in expansion.tables:
                 return True
-        elif order[node] > order[base] and is_fusible(node) and not isinstance(node, Update):
-            onward = at if isinstance(node, Pointwise) else None
-            if isinstance(node, Mapped):
-                onward = symbolic(node.source_coordinates(at or _anywhere(node)))
-            for source in node.inputs:
-                aligned = isinstance(node, Mapped) or source.shape == node.shape
-                if (entry := (source, onward if aligned else None)) not in seen:
-                    seen.add(entry)
-                    stack.append(entry)
+            found += [read for read in dict.fromkeys(expansion.reads) if read not in seen]
+            seen.update(expansion.reads)
     return False
-
-
-def _anywhere(node: Op) -> At:
-    """Coordinates that range over a whole node, in loops that no group has."""
-    return loops_over(node.shape, depth=MAX_RANK)[0]

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...ops import table
+from ...ops.coordinates import Window, grid, whole
 from ...ops.indexed import Gather, Scatter
 from ...ops.leaves import Constant, Linear
 from ...ops.library import MatMul
 from ...ops.movement import AxisMap, AxisView, Mapped, broadcast_to, crop, reshape, transpose
 from ...ops.node import Op
 from ...ops.origin import here
-from ...ops.patchwork import Concat, Pad, Update, Window
+from ...ops.patchwork import Concat, Pad, Update
 from ...ops.pointwise import Cond, Dual, Pointwise, cast
-from ...ops.reduction import ArgReduce, Reduce, Scan
-from ...runtime.types import BOOL, FLOAT32, INT64, DType, Shape, is_half, kind
+from ...ops.reduction import ArgReduce, Fold, Reduce, Scan
+from ...runtime.types import BOOL, INT64, DType, Shape, is_half, kind
 from .folds import identity
 from .graph import Graph, new_nodes
 from .target import Target
@@ -37,32 +38,34 @@ class Blank(Op):
 class Inside(Op):
     """Whether each element lies in a window."""
 
+    window: Window
     cost = 1
 
     def __init__(self, shape: Shape, window: Window) -> None:
         super().__init__(shape, BOOL, ())
-        self.parameters = window
+        self.window = window
 
 
 class Placement(Op):
     """A scatter in which the order of the writes doesn't matter, so that a kernel can make them.
 
-    `parameters` is `None` where repeated offsets bring equal values; else it names the atomic
+    `atomic` is `None` where repeated offsets bring equal values; else it names the atomic
     operation, on 32-bit integers, that combines them.
     """
 
+    atomic: str | None
     name = "write"
 
     def __init__(self, base: Op, offsets: Op, values: Op, atomic: str | None = None) -> None:
         super().__init__(base.shape, base.dtype, (base, offsets, values))
-        self.parameters = atomic
+        self.atomic = atomic
 
 
 def is_fusible(node: Op) -> bool:
     """Whether a kernel can compute a node."""
-    if isinstance(node, Reduce):
-        return identity(node.row, node.inputs[0].dtype) is not None
-    return node.fusible
+    if not node.fusible or (node.row and node.row.expression(node.inputs[0].dtype) is None):
+        return False
+    return not isinstance(node, Fold) or identity(node.fold, node.inputs[0].dtype) is not None
 
 
 def rewrite(graph: Graph, target: Target) -> Graph:
@@ -82,8 +85,8 @@ def _restated(node: Op, target: Target) -> Iterator[Op]:
     """Nodes that build on one another, of which the last has this one's values."""
     if isinstance(node, Concat) and len(node.inputs) > MOST_PIECES:
         result: Op = Blank(node.shape, node.dtype)
-        for position, piece in enumerate(node.inputs):
-            yield (result := Update(result, node.window(position), piece) if piece.size else result)
+        for piece, window in [*node.patches(grid(whole(node.shape)))][::-1]:
+            yield (result := Update(result, window, piece))
     elif isinstance(node, Update):
         yield _masked(node) or node
     elif isinstance(node, ArgReduce):
@@ -111,12 +114,12 @@ def _with_axis(node: Op, axis: int) -> Op:
 
 def _masked(node: Update) -> Op | None:
     """`x[window] += y` on most of a new array, as an op on all of it, so that a chain fuses."""
-    (base, value), window = node.inputs, node.parameters
-    fresh = isinstance(base, Pointwise) and base.fusible and 2 * node.window_size >= node.size
+    (base, value), window = node.inputs, node.window
+    fresh = isinstance(base, Pointwise) and base.fusible and 2 * node.work >= node.size
     if not (fresh and type(value) is Dual and value.fusible and all(s.step == 1 for s in window)):
         return None
     old, other = value.inputs
-    same = isinstance(old, Mapped) and old.parameters == AxisMap.slicing(window)
+    same = isinstance(old, Mapped) and old.axes == AxisMap.slicing(window)
     if not (same and old.inputs[0] is base and old.shape == value.shape):
         return None
     widths = [(span.start, n - span.stop) for span, n in zip(window, node.shape, strict=True)]
@@ -126,8 +129,8 @@ def _masked(node: Update) -> Op | None:
 
 def _first_extreme(node: ArgReduce) -> Op:
     """The least position that holds the extreme value, or a NaN."""
-    (source,), (axis,), (extent,) = node.inputs, node.axes, node.extents
-    hit: Op = Dual(table.EQUAL, BOOL, source, Reduce(node.row, source, [axis], keepdims=True))
+    (source,), (axis,), (extent,) = node.inputs, node.axes, node.terms
+    hit: Op = Dual(table.EQUAL, BOOL, source, Reduce(node.fold, source, [axis], keepdims=True))
     if kind(source.dtype) in "fc":
         hit = Dual(table.LOGICAL_OR, BOOL, hit, Dual(table.NOT_EQUAL, BOOL, source, source))
     dtype = INT32 if extent < 2**31 else INT64
@@ -137,22 +140,18 @@ def _first_extreme(node: ArgReduce) -> Op:
 
 
 def _product(node: MatMul, target: Target) -> Op:
-    dtype = FLOAT32 if is_half(node.dtype) else node.dtype
-    left, right = (cast(source, dtype) for source in node.inputs)
-    product: Op = MatMul(left, right)
-    if not target.has_library(product):
-        terms = Dual(table.MULTIPLY, dtype, _with_axis(left, -1), _with_axis(right, -3))
-        product = Reduce(table.ADD, terms, [terms.ndim - 2])
+    product = MatMul.unrounded(*node.inputs)
+    product.fusible = not target.has_library(product)
     return cast(product, node.dtype)
 
 
 def _can_scan(node: Scan) -> bool:
-    return not is_half(node.dtype) and identity(node.row, node.dtype) is not None
+    return not is_half(node.dtype) and identity(node.fold, node.dtype) is not None
 
 
 def _scan(node: Scan) -> Op:
     order = [axis for axis in range(node.ndim) if axis != node.axis] + [node.axis]
-    scanned = _scan_last_axis(node.row, transpose(node.inputs[0], order))
+    scanned = _scan_last_axis(node.fold, transpose(node.inputs[0], order))
     return transpose(scanned, [order.index(axis) for axis in range(node.ndim)])
 
 
@@ -165,19 +164,19 @@ def _scan_last_axis(row: table.Elementwise, source: Op) -> Op:
     if extent <= _SCAN_RADIX:
         earlier = Dual(table.LESS_EQUAL, BOOL, Linear(extent), _with_axis(Linear(extent), 1))
         return Reduce(row, Cond(earlier, _with_axis(source, -2), neutral), [source.ndim])
-    count, unpadded, whole = -(-extent // _SCAN_RADIX), [(0, 0)] * len(lanes), [*map(range, lanes)]
+    count, unpadded, every = -(-extent // _SCAN_RADIX), [(0, 0)] * len(lanes), [*map(range, lanes)]
     padded = Pad(source, [*unpadded, (0, count * _SCAN_RADIX - extent)], neutral)
     runs = reshape(padded, (*lanes, count, _SCAN_RADIX))
     totals = _scan_last_axis(row, Reduce(row, runs, [source.ndim]))
-    starts = crop(Pad(totals, [*unpadded, (1, 0)], neutral), [*whole, range(count)])
+    starts = crop(Pad(totals, [*unpadded, (1, 0)], neutral), [*every, range(count)])
     scanned = Dual(row, source.dtype, _with_axis(starts, -1), _scan_last_axis(row, runs))
-    return crop(reshape(scanned, padded.shape), [*whole, range(extent)])
+    return crop(reshape(scanned, padded.shape), [*every, range(extent)])
 
 
 def _scatter(node: Scatter) -> Op:
     """Find the last write to each place, and have every write there bring that one's value."""
     base, offsets, values = node.inputs
-    if node.parameters is not None or not 0 < offsets.size < 2**31:
+    if node.ufunc is not None or not 0 < offsets.size < 2**31:
         return node
     turns = cast(Linear(offsets.size), INT32)
     cleared = Placement(Blank((base.size,), INT32), offsets, _number(0, INT32))

@@ -5,24 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from ...ops.coordinates import broadcast
+from ...ops.coordinates import Window, broadcast, shape_of, size_of
 from ...ops.movement import AxisMap
 from ...ops.node import Op
-from ...ops.patchwork import Window
-from ..kernel.lowering import At, Expansion, loops_over, symbolic
-from .index import Var
-
-
-def whole(node: Op) -> Window:
-    return tuple(map(range, node.shape))
-
-
-def extents(window: Window) -> tuple[int, ...]:
-    return tuple(map(len, window))
-
-
-def volume(window: Window) -> int:
-    return math.prod(map(len, window))
+from ...regions.index import Var
+from .elements import At, Expansion, loops_over, symbolic
 
 
 @dataclass(eq=False)
@@ -62,7 +49,7 @@ class Group(Step):
         super().__init__([], reason)
         self.window = window
         self.loops: tuple[Var, ...]
-        self.counts, self.loops = loops_over(extents(window))
+        self.counts, self.loops = loops_over(shape_of(window))
         self.at = tuple(k * s.step + s.start for k, s in zip(self.counts, window, strict=True))
         self.expansions: dict[tuple[Op, At], Expansion] = {}
         """Every element that is computed in a step of the pass, consumers first."""
@@ -72,7 +59,7 @@ class Group(Step):
         """The elements that are computed ahead of a long loop which uses them."""
         self.rows = math.inf
         """The most tasks that the pass can have, given the reductions that precede its loops."""
-        self.widest = volume(window)
+        self.widest = size_of(window)
         """The most elements of any one node that the pass computes."""
 
     @property

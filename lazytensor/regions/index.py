@@ -6,7 +6,7 @@ Every sum knows its bounds, which is how most divisions and clamps disappear.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 QUOTIENT, REMAINDER, CLAMP, LOADED = "quotient", "remainder", "clamp", "loaded"
@@ -75,6 +75,15 @@ class Index:
             and self.constant == other.constant
             and self.terms == other.terms
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, (self.terms, self.constant)
+
+    def min(self) -> int:
+        return self.low
+
+    def max(self) -> int:
+        return self.high
 
     def __repr__(self) -> str:
         return f"Index({self.terms}, {self.constant})"
@@ -150,14 +159,17 @@ class Index:
         """This sum, with other sums in place of some variables."""
         if self.free.isdisjoint(values):
             return self
-        total = Index({}, self.constant)
+        return Index.of(self.evaluated(lambda each: values.get(each) or Index.of(each)))
+
+    def evaluated(self, value_of: Callable[[Var], Any]) -> Any:
+        """This sum, given a coordinate of any kind for each variable."""
+        total: Any = self.constant
         for term, coefficient in self.terms.items():
             if isinstance(term, Var):
-                found = values.get(term) or Index.of(term)
+                total = total + value_of(term) * coefficient
             else:
-                found = _rebuilt(term, term.inner.substituted(values))
-            total = _sum(total, found, coefficient)
-        return _recombined(total)
+                total = total + _rebuilt(term, term.inner.evaluated(value_of)) * coefficient
+        return total
 
     def atoms(self) -> Iterator[Atom]:
         """The terms that are not linear, at any depth."""
@@ -193,10 +205,9 @@ def _recombined(index: Index) -> Index:
     return index
 
 
-def _rebuilt(atom: Atom, index: Index) -> Index:
+def _rebuilt(atom: Atom, inner: Any) -> Any:
     if atom.kind == CLAMP:
-        return index.clamped(atom.low, atom.high)
+        return Index.of(inner).clamped(atom.low, atom.high)
     if atom.kind == LOADED:
-        return Index.of(atom._replace(inner=index))
-    divisor: int = atom.detail
-    return index // divisor if atom.kind == QUOTIENT else index % divisor
+        return Index.of(atom._replace(inner=Index.of(inner)))
+    return inner // atom.detail if atom.kind == QUOTIENT else inner % atom.detail
