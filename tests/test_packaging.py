@@ -133,7 +133,7 @@ def test_import_loads_no_code_generator_and_no_extra():
     program = "import json, sys, lazytensor; print(json.dumps(list(sys.modules)))"
     loaded = set(json.loads(run(sys.executable, "-c", program, cwd=ROOT)))
     late = r"lazytensor\.(compiler\.|platforms|interop)|(cupy|pyopencl|dask|zarr|ml_dtypes)$"
-    keys = {"lazytensor.compiler.plan", "lazytensor.compiler.plan.graph"}
+    keys = {f"lazytensor.compiler.plan{name}" for name in ("", ".graph", ".moving", ".structure")}
     assert {name for name in loaded if re.match(late, name)} == keys
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..ops.indexed import Scatter
-from ..ops.library import MatMul
+from ..ops.library import MatMul, Routine
 from ..ops.node import Op
 from ..runtime import pool, selector
 from ..runtime.counters import counters
@@ -19,7 +19,7 @@ from .program import Action, Memory, Program
 
 
 def slots_of(call: Call, program: Program) -> list[Slot]:
-    arrays = [node for node, _ in call.operands if not is_scalar(node)]
+    arrays = [node for node, _, _ in call.operands if not is_scalar(node)]
     return [program.slots[node] for node in (*arrays, *call.results)]
 
 
@@ -36,7 +36,7 @@ def in_numpy(call: Call, program: Program) -> Action:
 
 
 def run_in_numpy(call: Call, program: Program, memory: Memory) -> None:
-    platform, (node,) = program.platform, call.results
+    platform, node = program.platform, call.results[0]
 
     def fetched(source: Op) -> Array:
         data: Any = program.data(memory, source)
@@ -45,18 +45,25 @@ def run_in_numpy(call: Call, program: Program, memory: Memory) -> None:
             data = platform.download(data, source.dtype, 0, source.size).reshape(source.shape)
         return np.asarray(data)
 
-    arrays = [view.view(fetched(n)) if view else fetched(n) for n, view in call.operands]
+    arrays = []
+    for source, shift, view in call.operands:
+        array = program.moved(memory, fetched(source), shift)
+        arrays.append(view.view(array) if view else array)
     with np.errstate(all="ignore"):
         if isinstance(node, Scatter):
-            node.store(result := fetched(node), *arrays)
+            node.store(base := fetched(node), *arrays)
+            found = [base]
         elif isinstance(node, MatMul) and not is_half(node.dtype):
-            result = np.matmul(arrays[0], arrays[1], out=pool.empty(node.shape, node.dtype))
+            found = [np.matmul(arrays[0], arrays[1], out=pool.empty(node.shape, node.dtype))]
+        elif isinstance(node, Routine):
+            found = node.call(np, arrays, call.results)
         else:
-            result = np.asarray(node.apply(*arrays))
-            shared = any(np.may_share_memory(result, array) for array in arrays)
-            if shared or not (result.flags.c_contiguous and result.flags.writeable):
-                result = pool.copy(result)
-    if platform.memory != "host":
-        counters.transferred_bytes += node.nbytes
-    slot = program.slots[node]
-    memory[slot] = platform.upload(result.reshape(slot.shape))
+            found = [np.asarray(node.apply(*arrays))]
+    for each, result in zip(call.results, found, strict=True):
+        shared = call.base is None and any(np.may_share_memory(result, a) for a in arrays)
+        if shared or not (result.flags.c_contiguous and result.flags.writeable):
+            result = pool.copy(result)
+        if platform.memory != "host":
+            counters.transferred_bytes += each.nbytes
+        slot = program.slots[each]
+        memory[slot] = platform.upload(result.reshape(slot.shape))

@@ -21,7 +21,8 @@ from ..runtime.types import DType, Shape
 from .plan.fusion import fuse
 from .plan.graph import Graph
 from .plan.memory import Slot, lay_out
-from .plan.rewrites import INT32, Blank, rewrite
+from .plan.moving import Moved
+from .plan.rewrites import INT32, Blank, restated
 from .plan.steps import Alias, Call, Group, Step
 from .plan.target import Target
 
@@ -74,12 +75,12 @@ class Program:
 
     def __init__(self, graph: Graph, platform: Backend) -> None:
         self.platform = platform
-        self.graph = graph = rewrite(graph, platform.target)
+        self.graph = graph = graph.rewritten(functools.partial(restated, platform.target))
         fused = fuse(graph, platform.target)
         layout = lay_out(graph, fused)
         self.windows, self.slots = fused.windows, layout.slots
         self.checks: list[Check] = []
-        self.fault: Op = Blank((1,), INT32)
+        self.fault: Op = Blank((1,), INT32, ())
         """Where a kernel leaves the number of a check that failed."""
         self.slots[self.fault] = Slot((1,), INT32)
         self.actions: list[Action] = []
@@ -143,6 +144,12 @@ class Program:
         slot, shape = self.slots[node], shape_of(self.windows[node])
         return memory[slot] if slot.shape == shape else self.platform.reshape(memory[slot], shape)
 
+    def moved(self, memory: Memory, array: Any, node: Op | None) -> Any:
+        """An array from the corner that a node has moved to, if it is one that moves."""
+        if not isinstance(node, Moved):
+            return array
+        return node.view(array, [memory[self.slots[scalar]] for scalar in node.scalars])
+
     def build(self) -> None:
         """Compile the kernels, if that hasn't been done."""
         if not self._built:
@@ -164,7 +171,10 @@ class Program:
                 del memory[slot]
 
     def run(
-        self, inputs: Sequence[Any], watch: Callable[[Action, Memory], None] | None = None
+        self,
+        inputs: Sequence[Any],
+        offsets: Sequence[Any],
+        watch: Callable[[Action, Memory], None] | None = None,
     ) -> list[Any]:
         """The outputs' data. `watch`, if given, is handed each launch to make."""
         if not self._built:
@@ -173,8 +183,7 @@ class Program:
             self._rehearse()
         platform = self.platform
         memory: Memory = self._constants.copy()
-        for position, slot in enumerate(self._inputs):
-            memory[slot] = inputs[position]
+        memory.update(zip(self._inputs, (*inputs, *offsets)))  # noqa: B905  Keywords are slow.
         if self.checks:
             memory[self.slots[self.fault]] = platform.upload(np.zeros(1, INT32))
         for slot in self._untouched:

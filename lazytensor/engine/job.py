@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
+from ..compiler.plan.structure import Structure
 from ..ops.graph import pending
 from ..ops.leaves import Constant
 from ..ops.library import Routine
@@ -26,8 +28,8 @@ class Job:
     """The nodes to store."""
     donated: frozenset[Op] = frozenset()
     """Leaves that nothing will read afterwards, so that results may take their memory."""
-    frozen: Mapping[Op, bytes] = MappingProxyType({})
-    """The constants that will be the same whenever it is repeated, with their bits."""
+    frozen: Mapping[Op, bytes] | None = None
+    """If its plan will be replayed, the constants that stay the same, with their bits."""
     repeats = 1
     """How many evaluations it stands for."""
     extensive: bool
@@ -52,6 +54,11 @@ class Job:
         self.extensive = self.widest >= LARGE_SIZE
         if self.extensive:
             self._measure()
+
+    @functools.cached_property
+    def structure(self) -> Structure:
+        """What a plan has to know of it, once its outputs and donors are settled."""
+        return Structure(self.nodes, self.outputs, self.donated, self.frozen)
 
     def store_too(self, nodes: Sequence[Op]) -> None:
         """Add some of its own nodes to the outputs."""

@@ -11,6 +11,7 @@ import math
 import warnings
 from collections.abc import Collection
 
+from ..compiler.plan.graph import repeats_a_call
 from ..ops.movement import Reshape
 from ..ops.node import Op
 from ..ops.patchwork import Update
@@ -55,7 +56,7 @@ def place(
         remarks = search.remarks
     if job.sparse:
         return _SPARSE
-    if not job.extensive or not _is_worth_blocking(job):
+    if not ((job.extensive and _is_worth_blocking(job)) or repeats_a_call(job.nodes)):
         return Direct(_SMALL.reason + remarks) if remarks else _SMALL
     reason = "it was asked for" if target else "the work doesn't repay starting another platform"
     return Planned(record_of(job).program(job, selector.named("host")), reason + remarks)

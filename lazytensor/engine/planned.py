@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
-from ..compiler.plan.graph import detach, is_input, structure
+from ..compiler.plan.graph import is_input
 from ..ops.node import Op
 from ..runtime.buffer import Buffer
 from ..runtime.caches import Cache
@@ -34,8 +34,7 @@ class Record:
 
     def program(self, job: Job, platform: Platform) -> Program:
         if platform not in self.programs:
-            graph = detach(job.nodes, job.outputs, job.donated, job.frozen)
-            self.programs[platform] = platform.prepare(graph)
+            self.programs[platform] = platform.prepare(job.structure.graph())
         return self.programs[platform]
 
 
@@ -44,7 +43,7 @@ records: Cache[Hashable, Record] = Cache(_MOST_NODES)
 
 def record_of(job: Job) -> Record:
     """The record of the graphs that share the job's plan."""
-    key = structure(job.nodes, job.outputs, job.donated, job.frozen)
+    key = job.structure.key
     return records.get(key) or records.put(key, Record(), max(len(job.nodes), _LEAST_NODES))
 
 
@@ -71,7 +70,7 @@ class Planned(Route):
         return runner.run(list(filter(is_input, job.nodes)), job.outputs)
 
     def runner(self, job: Job, watch: Callable[[Action, Memory], None] | None = None) -> Runner:
-        run = functools.partial(self.program.run, watch=watch) if watch else self.program.run
+        run = functools.partial(self.program.run, offsets=job.structure.arguments, watch=watch)
         compute = functools.partial(self.platform.inside, run)
         return Runner(self.platform, compute, self.program.overwrites)
 

@@ -74,11 +74,14 @@ class Routine(Op):
 
     `function(xp, *arrays, *options)` takes NumPy or CuPy as `xp`, and whole batches of arrays that
     it must not write into. It is defined at module level, so that plans can be keyed by it.
+
+    If it returns a tuple, each `part` is a node. A plan makes one call for all those siblings.
     """
 
     function: Callable[..., Any]
     cores: tuple[int, ...]
     options: tuple[Hashable, ...]
+    part: int | None
     place: Hashable
     """Its errors name a line, so a plan serves only that line."""
     fusible = False
@@ -92,9 +95,10 @@ class Routine(Op):
         core_shape: Shape,
         dtype: DType,
         options: tuple[Hashable, ...] = (),
+        part: int | None = None,
     ) -> None:
         self.function, self.cores, self.options = function, tuple(cores), options
-        self.place = here().place
+        self.part, self.place = part, here().place
         batches = (s.shape[: s.ndim - core] for s, core in zip(inputs, cores, strict=True))
         batch = broadcast_shapes(self.name, *batches)
         super().__init__((*batch, *core_shape), dtype, tuple(inputs))
@@ -127,14 +131,16 @@ class Routine(Op):
     def combine(self, at: Coordinates, *blocks: Array) -> Array:
         return from_lanes(self.apply(*blocks), at[self.ndim - len(self.lanes) :])
 
-    def call(self, xp: Any, *arrays: Any) -> Any:
+    def call(self, xp: Any, arrays: Sequence[Any], wanted: Sequence[Any]) -> list[Any]:
+        """The values of this node or of its siblings, from one call."""
         # Sorts and searches compare the bytes of bools, of which any but 0 is True.
-        arrays = tuple(a.view(np.uint8) != 0 if a.dtype == BOOL else a for a in arrays)
+        arrays = [a.view(np.uint8) != 0 if a.dtype == BOOL else a for a in arrays]
         try:
-            return xp.asarray(self.function(xp, *arrays, *self.options), dtype=self.dtype)
+            found = self.function(xp, *arrays, *self.options)
         except ValueError as error:
             raise type(error)(f"{error}\n  at {self.origin}: {self.origin.source}") from None
+        return [xp.asarray(found if n.part is None else found[n.part], n.dtype) for n in wanted]
 
     def apply(self, *arrays: Array) -> Array:
-        result: Array = self.call(np, *arrays)
+        result: Array = self.call(np, arrays, [self])[0]
         return result

@@ -232,9 +232,13 @@ class Op(Access, Enqueue):
         if not self.size:
             return np.empty(self.shape, self.dtype)
         at = grid(whole(self.shape))
-        blocks = [pick(arrays[self.inputs.index(node)], where) for node, where in self.reads(at)]
-        block = np.asarray(self.combine(at, *blocks))
+        block = np.asarray(self.combine(at, *self._picked(arrays, self.reads(at))))
         return block.reshape(self.shape) if block.size == self.size else spread(block, self.shape)
+
+    def _picked(self, arrays: Sequence[Array], reads: Sequence[Read]) -> list[Array]:
+        """The block of each read, from whole inputs."""
+        found = {each: each.then(*self._picked(arrays, [each.read])) for each in lookups(reads)}
+        return [pick(arrays[self.inputs.index(read.node)], read.given(found).at) for read in reads]
 
     def rebuild(self, inputs: tuple[Op, ...], **changes: Any) -> Self:
         """The same node, pending, on other inputs. `changes` are the fields that differ."""

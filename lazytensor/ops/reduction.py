@@ -10,7 +10,7 @@ import numpy as np
 
 from ..runtime.types import INT64, Array, DType, Shape, is_half, kind
 from . import table
-from .coordinates import Coordinates, Window, bounds, from_lanes, grid, pick, spread, whole
+from .coordinates import Coordinates, Window, bounds, from_lanes, grid, spread, whole
 from .node import Op, Read
 from .summation import accurate_sum
 from .table import Elementwise
@@ -52,11 +52,9 @@ class Fold(Op):
     def apply(self, *arrays: Array) -> Array:
         terms, shape = whole(self.terms), (*self.terms, *self.shape)
         reads = self.reads((*grid(whole(self.shape)), *grid(terms, self.ndim)))
-        blocks = [
-            pick(arrays[self.inputs.index(node)], at) if all(shape) else np.empty(shape, node.dtype)
-            for node, at in reads
-        ]
-        return np.asarray(self.finish(self.partial(terms, *(spread(b, shape) for b in blocks))))
+        empty = [np.empty(shape, self.dtype) for _ in reads] if 0 in shape else None
+        blocks = [spread(block, shape) for block in empty or self._picked(arrays, reads)]
+        return np.asarray(self.finish(self.partial(terms, *blocks)))
 
 
 class Reduce(Fold):

@@ -24,33 +24,30 @@ def has_library(node: Op) -> bool:
 
 def in_cupy(call: Call, program: Program) -> Action | None:
     """The launch of a call on the device, if CuPy has the function and the dtypes."""
-    (node,) = call.results
+    node = call.results[0]
     everything = (node, *node.inputs)
     if not isinstance(node, MatMul | Routine) or any(
         n.dtype.kind == "V" or not n.size for n in everything
     ):
         return None
-    slot = program.slots[node]
 
-    def operand(memory: Memory, source: Op, view: AxisMap | None) -> Any:
-        data = program.data(memory, source)
+    def operand(memory: Memory, source: Op, shift: Op | None, view: AxisMap | None) -> Any:
+        data = program.moved(memory, program.data(memory, source), shift)
         data = cupy.asarray(data) if is_scalar(source) else data
         return _viewed(data, view) if view else data
 
     def run(memory: Memory) -> None:
         arrays = [operand(memory, *each) for each in call.operands]
-        if isinstance(node, MatMul):
-            memory[slot] = cupy.ascontiguousarray(cupy.matmul(*arrays)).reshape(slot.shape)
-            return
         try:
             with cupyx.errstate(linalg="raise"):
-                result = node.call(cupy, *arrays)
+                several = isinstance(node, Routine) and node.call(cupy, arrays, call.results)
         except NotImplementedError:
             calls.run_in_numpy(call, program, memory)
             return
-        shared = any(result.data.mem is array.data.mem for array in arrays)
-        own = result.copy("C") if shared or not result.flags.c_contiguous else result
-        memory[slot] = own.reshape(slot.shape)
+        for each, result in zip(call.results, several or [cupy.matmul(*arrays)], strict=True):
+            shared = any(result.data.mem is array.data.mem for array in arrays)
+            own = result.copy("C") if shared or not result.flags.c_contiguous else result
+            memory[program.slots[each]] = own.reshape(program.slots[each].shape)
 
     return Action(run, call, program.platform, calls.slots_of(call, program))
 

@@ -47,7 +47,7 @@ class Blocked:
         known |= self._unneeded
         outputs = [program.data(memory, node) for node in group.results]
         if group.base is not None:
-            outputs = [window_of(outputs[0], group.window)]
+            outputs = [window_of(program.moved(memory, outputs[0], group.results[0]), group.window)]
 
         def compute(first: int, last: int) -> None:
             for tile in self._tiles[first:last]:

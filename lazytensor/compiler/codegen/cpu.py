@@ -135,7 +135,9 @@ class CpuWriter(Writer):
         """
         places = [(load.detail, load.offset) for load in loads_in(kernel.roots)]
         for array, offset in [*places, *((s.array, s.offset) for s in kernel.stores)][:8]:
-            known = offset.free <= {variable, *self.variables} and not any(offset.atoms())
+            known = offset.free <= {variable, *self.variables} and not any(
+                a.inner.free for a in offset.atoms()
+            )
             if known and offset.stride(variable) == 1 and array.nbytes > 1 << 20:
                 later = {variable: f"({start} + {_AHEAD // array.dtype.itemsize} + l)"}
                 element = self.text.element(array, offset, self.variables | later)

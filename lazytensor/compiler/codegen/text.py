@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from ...ops.node import Op
 from ...regions.index import CLAMP, LOADED, QUOTIENT, Atom, Index, Term, Var
+from ..plan.graph import is_scalar
 from ..plan.memory import Slot
 
 # Told a stride, GCC loads all the elements in between and shuffles them. That takes it minutes
@@ -86,6 +87,8 @@ class Text:
     def _term(self, term: Term, names: Mapping[Var, str]) -> str:
         if isinstance(term, Var):
             return names[term]
+        if term.kind == LOADED and is_scalar(term.detail):
+            return f"(idx){self.scalar(term.detail)}"
         if term.kind == LOADED:
             return f"(idx){self.element(term.detail, term.inner, names)}"
         inner = self.index(term.inner, names)
@@ -95,7 +98,12 @@ class Text:
             if term.inner.high > term.high:
                 inner = f"smaller({inner}, {self.number(term.high)})"
             return inner
-        divisor = self.number(term.detail)
+        # A power of two that is compiled in makes the division a shift.
+        divisor = (
+            self.number(term.detail)
+            if term.detail.bit_count() > 1 or term.detail <= 4096
+            else f"(idx){term.detail}"
+        )
         if term.kind == QUOTIENT:
             return f"quotient({inner}, {divisor})"
         return (

@@ -182,11 +182,11 @@ def lower(
         known[key] = combined(*key, loops, [element(*read) for read in reads])
     stores = []
     for node in group.results:
-        source = node if group.base is None else node.inputs[-1]
+        source = node if group.base is None else node.inputs[1]
         at = group.at if group.base is None else group.spread(source)
         value = arithmetic.packed(element(source, at), node.dtype)
         if isinstance(node, Placement):
-            place = loaded(Lookup(Read(node.inputs[1], group.at), node.size))
+            place = loaded(Lookup(Read(node.inputs[2], group.at), node.size))
             stores.append(Store(node, place, value, atomic=node.atomic))
         else:
             stores.append(Store(node, offset(node, group.at), value))

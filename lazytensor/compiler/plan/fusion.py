@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...ops.coordinates import Window, size_of, whole
@@ -21,10 +22,11 @@ from ...ops.reduction import Fold
 from ...regions.cuts import cropped
 from ...regions.index import Var
 from .elements import At, expand
-from .graph import Graph, is_scalar, new_nodes
+from .graph import Graph, call_of, is_scalar
+from .moving import MovedWrite, Shift
 from .overlap import reads_own_window
 from .rewrites import Blank, Placement, is_fusible
-from .steps import Alias, Call, Group, Step
+from .steps import Alias, Call, Group, Operand, Step, writing
 from .target import Target
 
 # Writing an element to memory and reading it back costs about this many element-operations.
@@ -38,6 +40,7 @@ TINY = 4
 # Work on no more elements than this gains nothing from being spread over a device.
 SERIAL_SIZE = 16384
 
+Write = Placement | MovedWrite
 Loops = tuple[Var, ...]
 Uses = dict[tuple[Group, At], Loops]
 """The kernels that need an element of a node, with the loops that enclose it there."""
@@ -59,6 +62,10 @@ def _trips(loops: Loops) -> int:
     return math.prod(variable.extent for variable in loops)
 
 
+def _unshifted(node: Op) -> Op:
+    return node.inputs[0] if type(node) is Shift else node
+
+
 def _is_long(node: Op) -> bool:
     return isinstance(node, Fold) and node.cost > SHORT
 
@@ -73,7 +80,7 @@ class _Fusion:
         self._graph = graph
         self._target = target
         self._fused = Fused()
-        self._waiting = list(graph.nodes)
+        self._waiting = graph.nodes
         self._order = {node: position for position, node in enumerate(graph.nodes)}
         self._uses: dict[Op, Uses] = defaultdict(dict)
         self._required = dict.fromkeys(graph.outputs, "it is a result")
@@ -122,27 +129,25 @@ class _Fusion:
         if not node.size or type(node) is Blank:
             window = whole(node.shape)
             self._add(Step([node], reason))
+        elif isinstance(node, Write) or (window == whole(node.shape) and node in self._in_place):
+            window = whole(node.shape)
+            self._write(node, reason)
         elif not is_fusible(node):
             window = self._call(node, window, reason)
         elif (
             type(node) is Reshape and window == whole(node.shape) and not is_scalar(node.inputs[0])
         ):
             self._take_over(Alias([node], reason), node.inputs[0], reason)
-        elif isinstance(node, Placement) or (
-            window == whole(node.shape) and node in self._in_place
-        ):
-            window = whole(node.shape)
-            self._write(node, reason)
         else:
             uses = self._compute(node, window, uses, reason)
         self._fused.windows[node] = window
         self._load(node, uses)
 
     def _reason_to_store(self, node: Op, uses: Uses, window: Window) -> str | None:
+        if isinstance(node, Write):
+            return "it is written at computed positions"
         if not is_fusible(node):
             return "a library computes it"
-        if isinstance(node, Placement):
-            return "it is written at computed positions"
         if isinstance(node, Check):
             return "every element has to be checked"
         if any(self._is_full(group, node) for group, _ in uses):
@@ -161,7 +166,7 @@ class _Fusion:
             if not all(self._can_reduce(node, *use, loops) for use, loops in uses.items()):
                 return "the reduction needs a pass of its own"
         elif isinstance(node, Mapped) and 8 * node.size <= node.inputs[0].size:
-            after = self._overwritten.get(node.inputs[0], 0)
+            after = self._overwritten.get(_unshifted(node.inputs[0]), 0)
             if any(self._later[group] < after for group, _ in uses):
                 return "its source is about to be written into"
         return None
@@ -169,7 +174,7 @@ class _Fusion:
     def _is_full(self, group: Group, node: Op) -> bool:
         operands = len(group.operands) + len(node.inputs) - 1
         crowded = operands > self._target.most_operands or len(group.expansions) >= MOST_ELEMENTS
-        return crowded and bool(node.inputs) and not isinstance(node, Mapped)
+        return crowded and bool(node.inputs) and not isinstance(node, Mapped | Shift)
 
     def _can_reduce(self, node: Op, group: Group, at: At, loops: Loops) -> bool:
         """Whether a kernel can run a reduction in its own loops, and still keep the device busy."""
@@ -217,14 +222,17 @@ class _Fusion:
     def _call(self, node: Op, window: Window, reason: str) -> Window:
         if 2 * size_of(window) <= node.size:
             part = cropped(node, window)
-            added = new_nodes(part, self._order)
+            added = self._graph.add(part, self._graph.places[node])
             if sum(each.work for each in added) < node.work:
                 self._order |= dict.fromkeys(added, self._order[node])
-                self._graph.places |= dict.fromkeys(added, self._graph.places[node])
                 self._estimate(added)
                 self._waiting += added
                 self._take_over(Alias([node], reason), part, reason)
                 return window
+        last = self._fused.steps[-1] if self._fused.steps else None
+        if isinstance(last, Call) and call_of(last.results[0]) == call_of(node):
+            last.results.append(node)
+            return whole(node.shape)
         call, inputs = Call([node], reason), list(node.inputs)
         if isinstance(node, Scatter):
             self._take_over(call, inputs.pop(0), "it is written into")
@@ -235,23 +243,22 @@ class _Fusion:
             while isinstance(source, Mapped) and self._is_cheap_view(source):
                 view = source.axes.then(view) if view else source.axes
                 source = source.inputs[0]
-            call.operands.append((source, view))
+            shift, source = source if type(source) is Shift else None, _unshifted(source)
+            call.operands.append(Operand(source, shift, view))
             self._require(call, source, f"{node.name} is a library call, and reads it")
         return whole(node.shape)
 
     def _is_cheap_view(self, view: Mapped) -> bool:
-        source = view.inputs[0]
+        source = _unshifted(view.inputs[0])
         stored = isinstance(source, Parameter | Update) or not is_fusible(source)
         return view not in self._required and view.size > 0 and (stored or view.size >= source.size)
 
     def _write(self, node: Op, reason: str) -> None:
-        base, *offsets, value = node.inputs
-        group = Group(node.window if isinstance(node, Update) else whole(offsets[0].shape), reason)
-        group.results.append(node)
+        base, value, *tables = node.inputs
+        group = writing(node, reason)
         self._take_over(group, base, "it is written into")
-        if offsets:
-            self._require(group, offsets[0], "it holds the positions of a write")
-        elif isinstance(node, Update) and reads_own_window(node, self._order):
+        self._look_up(group, tables)
+        if not isinstance(node, Placement) and reads_own_window(node, self._order):
             self._required.setdefault(value, "it overlaps the window that it is written into")
         self._ask(value, group, group.spread(value), group.loops)
 
@@ -290,8 +297,11 @@ class _Fusion:
                 _trips(loops)
             ):
                 group.hoisted.add((source, where))
-        for table in expansion.tables:
-            self._require(group, table, "it holds the positions of a gather")
+        self._look_up(group, expansion.tables)
+
+    def _look_up(self, group: Group, tables: Sequence[Op]) -> None:
+        for table in tables:
+            self._require(group, table, "it holds positions to read or write at")
             group.operands.add(table)
 
     def _ask(self, node: Op, group: Group, at: At, loops: Loops) -> None:

@@ -2,25 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
+from ...ops.graph import reachable, rewritten
 from ...ops.leaves import Constant, External, Parameter
+from ...ops.library import Routine
 from ...ops.node import Op
+
+Rule = Callable[[Op, tuple[Op, ...]], Op | None]
+"""What a node becomes, given its new inputs; `None` if it only takes those."""
 
 
 @dataclass
 class Graph:
     """Nodes that refer to no data, so that a plan for them can be kept and used again."""
 
-    nodes: list[Op]
-    """Inputs first, in the order in which the program built them."""
     inputs: list[Op]
     outputs: list[Op]
     donated: frozenset[Op]
     """The inputs whose memory may be overwritten."""
     places: dict[Op, int]
     """For each node, the position of the one that it stands for in the user's graph."""
+
+    @property
+    def nodes(self) -> list[Op]:
+        """Inputs first, in the order in which the program built them."""
+        return list(self.places)
+
+    def add(self, root: Op, place: int) -> list[Op]:
+        """Take in a node and those that it is built on. Returns the new ones, inputs first."""
+        places = self.places
+        if root in places:
+            return []
+        added = reachable([root], lambda node: [s for s in node.inputs if s not in places])
+        places.update(dict.fromkeys(added, place))
+        return added
+
+    def rewritten(self, rule: Rule) -> Graph:
+        """The graph with a rule applied to each node but its inputs."""
+        graph = Graph(self.inputs, [], self.donated, {})
+
+        def apply(node: Op, inputs: tuple[Op, ...]) -> Op:
+            twin = node if is_input(node) else rule(node, inputs) or _on(node, inputs)
+            graph.add(twin, self.places[node])
+            return twin
+
+        twins = rewritten(self.places, apply)
+        graph.outputs += [twins[node] for node in self.outputs]
+        return graph
 
 
 def is_input(node: Op) -> bool:
@@ -33,37 +63,20 @@ def is_scalar(node: Op) -> bool:
     return type(node) is Constant or (type(node) is Parameter and node.scalar)
 
 
-def structure(
-    nodes: Sequence[Op], outputs: Sequence[Op], donated: Collection[Op], frozen: Mapping[Op, bytes]
-) -> Hashable:
-    """A key that is equal for graphs that the same program evaluates."""
-    places: dict[Op, int] = {}
-    place = places.__getitem__
-    key: list[Hashable] = []
-    for node in nodes:
-        places[node] = len(places)
-        if node.buffer is None and node.inputs:
-            key += node.definition, *map(place, node.inputs)
-        elif is_input(node):
-            key += None, is_scalar(node), node.shape, node.dtype, node in donated
-        else:
-            key.append(node.definition)
-    return *key, None, *map(place, outputs), *zip(map(place, frozen), frozen.values(), strict=True)
-
-
 def detach(
     nodes: Sequence[Op], outputs: Sequence[Op], donated: Collection[Op], frozen: Mapping[Op, bytes]
 ) -> Graph:
     """A copy of some nodes, which are in order and include all their own pending inputs."""
-    twins: dict[Op, Op] = {}
-    for node in nodes:
-        if is_input(node):
-            twins[node] = parameter = Parameter(node.shape, node.dtype, is_scalar(node))
-            parameter.frozen = frozen.get(node)
-        else:
-            twins[node] = node.rebuild(tuple([twins[source] for source in node.inputs]))
+
+    def copy(node: Op, inputs: tuple[Op, ...]) -> Op:
+        if not is_input(node):
+            return node.rebuild(inputs)
+        parameter = Parameter(node.shape, node.dtype, is_scalar(node))
+        parameter.frozen = frozen.get(node)
+        return parameter
+
+    twins = rewritten(nodes, copy)
     return Graph(
-        list(twins.values()),
         [twin for twin in twins.values() if type(twin) is Parameter],
         [twins[node] for node in outputs],
         frozenset(twins[node] for node in donated),
@@ -71,15 +84,33 @@ def detach(
     )
 
 
-def new_nodes(root: Op, known: Collection[Op]) -> list[Op]:
-    """The few nodes that a rewrite has built on top of known ones, inputs first."""
-    found: dict[Op, None] = {}
+def sharing(alike: Mapping[Op, Hashable]) -> Rule:
+    """The rule that gives equal nodes one twin. Inputs with one label in `alike` are equal."""
+    first: dict[Hashable, Op] = {}
 
-    def visit(node: Op) -> None:
-        if node not in known and node not in found:
-            for source in node.inputs:
-                visit(source)
-            found[node] = None
+    def share(node: Op, inputs: tuple[Op, ...]) -> Op:
+        key = node.definition, *[alike.get(source, source) for source in inputs]
+        return first.get(key) or first.setdefault(key, _on(node, inputs))
 
-    visit(root)
-    return list(found)
+    return share
+
+
+def repeats_a_call(nodes: Sequence[Op]) -> bool:
+    """Whether one library call could serve several of these nodes, as it would in a plan."""
+    calls = [node for node in nodes if not node.fusible and node.inputs and node.buffer is None]
+    if len(calls) < 2:
+        return False
+    bits = {n: (n.dtype, n.value.tobytes()) for n in nodes if type(n) is Constant}
+    twins = rewritten([node for node in nodes if not is_input(node)], sharing(bits))  # type: ignore[arg-type]
+    return len({call_of(twins[node]) for node in calls}) < len(calls)
+
+
+def call_of(node: Op) -> Hashable:
+    """A key that is equal for the several results of one library call."""
+    if isinstance(node, Routine) and node.part is not None:
+        return node.function, node.options, node.place, node.inputs
+    return node
+
+
+def _on(node: Op, inputs: tuple[Op, ...]) -> Op:
+    return node if inputs == node.inputs else node.rebuild(inputs)

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 
 from ...ops.node import Op
 from ...ops.patchwork import Update
+from ...regions.index import Atom, Index
 from .elements import At, expand
 from .rewrites import is_fusible
-from .steps import Group
+from .steps import Group, writing
 
 # A value that takes more elements than this is too long to share a kernel with its write.
 _MOST_FOLLOWED = 1024
@@ -18,17 +19,23 @@ def is_harmless(at: At | None, group: Group) -> bool:
     """Whether a read is of the very element being written, or of one that is never written."""
     if at is None or len(at) != len(group.at):
         return False
-    apart = (c.high < w.low or w.high < c.low for c, w in zip(at, group.at, strict=True))
-    return at == group.at or any(apart)
+    return at == group.at or any(map(_are_apart, at, group.at))
 
 
-def reads_own_window(update: Update, order: Mapping[Op, int]) -> bool:
+def _are_apart(read: Index, written: Index) -> bool:
+    """A distance that both have been moved by doesn't count."""
+    distance = Index({term: c for term, c in written.terms.items() if isinstance(term, Atom)})
+    read, written = read - distance, written - distance
+    return read.high < written.low or written.high < read.low
+
+
+def reads_own_window(update: Op, order: Mapping[Op, int]) -> bool:
     """Whether the value of a write seems to read other elements of the window that it fills.
 
     This only picks a strategy. Memory planning decides what is safe, from the actual reads.
     """
-    base, value = update.inputs
-    group = Group(update.window, "")
+    base, value, *_ = update.inputs
+    group = writing(update, "")
     found = [(value, group.spread(value))]
     seen = set(found)
     for node, at in found:

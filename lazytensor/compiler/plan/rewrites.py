@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ...ops import table
@@ -19,7 +17,6 @@ from ...ops.pointwise import Cond, Dual, Pointwise, cast
 from ...ops.reduction import ArgReduce, Fold, Reduce, Scan
 from ...runtime.types import BOOL, INT64, DType, Shape, is_half, kind
 from .folds import identity
-from .graph import Graph, new_nodes
 from .target import Target
 
 # A concatenation of more arrays than this is written a piece at a time, not selected from.
@@ -30,9 +27,6 @@ INT32: DType = np.dtype(np.int32)
 
 class Blank(Op):
     """Memory in which every element that is read will have been written first."""
-
-    def __init__(self, shape: Shape, dtype: DType) -> None:
-        super().__init__(shape, dtype, ())
 
 
 class Inside(Op):
@@ -55,9 +49,10 @@ class Placement(Op):
 
     atomic: str | None
     name = "write"
+    fusible = False
 
     def __init__(self, base: Op, offsets: Op, values: Op, atomic: str | None = None) -> None:
-        super().__init__(base.shape, base.dtype, (base, offsets, values))
+        super().__init__(base.shape, base.dtype, (base, values, offsets))
         self.atomic = atomic
 
 
@@ -68,37 +63,27 @@ def is_fusible(node: Op) -> bool:
     return not isinstance(node, Fold) or identity(node.fold, node.inputs[0].dtype) is not None
 
 
-def rewrite(graph: Graph, target: Target) -> Graph:
-    """An equivalent graph that suits a target."""
-    current: dict[Op, Op] = {}
-    places: dict[Op, int] = {}
-    for node in graph.nodes:
-        inputs = tuple([current[source] for source in node.inputs])
-        twin = node if inputs == node.inputs else node.rebuild(inputs)
-        for current[node] in _restated(twin, target) if target.compiled and twin.size else [twin]:
-            places.update(dict.fromkeys(new_nodes(current[node], places), graph.places[node]))
-    outputs = [current[node] for node in graph.outputs]
-    return Graph(list(places), graph.inputs, outputs, graph.donated, places)
-
-
-def _restated(node: Op, target: Target) -> Iterator[Op]:
-    """Nodes that build on one another, of which the last has this one's values."""
-    if isinstance(node, Concat) and len(node.inputs) > MOST_PIECES:
-        result: Op = Blank(node.shape, node.dtype)
+def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
+    """The rule that makes a graph suit a target."""
+    if not (target.compiled and node.size):
+        return None
+    node = node.rebuild(inputs)
+    if isinstance(node, Concat) and len(inputs) > MOST_PIECES:
+        result: Op = Blank(node.shape, node.dtype, ())
         for piece, window in [*node.patches(grid(whole(node.shape)))][::-1]:
-            yield (result := Update(result, window, piece))
-    elif isinstance(node, Update):
-        yield _masked(node) or node
-    elif isinstance(node, ArgReduce):
-        yield _first_extreme(node)
-    elif isinstance(node, MatMul):
-        yield _product(node, target)
-    elif isinstance(node, Scan) and not target.has_library(node) and _can_scan(node):
-        yield _scan(node)
-    elif isinstance(node, Scatter) and not target.has_library(node):
-        yield _scatter(node)
-    else:
-        yield node
+            result = Update(result, window, piece)
+        return result
+    if isinstance(node, Update):
+        return _masked(node) or node
+    if isinstance(node, ArgReduce):
+        return _first_extreme(node)
+    if isinstance(node, MatMul):
+        product = MatMul.unrounded(*inputs)
+        product.fusible = not target.has_library(product)
+        return cast(product, node.dtype)
+    if isinstance(node, Scan) and not target.has_library(node) and _can_scan(node):
+        return _scan(node)
+    return _scatter(node) if isinstance(node, Scatter) and not target.has_library(node) else node
 
 
 def _number(value: complex | None, dtype: DType) -> Op:
@@ -139,12 +124,6 @@ def _first_extreme(node: ArgReduce) -> Op:
     return cast(Reduce(table.MINIMUM, found, [axis], node.keepdims), INT64)
 
 
-def _product(node: MatMul, target: Target) -> Op:
-    product = MatMul.unrounded(*node.inputs)
-    product.fusible = not target.has_library(product)
-    return cast(product, node.dtype)
-
-
 def _can_scan(node: Scan) -> bool:
     return not is_half(node.dtype) and identity(node.fold, node.dtype) is not None
 
@@ -179,6 +158,6 @@ def _scatter(node: Scatter) -> Op:
     if node.ufunc is not None or not 0 < offsets.size < 2**31:
         return node
     turns = cast(Linear(offsets.size), INT32)
-    cleared = Placement(Blank((base.size,), INT32), offsets, _number(0, INT32))
+    cleared = Placement(Blank((base.size,), INT32, ()), offsets, _number(0, INT32))
     last = Gather(Placement(cleared, offsets, turns, "max"), 0, [offsets])
     return Placement(base, offsets, Gather(values, 0, [cast(last, INT64)]))

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ...ops.coordinates import Window, broadcast, shape_of, size_of
+from ...ops.coordinates import Window, broadcast, shape_of, size_of, whole
 from ...ops.movement import AxisMap
-from ...ops.node import Op
+from ...ops.node import Lookup, Op
+from ...ops.patchwork import Update
 from ...regions.index import Var
-from .elements import At, Expansion, loops_over, symbolic
+from .elements import At, Expansion, loaded, loops_over, symbolic
+from .moving import MovedWrite
 
 
 @dataclass(eq=False)
@@ -34,12 +37,20 @@ class Alias(Step):
     """Gives its base another shape, which takes no work."""
 
 
+class Operand(NamedTuple):
+    """A stored node, and how to view it."""
+
+    node: Op
+    shift: Op | None
+    view: AxisMap | None
+
+
 @dataclass(eq=False)
 class Call(Step):
-    """A library call."""
+    """A library call, which may have several results."""
 
-    operands: list[tuple[Op, AxisMap | None]] = field(default_factory=list)
-    """For each input but the base, a stored node, and how to view it."""
+    operands: list[Operand] = field(default_factory=list)
+    """One for each input but the base."""
 
 
 class Group(Step):
@@ -70,3 +81,13 @@ class Group(Step):
     def spread(self, node: Op) -> At:
         """Where a node that is broadcast to the window's shape is read."""
         return symbolic(broadcast(self.counts, node.shape))
+
+
+def writing(node: Op, reason: str) -> Group:
+    """The pass that writes a node's second input into its first."""
+    windowed = isinstance(node, Update | MovedWrite)
+    group = Group(node.window if windowed else whole(node.inputs[2].shape), reason)  # type: ignore[attr-defined]
+    group.results.append(node)
+    if isinstance(node, MovedWrite):
+        group.at = tuple(loaded(c) if type(c) is Lookup else c for c in node.moved(group.at))
+    return group

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Literal, NamedTuple, overload
 
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ...ops.library import Routine
-from ...ops.movement import crop, reshape
+from ...ops.movement import reshape
 from ...ops.node import Op
 from ...ops.pointwise import cast
 from ...runtime.types import DType, Shape, is_half
@@ -49,13 +48,6 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
-def _packed(xp: Any, batch: Shape, parts: Sequence[Any]) -> Any:
-    """Each matrix's results end to end, so that they are one node, which is computed once."""
-    sizes = [math.prod(part.shape[len(batch) :]) for part in parts]
-    flat = [xp.reshape(part, (*batch, size)) for part, size in zip(parts, sizes, strict=True)]
-    return xp.concatenate(flat, axis=-1)
-
-
 def _cholesky(xp: Any, a: Any) -> Any:
     return xp.linalg.cholesky(a)
 
@@ -65,7 +57,7 @@ def _det(xp: Any, a: Any) -> Any:
 
 
 def _eig(xp: Any, a: Any) -> Any:
-    return _packed(xp, a.shape[:-2], _general_solver(xp).eig(a))
+    return _general_solver(xp).eig(a)
 
 
 def _eigvals(xp: Any, a: Any) -> Any:
@@ -79,7 +71,7 @@ def _general_solver(xp: Any) -> Any:
 
 
 def _eigh(xp: Any, a: Any, triangle: str) -> Any:
-    return _packed(xp, a.shape[:-2], xp.linalg.eigh(a, triangle))
+    return xp.linalg.eigh(a, triangle)
 
 
 def _eigvalsh(xp: Any, a: Any, triangle: str) -> Any:
@@ -91,12 +83,11 @@ def _inv(xp: Any, a: Any) -> Any:
 
 
 def _qr(xp: Any, a: Any, mode: str) -> Any:
-    found = xp.linalg.qr(a, mode)
-    return found if mode == "r" else _packed(xp, a.shape[:-2], found)
+    return xp.linalg.qr(a, mode)
 
 
 def _slogdet(xp: Any, a: Any) -> Any:
-    return _packed(xp, a.shape[:-2], xp.linalg.slogdet(a))
+    return xp.linalg.slogdet(a)
 
 
 def _solve(xp: Any, a: Any, b: Any) -> Any:
@@ -106,7 +97,7 @@ def _solve(xp: Any, a: Any, b: Any) -> Any:
 
 
 def _svd(xp: Any, a: Any, full_matrices: bool) -> Any:
-    return _packed(xp, a.shape[:-2], xp.linalg.svd(a, full_matrices=full_matrices))
+    return xp.linalg.svd(a, full_matrices=full_matrices)
 
 
 def _svdvals(xp: Any, a: Any) -> Any:
@@ -142,16 +133,9 @@ def _single(
 def _several(
     routine: Callable[..., Any], a: Op, parts: Sequence[tuple[Shape, DType]], *options: Hashable
 ) -> list[Tensor]:
-    """A routine's packed results, each with its own shape and dtype."""
-    batch, sizes = a.shape[:-2], [math.prod(shape) for shape, _ in parts]
-    common = np.result_type(*(dtype for _, dtype in parts))
-    packed = Routine(routine, [a], [2], (sum(sizes),), common, options)
-    found, start = [], 0
-    for (shape, dtype), size in zip(parts, sizes, strict=True):
-        part = crop(packed, [*map(range, batch), range(start, start + size)])
-        found.append(result(cast(reshape(part, batch + shape), dtype)))
-        start += size
-    return found
+    """A routine's results, each with its own shape and dtype."""
+    nodes = [Routine(routine, [a], [2], *part, options, k) for k, part in enumerate(parts)]
+    return list(map(result, nodes))
 
 
 def adjoint(x: Tensor) -> Tensor:
