@@ -196,7 +196,7 @@ class Program:
                     action.run(memory)
                 else:
                     watch(action, memory)
-            except MemoryError as error:
+            except Exception as error:
                 if self._has_overwritten(action):
                     message = f"{error}\n  The tensors that were being updated in place are lost."
                     raise HalfWrittenError(message) from error

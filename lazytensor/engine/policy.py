@@ -15,7 +15,8 @@ An evaluation stores what was asked for, and of the other nodes (`_worth_storing
 3. those that are still wanted and whose rent has reached their price: computing them again and
    again has cost as much as storing them, so no sequence of reads costs much more than that;
 4. the reductions and library calls under a wanted node that stays pending;
-5. all that are still wanted, if every array is small and NumPy makes them anyway.
+5. all that are still wanted, if every array is small and NumPy makes them anyway;
+6. every result of a factorisation, since one call makes them all (`_siblings`).
 
 A result takes the memory of an array that a write has replaced, if nothing will read that array
 again (`_donors`). Nothing is done beyond what was asked unless it `is_affordable`.
@@ -27,20 +28,17 @@ import weakref
 from collections import defaultdict
 from collections.abc import Collection, Container, Sequence
 
-from ..ops import table
+from ..compiler.plan.graph import call_of
 from ..ops.graph import pending, reachable
-from ..ops.indexed import Gather, Scatter
+from ..ops.indexed import Scatter
 from ..ops.leaves import Constant, External
 from ..ops.library import Routine
-from ..ops.movement import Mapped, Movement
+from ..ops.movement import Mapped
 from ..ops.node import LARGE_SIZE, Op
-from ..ops.patchwork import Patchwork, Update
-from ..ops.pointwise import Pointwise, Tabled
-from ..ops.random import RandomUniform
+from ..ops.patchwork import Update
 from ..ops.reduction import Reduce, Scan
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
-from ..runtime.types import kind
 from .costs import MINOR, MOST_UNASKED, NODE_BYTES, REGION_NODE, STORE_ELEMENT
 from .history import keeping
 from .job import Job
@@ -54,11 +52,6 @@ MOST_WRITTEN_DEPTH = 32
 BACKLOG_BYTES = 32 << 20
 # Element-operations: a fraction of a second.
 MOST_UNINTERRUPTED = 2**30
-
-_ROUNDED_ROWS = frozenset({table.LOGADDEXP, table.LOGADDEXP2})
-_EXACT_COMPLEX_ROWS = frozenset(
-    {table.ADD, table.SUBTRACT, table.NEGATIVE, table.CONJ, table.REAL, table.IMAG}
-)
 
 
 # When
@@ -176,6 +169,8 @@ def job_for(
 ) -> Job:
     """The job that evaluates some pending nodes. The claims on `unseen` nodes don't count."""
     job = Job(roots)
+    if siblings := _siblings(job):
+        job = Job(roots := [*roots, *siblings])
     if not job.extensive and (target is None or target.name == "host"):
         job.store_too(_wanted(job, unseen))
         return job
@@ -188,6 +183,18 @@ def job_for(
     return job
 
 
+def _siblings(job: Job) -> list[Op]:
+    """The pending results of the library calls that the job makes for another of their results."""
+    return [
+        other
+        for node in job.nodes
+        if type(node) is Routine and node.part is not None and node.buffer is None
+        if not job.extensive or job.needed[node] >= node.size
+        for other in pending_readers(node.inputs[0])
+        if other is not node and call_of(other) == call_of(node)
+    ]
+
+
 def _wanted(job: Job, unseen: Collection[Op]) -> list[Op]:
     """The job's pending nodes that a tensor holds, or that something outside it will read."""
     members, found = set(job.nodes), []
@@ -198,22 +205,6 @@ def _wanted(job: Job, unseen: Collection[Op]) -> list[Op]:
             if held or (len(state.readers) > 1 and is_awaited(node, members)):
                 found.append(node)
     return found
-
-
-def _is_exact(node: Op) -> bool:
-    """Whether every platform and plan gives a node the same bits, from the same inputs."""
-    if isinstance(node, Tabled):
-        if node.inputs[0].dtype.kind == "c":
-            return node.row in _EXACT_COMPLEX_ROWS or node.dtype.kind == "b"
-        return kind(node.dtype) != "f" or not (node.row.call or node.row in _ROUNDED_ROWS)
-    if kind(node.dtype) not in "fc":
-        return True
-    if isinstance(node, Reduce | Scan):
-        return node.row not in (table.ADD, table.MULTIPLY)
-    return isinstance(node, _COPYING) or not node.inputs
-
-
-_COPYING = Pointwise, Movement, Patchwork, Gather, Scatter, RandomUniform
 
 
 def _worth_storing(job: Job, wanted: set[Op], unasked: bool) -> list[Op]:
@@ -244,7 +235,7 @@ def _worth_storing(job: Job, wanted: set[Op], unasked: bool) -> list[Op]:
         if node in stored:
             continue
         price[node] = max(node.work / size, 0.5) + max(sum([price[s] for s in inputs]), 0)
-        if not inexact.isdisjoint(inputs) or not _is_exact(node):
+        if not inexact.isdisjoint(inputs) or not node.exact:
             inexact.add(node)
         visit = 2 * REGION_NODE if job.sparse and inputs else 0
         if state.rent + visit >= size or any(s in paid and s.size >= size for s in inputs):

@@ -95,7 +95,7 @@ def from_dlpack(x: Any, /, *, device: Device, copy: bool | None) -> Tensor:
     if storage.buffer is not None and pin and selector.named(pin).memory == _memory_of(x):
         storage.pin = pin
     tensor = Tensor._of(pinned(storage, device))
-    return tensor._view(Mapping(AxisView, node.axes)) if transposed else tensor
+    return tensor._view(Mapping(AxisView, node.axes)) if transposed else tensor  # type: ignore[attr-defined]
 
 
 def device_source(source: Any, copy: bool | None) -> Op | None:

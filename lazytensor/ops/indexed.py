@@ -60,6 +60,7 @@ class Scatter(Op):
     name = "write"
     ufunc: np.ufunc | None
     fusible = False
+    exact = True
 
     def __init__(self, base: Op, offsets: Op, values: Op, ufunc: np.ufunc | None = None) -> None:
         assert offsets.dtype == INT64 and offsets.ndim == 1 and offsets.shape == values.shape

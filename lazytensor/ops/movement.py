@@ -100,6 +100,8 @@ class AxisMap(NamedTuple):
 class Movement(Op):
     """The source's elements, rearranged."""
 
+    exact = True
+
     def source_coordinates(self, at: Coordinates) -> Coordinates:
         """Where in the source the element at `at` comes from."""
         raise NotImplementedError

@@ -18,7 +18,7 @@ import numpy as np
 
 from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
-from ..runtime.types import Array, DType, Shape
+from ..runtime.types import Array, DType, Shape, kind
 from .coordinates import Coordinate, Coordinates, grid, pick, spread, unravel, whole
 from .origin import Origin, here
 from .state import State
@@ -209,6 +209,11 @@ class Op(Access, Enqueue):
     def reach(self) -> int:
         """The size of the largest array that evaluating this node involves."""
         return self.state.reach
+
+    @property
+    def exact(self) -> bool:
+        """Whether every platform and plan gives it the same bits, from the same inputs."""
+        return kind(self.dtype) not in "fc" or not self.inputs
 
     @property
     def work(self) -> int:

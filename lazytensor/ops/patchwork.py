@@ -31,6 +31,7 @@ class Patchwork(Op):
     """Inputs laid into windows, which together cover the result."""
 
     cost = 1
+    exact = True
 
     def layers(self, at: Coordinates) -> Iterable[Patch]:
         """The patches, topmost first. Those that can't hold `at` may be left out."""

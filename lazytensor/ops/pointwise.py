@@ -5,12 +5,22 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from ..runtime.types import BOOL, Array, DType, Shape
+from ..runtime.types import BOOL, Array, DType, Shape, kind
+from . import table
 from .coordinates import Coordinates, broadcast
 from .node import Op, Read
 from .origin import Origin
 from .table import Elementwise
 
+_ROUNDED_ROWS = {table.LOGADDEXP, table.LOGADDEXP2}
+_EXACT_COMPLEX_ROWS = {
+    table.ADD,
+    table.SUBTRACT,
+    table.NEGATIVE,
+    table.CONJ,
+    table.REAL,
+    table.IMAG,
+}
 _new = object.__new__
 
 
@@ -31,6 +41,7 @@ class Pointwise(Op):
     """A function of one element from each input."""
 
     cost = 1
+    exact = True
 
     def reads(self, at: Coordinates) -> Sequence[Read]:
         shape = self.shape
@@ -65,6 +76,12 @@ class Tabled(Pointwise):
     @property
     def cost(self) -> int:  # type: ignore[override]
         return self.row.cost
+
+    @property
+    def exact(self) -> bool:  # type: ignore[override]
+        if self.inputs[0].dtype.kind == "c":
+            return self.row in _EXACT_COMPLEX_ROWS or self.dtype.kind == "b"
+        return kind(self.dtype) != "f" or not (self.row.call or self.row in _ROUNDED_ROWS)
 
     @property
     def fusible(self) -> bool:  # type: ignore[override]

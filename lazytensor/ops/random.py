@@ -113,6 +113,7 @@ class RandomUniform(RandomFloat):
     """Uniform values in [0, 1)."""
 
     name = "random"
+    exact = True
 
 
 class RandomNormal(RandomFloat):

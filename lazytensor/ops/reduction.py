@@ -15,6 +15,7 @@ from .node import Op, Read
 from .summation import accurate_sum
 from .table import Elementwise
 
+_REGROUPED = table.ADD, table.MULTIPLY
 _NAMES = {"add": "sum", "multiply": "prod", "minimum": "min", "maximum": "max"}
 _NAMES |= {"logical_and": "all", "logical_or": "any"}
 
@@ -66,7 +67,7 @@ class Reduce(Fold):
     def __init__(
         self, fold: Elementwise, source: Op, axes: Iterable[int], keepdims: bool = False
     ) -> None:
-        assert not (is_half(source.dtype) and fold in (table.ADD, table.MULTIPLY))
+        assert not (is_half(source.dtype) and fold in _REGROUPED)
         self.fold = fold
         self.axes = tuple(sorted(axes))
         self.keepdims = keepdims
@@ -81,6 +82,10 @@ class Reduce(Fold):
     @property
     def name(self) -> str:
         return _NAMES.get(self.fold.name, self.fold.name)
+
+    @property
+    def exact(self) -> bool:
+        return super().exact or self.fold not in _REGROUPED
 
     def reads(self, at: Coordinates) -> Sequence[Read]:
         own, term = at[: self.ndim], at[self.ndim :]
@@ -134,11 +139,11 @@ class Total:
         self._partials.append(partial)
         return self
 
-    def result(self) -> Array:
+    def joined(self) -> Any:
         total = self._partials.pop()
         while self._partials:
             total = self._node.merge(self._partials.pop(), total)
-        return np.asarray(self._node.finish(total), self._node.dtype)
+        return total
 
 
 class Scan(Op):
@@ -156,6 +161,10 @@ class Scan(Op):
     @property
     def name(self) -> str:
         return f"cumulative_{_NAMES.get(self.fold.name, self.fold.name)}"
+
+    @property
+    def exact(self) -> bool:
+        return super().exact or self.fold not in _REGROUPED
 
     def demands(self, count: float) -> Iterable[float]:
         return (count * self.shape[self.axis],)

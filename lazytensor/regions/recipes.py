@@ -119,7 +119,7 @@ def _folded(node: Fold, region: Region) -> Recipe:
 
 def _chunk(node: Fold, region: Region, chunks: Iterator[Window], total: Total) -> Recipe:
     if (terms := next(chunks, None)) is None:
-        return Recipe((), total.result)
+        return Recipe((), lambda: node.finish(total.joined()))
     return _terms(node, region, terms, lambda p: _chunk(node, region, chunks, total.add(p)), True)
 
 

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,17 +95,31 @@ class Sweep:
         folds = [build(*[next(given) for _ in needs]) for needs, build in self._cuts(box)]
         return Tile([each for node in folds for each in _partial_nodes(node)])
 
-    def joined(self, tiles: Iterable[tuple[Spans, list[Array]]]) -> list[Array]:
-        """One box of each result, from the values of all the tiles that hold its terms."""
-        totals = {node: Total(node) for node in self.results if isinstance(node, Fold)}
-        with np.errstate(all="ignore"):
-            for box, arrays in tiles:
-                given = iter(arrays)
-                for node, total in totals.items():
-                    found = next(given)
-                    positioned = isinstance(node, ArgReduce)
-                    total.add((found, next(given) + box[-1].start) if positioned else found)
-            return [total.result() for total in totals.values()]
+    def partial(self, box: Spans, arrays: Iterable[Array]) -> list[Any]:
+        """A tile's values as a partial for each result, in the form that it merges."""
+        given = iter(arrays)
+        return [
+            (found, next(given) + box[-1].start) if isinstance(node, ArgReduce) else found
+            for node, found in zip(self.results, given, strict=True)
+        ]
+
+    @np.errstate(all="ignore")
+    def merge(self, partials: Iterable[list[Any]]) -> list[Any]:
+        """Consecutive partials as one."""
+        totals = list(map(Total, self._folds))
+        for partial in partials:
+            for total, each in zip(totals, partial, strict=True):
+                total.add(each)
+        return [total.joined() for total in totals]
+
+    @np.errstate(all="ignore")
+    def finish(self, total: list[Any]) -> list[Array]:
+        """One box of each result, from the merger of all its partials."""
+        return [np.asarray(n.finish(t), n.dtype) for n, t in zip(self._folds, total, strict=True)]
+
+    @property
+    def _folds(self) -> list[Fold]:
+        return [node for node in self.results if isinstance(node, Fold)]
 
 
 def _partial_nodes(node: Op) -> list[Op]:

@@ -89,7 +89,8 @@ def _run_sweep(
         for box, arrays in tiles:
             if sweep.partials > 1:
                 rest = itertools.islice(tiles, sweep.partials - 1)
-                arrays = sweep.joined(itertools.chain([(box, arrays)], rest))
+                partials = itertools.starmap(sweep.partial, itertools.chain([(box, arrays)], rest))
+                arrays = sweep.finish(sweep.merge(partials))
             if not tiles_write:
                 _write(places(box), arrays)
 

@@ -133,4 +133,4 @@ def test_another_library_is_given_only_integers_to_order(dtype):
             return call
 
     x = awkward(dtype)
-    assert lt.sort(x).op.call(Library(), x).tobytes() == np.sort(x, stable=True).tobytes()
+    assert lt.sort(x).op.function(Library(), x).tobytes() == np.sort(x, stable=True).tobytes()

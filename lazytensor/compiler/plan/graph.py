@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...ops.graph import reachable, rewritten
 from ...ops.leaves import Constant, External, Parameter
-from ...ops.library import Routine
+from ...ops.library import MatMul, Routine
 from ...ops.node import Op
 
 Rule = Callable[[Op, tuple[Op, ...]], Op | None]
@@ -97,7 +97,7 @@ def sharing(alike: Mapping[Op, Hashable]) -> Rule:
 
 def repeats_a_call(nodes: Sequence[Op]) -> bool:
     """Whether one library call could serve several of these nodes, as it would in a plan."""
-    calls = [node for node in nodes if not node.fusible and node.inputs and node.buffer is None]
+    calls = [node for node in nodes if type(node) in (MatMul, Routine) and node.buffer is None]
     if len(calls) < 2:
         return False
     bits = {n: (n.dtype, n.value.tobytes()) for n in nodes if type(n) is Constant}

@@ -123,7 +123,7 @@ def _movable(nodes: Sequence[Op], outputs: Sequence[Op]) -> set[Op]:
     A plan that doesn't know an offset may store all of what is sliced or written into. So that must
     be stored anyway, or be light work and no larger than something that is.
     """
-    found = {n for n in nodes if isinstance(n, Movable) and n.buffer is None and n.size}
+    found: set[Op] = {n for n in nodes if isinstance(n, Movable) and n.buffer is None and n.size}
     if not found:
         return found
     stored = {*filter(is_input, nodes), *outputs}
