@@ -197,8 +197,8 @@ def test_state_that_a_loop_never_reads_pins_no_earlier_steps(compiled_platform):
 
 
 def test_host_blocks_reduce_a_long_row_once(monkeypatch):
-    terms, partial = [], Reduce._partial
-    monkeypatch.setattr(Reduce, "_partial", lambda *a: terms.append(a[1].size) or partial(*a))
+    terms, partial = [], Reduce.partial
+    monkeypatch.setattr(Reduce, "partial", lambda *a: terms.append(a[2].size) or partial(*a))
     monkeypatch.setattr("lazytensor.platforms.host.blocks.BLOCK_BYTES", 1 << 16)
     x = lt.asarray(np.ones((64, 1 << 16), np.float32))
     assert not (x - x.max(axis=1, keepdims=True)).enqueue("host").numpy().any()
