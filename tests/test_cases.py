@@ -9,6 +9,8 @@ import lazytensor as lt
 from tests import dropin_cases, safety_cases
 from tests.conftest import using
 
+pytest.importorskip("scipy.linalg")
+
 
 def cases_of(module):
     defined = [f for f in vars(module).values() if getattr(f, "__module__", "") == module.__name__]
@@ -41,7 +43,11 @@ def test_program_with_other_libraries(selection, case):
 
 @cases_of(safety_cases)
 @pytest.mark.parametrize("selection", ["auto", "host", "native", "opencl"], indirect=True)
-def test_program_that_could_lose_a_write(selection, case):
+def test_program_that_could_lose_a_write(selection, case, monkeypatch):
+    # In its array API mode, SciPy refuses to mix NumPy's arrays with any others.
+    for name, module in sys.modules.copy().items():
+        if name.startswith("scipy") and vars(module).get("SCIPY_ARRAY_API"):
+            monkeypatch.setattr(module, "SCIPY_ARRAY_API", False)
     try:
         assert_gives_numpys_result(case)
     except lt.TraceError:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from ...engine.evaluation import vetted
 from ...ops.library import Routine
 from ...ops.movement import reshape
 from ...ops.node import Op
@@ -104,6 +105,10 @@ def _svdvals(xp: Any, a: Any) -> Any:
     return xp.linalg.svd(a, compute_uv=False)
 
 
+# The others can raise `LinAlgError`, which belongs to the call.
+_INFALLIBLE = (_det, _qr, _slogdet)
+
+
 def matrices(name: str, a: ArrayLike, square: bool = False) -> Op:
     """A stack of matrices, in a dtype that LAPACK has."""
     node = node_of(a)
@@ -127,7 +132,8 @@ def _single(
     routine: Callable[..., Any], a: Op, shape: Shape, dtype: DType, *options: Hashable
 ) -> Tensor:
     """A routine's one result, of this shape for each matrix."""
-    return result(Routine(routine, [a], [2], shape, dtype, options))
+    node = Routine(routine, [a], [2], shape, dtype, options)
+    return result(node if routine in _INFALLIBLE else vetted(node))
 
 
 def _several(
@@ -135,7 +141,10 @@ def _several(
 ) -> list[Tensor]:
     """A routine's results, each with its own shape and dtype."""
     nodes = [Routine(routine, [a], [2], *part, options, k) for k, part in enumerate(parts)]
-    return list(map(result, nodes))
+    found = list(map(result, nodes))
+    if routine not in _INFALLIBLE:
+        vetted(nodes[0])
+    return found
 
 
 def adjoint(x: Tensor) -> Tensor:
@@ -179,6 +188,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     found = Routine(
         _solve, [cast(left, dtype), cast(columns, dtype)], [2, 2], columns.shape[-2:], dtype
     )
+    vetted(found)
     return result(reshape(found, found.shape[:-1]) if right.ndim == 1 else found)
 
 

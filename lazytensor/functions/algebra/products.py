@@ -6,6 +6,8 @@ import operator
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ...ops import table
 from ...ops.library import MatMul
 from ...ops.movement import reshape
@@ -100,6 +102,7 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     )
 
 
+@np.errstate(all="ignore")
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """The dot product of two flattened arrays, the first of them conjugated."""
     left, right = (reshape(node, (node.size,)) for node in _promoted(a, b))

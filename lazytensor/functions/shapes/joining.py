@@ -145,7 +145,7 @@ def block(arrays: Any) -> Tensor:
         rank = max(depth, *(piece.ndim for piece in pieces))
         return concatenate([array(piece, ndmin=rank) for piece in pieces], -depth), depth
 
-    return assemble(arrays)[0].copy("K")
+    return assemble(arrays)[0].copy("K" if isinstance(arrays, list) else "C")
 
 
 @operation

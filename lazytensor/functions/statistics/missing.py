@@ -94,7 +94,8 @@ def nanmean(
 ) -> Tensor:
     """The mean of the elements that aren't NaN."""
     x = asarray(a)
-    return x.mean(axis, dtype, out, keepdims, where=_present(x, where))
+    with np.errstate(invalid="ignore"):
+        return x.mean(axis, dtype, out, keepdims, where=_present(x, where))
 
 
 def nanvar(

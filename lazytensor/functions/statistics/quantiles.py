@@ -121,12 +121,14 @@ def _quantile(
     places = position(ranked.count, shares.astype(FLOAT64).reshape(1, shares.size) / whole)
     places = minimum(maximum(places, 0), ranked.count - 1)
     found = ranked.at(places)
-    if method in _INTERPOLATED:
+    at_ends = method == "linear" and whole == 1 and shares.dtype.kind in "iu"
+    if method in _INTERPOLATED and not at_ends:
         wide = FLOAT32 if is_half(dtype) else floating(dtype)
         low, high = found.astype(wide), ranked.at(ceil(places)).astype(wide)
         part, gap = (places - floor(places)).astype(wide), high - low
         # Measuring from the nearer end keeps the result between the two.
-        found = where(part < 0.5, low + gap * part, high - gap * (1 - part))
+        with np.errstate(invalid="ignore"):
+            found = where(part < 0.5, low + gap * part, high - gap * (1 - part))
     dtype = dtype if x.size else floating(dtype)
     return deliver(name, found.astype(dtype).T.reshape(shares.shape + ranked.shape)._node, out)
 

@@ -68,11 +68,12 @@ DATA = {
 # NumPy lets these have an option of the wrong type, or an `out` of the wrong shape.
 STRICTER = {"histogram", "matmul", "nanmedian", "norm", "roll", "vecdot"}
 # The order of their results follows from how NumPy happens to compose them.
-OWN_ORDER = {"dot", "inner", "kron", "nanpercentile", "nanquantile", "percentile", "quantile"}
+OWN_ORDER = {"dot", "inner", "kron", "stack"}
+OWN_ORDER |= {"nanpercentile", "nanquantile", "percentile", "quantile"}
 # NumPy orders True by its byte, where we take every byte but 0 alike.
 BY_BYTE = {"argsort", "matrix_rank", "unique", "unique_all"}
-# NumPy 2.4 ignores their `out`.
-OUT_IGNORED = {"hfft", "ifft2", "irfft2"}
+# NumPy 2.4 ignores their `out`, or leaves part of it unset.
+BAD_OUT = {"hfft", "ifft2", "irfft2", "vecmat"}
 AWKWARD = [[0.0, 0.0], [np.nan, 1.0], [np.inf, 1.0], [[0.0, 1.0], [0.0, np.nan]], np.zeros((2, 2))]
 AWKWARD += [[[np.nan, np.nan], [1.0, -np.inf]], [0, 1], [1e300, 0.5], 0.0]
 compiled = functools.cache(lambda text: compile(text, "<call>", "eval"))
@@ -103,7 +104,9 @@ def axes_in_memory(array):
 
 def departures(module, name, array, maker=lt):
     for call in CALLS:
-        if ("out=" in call and name in OUT_IGNORED) or (array == "odd bools" and name in BY_BYTE):
+        if (re.search("out=|a, a\\)", call) and name in BAD_OUT) or (
+            array == "odd bools" and name in BY_BYTE
+        ):
             continue
         with warnings.catch_warnings(action="ignore"):
             try:
@@ -116,6 +119,9 @@ def departures(module, name, array, maker=lt):
                 if name not in STRICTER:
                     yield f"{module}.{name} {call} of {array}: {error!r}"
                 continue
+        if name == "asmatrix":
+            # A matrix is on a loan, which later writes to the tensor leave alone.
+            expected = {"answer": expected["answer"]}
         if name in OWN_ORDER:
             del expected["order"]
         if wrong := [key for key in expected if not alike(found[key], expected[key])]:
