@@ -103,7 +103,9 @@ def test_logn_is_the_logarithm_to_a_base():
 
 
 def test_a_computed_negative_exponent_names_its_line(platform):
-    powers = lt.arange(3) ** (lt.arange(3) - 1)
+    with pytest.raises(ValueError, match="negative integer powers"):
+        lt.arange(3) ** (lt.arange(3) - 1)
+    powers = lt.arange(2**20) ** (lt.arange(2**20) - 1)
     with pytest.raises(ValueError, match=r"negative integer powers(.|\n)*powers = "):
         powers.numpy()
 

@@ -14,18 +14,26 @@ from tests.functions.expressions import (
 )
 
 LAZY = [
-    "la.inv(cube), la.inv(i[:, :3]), la.det(cube)",
+    "la.det(cube)",
     "la.det(s), la.det(z[:, :3]), la.det(empty[:, :0])",
+    "la.slogdet(cube)",
+    "la.slogdet(z[:, :3])",
+    "la.qr(t.mT)",
+    'la.qr(z.T, mode="complete")',
+    "la.norm(t), la.norm(z), la.norm(i, axis=1)",
+    "la.norm(f, keepdims=True), la.norm(empty), la.norm(h)",
+    "tuple(la.norm(z, order, 0) for order in (0, 1, 2, 3, -1, 0.5, np.inf, -np.inf))",
+    "la.vector_norm(t, axis=(0, 2), ord=1, keepdims=True), la.vector_norm(f, ord=3)",
+    "la.vector_norm(b)",
+]
+EVALUATING = [
+    "la.inv(cube), la.inv(i[:, :3])",
     "la.solve(s, v), la.solve(cube, v), la.solve(cube, m.T)",
     "la.solve(s, t.mT), la.solve(f[:, :3], z)",
     "la.cholesky(m @ m.T), la.cholesky(z @ z.T.conj(), upper=True), la.cholesky(t @ t.mT)",
-    "la.slogdet(cube)",
-    "la.slogdet(z[:, :3])",
     "la.eigh(cube)",
     'la.eigh(z[:, :3], "U")',
     'la.eigvalsh(s), la.svdvals(t), la.svd(f, compute_uv=False), la.qr(t, "r")',
-    "la.qr(t.mT)",
-    'la.qr(z.T, mode="complete")',
     "la.svd(t)",
     "la.svd(z, full_matrices=False)",
     "la.svd(empty)",
@@ -34,15 +42,8 @@ LAZY = [
     "la.matrix_rank(m.T @ m), la.matrix_rank(t, 1.0)",
     "la.matrix_rank(t, rtol=w[:2] / 4), la.matrix_rank(v)",
     "la.matrix_power(cube, 5), la.matrix_power(s, -2), la.matrix_power(i[:, :3], 0)",
-    "la.norm(t), la.norm(z), la.norm(i, axis=1)",
-    "la.norm(f, keepdims=True), la.norm(empty), la.norm(h)",
-    "tuple(la.norm(z, order, 0) for order in (0, 1, 2, 3, -1, 0.5, np.inf, -np.inf))",
     'tuple(la.norm(t, order, (2, 0)) for order in ("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf))',
-    "la.vector_norm(t, axis=(0, 2), ord=1, keepdims=True), la.vector_norm(f, ord=3)",
-    "la.vector_norm(b)",
     "la.matrix_norm(t), la.matrix_norm(f, ord=2, keepdims=True)",
-]
-EVALUATING = [
     "la.eig(cube)",
     "la.eig(s + s.T)",
     "la.eigvals(s), la.eigvals(f @ f.T), la.eigvals(z[:, :3])",
@@ -87,10 +88,9 @@ def test_bad_arguments_raise_at_once(expression, message):
 @pytest.mark.parametrize(
     "expression", ["la.inv(0 * s)", "la.solve(0 * s, v)", "la.cholesky(-s @ s.T)"]
 )
-def test_a_matrix_without_the_factorisation_raises_when_it_is_needed(expression, platform):
-    (tensor,) = evaluate(expression, lt)
+def test_a_matrix_without_the_factorisation_raises_at_the_call(expression, platform):
     with pytest.raises(lt.linalg.LinAlgError):
-        tensor.numpy()
+        evaluate(expression, lt)
 
 
 @pytest.mark.parametrize("size", [5, 300])

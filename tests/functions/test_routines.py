@@ -2,11 +2,13 @@
 
 import inspect
 from types import ModuleType
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.functions.algebra import factorisations
 from lazytensor.ops.graph import pending
 from lazytensor.ops.library import Routine
 from tests.functions.expressions import assert_close, evaluate
@@ -37,7 +39,8 @@ class Rehearsal:
 
 def routine_in(expression):
     """The last routine of an expression, with its read-only inputs."""
-    nodes = pending([evaluate(expression, lt)[0].op])
+    with mock.patch.object(factorisations, "vetted", lambda node: node):
+        nodes = pending([evaluate(expression, lt)[0].op])
     routine = [node for node in nodes if isinstance(node, Routine)][-1]
     return routine, [source.read() for source in routine.inputs]
 
@@ -58,10 +61,10 @@ def routine_in(expression):
 )
 def test_cupy_has_each_call_and_the_values_are_the_same(expression):
     routine, arrays = routine_in(expression)
-    assert_close(routine.call(Rehearsal(), *arrays), routine.apply(*arrays))
+    assert_close(routine.call(Rehearsal(), arrays, [routine])[0], routine.apply(*arrays))
 
 
 def test_the_general_eigensolver_is_left_to_the_host():
     routine, arrays = routine_in("la.eigvals(z[:, :3])")
     with pytest.raises(NotImplementedError):
-        routine.call(Rehearsal(), *arrays)
+        routine.call(Rehearsal(), arrays, [routine])

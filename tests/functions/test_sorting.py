@@ -16,7 +16,6 @@ LAZY = [
     'xp.argsort(i, stable=True), xp.argsort(t, 1), xp.argsort(b, None, "stable"), xp.argsort(v[0])',
     "xp.argsort(gaps, 0, stable=True), xp.sort(empty, 0), xp.argsort(empty), m.argsort()",
     'xp.searchsorted(xp.sort(long), t), xp.searchsorted([0, 1, 1, 3], i, "right")',
-    "xp.searchsorted(v, 0.1, sorter=v.argsort()), xp.searchsorted(xp.sort(gaps[2]), gaps)",
     "xp.searchsorted(empty[:, 0], v), xp.searchsorted(xp.sort(v), empty)",
     "xp.count_nonzero(i), xp.count_nonzero(gaps, 1), xp.count_nonzero(z, (0, 1), keepdims=True)",
     "xp.isin(i, [1, 3]), xp.isin(gaps, gaps), xp.isin(i, []), xp.isin(2, i, invert=True)",
@@ -24,6 +23,7 @@ LAZY = [
     "xp.isin(v[0], long)",
 ]
 EVALUATING = [
+    "xp.searchsorted(v, 0.1, sorter=v.argsort()), xp.searchsorted(xp.sort(gaps[2]), gaps)",
     "xp.nonzero(i)",
     "xp.nonzero(t > 0)",
     "xp.nonzero(empty)",

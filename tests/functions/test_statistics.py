@@ -19,29 +19,29 @@ LAZY = [
     "xp.var(m, 1, where=b), xp.std(f, where=b[0], ddof=1)",
     "xp.std(m, 1, mean=m.mean(1, keepdims=True))",
     "xp.ptp(t), xp.ptp(small, 0), xp.ptp(gaps, 1, keepdims=True)",
-    "xp.average(i), xp.average(m, 1, v * v), xp.average(f, weights=i), xp.average(i, 0, [1, 2, 3])",
-    "xp.average(t, (2, 1), i.T, returned=True, keepdims=True)",
     "xp.average(f, 0, returned=True)",
     "xp.cov(m), xp.cov(v), xp.cov(v, s), xp.cov(m, rowvar=False, bias=True), xp.cov(z, ddof=2)",
     'xp.cov(i, w, rowvar=False), xp.cov(f, dtype="float32"), xp.cov(m[:1], rowvar=False, ddof=0)',
-    "xp.cov(m, fweights=[1, 2, 3, 1]), xp.cov(m, aweights=v * v, fweights=i[0] + 1)",
     "xp.corrcoef(m), xp.corrcoef(v), xp.corrcoef(v, v * v), xp.corrcoef(z, rowvar=False)",
     "xp.nansum(gaps, 1), xp.nanprod(gaps), xp.nancumsum(gaps, 0)",
     "xp.nancumprod(gaps), xp.nansum(b)",
     "xp.nanmean(gaps, 1), xp.nanmean(gaps, where=s > 0), xp.nanmean(i), xp.nanmean(h, 0)",
     "xp.nanvar(gaps, 1), xp.nanstd(gaps, 1, ddof=2), xp.nanvar(i, ddof=1), xp.nanstd(gaps)",
     "xp.nanmax(gaps, 1), xp.nanmin(gaps), xp.nanmax(i, 0), xp.nanmin(gaps, 1, initial=0)",
-    "xp.nanargmax(gaps, 0), xp.nanargmin(gaps), xp.nanargmax(i, 1, keepdims=True)",
     "xp.median(long), xp.median(t, (0, 2)), xp.median(small, 1, keepdims=True), xp.median(gaps, 1)",
     "xp.median(h, 0), xp.median(b), xp.median(empty, 0), xp.median(empty, 1), xp.median(v[0])",
     "xp.nanmedian(gaps, 1), xp.nanmedian(gaps), xp.nanmedian(i, 0)",
     "xp.quantile(long, 0.3), xp.quantile(t, [0, 0.4, 1], 1), xp.quantile(gaps, [[0.1], [0.9]], 1)",
-    "xp.quantile(f, 0.3), xp.quantile(f, [0.3]), xp.quantile(i, w / 2, 0, keepdims=True)",
     "xp.percentile(i, 25), xp.percentile(f, 50, 1), xp.percentile(t, [5, 95], (0, 1))",
     'xp.nanquantile(gaps, [0.2, 0.5], 1), xp.nanpercentile(gaps, 75, 0, method="higher")',
     "xp.histogram(long, 7, (-1, 1))[0], xp.histogram(gaps, [0, 1, 1, 3, 7])[0]",
 ]
 EVALUATING = [
+    "xp.average(i), xp.average(m, 1, v * v), xp.average(f, weights=i), xp.average(i, 0, [1, 2, 3])",
+    "xp.average(t, (2, 1), i.T, returned=True, keepdims=True)",
+    "xp.cov(m, fweights=[1, 2, 3, 1]), xp.cov(m, aweights=v * v, fweights=i[0] + 1)",
+    "xp.nanargmax(gaps, 0), xp.nanargmin(gaps), xp.nanargmax(i, 1, keepdims=True)",
+    "xp.quantile(f, 0.3), xp.quantile(f, [0.3]), xp.quantile(i, w / 2, 0, keepdims=True)",
     'xp.quantile(m, 0.5, 1, method="inverted_cdf", weights=i + 1)',
     "xp.bincount(i.ravel()), xp.bincount(i[0], v, minlength=9)",
     "xp.bincount(b[0]), xp.bincount(i[0, :0])",
@@ -139,10 +139,9 @@ def test_histograms_count_on_every_platform(platform):
         ("xp.average(v, weights=v * 0)", ZeroDivisionError, "sum to zero"),
     ],
 )
-def test_a_bad_computed_value_raises_when_it_is_needed(expression, error, message):
-    (tensor,) = evaluate(expression, lt)
+def test_a_bad_computed_value_raises_at_the_call(expression, error, message):
     with pytest.raises(error, match=message):
-        tensor.numpy()
+        evaluate(expression, lt)
 
 
 def test_results_that_no_element_decides_keep_the_pin():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ops.indexed import Scatter
+from ...ops.indexed import Gather, Scatter
 from ...runtime.types import BOOL, INT64, kind
 from ...tensor.handle import enqueue_all
 from ...tensor.tensor import Tensor, result
@@ -120,5 +120,5 @@ def isin(
         # int64 and uint64 would meet in float64. A key that wraps fails the exact test below.
         whole = x.dtype.kind in "iu" and ordered.dtype.kind in "iu"
         places = searchsorted(ordered, x.astype(ordered.dtype) if whole else x)
-        found = ordered[minimum(places, ordered.size - 1)] == x
+        found = result(Gather(ordered._node, 0, [minimum(places, ordered.size - 1)._node])) == x
     return ~found if invert else found

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.indexed import Gather
 from ...runtime.types import FLOAT32, FLOAT64, INT64, is_half, kind
+from ...tensor.positions import ramp
 from ...tensor.promotion import promotion_type
 from ...tensor.tensor import Tensor, operand
 from ..arguments import ArrayLike, Axes, axes_of, deliver
 from ..arrays.creation import asarray, full
 from ..dispatch.fallback import call_numpy
-from ..elementwise.composed import where
+from ..elementwise.composed import clip, where
 from ..elementwise.named import ceil, floor, isnan, maximum, minimum, rint
 from ..guards import checked
-from ..shapes.taking import take_along_axis
 from ..sorting.ordering import sort
 from .moments import floating, widened
 
@@ -78,7 +79,8 @@ class _Ranked:
         if isinstance(ranks, int):
             found = self._lanes[:, ranks, None]
         else:
-            found = take_along_axis(self._lanes, ranks.astype(INT64), 1)
+            places = clip(ranks.astype(INT64), 0, self._lanes.shape[1] - 1)._node
+            found = Tensor._of(Gather(self._lanes._node, 0, [ramp(len(self._lanes), 1), places]))
         last = self._lanes[:, -1:]
         return where(isnan(last), last, found) if self._spoilt else found
 
