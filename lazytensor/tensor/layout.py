@@ -76,7 +76,8 @@ class Flags:
             raise ValueError("a read-only view or a scalar can't be made writeable: copy it")
         tensor._evaluated = None
 
-    contiguous, fortran, behaved = c_contiguous, f_contiguous, property(writeable.fget)
+    contiguous, fortran = c_contiguous, f_contiguous
+    behaved = property(lambda self: self.writeable)
     forc = property(lambda self: self.f_contiguous or self.c_contiguous)
     fnc = property(lambda self: self.f_contiguous and not self.c_contiguous)
     carray = property(lambda self: self.writeable and self.c_contiguous)

@@ -45,7 +45,7 @@ def is_ours(dtype: DType) -> bool:
 
 def is_foreign(value: Any) -> bool:
     """Whether a value is an array that a tensor would change the meaning of, or a list with one."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is np.ndarray or kind is np.memmap or issubclass(kind, np.generic):
         return not is_ours(value.dtype)
     if kind is list or kind is tuple:

@@ -83,7 +83,7 @@ class Stage:
 
     def offset(self, shape: Shape, strides: Sequence[int]) -> int:
         """How far the first element lies from the source's first."""
-        first = np.unravel_index(int(self._places(shape).read_value(0)), shape)  # type: ignore[call-overload]
+        first = np.unravel_index(int(self._places(shape).read_value(0)), shape)
         return sum(int(position) * step for position, step in zip(first, strides, strict=True))
 
     def after(self, earlier: Stage) -> Stage | None:

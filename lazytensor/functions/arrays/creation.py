@@ -54,7 +54,7 @@ def asarray(
         dtype_named(a.dtype)
     kept = not copy and (wanted is None or wanted == getattr(a, "dtype", None))
     if kept and order is not None and isinstance(a, Tensor | np.ndarray):
-        kept = order in "KAka" or a.flags[order_letter(order, a)]
+        kept = order in ("K", "A", "k", "a") or getattr(a.flags, f"{order_letter(order).lower()}_contiguous")
         if copy is False and not kept:
             raise ValueError(f"asarray: copy=False, but the array is not in order {order!r}")
     if kept and isinstance(a, Tensor) and not a._scalar:

@@ -71,7 +71,7 @@ def finfo(dtype: Any, /) -> np.finfo[Any]:
     if is_half(found) and found != np.float16:
         import ml_dtypes
 
-        return ml_dtypes.finfo(found)
+        return ml_dtypes.finfo(found)  # type: ignore[no-any-return]
     return np.finfo(found)
 
 

@@ -52,7 +52,7 @@ class Ufunc:
     def __init__(self, row: Elementwise, summary: str) -> None:
         self._row = row
         self._numpy: Any = row.function
-        self._arity: int = self._numpy.nin
+        self._arity: int = self.nin
         self.__name__: str = self._numpy.__name__
 
         def plain(*args: ArrayLike) -> Tensor:
