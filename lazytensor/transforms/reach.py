@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..functions.random.sources import Source
 from ..runtime.settings import settings
 from ..tensor.cell import Cell
 from ..tensor.handle import Handle
@@ -133,6 +134,11 @@ class Reach:
         elif kind in _BOUND:
             if not isinstance(value.__self__, types.ModuleType):
                 self._waiting.append(value.__self__)
+        elif issubclass(kind, Source) and package_of(kind) == "lazytensor":
+            # It tells the trace of its draws, whose stream depends on this alone.
+            self._attributes(value, "_unseeded")
+        elif is_generator(kind):
+            self._generators.append((value, pickle.dumps(value)))
         elif is_inert(value):
             pass
         elif kind in _WRAPPERS:
@@ -143,8 +149,6 @@ class Reach:
         elif kind is _MEMO:
             # Its cache has what it returns, which its callers may have changed since.
             self._waiting += [each for each in gc.get_referents(value) if type(each) is not object]
-        elif is_generator(kind):
-            self._generators.append((value, pickle.dumps(value)))
         elif issubclass(kind, type):
             self._space(value, vars(value))
             self._waiting += value.__bases__

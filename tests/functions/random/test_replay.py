@@ -55,3 +55,20 @@ def test_what_a_replay_would_not_repeat_is_refused(call):
     with pytest.raises(lt.TraceError):
         lt.jit(eval(f"lambda x: [{call}, x][1]", {**names, "lt": lt, "np": np}))(lt.ones(3))
     assert rng.random() == np.random.default_rng(0).random()
+
+
+def test_a_captured_bit_generator_is_followed():
+    def run(xp, wrap):
+        bits = xp.random.PCG64(0)
+        step = wrap(lambda x: x + bits.random_raw(2) % 100)
+        return [step(xp.zeros(2)).tolist() for _ in range(3)]
+
+    assert run(lt, lt.jit) == run(np, lambda function: function)
+
+
+def test_a_state_given_to_an_unseeded_generator_is_followed():
+    ours, numpys = lt.random.default_rng(), np.random.default_rng(0)
+    step = lt.jit(lambda: ours.normal(size=3))
+    step()
+    ours.bit_generator.state = numpys.bit_generator.state
+    assert step().tolist() == numpys.normal(size=3).tolist()
