@@ -7,9 +7,8 @@ import functools
 
 import numpy as np
 
-import lazytensor as lt
-
 VIEWS = {"reshape", "transpose", "flip", "broadcast_to", "diagonal", "expand_dims", "squeeze"}
+VIEWS |= {"rollaxis", "swapaxes", "einsum", "ravel", "asfortranarray"}
 SUMS = {"sum", "cumsum", "mean"}
 PRODUCTS = {"prod", "cumprod"}
 TIES = {"max", "min", "maximum", "minimum", "fmax", "fmin", "clip", "sort"}
@@ -77,8 +76,8 @@ class Oracle:
             require(((numbers > limits.min - 1) & (numbers < limits.max)).all())
         if is_float(result):
             self._check_float(name, operands, options, result)
-        # Computed results are row-major, which decides whether a later reshape is a view.
-        return np.array(result, order="C") if isinstance(result, np.ndarray) else result
+        # No write crosses `asarray`.
+        return np.array(result) if name == "asarray" else result
 
     def _check_float(self, name, operands, options, result):
         room, first = _whole_numbers(result.dtype), operands[0]
@@ -118,8 +117,3 @@ class Oracle:
         error = 64 * np.finfo(exact.dtype).eps * np.maximum(np.abs(scaled), 1)
         require((np.abs(scaled % 1 - 0.5) > error).all())
         return self.add(self.rint(self.multiply(exact, 8)), 0)
-
-    def uniform(self, seed, shape):
-        """The host's draws, which the tests of the generator compare with NumPy's Philox."""
-        with lt.use_platform("host"):
-            return np.array(lt.random.default_rng(seed).random(shape))

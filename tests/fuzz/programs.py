@@ -10,6 +10,7 @@ import textwrap
 
 import numpy as np
 
+from .aliases import Aliasing
 from .oracle import UnspecifiedError
 from .running import LOWERED, Expectation, expectation
 
@@ -57,7 +58,7 @@ def random_program(choose, large_share, most_checks=3):
     return author.statements, author.run.expected
 
 
-class Author:
+class Author(Aliasing):
     def __init__(self, choose, large, prefix="v"):
         self.choose, self.large, self.prefix = choose, large, prefix
         self.statements, self.variables, self.run = [], [], Expectation()
@@ -130,7 +131,9 @@ class Author:
     def array(self, shape, dtype=None):
         dtype = dtype or (self.pick(DTYPES) if self.one_in(5) else self.dtype)
         style = self.pick(["small", "special", "any"]) if self.one_in(8) else self.style
-        return f"xp.asarray(data({self.choose(100)}, {tuple(shape)}, '{dtype}', '{style}'))"
+        values = f"data({self.choose(100)}, {tuple(shape)}, '{dtype}', '{style}')"
+        order = ", order='F'" * (len(shape) > 1 and self.one_in(8))
+        return f"xp.asarray({values}{order})"
 
     def number(self):
         return self.pick(["2", "1", "0", "3", "-1", "0.5", "-2.25", "True", "7", "float('inf')"])
@@ -196,6 +199,8 @@ class Author:
 
     def cast(self, name, array):
         dtype = self.pick(DTYPES)
+        if array.dtype.name in ("int8", "uint8") and self.one_in(3):
+            return f"bitcast({name}, 'bool')"
         if (
             np.dtype(dtype).itemsize == array.itemsize
             and {dtype, array.dtype.name}.isdisjoint(["bool", "complex64", "complex128"])
@@ -317,11 +322,12 @@ class Author:
                 self.statements.pop()
             else:
                 self.variables.append(name)
+        return self.variables[-1:] == [name]
 
-    def assignment(self):
+    def assignment(self, name=None):
         """A write through a view, a mask or indices."""
-        name, array = self.variable()
-        kind = self.choose(8)
+        name = name or self.variable()[0]
+        array, kind = np.asarray(self.run.names[name]), self.choose(8)
         if kind == 7:
             return f"{name}[xp.greater({name}, {self.like(name, array.shape)})] = {self.choose(3)}"
         key = (
@@ -345,7 +351,9 @@ class Author:
         return f"{name}[{key}] {self.pick(['=', '=', '+=', '-='])} {value}"
 
     def step(self, writes, loops=True):
-        if self.choose(10) >= 10 - writes:
+        if loops and self.choose(24) >= 24 - writes:
+            self.alias()
+        elif self.choose(10) >= 10 - writes:
             statement = self.assignment()
             if loops and self.one_in(8):
                 statement = f"for _ in range({2 + self.choose(3)}): {statement}"

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+import tempfile
 import warnings
 
 import lazytensor.platforms.host.blocks
@@ -32,14 +33,13 @@ SPECIAL += [5e-324, 1e308, 2.0**24 + 1, 2.0**31, -(2.0**63), 0.1]
 
 # With these, small arrays take the paths that the engine keeps for large ones.
 LOWERED = {
-    "in_place": {"LARGE_SIZE": 2, "_LEAST_POOLED": 8, "_MOST_UNTRACKED": 0},
-    "planned": {"CACHED_SIZE": 0, "PLANNING_WORK": 0},
-    "blocks": {"BLOCK_BYTES": 256, "CHUNK_SIZE": 16, "_LEAST_SHARED_WORK": 16, "_SPAN": 32}
-    | {"SERIAL_SIZE": 16},
-    "flushes": {"DEPTH_LIMIT": 5, "_WRITE_DEPTH_LIMIT": 2, "PINNED_LIMIT": 256},
+    "in_place": {"LARGE_SIZE": 2, "_LEAST_POOLED": 8},
+    "planned": {"CACHED_SIZE": 0, "PLAN_NODE": 0, "LOOKUP_NODE": 0},
+    "blocks": {"BLOCK_BYTES": 256, "CHUNK_SIZE": 16, "_SPAN": 32, "SERIAL_SIZE": 16},
+    "flushes": {"MOST_DEPTH": 5, "MOST_WRITTEN_DEPTH": 2, "BACKLOG_BYTES": 256},
     "unrolled": {"LEAST_UNROLLED_WORK": 0, "_SMALL_WORK": 0, "_ENOUGH_THREADS": 64},
     "crowded": {"MOST_ELEMENTS": 6, "MOST_PIECES": 2, "SERIAL_SIZE": 8},
-    "forgetful": {"_NODE_BYTES": 1 << 30},
+    "forgetful": {"NODE_BYTES": 1 << 30},
 }
 
 
@@ -54,7 +54,9 @@ def data(seed, shape, dtype, style):
         pairs = data(seed, (*shape, 2), np.finfo(dtype).dtype, style)
         return pairs.view(dtype).reshape(shape)
     if dtype.kind == "b":
-        return np.asarray(rng.random(shape) < (0.5 if style == "small" else 0.05))
+        truths = rng.random(shape) < (0.5 if style == "small" else 0.05)
+        # Any byte but 0 is True.
+        return np.asarray(truths * rng.integers(1, 256 if seed % 2 else 2, shape, "u1")).view(bool)
     if style == "small":
         values = rng.integers(0 if dtype.kind == "u" else -4, 5, shape)
     elif dtype.kind in "iu":
@@ -72,6 +74,13 @@ def data(seed, shape, dtype, style):
     return np.asarray(values).astype(dtype)
 
 
+def mapped(array):
+    with tempfile.TemporaryFile() as file:
+        found = np.memmap(file, array.dtype, "w+", shape=array.shape)
+    found[...] = array
+    return found
+
+
 def positions(seed, shape, extent):
     """Indices into an axis, with repeats and negative ones."""
     return np.random.default_rng(seed).integers(-extent, extent, shape)
@@ -81,7 +90,8 @@ class Run:
     """The variables of one program, and the words that its statements use."""
 
     def __init__(self, xp, **words):
-        self.names = {"xp": xp, "data": data, "positions": positions, **words}
+        self.names = {"xp": xp, "data": data, "positions": positions, "mapped": mapped, **words}
+        self.names["numpy"] = np
         self.names |= {name: getattr(self, name) for name in ("check", "peek", "start", "lower")}
 
     def execute(self, statement):
@@ -101,8 +111,10 @@ class Expectation(Run):
             self.oracle,
             jit=lambda function: function,
             coarse=self.oracle.coarse,
-            uniform=self.oracle.uniform,
-            bitcast=self.oracle.view,
+            uniform=lambda seed, shape: np.random.default_rng(seed).random(shape),
+            bitcast=lambda array, dtype: self.oracle.view(array, dtype).copy(),
+            tricks=np.lib.stride_tricks,
+            spared=np.array,
         )
 
     def check(self, *arrays, hold=False):
@@ -129,6 +141,8 @@ class Trial(Run):
             coarse=lambda name, *operands: lt.rint(getattr(lt, name)(*operands) * 8) + 0,
             uniform=lambda seed, shape: lt.asarray(lt.random.default_rng(seed).random(shape)),
             bitcast=lambda tensor, dtype: tensor.view(dtype).copy(),
+            tricks=lt.lib.stride_tricks,
+            spared=np.asarray,
         )
 
     def check(self, *tensors, hold=False):
@@ -175,7 +189,7 @@ def compare(route, found, expected, signed):
     if found.tobytes() == expected.tobytes():
         return
     if expected.dtype.kind in "biu":
-        wrong = found.view(f"u{found.itemsize}") != expected.view(f"u{found.itemsize}")
+        wrong = found != expected
     else:
         ours, theirs = parts(found), parts(expected)
         wrong = (ours != theirs) | (signed & (np.signbit(ours) != np.signbit(theirs)))
