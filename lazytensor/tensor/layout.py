@@ -5,6 +5,7 @@ Storage is always row-major. An array in another order is a transposed view that
 
 from __future__ import annotations
 
+import functools
 import operator
 import weakref
 from collections.abc import Iterable, Sequence
@@ -12,13 +13,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..ops.movement import AxisMap, AxisView, transpose
+from ..ops.movement import AxisMap, AxisView
 from ..runtime.types import Shape
 from .handle import Handle
 from .views import Mapping, row_major
 
 T = TypeVar("T", bound=Handle)
 
+_ARRAYS = Handle, np.ndarray
 _REORDERS = operator.attrgetter("reorders")
 _NAMES = {"C": "c_contiguous", "F": "f_contiguous", "O": "owndata", "W": "writeable"}
 _NAMES |= {"A": "aligned", "X": "writebackifcopy", "B": "behaved", "CA": "carray", "FA": "farray"}
@@ -100,14 +102,23 @@ def strides(tensor: Handle) -> tuple[int, ...]:
 
 def arranged(fresh: T, axes: Sequence[int]) -> T:
     """A new array like one that nothing else holds, with its axes from slowest to fastest."""
-    long = [axis for axis in axes if fresh._shape[axis] > 1]
-    if long == sorted(long) or 0 in fresh._shape:
+    maps = _transposes(fresh._shape, tuple(axes))
+    if maps is None:
         return fresh._of(fresh._node) if fresh._stages else fresh
-    storage = fresh._of(transpose(fresh._node, axes))
-    back = AxisMap.permuting(storage._shape, [axes.index(k) for k in range(len(axes))])
-    owner = storage._view(Mapping(AxisView, back, owns=True))
+    storage = fresh._of(AxisView(fresh._node, maps[0]))
+    owner = storage._view(Mapping(AxisView, maps[1], owns=True))
     owner._cell.base = weakref.ref(owner)
     return owner
+
+
+@functools.lru_cache(256)
+def _transposes(shape: Shape, axes: tuple[int, ...]) -> tuple[AxisMap, AxisMap] | None:
+    """From an array to its storage and back, unless it is row-major."""
+    long = [axis for axis in axes if shape[axis] > 1]
+    if long == sorted(long) or 0 in shape:
+        return None
+    there = AxisMap.permuting(shape, axes)
+    return there, AxisMap.permuting(there.shape, [axes.index(k) for k in range(len(axes))])
 
 
 def order_letter(order: Any, like: Any = None) -> str:
@@ -117,21 +128,22 @@ def order_letter(order: Any, like: Any = None) -> str:
         known = "'C' or 'F'" if like is None else "'C', 'F', 'A' or 'K'"
         raise ValueError(f"order is {known}, not {order!r}")
     if letter == "A":
-        return "F" if isinstance(like, Handle | np.ndarray) and _flags(like).fnc else "C"
+        return "F" if isinstance(like, _ARRAYS) and _flags(like).fnc else "C"
     return letter
 
 
 def ordered(fresh: T, order: Any, like: Any = None) -> T:
     """A new array in the order that `order=` asks of a copy of `like`."""
-    if order == "C" and not fresh._stages:
-        return fresh
-    letter, axes = "K" if order == "K" and like is not None else order_letter(order, like), None
-    if letter == "K":
-        if not is_reordered(like) or like.ndim != fresh.ndim or _flags(like).c_contiguous:
-            return fresh
+    letter = (
+        order if order == "C" or (order == "K" and like is not None) else order_letter(order, like)
+    )
+    axes: Sequence[int] = range(len(fresh._shape))
+    if letter == "K" and is_reordered(like) and like.ndim == fresh.ndim > 1:
         steps = _steps(like)
-        axes = sorted(range(fresh.ndim), key=lambda axis: -abs(steps[axis]))
-    return arranged(fresh, axes or range(fresh.ndim)[:: -1 if letter == "F" else 1])
+        axes = axes if _flags(like).c_contiguous else sorted(axes, key=lambda k: -abs(steps[k]))
+    elif letter != "F" and not fresh._stages:
+        return fresh
+    return arranged(fresh, axes[::-1] if letter == "F" else axes)
 
 
 def following(fresh: T, *operands: Any) -> T:
@@ -143,9 +155,17 @@ def following(fresh: T, *operands: Any) -> T:
     return fresh
 
 
-def memory_order(operands: Iterable[Any], rank: int) -> list[int]:
+def memory_order(operands: Iterable[Any], rank: int) -> tuple[int, ...]:
     """Broadcast operands' axes from slowest to fastest. Where two disagree, row-major wins."""
-    tables = [_moves(each, rank) for each in operands if isinstance(each, Handle | np.ndarray)]
+    return _order(rank, *{(x.shape, _steps(x)) for x in operands if isinstance(x, _ARRAYS)})
+
+
+@functools.lru_cache(256)
+def _order(rank: int, *layouts: tuple[Shape, Shape]) -> tuple[int, ...]:
+    tables = [
+        [0] * (rank - len(shape)) + [abs(s) * (n > 1) for n, s in zip(shape, steps, strict=True)]
+        for shape, steps in layouts
+    ]
     order: list[int] = []
     for axis in reversed(range(rank)):
         place = 0
@@ -155,13 +175,7 @@ def memory_order(operands: Iterable[Any], rank: int) -> list[int]:
                 break
             place = k + 1 if votes else place
         order.insert(place, axis)
-    return order
-
-
-def _moves(array: Any, rank: int) -> list[int]:
-    """How far each of the last axes moves through an array's memory."""
-    axes = zip(array.shape, _steps(array), strict=True)
-    return [0] * (rank - array.ndim) + [abs(step) * (extent > 1) for extent, step in axes]
+    return tuple(order)
 
 
 def is_reordered(value: Any) -> bool:

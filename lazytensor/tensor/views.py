@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -113,10 +116,9 @@ class Mapping(Stage):
 
     def node(self, source: Op) -> Op:
         if self.owns and type(source) is AxisView and source.buffer is None:
-            (shown,) = source.inputs
-            there_and_back = source.axes.then(self.axes)
-            if there_and_back == AxisMap.permuting(shown.shape, range(shown.ndim)):
-                return shown
+            for shown in source.inputs:
+                if _undoes(self.axes, source.axes, shown.shape):
+                    return shown
         node = self.kind(source, self.axes)
         node.origin = self.origin
         return node
@@ -163,6 +165,11 @@ class Mapping(Stage):
         both = Mapping(later.kind, self.axes.then(later.axes), self.writable and later.writable)
         both.reorders = self.reorders or later.reorders
         return both
+
+
+@functools.lru_cache(256)
+def _undoes(later: AxisMap, earlier: AxisMap, shape: Shape) -> bool:
+    return earlier.then(later) == AxisMap.permuting(shape, range(len(shape)))
 
 
 class Reshaping(Stage):
@@ -227,7 +234,7 @@ class Converting(Stage):
 
 def row_major(shape: Shape, itemsize: int = 1) -> list[int]:
     """The strides of a contiguous array."""
-    return [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return [*itertools.accumulate(shape[::-1], operator.mul, initial=itemsize)][-2::-1]
 
 
 def _overlaps(shape: Shape, strides: Sequence[int] | None) -> bool:

@@ -14,10 +14,10 @@ from ...ops.pointwise import Bitcast, Dual, Unary, cast
 from ...ops.table import Elementwise
 from ...runtime.types import DType, Shape
 from ...tensor.devices import Device
-from ...tensor.layout import strides
+from ...tensor.layout import ordered, strides
 from ...tensor.operands import DTypeError, node_of
 from ...tensor.promotion import check_cast
-from ...tensor.tensor import Tensor, result
+from ...tensor.tensor import Tensor
 from ...tensor.views import Converting
 from ..arguments import ArrayLike, DTypeLike, dtype_named
 from ..dispatch.fallback import call_numpy
@@ -58,9 +58,9 @@ def convert(
         return call_numpy(_astype, tensor, dtype, order, casting)
     if casting != "unsafe":
         check_cast("astype", tensor.dtype, wanted, casting)
-    if not tensor._scalar:
-        return asarray(tensor, wanted, order, copy=True if copy else None)
-    return tensor if wanted == tensor.dtype and not copy else result(node_of(tensor, wanted))
+    if not copy and wanted == tensor.dtype:
+        return tensor if tensor._scalar else asarray(tensor, None, order)
+    return ordered(Tensor._of(node_of(tensor, wanted), tensor._scalar), order or "K", tensor)
 
 
 def _astype(values: Any, *options: Any) -> Any:

@@ -49,12 +49,14 @@ def asarray(
     if type(a) is Tensor and dtype is device is order is None and not (copy or a._scalar):
         return a
     wanted = dtype_of(dtype)
-    if not isinstance(a, list | tuple) and is_foreign(a):
+    if not isinstance(a, Tensor | list | tuple) and is_foreign(a):
         a = np.asarray(a, wanted, copy=False if copy is False else None)
         dtype_named(a.dtype)
     kept = not copy and (wanted is None or wanted == getattr(a, "dtype", None))
     if kept and order is not None and isinstance(a, Tensor | np.ndarray):
-        kept = order in ("K", "A", "k", "a") or getattr(a.flags, f"{order_letter(order).lower()}_contiguous")
+        kept = order in ("K", "A", "k", "a") or getattr(
+            a.flags, f"{order_letter(order).lower()}_contiguous"
+        )
         if copy is False and not kept:
             raise ValueError(f"asarray: copy=False, but the array is not in order {order!r}")
     if kept and isinstance(a, Tensor) and not a._scalar:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .forwarding import LAZY_FORMS, forwarder
+from .forwarding import LAZY_FORMS, forwarded, forwarder
 from .rules import dispatched
 
 
@@ -40,6 +40,10 @@ def _public(lazy: Any, function: Any, module: str, name: str) -> Any:
         return lazy
     public = dispatched(lazy, function)
     public.__module__, public.__qualname__ = module, name
+    public.__name__ = function.__name__
+    if isinstance(function, np.ufunc):
+        members = (each for each in dir(function) if each[0] != "_")
+        vars(public).update({each: forwarded(getattr(function, each)) for each in members})
     summary = inspect.cleandoc(lazy.__doc__ or "")
     public.__doc__ = f"{summary}\n\nFrom NumPy:\n\n{function.__doc__}"
     return public

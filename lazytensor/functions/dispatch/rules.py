@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.origin import operation
+from ...runtime.types import DTYPES
 from ...tensor.layout import arranged, is_reordered, memory_order
 from ...tensor.operands import DTypeError, borrowed_if_lazy, is_foreign
 from ...tensor.tensor import Tensor
@@ -18,9 +19,8 @@ from ...tensor.trees import leaves
 from ..arguments import axes_of
 from .fallback import call_numpy
 
-PLAIN = frozenset({Tensor, bool, int, float, complex})
-"""The types of argument that no rule is about."""
-_INERT = PLAIN | {type(None), str, type}
+# No rule is about arguments of these types.
+_INERT = frozenset({bool, int, float, complex, type(None), str, type, *map(type, DTYPES)})
 _MEMORY = np.ndarray, memoryview, bytearray, array.array
 
 
@@ -39,8 +39,9 @@ _VIEWS = _names("""
     reshape rot90 sliding_window_view split squeeze swapaxes transpose unstack vsplit""")
 # ... and these of any.
 _VIEWS_OF_ALL = _names("atleast_1d atleast_2d atleast_3d broadcast_arrays ix_")
-# The nodes of these are explained as what they are, and not under the function's name.
-_UNNAMED = _DOORS | _VIEWS | _VIEWS_OF_ALL | _names("astype copy fromfunction")
+# These build no node, or nodes that are better explained by what they are.
+_UNNAMED = _DOORS | _VIEWS | _VIEWS_OF_ALL
+_UNNAMED |= _names("astype copy fromfunction isscalar ndim result_type shape size")
 # The results of these have their axes in the order in memory that the operands have them in.
 _KEEPING_ORDER = _names("""
     accumulate all amax amin angle any average clip count_nonzero cumprod cumsum
@@ -50,38 +51,41 @@ _KEEPING_ORDER = _names("""
     rfft rfft2 rfftn sinc sort std sum trapezoid var vector_norm where""")
 
 
-def dispatched(lazy: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
+def dispatched(lazy: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """The public function that has a lazy form, and is one of NumPy's functions otherwise."""
     name = function.__name__
-    named = lazy if name in _UNNAMED else operation(lazy)
+    keeps_order = name in _KEEPING_ORDER
 
     @functools.wraps(lazy)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return route(name, named, function, args, kwargs)
-
-    return call
-
-
-def route(
-    name: str, lazy: Callable[..., Any], function: Any, args: Any, kwargs: dict[str, Any]
-) -> Any:
-    """Call the lazy form, unless the call is NumPy's or the lazy form can't take it."""
-    given = (*args, *kwargs.values()) if kwargs else args
-    if "like" in kwargs and isinstance(kwargs["like"], Tensor | np.ndarray | None):
-        del kwargs["like"]
-    inert = _INERT.issuperset(map(type, given))
-    if inert or not _is_numpys(name, given, kwargs):
-        borrows = not inert and args and name in _BORROWING and not kwargs.get("copy")
+        inert, viewing = "like" not in kwargs, False
+        for each in (*args, *kwargs.values()) if kwargs else args:
+            if (kind := type(each)) is Tensor:
+                viewing = viewing or each._stages
+            elif kind not in _INERT and not (kind is tuple and _INERT.issuperset(map(type, each))):
+                inert, viewing = False, True
+        if not inert:
+            kwargs = {key: value for key, value in kwargs.items() if not _is_idle(key, value)}
+            if _is_numpys(name, (*args, *kwargs.values()), kwargs):
+                return call_numpy(function, *args, **kwargs)
+            if args and name in _BORROWING and not kwargs.get("copy"):
+                args = borrowed_if_lazy(args[0]), *args[1:]
         try:
-            answer = lazy(*((borrowed_if_lazy(args[0]), *args[1:]) if borrows else args), **kwargs)
+            answer = lazy(*args, **kwargs)
         except TypeError as error:
             if not isinstance(error, DTypeError) and _accepts(lazy, args, kwargs):
                 raise
         else:
-            if name in _KEEPING_ORDER and True in map(is_reordered, given):
-                return _in_order(answer, inspect.signature(lazy).bind(*args, **kwargs))
-            return answer
-    return call_numpy(function, *args, **kwargs)
+            return _in_order(answer, args, kwargs, lazy) if keeps_order and viewing else answer
+        return call_numpy(function, *args, **kwargs)
+
+    return call if name in _UNNAMED or inspect.ismethod(lazy) else operation(call)
+
+
+def _is_idle(keyword: str, value: Any) -> bool:
+    """Whether a keyword asks for what happens anyway."""
+    ordinary = keyword == "like" and isinstance(value, Tensor | np.ndarray | None)
+    return ordinary or value is vars(np)["_NoValue"]
 
 
 def _is_numpys(name: str, given: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -100,20 +104,20 @@ def _accepts(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) ->
     return True
 
 
-def _in_order(answer: Any, call: inspect.BoundArguments) -> Any:
+def _in_order(answer: Any, args: Any, kwargs: dict[str, Any], lazy: Any) -> Any:
     """A result in the order of its operands, less any axes that were reduced."""
     if isinstance(answer, tuple):
-        return tuple(_in_order(each, call) for each in answer)
-    call.apply_defaults()
-    given = call.arguments
-    if type(answer) is not Tensor or answer.ndim < 2 or "order" in given.get("kwargs", ()):
+        return tuple(_in_order(each, args, kwargs, lazy) for each in answer)
+    if type(answer) is not Tensor or answer.ndim < 2 or "order" in kwargs:
         return answer
-    if any(x is answer for x in leaves(given)):
+    arrays = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor | np.ndarray)]
+    if True not in map(is_reordered, arrays) or any(x is answer for x in leaves(kwargs) + arrays):
         return answer
-    arrays = [each for each in given.values() if isinstance(each, Tensor | np.ndarray)]
     widest = max((each.shape for each in arrays), key=len)
     order = memory_order(arrays, max(answer.ndim, len(widest)))
     if len(order) > answer.ndim:
-        gone = axes_of("reduce", given["axis"], widest)
-        order = [axis - sum(k < axis for k in gone) for axis in order if axis not in gone]
+        call = inspect.signature(lazy).bind(*args, **kwargs)
+        call.apply_defaults()
+        gone = axes_of("reduce", call.arguments["axis"], widest)
+        order = tuple(axis - sum(k < axis for k in gone) for axis in order if axis not in gone)
     return arranged(answer, order)

@@ -21,27 +21,45 @@ from ...tensor.layout import following, ordered
 from ...tensor.operands import node_of, operand
 from ...tensor.operators import prefix
 from ...tensor.positions import widened
-from ...tensor.promotion import Operand, apply, check_cast, convert, loop, promote, promotion_type
+from ...tensor.promotion import (
+    NUMBERS,
+    Operand,
+    apply,
+    check_cast,
+    convert,
+    loop,
+    promote,
+    promotion_type,
+)
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, Axes, DTypeLike, axis_of, deliver, dtype_of
 from ..dispatch.fallback import call_numpy
 from ..dispatch.forwarding import forwarded
-from ..dispatch.rules import PLAIN, route
+from ..dispatch.rules import dispatched
 from ..reductions import folding
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_PLAIN = NUMBERS | {Tensor}
+
 
 def _dispatched(method: F) -> F:
     """Put a method under the rules that say when a call is NumPy's."""
-    name = method.__name__
+    is_call = method.__name__ == "__call__"
+
+    @functools.cache
+    def bound(self: Ufunc) -> Any:
+        function = self._numpy if is_call else getattr(self._numpy, method.__name__)
+        return dispatched(MethodType(method, self), function)
 
     @functools.wraps(method)
     def call(self: Ufunc, *args: Any, **kwargs: Any) -> Any:
-        if name == "__call__" and not kwargs and PLAIN.issuperset(map(type, args)):
-            return method(self, *args)
-        function = self._numpy if name == "__call__" else getattr(self._numpy, name)
-        return route(name, MethodType(method, self), function, args, kwargs)
+        if is_call and len(args) == self._arity and not kwargs:
+            if len(args) == 1 and type(args[0]) is Tensor and args[0]._shape:
+                return self._of_array(args[0])
+            if _PLAIN.issuperset(map(type, args)):
+                return self._plain(*args)
+        return bound(self)(*args, **kwargs)
 
     return call  # type: ignore[return-value]
 
@@ -95,8 +113,6 @@ class Ufunc:
                 raise TypeError(f"{name} takes {self._arity} operands, not {len(args)}")
             args, out = args[:-1], args[-1]
         if out is dtype is None and where is True and casting == "same_kind" and order == "K":
-            if self._arity == 1 and type(x := args[0]) is Tensor and x._shape and not x._stages:
-                return self._of_array(x)
             return self._plain(*args)
         (out,) = out if isinstance(out, tuple) else (out,)
         with called(name):

@@ -66,6 +66,7 @@ def test_values_that_no_tensor_holds_are_numpys(program):
     xp.asarray(np.ma.array([1, 2], mask=[0, 1])), xp.array(np.ones(2, ">i4"), float)
     xp.zeros(2, like=v), xp.arange(3, like=np.ones(1)), xp.array([1], like=None)
     xp.add(f, f, signature="dd->d"), xp.matmul(m, m.T, axes=[(0, 1)] * 3), xp.add(s, 1, out=...)
+    xp.sum(m, keepdims=np._NoValue), xp.divmod.outer(u, 7), xp.matmul.signature
     m[0] = np.ones(4, ">f4"); xp.copyto(f, np.ones(4, ">f4")); m, f
 """)
 def test_doors_and_rare_keywords_give_numpys_values(program):
