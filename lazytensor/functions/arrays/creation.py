@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.movement import broadcast_to
+from ...tensor import above
 from ...tensor.devices import Device, pin_of, pinned
 from ...tensor.handle import _fitted
 from ...tensor.layout import following, order_letter, ordered
@@ -106,9 +107,7 @@ def copy(a: ArrayLike, order: str | None = "K", subok: bool = False) -> Tensor:
 
 def from_dlpack(x: Any, /, *, device: Device = None, copy: bool | None = None) -> Tensor:
     """A tensor that borrows the memory of another library's array, on the host or a GPU."""
-    from ...interop import exchange
-
-    return exchange.from_dlpack(x, device=device, copy=copy)
+    return above.exchange.from_dlpack(x, device=device, copy=copy)
 
 
 def full(

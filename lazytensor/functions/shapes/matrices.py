@@ -8,7 +8,7 @@ import numpy as np
 
 from ...ops.movement import AxisMap, MatDiag
 from ...tensor.devices import Device
-from ...tensor.layout import order_letter
+from ...tensor.layout import following, order_letter
 from ...tensor.tensor import Tensor
 from ...tensor.views import Mapping
 from ..arguments import ArrayLike, DTypeLike, axes_of, shape_of
@@ -64,13 +64,15 @@ def _lower(name: str, x: Tensor, k: int) -> Tensor:
 def tril(m: ArrayLike, k: int = 0) -> Tensor:
     """Each matrix with zeros above diagonal `k`."""
     x = asarray(m)
-    return asarray(where(_lower("tril", x, k), x, zeros((), x.dtype)))
+    below = _lower("tril", x, k)
+    return following(where(below, x, zeros((), x.dtype)), below, x)
 
 
 def triu(m: ArrayLike, k: int = 0) -> Tensor:
     """Each matrix with zeros below diagonal `k`."""
     x = asarray(m)
-    return asarray(where(_lower("triu", x, k - 1), zeros((), x.dtype), x))
+    below = _lower("triu", x, k - 1)
+    return following(where(below, zeros((), x.dtype), x), below, x)
 
 
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
