@@ -60,7 +60,7 @@ def is_inert(value: Any) -> bool:
         return not hasattr(kind, "__next__")
     if kind.__name__ in ("_ArrayFunctionDispatcher", "cython_function_or_method"):
         return package_of(value) == "numpy"
-    if kind.__name__ == "_tuplegetter":
+    if kind.__name__ in ("_tuplegetter", "_lru_list_elem"):
         return True
     return issubclass(kind, np.generic) and kind is not np.void
 

@@ -14,10 +14,12 @@ from ..tensor.tensor import Tensor
 from .purity import is_pure
 from .reach import Reach
 
-_TRUSTED = "lazytensor.", "numpy."
+_TRUSTED = "lazytensor.", "numpy.", "contextlib."
 _FILES = {"lazytensor.io.files.", "numpy.lib._npyio_impl.", "numpy._core.memmap."}
 # Imports and messages happen while tracing and need no repeating, unless they show a tensor.
 _ASIDE = "importlib.", "_frozen_importlib", "logging."
+# These run wherever an object happens to die.
+_FINALISERS = "__del__", "finalize.__call__", ".<locals>._remove", ".__init__.<locals>.remove"
 _SHOWING = {"__repr__", "__str__", "__format__"}
 
 
@@ -30,7 +32,7 @@ class Watch(Reach):
         """The calls under way that are the function's own, rather than ours or NumPy's."""
         self._entered: set[tuple[CodeType, int]] = set()
         self._aside: FrameType | None = None
-        """The call that is importing or printing."""
+        """The call that is importing, printing or finalising."""
         self.needs_values = False
         """Whether the function has shown a tensor, or told `errstate` to raise."""
 
@@ -73,7 +75,7 @@ class Watch(Reach):
             self.is_opaque |= module in _FILES
         elif self._aside:
             pass
-        elif module.startswith(_ASIDE):
+        elif module.startswith(_ASIDE) or code.co_qualname.endswith(_FINALISERS):
             self._aside = frame
         elif frame.f_back in self._frames or code in self.codes:
             self._frames.add(frame)
