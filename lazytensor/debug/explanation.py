@@ -6,6 +6,7 @@ import copy
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from html import escape
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -24,7 +25,9 @@ from ..runtime.types import FLOAT32, is_half
 from ..tensor.handle import Handle
 from .arguments import check_count
 from .causes import Causes, causes, lanes, magnitude
+from .heatmap import INFINITY_COLOUR, NAN_COLOUR
 from .inspector import Element, Inspector
+from .markup import CARD, RULE, bold, faint, rgb, stacked, tag
 from .wording import (
     HISTORY_ADVICE,
     Line,
@@ -172,9 +175,7 @@ class Explanation:
         return "\n".join([*lines, *footnotes(rows)])
 
     def _repr_html_(self) -> str:
-        from .html import explanation_tree
-
-        return explanation_tree(self.rows())
+        return _explanation_tree(self.rows())
 
 
 class Row(NamedTuple):
@@ -299,3 +300,32 @@ def _is_plain(parts: list[Op]) -> bool:
     computing = [node for node in parts if not isinstance(node, AxisView | Update)]
     elementwise = bool(computing) and all(isinstance(node, Pointwise) for node in computing)
     return elementwise and len(arithmetic) < 2
+
+
+# Steps this far from the root start folded.
+_OPEN_LEVELS = 4
+
+
+def _explanation_tree(rows: list[Row]) -> str:
+    """An explanation whose steps fold."""
+    parts = []
+    for row, following in zip(rows, [*(row.level for row in rows[1:]), 0], strict=True):
+        if following > row.level:
+            parts += [
+                "<details open>" if row.level < _OPEN_LEVELS else "<details>",
+                tag("summary", "display:list-item;cursor:pointer", _step(row)),
+                f'<div style="margin-left:3px;padding-left:14px;border-left:{RULE}">',
+            ]
+        else:
+            parts.append(tag("div", "padding-left:1.06em", _step(row)))
+            parts.append("</div></details>" * (row.level - following))
+    return tag("div", f"{CARD}white-space:nowrap", *parts, stacked(map(faint, footnotes(rows))))
+
+
+def _step(row: Row) -> str:
+    value = escape(row.value)
+    if row.step.value is not None and not np.isfinite(row.step.value):
+        colour = rgb(NAN_COLOUR if np.isnan(row.step.value) else INFINITY_COLOUR)
+        value = tag("b", f"padding:0 4px;border-radius:3px;color:#000;background:{colour}", value)
+    place = tag("span", "margin-left:1.5em", faint(f"{row.place}  {row.source}"))
+    return f"{bold(row.step.op)}{subscript(row.step.index)} = {value} {escape(row.note)}{place}"

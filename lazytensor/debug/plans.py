@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from dataclasses import dataclass
+from html import escape
 
 from ..engine.evaluation import preview
 from ..engine.routes import Launch
@@ -15,6 +16,7 @@ from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
 from ..tensor.handle import Handle
 from .arguments import node_of
+from .markup import CARD, CODE, RULE, bold, faint, stacked, tag
 from .wording import Line, calls, counted, word
 
 _MOST_LISTED = 12
@@ -111,9 +113,7 @@ class Plan:
         return "\n\n".join([repr(self), *sources])
 
     def _repr_html_(self) -> str:
-        from .html import plan_card
-
-        return plan_card(self)
+        return _plan_card(self)
 
 
 def plan(*tensors: Handle, platform: PlatformLike | None = None) -> Plan:
@@ -141,3 +141,25 @@ def _notes_on_draws(roots: list[Op]) -> tuple[str, ...]:
         if node.size >= _LARGE_DRAW and str(node.origin.name).startswith("random.")
     )
     return tuple(dict.fromkeys(notes))
+
+
+def _plan_card(plan: Plan) -> str:
+    """A plan, with each kernel's source folded away."""
+    headline, *totals = plan._summary()
+    kernels = (_kernel(number, kernel) for number, kernel in enumerate(plan.kernels, 1))
+    return tag("div", CARD, stacked([bold(headline), *map(faint, totals)]), *kernels)
+
+
+def _kernel(number: int, kernel: Kernel) -> str:
+    title = bold(f"kernel {number} on {kernel.platform.device}: ") + escape(kernel._listed_ops)
+    ending = f"moves {format_bytes(kernel.bytes_moved)}; ends because {kernel.reason}"
+    source = tag("pre", f"{CODE}max-height:30em;overflow:auto", escape(kernel.source.strip()))
+    return tag(
+        "div",
+        f"margin-top:6px;padding-top:6px;border-top:{RULE}",
+        stacked([title, *map(faint, kernel._listed_lines()), escape(ending)]),
+        "<details>",
+        tag("summary", "display:list-item;cursor:pointer", "source"),
+        source,
+        "</details>",
+    )

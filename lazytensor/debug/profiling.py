@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from html import escape
 
 from ..engine.routes import Launch, observer
+from .markup import CARD, MONO, RULE, bold, faint, stacked, tag
 from .plans import Kernel
 from .wording import counted
 
@@ -75,9 +77,7 @@ class Profile:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        from .html import profile_table
-
-        return profile_table(self)
+        return _profile_table(self)
 
 
 @contextmanager
@@ -95,3 +95,20 @@ def profile() -> Iterator[Profile]:
         yield found
     finally:
         observer.reset(token)
+
+
+def _profile_table(profile: Profile) -> str:
+    """A profile's kernels, slowest first."""
+    cell = f"padding:2px 8px;vertical-align:top;border-top:{RULE};text-align:"
+
+    def row(figures: Iterable[str], *texts: str) -> str:
+        cells = [tag("td", f"{cell}right", figure) for figure in figures]
+        cells += [tag("td", f"{cell}left", text) for text in texts]
+        return tag("tr", "background:none", *cells)
+
+    rows = [row(map(bold, ("ms", "launches", "GB/s")), bold("platform"), bold("ops"))]
+    for kernel in profile._slowest_first():
+        ops = stacked([escape(kernel._listed_ops), *map(faint, kernel._listed_lines())])
+        rows.append(row(kernel._figures(), escape(kernel.platform.device), ops))
+    table = tag("table", f"margin:4px 0;border-collapse:collapse;color:inherit;{MONO}", *rows)
+    return tag("div", CARD, bold(profile._summary()), table if profile.kernels else "")

@@ -11,9 +11,8 @@ V = TypeVar("V")
 
 # Reentrant, since a signal's handler or a finaliser may use a cache that its thread is inside.
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+# A fork can't wait for it: it waits for the graph's lock, whose holder may need this one.
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Cache(Generic[K, V]):
