@@ -11,13 +11,13 @@ from ..ops.node import LARGE_SIZE, Op, graph_lock
 from ..runtime import selector
 from ..runtime.buffer import Buffer
 from ..runtime.errors import HalfWrittenError
+from ..runtime.interrupts import is_interruption, uninterrupted
 from ..runtime.memory import too_large, usable_memory
 from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
 from ..runtime.settings import settings
 from . import policy
 from .history import history
-from .interrupts import is_interruption, uninterrupted
 from .job import Job
 from .placement import give_up, place
 from .routes import Route

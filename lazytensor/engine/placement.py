@@ -17,10 +17,10 @@ from ..ops.node import Op
 from ..ops.patchwork import Update
 from ..runtime import selector
 from ..runtime.errors import PlatformError
+from ..runtime.interrupts import is_interruption
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from . import costs
-from .interrupts import is_interruption
 from .job import Job
 from .planned import Planned, family_of, record_of
 from .routes import Direct, Route

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from ..engine.evaluation import choose_target
-from ..engine.interrupts import uninterrupted
 from ..engine.tiling import is_cluster
 from ..functions import asarray
 from ..ops.coordinates import whole
 from ..ops.node import Op, graph_lock
+from ..runtime.interrupts import uninterrupted
 from ..runtime.memory import format_bytes
 from ..runtime.types import Shape
 from ..streaming.schedule import Schedule

@@ -13,7 +13,6 @@ from ..compiler.plan.graph import is_input
 from ..engine import policy
 from ..engine.evaluation import choose_target, evaluate, is_nested, store
 from ..engine.history import history, keeping
-from ..engine.interrupts import uninterrupted
 from ..engine.job import Job
 from ..engine.ownership import is_private, owns_memory
 from ..engine.placement import place
@@ -27,6 +26,7 @@ from ..ops.pointwise import Tabled
 from ..runtime import selector
 from ..runtime.buffer import Buffer
 from ..runtime.caches import Cache
+from ..runtime.interrupts import uninterrupted
 from ..runtime.platform import Platform
 
 # A template remembers its placement for this many combinations of platform and arguments' homes.
