@@ -11,6 +11,7 @@ import numpy as np
 
 from ..runtime.types import Array, Shape
 from . import above
+from .callers import compiled_caller
 from .convertible import Convertible
 from .layout import Flags, strides
 from .tracing import refuse_if_tracing
@@ -138,13 +139,22 @@ class Addressable(Convertible):
     # Lending
 
     def __array__(self, dtype: Any = None, /, *, copy: bool | None = None) -> Array:
-        return np.array(self._lend(), dtype, copy=copy)
+        copies = copy or (dtype is not None and dtype != self.dtype)
+        source = self.numpy() if copies and not self._stages else self._converted()
+        return np.array(source, dtype, copy=copy)
+
+    def _converted(self) -> Array:
+        """A loan for whoever is converting the tensor."""
+        # f2py overwrites what it converts, even when told not to, unless that is read-only.
+        return self.numpy() if type(compiled_caller()).__name__ == "fortran" else self._lend()
 
     def _described(self) -> Array:
-        """A loan for a protocol that names the dtype by a code, which bfloat16 lacks."""
-        if self.dtype.kind == "V":
-            raise AttributeError(f"this protocol can't describe {self.dtype}: use numpy()")
-        return self._lend()
+        """A loan for one of the protocols that describe memory."""
+        # They can't name bfloat16, and they give NumPy an array whose flags can't be set.
+        caller = compiled_caller()
+        if self.dtype.kind == "V" or (inspect.isbuiltin(caller) and caller.__module__ == "numpy"):
+            raise AttributeError(f"this {self.dtype} tensor is converted by __array__ instead")
+        return self._converted()
 
     @property
     def __array_struct__(self) -> Any:
@@ -158,7 +168,7 @@ class Addressable(Convertible):
         return self._addressed.__array_interface__ | {"strides": self._addressed.strides}
 
     def __buffer__(self, flags: int, /) -> memoryview:
-        return self.data
+        return self._converted().data
 
     @property
     def data(self) -> memoryview:

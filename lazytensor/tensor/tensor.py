@@ -58,10 +58,14 @@ class Tensor(Addressable, metaclass=Undecided):
     __array_priority__ = 0.0
     __class__ = property(apparent_class)
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Tensor:
-        # `statistics` makes its answer by calling the class of the data.
-        if len(args) == 1 and isinstance(args[0], Fraction | float):
-            return above.lt.asarray(float(args[0]))[()]
+    def __new__(cls, values: Any = 0, *args: Any, **kwargs: Any) -> Tensor:
+        # `statistics` and matplotlib make a result by calling the class of their data.
+        if isinstance(values, Fraction | float):
+            return above.lt.asarray(float(values))[()]
+        if isinstance(values, list | tuple) and any(
+            type(each) is cls and each.ndim for each in values
+        ):
+            return above.lt.asarray(values)
         raise TypeError("make a tensor with asarray, zeros, empty or another creation function")
 
     def __dir__(self) -> list[str]:

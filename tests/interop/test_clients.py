@@ -54,7 +54,7 @@ def drawing(xp):
     line.axhline(x.mean())
     line.fill_between(x, x * x, x)
     dots.scatter(x, 1 - x, c=x, s=20 * x)
-    dots.errorbar(x[::10], x[::10], yerr=x[::10] / 4)
+    dots.errorbar(x[::10], x[::10], yerr=[x[::10] / 4, x[::10] / 8])
     bars.hist(x * x, bins=5)
     bars.bar(x[::10], x[::10], width=0.1)
     picture.imshow(image, vmax=image.max())

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from PIL import Image
 from scipy import integrate, ndimage, optimize, signal, sparse
+from scipy.linalg import lapack
 from scipy.sparse import linalg
 from scipy.spatial.transform import Rotation
 from sklearn import linear_model, model_selection, neighbors
@@ -15,7 +16,7 @@ from tests.agreement import programs
 
 MODULES = [integrate, linalg, linear_model, model_selection, ndimage, neighbors, optimize, signal]
 NAMES = {module.__name__.rpartition(".")[2]: module for module in [*MODULES, sparse, Image]}
-NAMES |= {"np": np, "pd": pd, "xr": xr, "Rotation": Rotation}
+NAMES |= {"np": np, "pd": pd, "xr": xr, "Rotation": Rotation, "lapack": lapack}
 
 
 def run(program, xp):
@@ -57,6 +58,8 @@ def assert_agrees(program):
     da.idxmax("t"), da.isel(t=i), da.isel(t=b), da.isel(t=da.argmax("t")), da.sel(t=g[2])
     da.weighted(xr.DataArray(v, dims="t")).mean("t"), da.interp(t=v), m + da, v.sum() * da
     S @ v, v @ S, v * S, xp.eye(6) - S, v[0] * S, S[i], S[:, b], sparse.coo_array((v, (g, g)))
+    L = S.tolil(); L[i, i] = v[0]; L, S[i, i]
+    a = m[:3].copy("F"); y = v[:3]; f = lapack.dgesv; lapack.dgesv(a, y)[2], f(a, y)[2], a, y
     linalg.eigsh(m @ m.T, 2)[0], linalg.cg(m.T @ m, v[:3])[0], linalg.lsqr(m, v)[0]
     optimize.least_squares(lambda p: m @ p - v, xp.zeros(3), lambda p: m, loss="soft_l1").x, m
     optimize.curve_fit(lambda x, a, c: a * xp.exp(-c * x), v, 2 * xp.exp(-v), xp.ones(2))[0]

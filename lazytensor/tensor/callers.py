@@ -1,0 +1,36 @@
+"""Finds the compiled function that is converting a tensor, since it has no frame of its own."""
+
+import dis
+import functools
+import sys
+from types import CodeType, ModuleType
+from typing import Any
+
+
+def compiled_caller() -> Any:
+    """What the nearest frame outside this folder is calling, if a dotted name gives it."""
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    first, *attributes = _callees(frame.f_code).get(frame.f_lasti, [""])
+    code = frame.f_code
+    local = first in code.co_varnames or first in code.co_freevars or first in code.co_cellvars
+    found = (frame.f_locals if local else frame.f_globals).get(first)
+    for name in attributes:
+        found = vars(found).get(name) if isinstance(found, ModuleType) else None
+    return found
+
+
+@functools.lru_cache(1024)
+def _callees(code: CodeType) -> dict[int, list[str]]:
+    """For each call's offset, the names loaded by the expression that starts where it does."""
+    names: dict[Any, list[str]] = {}
+    found = {}
+    for step in dis.get_instructions(code):
+        start = step.positions and (step.positions.lineno, step.positions.col_offset)
+        if step.opname.startswith("LOAD_") and isinstance(step.argval, str):
+            earlier = names.get(start, []) if step.opname in ("LOAD_ATTR", "LOAD_METHOD") else []
+            names[start] = [*earlier, step.argval]
+        elif "CALL" in step.opname and start in names:
+            found[step.offset] = names[start]
+    return found
