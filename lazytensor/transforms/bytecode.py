@@ -32,7 +32,9 @@ class Names(NamedTuple):
 @functools.lru_cache(256)
 def names_in(code: CodeType) -> Names:
     variables, modules, listing = set(), set(), ""
-    attributes = {each for each in code.co_consts if type(each) is str}
+    texts = [each for each in code.co_consts if type(each) is str]
+    # `hasattr` names an attribute in a string, and so does a field of `str.format`.
+    attributes = {*texts, *re.findall(r"\.(\w+)(?=[^{}\s]*})", " ".join(texts))}
     for step in dis.get_instructions(code):
         if step.opname.endswith(("_GLOBAL", "LOAD_NAME")):
             variables.add(step.argval)

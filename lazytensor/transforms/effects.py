@@ -25,19 +25,12 @@ from .watching import Watch
 
 def has_effects(run: Rehearsal, watch: Watch) -> bool:
     """Whether the function did, or may have done, what a replay would not."""
-    if watch.is_opaque or watch.needs_values:
-        return True
-    if run.copies.updated() or not watch.cells.keys() >= set(run.captured):
-        return True
-    if _is_outside(run.raw, run, watch) and type(run.raw) in (dict, list):
+    if watch.is_opaque or watch.needs_values or run.error or run.copies.updated():
         return True
     # An object that the function makes has to be made again for each call.
-    made = [item for item in leaves_of(run.returned) if id(item) not in watch.objects]
-    return not all(map(_is_returnable, made)) or watch.has_changed()
-
-
-def _is_outside(value: Any, run: Rehearsal, watch: Watch) -> bool:
-    return id(value) in watch.objects or id(value) in run.copies.originals
+    made = [item for item in leaves_of(run.returned, run.outside) if id(item) not in run.outside]
+    followed = watch.cells.keys() >= run.captured.keys() and all(map(_is_returnable, made))
+    return not followed or watch.has_changed()
 
 
 def _is_returnable(item: Any) -> bool:
@@ -61,17 +54,20 @@ def complete(run: Rehearsal, watch: Watch, leaves: list[Any]) -> Any:
             "jit: the function has effects, and writes into something that it reaches in two ways "
             "or reshapes an argument that is not contiguous. Pass each only once, or as a copy"
         )
-    ends = {cell: cell.node for cell in run.trace.own_cells} | run.escaped
+    # What another thread has made from the stand-ins counts as captured.
+    ends = {cell: cell.node for cell in (*run.trace.own_cells, *run.captured)} | run.escaped
     arguments = [*map(argument, leaves), *(node_of(v) for draw in run.draws for v in draw())]
     twins = run.template(list(ends.values())).twins(arguments)
     for cell, node in ends.items():
-        Tensor._on(cell)._assign(twins[node])
+        if twins[node] is not cell.node:
+            Tensor._on(cell)._assign(twins[node])
     for k in run.written:
         write(leaves[k], run.cells[k].node)
     _redirect({c: leaf for c, leaf in zip(run.cells, leaves, strict=True) if type(leaf) is Tensor})
 
     def real(value: Any) -> Any:
-        weak = type(value) is Tensor and type(ends.get(value._cell)) is WeakFloat
+        own = type(value) is Tensor and value._cell in run.trace.own_cells
+        weak = own and type(ends.get(value._cell)) is WeakFloat
         return value.item() if weak else originals.get(id(value), value)
 
     for copy in updated:
@@ -81,7 +77,9 @@ def complete(run: Rehearsal, watch: Watch, leaves: list[Any]) -> Any:
         (original.update if type(copy) is dict else original.extend)(contents)
     for owner in watch.owners():
         _replace(owner, real)
-    return real(run.raw) if _is_outside(run.raw, run, watch) else mapped(run.returned, real)
+    if run.error:
+        raise run.error
+    return mapped(run.returned, real, run.outside)
 
 
 def _redirect(arguments: dict[Cell, Tensor]) -> None:

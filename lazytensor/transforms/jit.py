@@ -31,6 +31,8 @@ _MOST_VARIANTS = 4
 _MOST_REFUSALS = 2
 # Traces are paid for out of credit, so that what changes at every call costs few of them.
 _MOST_CREDIT = 8
+# A signature that has come back is likely to go on doing so, and may borrow.
+_MOST_DEBT = 24
 _EARNED_BY_REPLAY = 1 / 16
 _EARNED_BY_PLAIN_CALL = 1 / 512
 
@@ -115,7 +117,7 @@ class _Recordings:
                 if recording.is_confused_by(matched):
                     return self._function(*args, **kwargs)
                 self._credit += _EARNED_BY_REPLAY
-                return recording.replay(matched)
+                return recording.replay(matched, (args, kwargs))
         # A thread doesn't wait for another's trace, which may be waiting for it.
         if not (known and known.refusals >= _MOST_REFUSALS) and self._tracing.acquire(False):
             try:
@@ -126,15 +128,15 @@ class _Recordings:
         return self._function(*args, **kwargs)
 
     def _admitted(self, signature: Hashable) -> _Signature | None:
-        """The signature's record, if it is to be traced. One that comes back gets a free trace."""
-        if (known := self._signatures.get(signature)) is None:
+        """The signature's record, if it is to be traced."""
+        known = self._signatures.get(signature)
+        least = -_MOST_DEBT if known and not known.is_traced else 1
+        if known is None:
             if len(self._signatures) >= _MOST_SIGNATURES:
                 del self._signatures[next(iter(self._signatures))]
             known = self._signatures[signature] = _Signature()
-        elif not known.is_traced:
-            return known
         self._credit = min(self._credit + _EARNED_BY_PLAIN_CALL, _MOST_CREDIT)
-        if self._credit < 1:
+        if self._credit < least:
             return None
         self._credit -= 1
         return known
@@ -150,7 +152,7 @@ class _Recordings:
 
         watch = Watch()
         try:
-            run = Rehearsal(functools.partial(call, watch=watch), leaves)
+            run = Rehearsal(functools.partial(call, watch=watch), leaves, watch.objects)
         except TraceError:
             if not watch.needs_values or watch.is_opaque or watch.has_changed():
                 raise
@@ -166,14 +168,15 @@ class _Recordings:
         lifted: Collection[Cell] = ()
         for cells in (stale | run.escaped, run.escaped):
             with contextlib.suppress(TraceError):
-                run, lifted = Rehearsal(call, leaves, cells) if cells else run, cells
+                run, lifted = Rehearsal(call, leaves, watch.objects, cells) if cells else run, cells
                 break
-        if run.escaped or not (recording := Recording(run, watch, lifted)).pays:
+        failed = run.escaped or run.error
+        if failed or not (recording := Recording(run, watch, lifted, (args, kwargs))).pays:
             known.refusals = _MOST_REFUSALS
             return self._function(*args, **kwargs)
-        older = (old for old in known.variants if not (old.guards.arrays or old.is_spent()))
+        older = (old for old in known.variants if not old.holds_arrays)
         known.variants, known.refusals = (recording, *older)[:_MOST_VARIANTS], 0
         matched = recording.matched(leaves)
         if matched is None or recording.is_confused_by(matched):
             return self._function(*args, **kwargs)
-        return recording.replay(matched)
+        return recording.replay(matched, (args, kwargs))

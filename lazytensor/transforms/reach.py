@@ -182,8 +182,8 @@ class Reach:
         if kind in _BASES and kind is not types.SimpleNamespace:
             return
         self._waiting.append(self.guards.place(value, "__class__", type, value))
-        # NumPy's own methods are not watched as they run, so they may read anything.
-        whole = package_of(kind) == "numpy"
+        # Our methods and NumPy's are not watched as they run, so they may read anything.
+        whole = package_of(kind) in ("lazytensor", "numpy")
         if kind.__dictoffset__:
             self._space(value, self.guards.place(value, "__dict__", vars, value), whole)
         slots = {

@@ -18,7 +18,7 @@ from ..tensor.trees import mapped
 from ..tensor.views import Stage
 from .guards import BYTES_A_CHECK
 from .rehearsal import Rehearsal, argument, is_confused, write
-from .signature import describe
+from .signature import containers, describe
 from .watching import Watch
 
 # In the time that building one node takes, this many places can be checked.
@@ -37,16 +37,19 @@ class _Returned:
 
 
 @dataclass(frozen=True)
-class _Fresh:
-    """A NumPy array that the function made."""
+class _Made:
+    """An array of NumPy's, a list or a dict that is returned, from a call's arguments."""
 
-    array: Any
+    make: Callable[[Any], Any]
 
 
 class Recording:
-    """A rehearsal with no effects. `lifted` are its outside cells that count as arguments."""
+    """A rehearsal with no effects. `lifted` are its outside cells that count as arguments.
 
-    def __init__(self, run: Rehearsal, watch: Watch, lifted: Collection[Cell]) -> None:
+    `given` is always a call's arguments as they came.
+    """
+
+    def __init__(self, run: Rehearsal, watch: Watch, lifted: Collection[Cell], given: Any) -> None:
         self.guards = watch.guards
         self._lifted = _readers(watch, lifted)
         self._described = [describe(read()) for read in self._lifted]
@@ -56,15 +59,14 @@ class Recording:
 
         def described(item: Any) -> Any:
             if type(item) is not Tensor:
-                fresh = type(item) is np.ndarray and id(item) not in watch.objects
-                return _Fresh(item.copy("K")) if fresh else item
+                return _other(item, run, given)
             if item._cell not in cells:
                 if item._cell not in run.trace.own_cells:
                     return item
                 cells.append(item._cell)
             return _Returned(cells.index(item._cell), item._stages, item._scalar)
 
-        self._returned = mapped(run.returned, described)
+        self._returned = mapped(run.returned, described, run.outside)
         self._draws, self._written, self._measured = run.draws, run.written, run.measured
         self._captured = list(run.captured.items())
         self._others = [*map(Tensor._on, run.captured), *self.guards.arrays]
@@ -75,8 +77,12 @@ class Recording:
         self.pays = self.guards.cost <= _FREE_CHECKS + _CHECKS_A_NODE * len(nodes) + 2 * taken
         """Whether checking the guards is quicker than running the function."""
 
-    def is_spent(self) -> bool:
-        """Whether a tensor whose values are built into the graph has been written into."""
+    @property
+    def holds_arrays(self) -> bool:
+        """Whether the values of outside arrays are built into the graph."""
+        return bool(self._others)
+
+    def _is_spent(self) -> bool:
         for cell, version in self._captured:
             cell.current()
             if cell.version != version:
@@ -85,7 +91,7 @@ class Recording:
 
     def matched(self, leaves: list[Any]) -> list[Any] | None:
         """The leaves with the lifted tensors, if all else is as it was in the trace."""
-        if not self.guards.hold() or (self._captured and self.is_spent()):
+        if not self.guards.hold() or (self._captured and self._is_spent()):
             return None
         if not self._lifted:
             return leaves
@@ -98,7 +104,7 @@ class Recording:
             return False
         return is_confused(leaves + self._others, self._written, self._measured)
 
-    def replay(self, leaves: list[Any]) -> Any:
+    def replay(self, leaves: list[Any], given: Any) -> Any:
         def gather() -> list[Op]:
             return [
                 leaf._node if type(leaf) is Tensor else argument(leaf) for leaf in leaves
@@ -106,12 +112,12 @@ class Recording:
 
         drawn = [node_of(value) for draw in self._draws for value in draw()] if self._draws else []
         if not self._written and (nodes := self._template.again(gather())) is not None:
-            return self._deliver(leaves, nodes)
+            return self._deliver(leaves, nodes, given)
         return self._template.replay(
-            gather, self._written, lambda nodes: self._deliver(leaves, nodes)
+            gather, self._written, lambda nodes: self._deliver(leaves, nodes, given)
         )
 
-    def _deliver(self, leaves: list[Any], nodes: list[Op]) -> Any:
+    def _deliver(self, leaves: list[Any], nodes: list[Op], given: Any) -> Any:
         returned = self._returned
         if not self._written and type(returned) is _Returned and nodes and not returned.stages:
             return Tensor._of(nodes[0], returned.scalar)
@@ -121,7 +127,7 @@ class Recording:
 
         def rebuilt(item: Any) -> Any:
             if type(item) is not _Returned:
-                return item.array.copy("K") if type(item) is _Fresh else item
+                return item.make(given) if type(item) is _Made else item
             tensor = bases[item.cell]
             if item.cell >= len(leaves):
                 tensor._scalar = item.scalar
@@ -130,6 +136,19 @@ class Recording:
             return functools.reduce(Tensor._view, item.stages, tensor)
 
         return mapped(returned, rebuilt)
+
+
+def _other(item: Any, run: Rehearsal, given: Any) -> Any:
+    """How to return something that is no tensor."""
+    if type(item) is np.ndarray and id(item) not in run.outside:
+        kept = item.copy("K")
+        return _Made(lambda given: kept.copy("K"))
+    if type(item) not in (dict, list):
+        return item
+    if (original := run.copies.originals.get(id(item))) is None:
+        return _Made(lambda given: item)
+    place = list(map(id, containers(given))).index(id(original))
+    return _Made(lambda given: list(containers(given))[place])
 
 
 def _readers(watch: Watch, cells: Collection[Cell]) -> list[Callable[[], Any]]:

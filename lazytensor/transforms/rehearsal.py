@@ -31,8 +31,15 @@ class Rehearsal:
     """
 
     def __init__(
-        self, call: Callable[[Copies], Any], leaves: list[Any], lifted: Collection[Cell] = ()
+        self,
+        call: Callable[[Copies], Any],
+        leaves: list[Any],
+        reached: dict[int, Any],
+        lifted: Collection[Cell] = (),
     ) -> None:
+        """`reached` has the outside objects by `id`, once the call is over."""
+        self.error: Exception | None = None
+        self.returned = None
         self.parameters = [*map(_parameter, leaves), *(_like(cell.node) for cell in lifted)]
         self.escaped: dict[Cell, Op] = {}
         """The outside cells that were written into, with what they came to hold."""
@@ -45,10 +52,15 @@ class Rehearsal:
                 cell.node, cell.loan, cell.thread = parameter, None, get_ident()
             starts = [cell.node for cell in self.cells]
             try:
-                self.raw = call(self.copies)
-                self.returned = mapped(self.raw, _detached)
-                self.ends = [cell.node for cell in self.cells]
+                returned = call(self.copies)
+                self.outside = reached.keys() | self.copies.originals.keys()
+                self.returned = mapped(returned, _detached, self.outside)
+            except TraceError:
+                raise
+            except Exception as error:
+                self.error, self.outside = error, set()
             finally:
+                self.ends = [cell.node for cell in self.cells]
                 for cell, restore in trace.saved.items():
                     if cell not in lifted:
                         self.escaped[cell] = cell.node
@@ -108,8 +120,10 @@ def _overlap(first: Any, second: Any) -> bool:
 
 def _detached(item: Any) -> Any:
     """A view whose position is computed is returned as a copy."""
-    computed = type(item) is Tensor and any(stage.holds_nodes for stage in item._stages)
-    return item.copy() if computed else item
+    if type(item) is not Tensor:
+        return item
+    tracing.note(item._cell)
+    return item.copy() if any(stage.holds_nodes for stage in item._stages) else item
 
 
 def _like(node: Op) -> Op:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,16 @@ def flatten(
             flatten(item, static, leaves, key, seen)
     else:
         key.append(identity(value))
+
+
+def containers(value: Any) -> Iterator[Any]:
+    """The lists and dicts that `flatten` goes through."""
+    kind = type(value)
+    if kind is dict or kind is list:
+        yield value
+    if kind is dict or kind is list or _is_tuple(kind):
+        for item in value.values() if kind is dict else value:
+            yield from containers(item)
 
 
 def describe(leaf: Any) -> tuple[Any, ...]:

@@ -103,6 +103,18 @@ READS = {
         def f(x, own=box): return inner(x) * own.w
     """,
     "computed name": "def f(x): return x * getattr(box, 'etar'[::-1])",
+    "format field": "def f(x): return x * float('{0.rate}'.format(box))",
+    "write through a loan": """
+        lent = numpy.asarray(box.w)
+        def change(k): lent[0] = k
+        def f(x): return x * box.w
+    """,
+    "containers that are returned": """
+        own, names = {"u": xp.zeros(3)}, ["a"]
+        def f(x, own): own["u"] += x; return own, names, box.w
+        def call(f, x): return list(map(operator.is_, f(x, own), (own, names, box.w)))
+        def state(): return own["u"]
+    """,
     "new attribute": """
         def change(k): box.bias = k
         def f(x): return x + (box.bias if hasattr(box, "bias") else -1)
@@ -262,6 +274,21 @@ EFFECTS = {
         def change(k): numpy.save(folder / "w.npy", numpy.full(3, k))
         change(9)
         def f(x): return x * xp.load(folder / "w.npy")
+    """,
+    "exception after writes": """
+        def f(x): box.w[...] += 1; x += 1; box.last = x * 2; raise KeyError
+        def call(f, x):
+            try: f(x)
+            except KeyError: return x + box.w + box.last
+    """,
+    "flat iterator": """
+        values = xp.arange(99.0).flat
+        def f(x): return x * next(values)
+    """,
+    "threads inside": """
+        from concurrent.futures import ThreadPoolExecutor
+        def f(x):
+            with ThreadPoolExecutor(2) as pool: return list(pool.map(lambda k: x * k, range(3)))
     """,
     "returned object": """
         def f(x): return types.SimpleNamespace(y=x * 2, notes=set())
