@@ -69,7 +69,7 @@ def causes(inspector: Inspector, element: Element, most: int) -> Causes:
 def lanes(element: Element) -> list[Lane]:
     """The part of each input that goes into one element of a reduction or a library call."""
     node, at = element
-    if not all(source.size for source in node.inputs):
+    if not (node.inputs and all(source.size for source in node.inputs)):
         return []
     return [Lane(*need) for need in needs(node, tuple(range(k, k + 1) for k in at))]
 

@@ -28,6 +28,8 @@ MAX_RANK = 32
 MAX_SIZE = 2**62
 LARGE_SIZE = 2**15
 """From this many elements, a copy costs more than finding out whether it can be avoided."""
+MINOR = 8
+"""An amount is minor beside one that is this many times as large."""
 
 graph_lock = threading.RLock()
 """Held by whoever walks a graph or stores a result on a node. Building nodes doesn't need it."""

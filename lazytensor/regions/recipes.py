@@ -27,7 +27,7 @@ from ..ops.reduction import Fold, Total
 from ..runtime.types import Array, Shape
 from .sets import MOST_WASTE, Box, Region, tiles
 
-# A fold takes about this many elements' terms at a time.
+# A fold takes about this many terms at a time, unless it has only a few times as many.
 CHUNK_SIZE = 1 << 18
 
 

@@ -24,7 +24,6 @@ from ..runtime.memory import too_large, usable_memory
 from ..runtime.types import Array
 from .recipes import CHUNK_SIZE, Recipe, recipe
 from .sets import OVERHEAD, Box, Region, enclose, merge, offsets
-from .slabs import threaded
 
 Item = TypeVar("Item")
 Wanted: TypeAlias = tuple[Op, Coordinates]
@@ -35,11 +34,13 @@ Known: TypeAlias = Mapping[Op, tuple[Box, Array]]
 _REMEMBERED_PARTS = 16
 # A transfer's fixed cost is worth about this many elements.
 _TRANSFER_GAP = 16384
+# A block that is no larger is made without asking how much memory is free.
+_UNCHECKED_BYTES = 1 << 30
 
 
 def read(node: Op, at: Coordinates) -> Array:
     """The elements of a node at some coordinates, as a block of their broadcast shape."""
-    return _Threaded().read(node, at)
+    return Restriction().read(node, at)
 
 
 def blocks(requests: Sequence[Wanted], known: Known | None = None) -> list[Array]:
@@ -205,19 +206,12 @@ class Restriction:
         for need, region in zip(needs, covers, strict=True):
             if region not in parts:
                 nbytes = region.size * node.dtype.itemsize
-                if nbytes > 1 << 30 and nbytes > (room := usable_memory()):
+                if nbytes > _UNCHECKED_BYTES and nbytes > (room := usable_memory()):
                     raise too_large(region.shape, node.dtype, nbytes, room)
                 parts[region] = _Part(region, kept=whole or region.size <= most_kept)
             need.part = parts[region]
             need.part.readers += 1
         return list(parts.values())
-
-
-class _Threaded(Restriction):
-    """For a read on its own. Those who call `blocks` have their own threads."""
-
-    def recipe(self, node: Op, region: Region) -> Recipe:
-        return threaded(node, region)
 
 
 def _apply_frugally(node: Tabled, part: _Part, needs: list[_Need]) -> None:

@@ -20,6 +20,8 @@ from .tile_shapes import Budget, loaded, measure, middle, refusal, sample, shape
 
 # The work in a tile that goes to another process: enough to repay sending it, yet quick to redo.
 _LEAST_SHARE, _MOST_SHARE = 1e8, 2e10
+# A result is not counted against the room for kept ones, if this many like it would fit.
+_SMALL_RESULTS = 32
 
 
 class _WrittenOrigin(Origin):
@@ -79,7 +81,7 @@ class Schedule:
     def _keep(self, node: Op) -> bool:
         """Give a node a sweep of its own, if there is room for its values."""
         # Each is let go after its last use, so many small ones don't add up.
-        if node not in self.roots and 32 * node.nbytes > self.budget.kept_bytes:
+        if node not in self.roots and _SMALL_RESULTS * node.nbytes > self.budget.kept_bytes:
             if node.nbytes > self._room:
                 return False
             self._room -= node.nbytes

@@ -12,7 +12,7 @@ from ..engine.job import Job
 from ..engine.placement import place
 from ..engine.routes import Launch, Route
 from ..engine.tiling import TileJob
-from ..ops.graph import pending
+from ..ops.graph import pending, rewritten
 from ..ops.node import Op
 from ..runtime import selector
 from ..runtime.buffer import Buffer
@@ -70,13 +70,12 @@ class Tile:
     def __reduce__(self) -> tuple[Any, ...]:
         """Blocks that only this process can read are read now. Inputs go first, so that pickle
         doesn't recurse along the graph."""
-        sent: dict[Op, Op] = {}
-        for node in pending(self.roots):
-            if isinstance(node, Source) and not node.storage.shared:
-                sent[node] = Source(Memory(node.apply()))
-                sent[node].serial = node.serial
-            else:
-                sent[node] = node.rebuild(tuple(sent[source] for source in node.inputs))
+
+        def portable(node: Op, inputs: tuple[Op, ...]) -> Op:
+            local = isinstance(node, Source) and not node.storage.shared
+            return Source(Memory(node.apply())) if local else node.rebuild(inputs)
+
+        sent = rewritten(pending(self.roots), portable)
         return _received, (list(sent.values()), [sent[root] for root in self.roots])
 
 

@@ -8,11 +8,16 @@ from typing import NamedTuple
 
 from ..ops.coordinates import size_of, whole
 from ..ops.movement import Movement
-from ..ops.node import Op
+from ..ops.node import MINOR, Op
 from ..runtime.memory import format_bytes
 from .cropping import Cropping
 from .storage import Spans, Storage
 from .sweep import Load, Sweep
+
+# No tile reads more of a gather's source than this, without looking at the indices.
+_MOST_GATHER_BYTES = 32 << 20
+# A halving helps if it leaves no more than this share of a tile's strain.
+_RELIEF = 0.9
 
 
 class Budget(NamedTuple):
@@ -31,7 +36,7 @@ class Budget(NamedTuple):
     @property
     def gather_bytes(self) -> float:
         """Past this, a gather looks at its indices rather than read all of its source."""
-        return min(self.tile_bytes / 4, 32 << 20)
+        return min(self.tile_bytes / 4, _MOST_GATHER_BYTES)
 
     def strain(self, load: Load) -> float:
         """How many times too large a tile is."""
@@ -149,7 +154,11 @@ def _best_halving(sweep: Sweep, chunks: list[set[int]], budget: Budget) -> Sweep
         box = halved.box(middle(halved))
         load = measure(halved, box)
         split = sum(n < min(units, default=0) for n, units in zip(halved.tile, chunks, strict=True))
-        return budget.strain(load) > 0.9 * strain, split, (load.traffic + load.work) / size_of(box)
+        return (
+            budget.strain(load) > _RELIEF * strain,
+            split,
+            (load.traffic + load.work) / size_of(box),
+        )
 
     halvings = [
         _resized(sweep, axis, half)
@@ -167,7 +176,8 @@ def refusal(sweep: Sweep, budget: Budget) -> MemoryError:
         node
         for node, parts in sample(sweep, box).parts.items()
         for part in parts
-        if part.source is None and any(8 * _bytes(*n) > budget.most_bytes for n in part.cut.needs)
+        if part.source is None
+        and any(MINOR * _bytes(*n) > budget.most_bytes for n in part.cut.needs)
     )
     culprit = next(demanding, sweep.results[0])
     return MemoryError(

@@ -14,6 +14,10 @@ from lazytensor.runtime.threads import share
 
 # Smaller blocks would stay in a nearer cache, but pay more for Python.
 BLOCK_BYTES = 1 << 21
+# An array is cut into about this many blocks, so that those in flight are a small share of it.
+_LEAST_BLOCKS = 32
+# A reduction down more rows than the first is taken at least this many columns at a time.
+_LONG_COLUMN, _LEAST_COLUMNS = 64, 4096
 
 
 class Blocked:
@@ -28,17 +32,18 @@ class Blocked:
             for node in sources.difference(group.nodes, group.reads)
         }
         elements = BLOCK_BYTES // max(node.dtype.itemsize for node in group.nodes)
-        # The blocks in flight stay a small share of the array, however many threads there are.
-        elements = max(min(elements, group.widest // 32), elements // 4)
+        elements = max(min(elements, group.widest // _LEAST_BLOCKS), elements // 4)
         self._most_in_flight = max(group.widest // (4 * elements), 2)
         # Down columns, a reduction cuts its own terms into chunks of whole rows.
         by_columns = any(
-            isinstance(node, Reduce) and node.cost > 64 and node.inputs[0].ndim - 1 not in node.axes
+            isinstance(node, Reduce)
+            and node.cost > _LONG_COLUMN
+            and node.inputs[0].ndim - 1 not in node.axes
             for node in group.nodes
         )
         share_of_widest = elements * size_of(group.window) // group.widest
         # Each tile of a row would compute the row's reductions again.
-        least = max(int(size_of(group.window) // group.rows), 4096 if by_columns else 1)
+        least = max(int(size_of(group.window) // group.rows), _LEAST_COLUMNS if by_columns else 1)
         self._tiles = list(tiles(shape_of(group.window), max(share_of_widest, least)))
 
     def __call__(self, memory: Memory) -> None:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lazytensor as lt
 from lazytensor.compiler import program
 from lazytensor.engine import placement
+from tests.fuzz.emulation import EmulatedGpu
 
 ROWS, WIDTH = 48, 1500
 
@@ -198,3 +199,19 @@ def test_random_loops_over_moving_windows_match_numpy(seed, platform, plans):
             statement(np, expected, k)
         lt.enqueue(u)
     assert_array_equal(u.numpy(), expected)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda xp, x, k: xp.stack([x[k : k + 9000, 0] * n for n in (1, 2, 3)], 1),
+        lambda xp, x, k: x[k : k + 9000] - x[2 * k : 2 * k + 9000].sum(0),
+    ],
+)
+def test_moving_windows_in_the_schedules_of_a_device(value):
+    data = np.arange(30_000, dtype=np.int32).reshape(-1, 3)
+    x, u, expected = lt.asarray(data), lt.asarray(data), data.copy()
+    with lt.use_platform(EmulatedGpu()):
+        for k in (1, 5, 9):
+            u[k : k + 9000], expected[k : k + 9000] = value(lt, x, k), value(np, data, k)
+            assert_array_equal(u.numpy(), expected)

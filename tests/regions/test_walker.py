@@ -296,7 +296,7 @@ def test_inner_reduction_is_computed_once_for_all_chunks_of_an_outer_one():
     assert counting.elements == array.size + 2 * len(array)
 
 
-def test_slabs_on_threads_give_the_same_values():
+def test_a_large_read_equals_what_is_stored():
     draw = lt.random.default_rng(0).random((3, 400_001))
     tensor = lt.sqrt(draw[:, ::-1] * lt.asarray([[1.0], [2.0], [3.0]]))
     found = read(tensor.op, Box.whole(tensor.shape).at)

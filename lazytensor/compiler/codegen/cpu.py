@@ -12,6 +12,7 @@ from ..kernel.form import Kernel, loads_in
 from ..kernel.loops import segments, split_folds
 from ..kernel.nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
 from ..kernel.values import CALL, LOAD, Value
+from .dialect import VECTOR
 from .text import Text
 from .writer import Lanes, Writer
 
@@ -25,8 +26,14 @@ _SPAN = 8192
 _TILE = 64, 256
 # What a kernel may put on its thread's stack.
 _STACK_BYTES = 256 << 10
+# The tasks that keep any CPU's threads busy.
 _LEAST_TASKS = 16
-_MOST_TASK_WORK = 1 << 27
+# Operations: in a kernel whose folds are worth splitting, in a piece of a fold, and in a task.
+_LEAST_SPLIT_WORK, _LEAST_PIECE_WORK, _MOST_TASK_WORK = 1 << 18, 1 << 15, 1 << 27
+# The elements of the longest row that is kept between passes.
+_LONGEST_ROW = 4096
+# Prefetching is for this many arrays of a kernel, each too large for the second cache.
+_MOST_PREFETCHED, _CACHED_BYTES, _LINE_BYTES = 8, 1 << 20, 64
 
 # Several vectors of running results, joined by a fixed tree.
 _FOLD = """(const {type}* terms, idx count) {{
@@ -48,14 +55,14 @@ _FOLD = """(const {type}* terms, idx count) {{
 def divided(kernel: Kernel) -> list[Kernel]:
     """The kernel, in two stages if its folds leave too few tasks. Threads play no part in this."""
     nest = nesting(kernel)
-    if not kernel.folds or kernel.work < 1 << 18 or (nest.inner and not nest.by_columns):
+    if not kernel.folds or kernel.work < _LEAST_SPLIT_WORK or (nest.inner and not nest.by_columns):
         return [kernel]
     tasks = nest.row_count * (-(-nest.inner[0].extent // _width(kernel)) if nest.inner else 1)
     pieces = -(-max(4 * _LEAST_TASKS, kernel.work // _MOST_TASK_WORK) // tasks)
     if tasks >= _LEAST_TASKS and kernel.work // tasks <= _MOST_TASK_WORK:
         return [kernel]
     step_work = kernel.work // tasks // kernel.folds[0].over.extent
-    least = next_power_of_two(max(32768 / max(step_work, 1), 1))
+    least = next_power_of_two(max(_LEAST_PIECE_WORK / max(step_work, 1), 1))
     return list(split_folds(kernel, pieces, least) or [kernel])
 
 
@@ -74,7 +81,7 @@ def _width(kernel: Kernel) -> int:
 
 def _most_lanes(kernel: Kernel) -> int:
     lane_bytes = sum(type_size(value.type) for value in kernel.values if value.free)
-    return max(next_power_of_two(_STACK_BYTES / max(lane_bytes, 1)), 16)
+    return max(next_power_of_two(_STACK_BYTES / max(lane_bytes, 1)), VECTOR)
 
 
 class CpuWriter(Writer):
@@ -89,7 +96,7 @@ class CpuWriter(Writer):
         nest = nesting(self.kernel)
         if not nest.by_columns:
             with self._each_task(nest.rows):
-                row = shared_row(self.kernel, nest, min(_most_lanes(self.kernel), 4096))
+                row = shared_row(self.kernel, nest, min(_most_lanes(self.kernel), _LONGEST_ROW))
                 width = max(next_power_of_two(row.extent), WIDE) if row else 0
                 self.write_row(
                     nest.inner, row and Lanes({row: "l"}, width, self.stop(row), whole=True)
@@ -134,14 +141,17 @@ class CpuWriter(Writer):
         A loop with no calls is left to the hardware, which asking can slow to half its speed.
         """
         places = [(load.detail, load.offset) for load in loads_in(kernel.roots)]
-        for array, offset in [*places, *((s.array, s.offset) for s in kernel.stores)][:8]:
+        for array, offset in [*places, *((s.array, s.offset) for s in kernel.stores)][
+            :_MOST_PREFETCHED
+        ]:
             known = offset.free <= {variable, *self.variables} and not any(
                 a.inner.free for a in offset.atoms()
             )
-            if known and offset.stride(variable) == 1 and array.nbytes > 1 << 20:
+            if known and offset.stride(variable) == 1 and array.nbytes > _CACHED_BYTES:
                 later = {variable: f"({start} + {_AHEAD // array.dtype.itemsize} + l)"}
                 element = self.text.element(array, offset, self.variables | later)
-                lines = f"for (idx l = 0; l < {self._width}; l += {64 // array.dtype.itemsize})"
+                step = _LINE_BYTES // array.dtype.itemsize
+                lines = f"for (idx l = 0; l < {self._width}; l += {step})"
                 self.text.line(f"UNROLL {lines} __builtin_prefetch(&{element});")
 
     def _write_tiles(self, across: Var, loads: list[Value]) -> None:

@@ -24,12 +24,13 @@ _ENOUGH_THREADS = 1 << 19
 _SMALL_WORK = 1 << 16
 # A thread's lanes in an elementwise pass, in a fold, and where they hold a whole row.
 _MAP_LANES, _FOLD_LANES, _ROW_LANES = 4, 8, 16
-# Rows that read one array at several offsets share cache lines, if a group holds several.
-_STENCIL_THREADS = WARP
-# The shortest piece of a column that repays another launch.
-_LEAST_STEPS = 32
-# How many loaded values a thread holds at once.
-_MOST_LOADS = 32
+# The least piece of a fold that repays another launch: the steps down a column, the terms of a row
+# that a group shares, and the operations of a row that one thread takes.
+_LEAST_STEPS, _LEAST_TERMS, _LEAST_WORK = 32, 4096, 8192
+# How many loaded values a thread holds at once, and how many values its lanes compute in all.
+_MOST_LOADS, _MOST_VALUES = 32, 2048
+GROUP_SIZE = 256
+"""The threads in a group, on the devices that the schedules are tuned for."""
 
 
 def divided(kernel: Kernel) -> list[Kernel]:
@@ -44,7 +45,8 @@ def divided(kernel: Kernel) -> list[Kernel]:
         threads, least = -(-kernel.size // 2), _LEAST_STEPS
     else:
         own = suits_lanes(fold.over, fold.operands)
-        threads, least = kernel.size * 256, 4096 if own else next_power_of_two(8192 / step_work)
+        threads = kernel.size * GROUP_SIZE
+        least = _LEAST_TERMS if own else next_power_of_two(_LEAST_WORK / step_work)
     stages = 4 * threads <= _ENOUGH_THREADS and split_folds(
         kernel, 2 * _ENOUGH_THREADS // threads, least
     )
@@ -114,12 +116,8 @@ class GpuWriter(Writer):
 
     def _lanes(self, wanted: int) -> int:
         words = sum(-(-type_size(v.type) // 4) for v in self.kernel.of_kind(LOAD) if v.free)
-        return max(
-            min(
-                wanted, wanted * _MOST_LOADS // (4 * max(words, 1)), 2048 // len(self.kernel.values)
-            ),
-            1,
-        )
+        by_loads = wanted * _MOST_LOADS // (4 * max(words, 1))
+        return max(min(wanted, by_loads, _MOST_VALUES // len(self.kernel.values)), 1)
 
     def _place_rows(self, count: int, tiles: int) -> None:
         rows = self.group_size // self._threads
@@ -138,11 +136,8 @@ class GpuWriter(Writer):
         light = stencil or _is_narrow(kernel)
         width = self._lanes(_MAP_LANES * (2 if light and len(kernel.stores) == 1 else 1))
         width = min(width, max(2 * kernel.size // _ENOUGH_THREADS, 1))
-        most = (
-            min(_STENCIL_THREADS, self.group_size)
-            if stencil and not kernel.folds
-            else self.group_size
-        )
+        # Rows that read one array at several offsets share cache lines, if a group holds several.
+        most = min(WARP, self.group_size) if stencil and not kernel.folds else self.group_size
         threads = max(
             next_power_of_two(axis.extent / width), min(next_power_of_two(axis.extent), WARP)
         )

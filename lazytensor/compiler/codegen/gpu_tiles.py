@@ -11,20 +11,23 @@ from ..kernel.form import Kernel
 from ..kernel.nesting import next_power_of_two, transposed
 from ..kernel.values import APPLY, FOLD, LOAD, Value, ordered
 from ..plan.target import Target
-from .gpu import WARP, GpuWriter
+from .gpu import GROUP_SIZE, WARP, GpuWriter
 from .text import Text
 from .writer import Lanes
 
-_GROUP_SIZE = 256
 # A transposed tile. A long row has few ends, where two warps store into one sector of memory.
 _HEIGHT, _WIDTH = 32, 128
 # The depth of a product's slices.
 _DEPTH = 8
+# The local memory that a transposed tile and a product's slices take, with their padding.
+_TILE_BYTES, _SLICE_BYTES = 17 << 10, 20 << 10
+# From this many elements, a float32 product has enough tiles for each thread to sum 8 by 8.
+_LARGE_PRODUCT = 1 << 20
 
 
 def writer_for(kernel: Kernel, text: Text, target: Target) -> GpuWriter:
     """The schedule that suits a kernel."""
-    if len(kernel.axes) >= 2 and target.group_size == _GROUP_SIZE:
+    if len(kernel.axes) >= 2 and target.group_size == GROUP_SIZE:
         if found := transposed(kernel):
             return _Transpose(kernel, text, target, *found)
         if factors := product_factors(kernel, target):
@@ -36,7 +39,7 @@ def writer_for(kernel: Kernel, text: Text, target: Target) -> GpuWriter:
 
 def product_factors(kernel: Kernel, target: Target) -> tuple[Value, Value] | None:
     """If a kernel sums `a[i, k] * b[k, j]` for its last two axes, those two values."""
-    if len(kernel.axes) < 2 or len(kernel.folds) != 1 or target.group_size != _GROUP_SIZE:
+    if len(kernel.axes) < 2 or len(kernel.folds) != 1 or target.group_size != GROUP_SIZE:
         return None
     (fold,), (row, column) = kernel.folds, kernel.axes[-2:]
     (body,) = fold.operands
@@ -47,7 +50,7 @@ def product_factors(kernel: Kernel, target: Target) -> tuple[Value, Value] | Non
     if not {row, column} <= fold.free or any(v.kind == FOLD for v in ordered(body.operands)):
         return None
     for left, right in (body.operands, body.operands[::-1]):
-        if column not in left.free and row not in right.free and target.local_bytes >= 20 << 10:
+        if column not in left.free and row not in right.free and target.local_bytes >= _SLICE_BYTES:
             return left, right
     return None
 
@@ -55,7 +58,7 @@ def product_factors(kernel: Kernel, target: Target) -> tuple[Value, Value] | Non
 def _interleaves(kernel: Kernel, target: Target) -> bool:
     """Whether each step of a kernel's only loop stores the next few elements of one array."""
     first, count = kernel.stores[0], len(kernel.stores)
-    if len(kernel.axes) != 1 or kernel.folds or count < 3 or kernel.size < WARP * _GROUP_SIZE:
+    if len(kernel.axes) != 1 or kernel.folds or count < 3 or kernel.size < WARP * GROUP_SIZE:
         return False
     expected = [(first.array, first.offset + k, None, None) for k in range(count)]
     return (
@@ -87,7 +90,7 @@ class _Interleaved(GpuWriter):
             )
         self.text.line("BARRIER;")
         flat = Var("flat", axis.extent * count)
-        offset = Index({flat: 1}, first.offset.constant)
+        offset = first.offset - Index({axis: count}) + Index.of(flat)
         place = self.text.element(first.array, offset, {flat: f"top * {count} + k"}, write=True)
         with self.text.block(f"UNROLL for (int l = 0; l < {count}; l++)"):
             self.text.line(
@@ -119,7 +122,7 @@ def _walk(length: int) -> tuple[str, str]:
     threads = min(length, WARP)
     steps = length // threads
     return (
-        f"quotient(THREAD, {threads}) + l / {steps} * {_GROUP_SIZE // threads}",
+        f"quotient(THREAD, {threads}) + l / {steps} * {GROUP_SIZE // threads}",
         f"residue(THREAD, {threads}) + l % {steps} * {threads}",
     )
 
@@ -130,15 +133,15 @@ class _Transpose(_Tiled):
     ) -> None:
         super().__init__(kernel, text, target)
         self._across = across
-        self._loads = loads[: max(target.local_bytes // (17 << 10), 1)]
+        self._loads = loads[: max(target.local_bytes // _TILE_BYTES, 1)]
 
     def write(self) -> None:
         across, last = self._across, self.kernel.axes[-1]
         height = width = WARP
         if all(type_size(load.type) <= 4 for load in self._loads):
-            most = self._lanes(_HEIGHT * _WIDTH // _GROUP_SIZE) * _GROUP_SIZE // _HEIGHT
+            most = self._lanes(_HEIGHT * _WIDTH // GROUP_SIZE) * GROUP_SIZE // _HEIGHT
             height, width = _HEIGHT, max(next_power_of_two(min(last.extent, most)), WARP)
-        lanes = height * width // _GROUP_SIZE
+        lanes = height * width // GROUP_SIZE
         (line, place), (row, column) = _walk(height), _walk(width)
         staged = {load: self.text.fresh("tile") for load in self._loads}
         self.text.declarations += [
@@ -179,12 +182,12 @@ class _Product(_Tiled):
     def write(self) -> None:
         (fold,), (row, column), line = self.kernel.folds, self.kernel.axes[-2:], self.text.line
         type = fold.type
-        large = type_size(type) == 4 and self.kernel.size >= 1 << 20
+        large = type_size(type) == 4 and self.kernel.size >= _LARGE_PRODUCT
         block = 8 if large else 4
         side = 16 * block
         self.text.declarations.append(f"LOCAL {type} slices[2][2][{_DEPTH}][{side + 4}] ALIGNED;")
         self._place_tile({row: side, column: side})
-        share = side * _DEPTH // _GROUP_SIZE
+        share = side * _DEPTH // GROUP_SIZE
         line(f"{type} sums[{block * block}], fetched[2][{share}];")
         line(f"UNROLL for (int l = 0; l < {block * block}; l++) sums[l] = 0;")
         # A thread's rows and columns come in fours, which one instruction reads from local memory.
@@ -220,7 +223,7 @@ class _Product(_Tiled):
         corners = zip(self._factors, self.kernel.axes[-2:], ("top", "left"), strict=True)
         for which, (factor, axis, corner) in enumerate(corners):
             loads = [value for value in ordered([factor]) if value.kind == LOAD]
-            number = f"(THREAD + l * {_GROUP_SIZE})"
+            number = f"(THREAD + l * {GROUP_SIZE})"
             if any(load.offset.stride(variable) in (1, -1) for load in loads):
                 step, across = f"{number} % {_DEPTH}", f"{number} / {_DEPTH}"
             else:

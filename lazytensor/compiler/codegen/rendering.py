@@ -16,7 +16,7 @@ from ..plan.memory import Slot
 from ..plan.target import Target
 from . import cpu, gpu, gpu_tiles
 from .dialect import Dialect
-from .text import Text
+from .text import ROUND_NUMBER, SMALL_NUMBER, Text
 from .writer import Writer
 
 # Loop counters run a little past the extents, so 32 bits are used only well inside their range.
@@ -113,7 +113,8 @@ class Renderer:
         wanted = {
             name: value
             for (value, position), name in text.numbers.items()
-            if not position and (value <= 128 or (value <= 4096 and value.bit_count() == 1))
+            if not position
+            and (value <= SMALL_NUMBER or (value <= ROUND_NUMBER and value.bit_count() == 1))
         }
         earlier = self._steady.get(template)
         steady = wanted if earlier is None else dict(wanted.items() & earlier.items())

@@ -14,6 +14,8 @@ from ..plan.memory import Slot
 # Told a stride, GCC loads all the elements in between and shuffles them. That takes it minutes
 # to compile if they are thousands.
 _MOST_KNOWN_STRIDE = 16
+# Integers up to the first are worth compiling in, as are powers of two up to the second.
+SMALL_NUMBER, ROUND_NUMBER = 128, 4096
 
 
 class Text:
@@ -101,7 +103,7 @@ class Text:
         # A power of two that is compiled in makes the division a shift.
         divisor = (
             self.number(term.detail)
-            if term.detail.bit_count() > 1 or term.detail <= 4096
+            if term.detail.bit_count() > 1 or term.detail <= ROUND_NUMBER
             else f"(idx){term.detail}"
         )
         if term.kind == QUOTIENT:

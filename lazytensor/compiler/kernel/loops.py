@@ -23,6 +23,7 @@ LEAST_UNROLLED_WORK = 4096
 _MOST_UNROLLED_STEPS = 640
 # The statements in a complex op, or in a conversion of a 16-bit float.
 _ROUTINE_STEPS = 8
+# Each stretch of an axis repeats the body.
 _MOST_SEGMENTS = 5
 
 

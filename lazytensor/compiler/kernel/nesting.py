@@ -13,6 +13,8 @@ from .values import Value, ordered
 
 # A load that steps further than this between lanes uses a cache line for each.
 _FAR = 16
+# Fewer elements than this are transposed within the cache anyway.
+_LEAST_TRANSPOSED = 4096
 
 
 class Nesting(NamedTuple):
@@ -69,7 +71,7 @@ def shared_row(kernel: Kernel, nest: Nesting, longest: int) -> Var | None:
 def transposed(kernel: Kernel) -> tuple[Var, list[Value]] | None:
     """An axis along which some loads are contiguous while they stride along the last, and those."""
     *outer, last = kernel.axes
-    if kernel.folds or last.extent < _FAR or kernel.size < 64 * 64:
+    if kernel.folds or last.extent < _FAR or kernel.size < _LEAST_TRANSPOSED:
         return None
     far = [load for load in loads_in(kernel.roots) if abs(load.offset.stride(last) or 0) >= _FAR]
     for axis in reversed(outer):

@@ -15,7 +15,7 @@ from ...ops.coordinates import Window, size_of, whole
 from ...ops.indexed import Scatter
 from ...ops.leaves import Constant, Parameter
 from ...ops.movement import Mapped, Reshape
-from ...ops.node import Op
+from ...ops.node import MINOR, Op
 from ...ops.patchwork import Update
 from ...ops.pointwise import Check
 from ...ops.reduction import Fold
@@ -29,14 +29,14 @@ from .rewrites import Blank, Placement, is_fusible
 from .steps import Alias, Call, Group, Operand, Step, writing
 from .target import Target
 
-# Writing an element to memory and reading it back costs about this many element-operations.
-STORE_COST = 40
-LOAD_COST = 2
-# Compilers slow down on longer kernels.
+# What a kernel spends on writing an element and reading it back, and on a load, in its operations.
+STORE_COST, LOAD_COST = 40, 2
+# Estimates of an element's cost stop here, where storing it is already certain to pay.
+_MOST_COST = 1e6
+# The elements that one step of a kernel computes. Compilers slow down on more.
 MOST_ELEMENTS = 256
-# A reduction of no more terms than this is treated as elementwise work.
-SHORT = 16
-TINY = 4
+# A loop of no more steps than the first is elementwise work; one of the second is always unrolled.
+SHORT, TINY = 16, 4
 # Work on no more elements than this gains nothing from being spread over a device.
 SERIAL_SIZE = 16384
 
@@ -117,7 +117,7 @@ class _Fusion:
                 below += LOAD_COST if stored else max(self._costs[source] * shared, 0)
             below *= node.cost if node.terms and node.fusible else 1
             leaf = LOAD_COST if type(node) is Parameter and not node.scalar else 0
-            self._costs[node] = min(node.cost + below + leaf, 1e6)
+            self._costs[node] = min(node.cost + below + leaf, _MOST_COST)
 
     def _visit(self, node: Op, uses: Uses) -> None:
         window = whole(node.shape) if node in self._required else _enclosing(node, uses)
@@ -156,16 +156,16 @@ class _Fusion:
             size_of(window),
             sum(_evaluations(at, uses[group, at]) for group, at in uses),
         )
-        if 8 * computed < size:
+        if MINOR * computed < size:
             return None
-        if 8 * size >= node.size and node in self._in_place:
+        if MINOR * size >= node.size and node in self._in_place:
             return "it is written in place"
         if (computed - size) * self._costs[node] > STORE_COST * size + LOAD_COST * computed:
             return f"each element would be computed {computed / size:.3g} times"
         if _is_long(node):
             if not all(self._can_reduce(node, *use, loops) for use, loops in uses.items()):
                 return "the reduction needs a pass of its own"
-        elif isinstance(node, Mapped) and 8 * node.size <= node.inputs[0].size:
+        elif isinstance(node, Mapped) and MINOR * node.size <= node.inputs[0].size:
             after = self._overwritten.get(_unshifted(node.inputs[0]), 0)
             if any(self._later[group] < after for group, _ in uses):
                 return "its source is about to be written into"

@@ -65,7 +65,8 @@ class MovedWrite(Moved):
 def parted(node: Movable) -> tuple[Hashable, list[tuple[int, int]]]:
     """All of a definition but its position, then the ends of what it covers of its first input."""
     if isinstance(node, Update):
-        return tuple([(len(s), s.step) for s in node.window]), [(s[0], s[-1]) for s in node.window]
+        ends = [(span[0], span[-1]) for span in node.window] if node.work else []
+        return tuple([(len(span), span.step) for span in node.window]), ends
     if isinstance(node, Roll):
         start = -node.shift % node.shape[node.axis]
         return node.axis, [(start, start) if k == node.axis else (0, 0) for k in range(node.ndim)]

@@ -21,6 +21,7 @@ from .target import Target
 
 # A concatenation of more arrays than this is written a piece at a time, not selected from.
 MOST_PIECES = 8
+# The elements in each run that a scan takes directly.
 _SCAN_RADIX = 8
 INT32: DType = np.dtype(np.int32)
 

@@ -26,7 +26,8 @@ _MOST_HABITS = 4096
 class _Habit:
     """What has held for one kind of graph. Offsets or scalars that are alike share a number."""
 
-    def __init__(self, offsets: tuple[int, ...], scalars: int) -> None:
+    def __init__(self, offsets: tuple[int, ...], free: list[bool], scalars: int) -> None:
+        self.free = free
         self.motion = tuple((0, offset) for offset in offsets)
         """Each offset's group, of which 0 stays put, and its lead over the group's first."""
         self.equals = (0,) * scalars
@@ -35,16 +36,17 @@ class _Habit:
 
     def follow(self, offsets: tuple[int, ...]) -> tuple[tuple[tuple[int, int], ...], list[int]]:
         """The motion of some offsets, with how far each group has come."""
-        if self.visits.put(offsets, (self.visits.get(offsets) or 0) + 1) > _STEADY_VISITS:
+        visits = self.visits.put(offsets, (self.visits.get(offsets) or 0) + 1)
+        if visits > _STEADY_VISITS:
             return tuple([(0, offset) for offset in offsets]), [0]
-        pairs = zip(self.motion, offsets, strict=True)
-        groups = _numbered([(0, 0), *[(group, now - ahead) for (group, ahead), now in pairs]])[1:]
+        each = zip(self.motion, offsets, self.free, strict=True)
+        steps = [(group, now - lead if free else 0) for (group, lead), now, free in each]
+        groups = _numbered([(0, 0), *steps])[1:]
         distances = [0] + [max(offsets)] * max(groups)
         for group, offset in zip(groups, offsets, strict=True):
             distances[group] = min(distances[group], offset)
-        self.motion = motion = tuple(
-            [(g, o - distances[g]) for g, o in zip(groups, offsets, strict=True)]
-        )
+        leads = [offset - distances[group] for group, offset in zip(groups, offsets, strict=True)]
+        self.motion = motion = tuple(zip(groups, leads, strict=True))
         return motion, distances
 
 
@@ -69,28 +71,35 @@ class Structure:
         """With `frozen`, the plan is replayed at these offsets, with only those constants known."""
         self._given = nodes, outputs, donated, frozen or {}
         self._ends: dict[Op, list[tuple[int, int]]] = {}
-        movable = _movable(nodes, outputs) if frozen is None else ()
         places: dict[Op, int] = {}
         place = places.__getitem__
         key: list[Hashable] = []
+        scalars = []
         for node in nodes:
-            places[node] = len(places)
-            if node in movable:
-                form, self._ends[node] = parted(node)  # type: ignore[arg-type]
-                key += type(node), form, *map(place, node.inputs)
+            places[node], state = len(places), node.state
+            if state.buffer is None and (inputs := state.inputs):
+                if frozen is None and isinstance(node, Movable) and node.size:
+                    form, self._ends[node] = parted(node)
+                    key += type(node), form, *map(place, inputs)
+                else:
+                    key += node.definition, *map(place, inputs)
+            elif type(node) is Constant:
+                scalars.append(node)
+                key.append(node.dtype)
             elif is_input(node):
                 key += None, is_scalar(node), node.shape, node.dtype, node in donated
             else:
-                key += node.definition, *map(place, node.inputs)
+                key.append(node.definition)
         key += None, *map(place, outputs), *[(place(n), bits) for n, bits in (frozen or {}).items()]
         form = tuple(key)
         offsets = tuple([low for ends in self._ends.values() for low, _ in ends])
-        scalars = [node for node in nodes if type(node) is Constant] if frozen is None else []
+        if frozen is not None:
+            scalars.clear()
         # Two kinds of graph with one hash only make each other's plans more general.
         kind = hash(form), len(offsets), len(scalars)
-        habit = _habits.get(kind) or _habits.put(kind, _Habit(offsets, len(scalars)))
+        habit = _habits.get(kind) or _habits.put(kind, _Habit(offsets, self._free(), len(scalars)))
         self._motion, self._distances = habit.follow(offsets)
-        bits = [(node.dtype, node.value.tobytes()) for node in scalars]
+        bits = [node.value.tobytes() for node in scalars]
         habit.equals = equals = _numbered(zip(habit.equals, bits, strict=True))
         self._alike: Mapping[Op, Hashable] = frozen or dict(zip(scalars, equals, strict=True))
         self.key = form, self._motion, equals
@@ -104,7 +113,7 @@ class Structure:
         motion, groups, bounds = iter(self._motion), {}, [2**62] * len(self._distances)
         for node, ends in self._ends.items():
             groups[twins[node]] = own = [next(motion)[0] for _ in ends]
-            for group, (_, high), extent in zip(own, ends, node.inputs[0].shape, strict=True):
+            for group, (_, high), extent in zip(own, ends, node.inputs[0].shape, strict=False):
                 bounds[group] = min(bounds[group], extent - high + self._distances[group])
 
         def move(node: Op, inputs: tuple[Op, ...]) -> Op | None:
@@ -116,28 +125,22 @@ class Structure:
         alike = {twins[node]: (node.dtype, label) for node, label in self._alike.items()}
         return (graph.rewritten(move) if scalars else graph).rewritten(sharing(alike))
 
+    def _free(self) -> list[bool]:
+        """Whether each offset may be an argument.
 
-def _movable(nodes: Sequence[Op], outputs: Sequence[Op]) -> set[Op]:
-    """The nodes whose offsets may be arguments.
-
-    A plan that doesn't know an offset may store all of what is sliced or written into. So that must
-    be stored anyway, or be light work and no larger than something that is.
-    """
-    found: set[Op] = {n for n in nodes if isinstance(n, Movable) and n.buffer is None and n.size}
-    if not found:
-        return found
-    stored = {*filter(is_input, nodes), *outputs}
-    for node in outputs:
-        while type(node) is Update and node.buffer is None and node.inputs[0] not in stored:
-            stored.add(node := node.inputs[0])
-    largest, dear = max([node.size for node in stored]), set[Op]()
-    for node in nodes:
-        if node not in stored:
-            heavy = node.size > largest or node.fallible or not node.fusible
-            if heavy or not dear.isdisjoint(node.inputs):
-                dear.add(node)
-    return {
-        node
-        for node in found
-        if (node.work and node not in dear if type(node) is Update else node.inputs[0] not in dear)
-    }
+        A plan that doesn't know an offset may store all of what is sliced or written into. So that
+        must be stored anyway, or be light work and no larger than something that is.
+        """
+        nodes, outputs, *_ = self._given
+        stored = {*filter(is_input, nodes), *outputs}
+        for node in outputs:
+            while type(node) is Update and node.buffer is None and node.inputs[0] not in stored:
+                stored.add(node := node.inputs[0])
+        largest, dear = max([node.size for node in stored]), set[Op]()
+        for node in nodes:
+            if node not in stored:
+                heavy = node.size > largest or node.fallible or not node.fusible
+                if heavy or not dear.isdisjoint(node.inputs):
+                    dear.add(node)
+        wholes = {node: node if type(node) is Update else node.inputs[0] for node in self._ends}
+        return [wholes[node] not in dear for node, ends in self._ends.items() for _ in ends]
