@@ -1,10 +1,14 @@
 """Finds the compiled function that is converting a tensor, since it has no frame of its own."""
 
 import dis
-import functools
 import sys
 from types import CodeType, ModuleType
 from typing import Any
+
+from ..runtime.caches import Cache
+
+# By identity, since hashing code takes as long as the code is. An entry keeps its code alive.
+_known: Cache[int, tuple[CodeType, dict[int, list[str]]]] = Cache(1024)
 
 
 def compiled_caller() -> Any:
@@ -12,16 +16,16 @@ def compiled_caller() -> Any:
     frame = sys._getframe()
     while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
-    first, *attributes = _callees(frame.f_code).get(frame.f_lasti, [""])
     code = frame.f_code
+    _, callees = _known.get(id(code)) or _known.put(id(code), (code, _callees(code)))
+    first, *attributes = callees.get(frame.f_lasti, [""])
     local = first in code.co_varnames or first in code.co_freevars or first in code.co_cellvars
-    found = (frame.f_locals if local else frame.f_globals).get(first)
+    found = (frame.f_locals if local else frame.f_globals).get(first, frame.f_builtins.get(first))
     for name in attributes:
         found = vars(found).get(name) if isinstance(found, ModuleType) else None
     return found
 
 
-@functools.lru_cache(1024)
 def _callees(code: CodeType) -> dict[int, list[str]]:
     """For each call's offset, the names loaded by the expression that starts where it does."""
     names: dict[Any, list[str]] = {}

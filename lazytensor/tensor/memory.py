@@ -53,7 +53,7 @@ class Addressable(Convertible):
         """For a view, the tensor that owns its storage."""
         if self.flags.owndata:
             return None
-        owner: Self | None = self._cell.base and self._cell.base()  # type: ignore[assignment]
+        owner: Self | None = self._cell.base and self._cell.base()
         return self._on(self._cell) if owner is None or owner._cell is not self._cell else owner
 
     # Seeing the same memory otherwise
@@ -146,14 +146,15 @@ class Addressable(Convertible):
     def _converted(self) -> Array:
         """A loan for whoever is converting the tensor."""
         # f2py overwrites what it converts, even when told not to, unless that is read-only.
-        return self.numpy() if type(compiled_caller()).__name__ == "fortran" else self._lend()
+        overwrites = not self._scalar and type(compiled_caller()).__name__ == "fortran"
+        return self.numpy() if overwrites else self._lend()
 
     def _described(self) -> Array:
         """A loan for one of the protocols that describe memory."""
         # They can't name bfloat16, and they give NumPy an array whose flags can't be set.
-        caller = compiled_caller()
+        caller = None if self._scalar else compiled_caller()
         if self.dtype.kind == "V" or (inspect.isbuiltin(caller) and caller.__module__ == "numpy"):
-            raise AttributeError(f"this {self.dtype} tensor is converted by __array__ instead")
+            raise AttributeError("this conversion of a tensor goes through __array__")
         return self._converted()
 
     @property
@@ -163,6 +164,9 @@ class Addressable(Convertible):
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
+        if compiled_caller() is hasattr and self.dtype.kind != "V":
+            # Libraries probe for it, which is no reason to compute anything.
+            return {}
         self._addressed = self._described()
         # Given no strides, a consumer goes on to the buffer protocol, which Python 3.11 denies us.
         return self._addressed.__array_interface__ | {"strides": self._addressed.strides}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from abc import ABCMeta
 from types import MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
@@ -12,7 +13,7 @@ from . import above
 from .handle import Handle
 
 
-class _EitherClass(type):
+class _EitherClass(ABCMeta):
     """Answers each question about the class for tensors and for NumPy's arrays alike."""
 
     def __new__(cls, name: str, bases: tuple[type, ...], members: Any, **options: Any) -> Any:

@@ -1,5 +1,6 @@
 """A tensor has what NumPy's array has, and a scalar what NumPy's scalar has."""
 
+import abc
 import collections.abc
 import copy
 import ctypes
@@ -70,7 +71,7 @@ def test_ndarray_on_a_buffer_shares_it():
 
 
 def test_a_subclass_is_numpys():
-    class Track(lt.ndarray):
+    class Track(lt.ndarray, abc.ABC):
         def __new__(cls, values, unit):
             track = lt.asarray(values).view(cls)
             track.unit = unit
@@ -80,7 +81,7 @@ def test_a_subclass_is_numpys():
             self.unit = getattr(source, "unit", None)
 
     track = Track([1.0, 4.0], "m")[::-1] * 2
-    assert Track.__bases__ == (np.ndarray,) and not isinstance(lt.ones(1), Track)
+    assert Track.__bases__ == (np.ndarray, abc.ABC) and not isinstance(lt.ones(1), Track)
     assert (type(track), track.unit, track.tolist()) == (Track, "m", [8, 2])
     assert type(track.view(lt.ndarray) + 1) is np.ndarray
     assert repr(track.view(lt.ndarray)) == "array([8., 2.])"
@@ -167,6 +168,12 @@ def test_a_clone_keeps_its_order(clone, axes):
 def test_foreign_operands_give_numpys_result(program):
     imports = "from fractions import Fraction; from datetime import timedelta"
     assert_program_agrees(f"{imports}; {program}")
+
+
+def test_probing_a_vast_tensor_computes_nothing():
+    table = lt.arange(10**6)[:, None] * lt.arange(10**6)
+    assert hasattr(table, "__array_interface__") and isinstance(table, np.ndarray)
+    assert table[:2, :3].strides == np.asarray(table[:2, :3]).strides
 
 
 def test_an_address_stays_good_while_its_tensor_lives():
