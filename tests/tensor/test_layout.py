@@ -25,6 +25,7 @@ OBSERVED = """; f = x.flags; y = x.reshape(-1); shared = xp.shares_memory(x, y);
     x = xp.add(m, 1, order="F")
     x = xp.maximum.reduce(t.T, 0)
     x = xp.sort(m.T, 0)
+    x = xp.tril(t.transpose(1, 0, 2), 1)
     x = xp.delete(m.T, 0, 0)
     x = xp.array(xp.broadcast_to(v, (2, 5)))
 """)

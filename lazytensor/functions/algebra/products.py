@@ -185,7 +185,7 @@ def cross(
     z: Tensor = ux * vy - uy * vx
     if len(u) == len(v) == 2:
         return z
-    return stack([uy * vz - uz * vy, uz * vx - ux * vz, z], axis=axisc)
+    return moveaxis(stack([uy * vz - uz * vy, uz * vx - ux * vz, z], -1).copy(), -1, axisc)
 
 
 @operation

@@ -25,7 +25,7 @@ __all__ = ["FallbackError", "FallbackWarning"]
 
 # These write into their first argument, let others do so, or depend on where its memory lies.
 _BORROWERS = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
-_BORROWERS |= {"as_strided", "byte_bounds", "nan_to_num", "require", "shuffle"}
+_BORROWERS |= {"as_strided", "byte_bounds", "isfortran", "nan_to_num", "require", "shuffle"}
 # These hand any of their arrays to the caller's code.
 _EXPOSERS = {"apply_along_axis", "apply_over_axes", "nditer", "nested_iters"}
 

@@ -48,7 +48,7 @@ _KEEPING_ORDER = _names("""
     cumulative_prod cumulative_sum diff divmod fft fft2 fftn fftshift gradient hfft ifft ifft2 ifftn
     ifftshift ihfft irfft irfft2 irfftn isclose isneginf isposinf max mean median min nanmedian
     nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar norm prod ptp reduce
-    rfft rfft2 rfftn sinc sort std sum trapezoid var vector_norm where""")
+    rfft rfft2 rfftn sinc sort std sum trapezoid var vecdot vector_norm where""")
 
 
 def dispatched(lazy: Callable[..., Any], function: Callable[..., Any]) -> Any:
