@@ -29,6 +29,7 @@ __all__ = [
     "full_like",
     "ones",
     "ones_like",
+    "require",
     "zeros",
     "zeros_like",
 ]
@@ -98,6 +99,16 @@ def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> Tensor:
 def asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> Tensor:
     """`a` if it is column-major, and otherwise a copy that is. It has at least one axis."""
     return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def require(a: ArrayLike, dtype: DTypeLike = None, requirements: Any = None) -> Tensor:
+    """`a` if it has this dtype and these flags, and otherwise a copy that has."""
+    flags = {name[0].upper() for name in requirements or ()} - {"E"}
+    if not flags <= {*"CFAWO"} or flags >= {*"CF"}:
+        raise ValueError(f"require: no array meets the requirements {requirements!r}")
+    order = "F" if "F" in flags else "C" if "C" in flags else "A"
+    tensor = asarray(a, dtype, order)
+    return tensor if all(tensor.flags[flag] for flag in flags) else tensor.copy(order)
 
 
 def copy(a: ArrayLike, order: str | None = "K", subok: bool = False) -> Tensor:

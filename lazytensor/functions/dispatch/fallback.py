@@ -23,11 +23,11 @@ from ...tensor.views import view_offset
 
 __all__ = ["FallbackError", "FallbackWarning"]
 
-# These write into their first argument, let others do so, or depend on where its memory lies.
-_BORROWERS = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
-_BORROWERS |= {"as_strided", "byte_bounds", "isfortran", "nan_to_num", "require", "shuffle"}
-# These hand any of their arrays to the caller's code.
-_EXPOSERS = {"apply_along_axis", "apply_over_axes", "nditer", "nested_iters"}
+# These write into their first argument.
+_WRITERS = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "shuffle"}
+# These depend on where their arguments' memory lies, or hand it to the caller's code.
+_BORROWERS = {"as_strided", "byte_bounds", "isfortran", "nditer", "nested_iters"}
+_BORROWERS |= {"apply_along_axis", "apply_over_axes"}
 
 
 class FallbackWarning(UserWarning):
@@ -51,11 +51,11 @@ def call_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         _report(function)
         if kwargs.get("overwrite_input"):
             kwargs["overwrite_input"] = False
-    lent = {id(each) for each in leaves(_borrowed(function, args, kwargs))}
+    lent = {*map(id, tensors)} if name_of(function) in _BORROWERS else set()
     answer, arrays = _run(function, args, kwargs, tensors, lent)
     # Lending may copy, so it waits until the result is known to be a view.
     shown = (_shown(leaf, arrays) for leaf in leaves(answer) if tensors)
-    if viewed := {id(pair[0]) for pair in shown if pair} - lent:
+    if viewed := {id(t) for t, array in filter(None, shown) if not array.flags.writeable} - lent:
         answer, arrays = _run(function, args, kwargs, tensors, lent | viewed)
     foreign = is_foreign(given)
     theirs = [leaf for leaf in given if isinstance(leaf, np.ndarray)]
@@ -82,18 +82,25 @@ def _run(
     function: Any, args: Any, kwargs: dict[str, Any], tensors: list[Tensor], lent: set[int]
 ) -> tuple[Any, list[tuple[Tensor, Array]]]:
     """NumPy's answer, and the array that stood for each tensor."""
+    outputs = {id(t): t for t in leaves(_outputs(function, args, kwargs)) if type(t) is Tensor}
+    lent = lent | {*outputs}
     if pending := [t for t in tensors if id(t) not in lent and t._cell.node.buffer is None]:
         enqueue_all(pending, None)
-    arrays = {id(t): (t, _array_for(t, id(t) in lent)) for t in tensors}
+    arrays = {id(t): _array_for(t, id(t) in lent) for t in tensors}
+    # Under jit, and of storage that is too large to compute, a loan is read-only.
+    copied = [t for t in outputs.values() if t.flags.writeable > arrays[id(t)].flags.writeable]
+    arrays |= {id(t): np.array(arrays[id(t)]) for t in copied}
 
     def passed(argument: Any) -> Any:
         # A list without tensors is passed as it is, since NumPy may write into it.
         if not tensors or Tensor not in map(type, leaves(argument)):
             return argument
-        return mapped(argument, lambda leaf: arrays[id(leaf)][1] if type(leaf) is Tensor else leaf)
+        return mapped(argument, lambda leaf: arrays[id(leaf)] if type(leaf) is Tensor else leaf)
 
     answer = function(*map(passed, args), **{name: passed(x) for name, x in kwargs.items()})
-    return answer, [*arrays.values()]
+    for tensor in copied:
+        tensor[...] = arrays[id(tensor)]
+    return answer, [(t, arrays[id(t)]) for t in tensors]
 
 
 def _array_for(tensor: Tensor, lend: bool) -> Any:
@@ -107,13 +114,10 @@ def _array_for(tensor: Tensor, lend: bool) -> Any:
     return np.ascontiguousarray(tensor.numpy().transpose(axes)).transpose(np.argsort(axes))
 
 
-def _borrowed(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The arguments whose own memory a function needs."""
-    name = getattr(function, "__name__", "")
-    if name in _EXPOSERS or (name in _BORROWERS and not args):
-        return args, kwargs
-    if name in _BORROWERS:
-        return args[0]
+def _outputs(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The arguments that a function writes into."""
+    if getattr(function, "__name__", "") in _WRITERS:
+        return args[0] if args else kwargs
     if isinstance(function, np.ufunc):
         return args[function.nin :], kwargs.get("out")
     if len(args) > 2:

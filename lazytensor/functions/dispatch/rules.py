@@ -36,7 +36,7 @@ _BORROWING = _names("asanyarray asarray")
 _VIEWS = _names("""
     array_split asanyarray ascontiguousarray asfortranarray broadcast_to diagonal dsplit
     expand_dims flip fliplr flipud hsplit imag matrix_transpose moveaxis ndenumerate ravel real
-    reshape rot90 sliding_window_view split squeeze swapaxes transpose unstack vsplit""")
+    require reshape rot90 sliding_window_view split squeeze swapaxes transpose unstack vsplit""")
 # ... and these of any.
 _VIEWS_OF_ALL = _names("atleast_1d atleast_2d atleast_3d broadcast_arrays ix_")
 # These build no node, or nodes that are better explained by what they are.

@@ -76,3 +76,22 @@ def test_a_view_of_a_numpy_argument_stays_numpys():
     assert lt.real_if_close(source) is source
     lt.rollaxis(source, 0)[0] = lt.flip(source)[0] = 9
     assert source.tolist() == [9, 9]
+
+
+def test_a_function_writes_where_there_is_no_loan():
+    @lt.jit
+    def scaled(x):
+        weights = lt.zeros((2, 2))
+        lt.fill_diagonal(weights, 3)
+        return weights @ x
+
+    assert scaled(lt.ones(2)).tolist() == scaled(lt.ones(2)).tolist() == [3, 3]
+    huge = lt.zeros((10**6, 10**6))
+    lt.put(huge[5, :4], [1], 9)
+    assert huge.read_value((5, 1)) == 9
+
+
+def test_a_view_of_storage_too_large_to_compute_has_its_values():
+    column = (lt.arange(10**6)[:, None] + lt.zeros(10**6, int))[:4, 7]
+    windows = lt.lib.stride_tricks.as_strided(column, (3, 2), column.strides * 2)
+    assert windows.tolist() == [[0, 1], [1, 2], [2, 3]] and not windows.flags.writeable

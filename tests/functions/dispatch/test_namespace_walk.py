@@ -56,7 +56,7 @@ CALLS = [
     "f(a, order='F')",
     "f(a, order='K')",
     "f(a, 2, axis=0, writeable=True)",
-    "f(a, requirements='W')",
+    "f(a, requirements='WO')",
     "f(a, shape=(2, 2), strides=a.strides[-1:] * 2)",
     "f('i...->...i', a)",
     "f('ii->i', a)",
