@@ -7,8 +7,9 @@ import tracemalloc
 import pytest
 
 import lazytensor as lt
-from lazytensor.compiler import generated
+from lazytensor.compiler.plan import structure
 from lazytensor.engine import planned
+from lazytensor.runtime.caches import Cache
 
 from . import long_programs
 
@@ -54,7 +55,8 @@ def test_a_concat_takes_work_in_proportion(name):
 def test_changing_shapes_and_scalars_leave_nothing_behind(platform, settings, monkeypatch):
     settings.history_limit = 1 << 16
     monkeypatch.setattr(planned, "records", type(planned.records)(600))
-    monkeypatch.setattr(generated, "_MOST_GROUPS", 20)
+    monkeypatch.setattr(structure, "_habits", Cache(600))
+    monkeypatch.setattr(platform, "_groups", Cache(20), raising=False)
 
     def objects_after(steps):
         for step in steps:

@@ -20,7 +20,8 @@ from .moving import Movable, moving, parted
 
 # Offsets that come back this often, among this many others, have a plan to themselves again.
 _STEADY_VISITS, _MOST_POSITIONS = 32, 16
-_MOST_HABITS = 4096
+# Habits are forgotten past this many nodes in all.
+_MOST_NODES = 40_000
 
 
 class _Habit:
@@ -55,7 +56,7 @@ def _numbered(labels: Iterable[Hashable]) -> tuple[int, ...]:
     return tuple([numbers.setdefault(label, len(numbers)) for label in labels])
 
 
-_habits: Cache[Hashable, _Habit] = Cache(_MOST_HABITS)
+_habits: Cache[Hashable, _Habit] = Cache(_MOST_NODES)
 
 
 class Structure:
@@ -97,7 +98,8 @@ class Structure:
             scalars.clear()
         # Two kinds of graph with one hash only make each other's plans more general.
         kind = hash(form), len(offsets), len(scalars)
-        habit = _habits.get(kind) or _habits.put(kind, _Habit(offsets, self._free(), len(scalars)))
+        if (habit := _habits.get(kind)) is None:
+            habit = _habits.put(kind, _Habit(offsets, self._free(), len(scalars)), len(nodes))
         self._motion, self._distances = habit.follow(offsets)
         bits = [node.value.tobytes() for node in scalars]
         habit.equals = equals = _numbered(zip(habit.equals, bits, strict=True))
