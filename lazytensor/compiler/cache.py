@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..runtime.counters import counters
+from ..runtime.interrupts import suppressed
 from ..runtime.settings import settings
 
 _SUFFIX = ".kernel"
@@ -23,12 +24,12 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """The binary for a key, which names the source, the compiler, its flags and the device."""
     folder = settings.cache_dir
     path = folder and folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
-    with contextlib.suppress(OSError):
+    with suppressed(OSError):
         if path and (found := _read(path)) is not None:
             return found
     binary = build()
     counters.compiles += 1
-    with contextlib.suppress(OSError):
+    with suppressed(OSError):
         if path:
             _write(path, binary)
     return binary
@@ -45,7 +46,7 @@ def _read(path: Path) -> bytes | None:
     digest, binary = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
     if not _is_private(path.parent) or hashlib.sha256(binary).digest() != digest:
         return None
-    with contextlib.suppress(OSError):
+    with suppressed(OSError):
         path.touch()
     return binary
 

@@ -156,9 +156,9 @@ class Program:
             self.platform.build(self.actions)
             self._built = True
 
-    def _has_overwritten(self, last: Action) -> bool:
-        """Whether the launches up to this one write into an input."""
-        begun = self.actions[: self.actions.index(last) + 1]
+    def _has_overwritten(self, count: int) -> bool:
+        """Whether the first so many launches write into an input."""
+        begun = self.actions[:count]
         return any(self.slots[n] in self._inputs for action in begun for n in action.step.results)
 
     def _rehearse(self) -> None:
@@ -197,7 +197,8 @@ class Program:
                 else:
                     watch(action, memory)
             except Exception as error:
-                if self._has_overwritten(action):
+                # A kernel that fails has not started, but a library may stop half way.
+                if self._has_overwritten(self.actions.index(action) + (not action.source)):
                     message = f"{error}\n  The tensors that were being updated in place are lost."
                     raise HalfWrittenError(message) from error
                 raise

@@ -14,6 +14,7 @@ from ..regions.recipes import Recipe
 from ..regions.sets import OVERHEAD, Box, Positions, Region
 from ..regions.walker import Restriction
 from ..runtime.errors import OverwrittenError, TraceError
+from ..runtime.interrupts import let_through
 from ..runtime.types import Array
 
 # Element-operations: NumPy takes some tens of milliseconds over this many.
@@ -67,5 +68,6 @@ def preview(node: Op, axes: Sequence[Positions]) -> Array:
     except TraceError:
         raise UnavailableError("no values while jit is tracing") from None
     except (IndexError, ValueError, OSError, OverwrittenError) as error:
+        let_through(error)
         cause = str(error).partition("\n")[0]
         raise UnavailableError(f"computing it raises {type(error).__name__}: {cause}") from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 from collections.abc import Collection, Sequence
 
 from ..ops.graph import pending
@@ -10,8 +10,8 @@ from ..ops.movement import Reshape
 from ..ops.node import LARGE_SIZE, Op, graph_lock
 from ..runtime import selector
 from ..runtime.buffer import Buffer
-from ..runtime.errors import HalfWrittenError
-from ..runtime.interrupts import is_interruption, uninterrupted
+from ..runtime.counters import counters
+from ..runtime.interrupts import let_through, suppressed, uninterrupted
 from ..runtime.memory import too_large, usable_memory
 from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
@@ -19,7 +19,7 @@ from ..runtime.settings import settings
 from . import policy
 from .history import history
 from .job import Job
-from .placement import give_up, place
+from .placement import attempt, place
 from .routes import Route
 from .tiling import DEVICE_SHARE
 
@@ -35,13 +35,14 @@ def enqueue(
     """Start computing some nodes, sharing their work. The buffers are not for keeping."""
     target = choose_target(roots, platform)
     if len(roots) == 1 and (buffer := roots[0].buffer) and target in (None, buffer.platform):
-        return [buffer]
+        return [_moved(roots[0], None)]
     if is_nested():
         return aside(roots, target)
     with graph_lock:
         try:
             evaluate(roots, target, unseen=unseen)
         except (IndexError, ValueError) as error:
+            let_through(error)
             if not any(node.fallible and node.buffer is None for node in pending(roots)):
                 raise
             return [_moved(root, target) if root.buffer else _failed(root, error) for root in roots]
@@ -54,7 +55,8 @@ def aside(roots: Sequence[Op], target: Platform | None) -> list[Buffer]:
     with graph_lock:
         if todo := [root for root in roots if root.buffer is None]:
             job = Job(todo)
-            found.update(zip(job.outputs, place(job, target).run(job), strict=True))
+            buffers = attempt(job, target, lambda route: route.run(job))
+            found.update(zip(job.outputs, buffers, strict=True))
         return [root.buffer or found[root] for root in roots]
 
 
@@ -84,35 +86,22 @@ def evaluate(
             if root.nbytes > room:
                 raise too_large(root.shape, root.dtype, root.nbytes, room)
     history.trim()
-    _run(policy.job_for(todo, target, unasked, unseen), target, ())
+    job = policy.job_for(todo, target, unasked, unseen)
+    attempt(job, target, functools.partial(_commit, job))
     if _backlog.is_due:
         _clear_backlog()
 
 
-def _run(job: Job, target: Platform | None, avoided: tuple[Platform, ...]) -> None:
-    """Run a job. If it fails on a platform that nobody named, run it on another."""
-    route = place(job, target, avoided=avoided)
-    try:
-        if job.donated:
-            route.get_ready()
-            with uninterrupted():
-                commit(job, route.run(job))
-        else:
-            commit(job, route.run(job))
-    except Exception as error:
-        lost = isinstance(error, HalfWrittenError) or is_interruption(error)
-        if target or lost or route.platform.name == "host" or route.platform in avoided:
-            raise
-        _run(job, None, (*avoided, route.platform))
-        give_up(route.platform, error)
-
-
-def commit(job: Job, buffers: Sequence[Buffer]) -> None:
-    """Make some buffers the values of a job's outputs."""
-    policy.charge_rent(job)
+def _commit(job: Job, route: Route) -> None:
+    """Run a job, and make the results the values of its outputs."""
+    route.get_ready()
     # A large result that another was computed from is pinned by that one's history, as a leaf is.
     shared = [node for node in job.outputs[1:] if node.size >= LARGE_SIZE and node.state.readers]
-    store(job.outputs, buffers, job.leaves + shared, len(job.nodes))
+    with uninterrupted(bool(job.donated)):
+        buffers = route.run(job)
+        policy.charge_rent(job)
+        store(job.outputs, buffers, job.leaves + shared, len(job.nodes))
+    counters.operations += job.work
 
 
 def store(nodes: Sequence[Op], buffers: Sequence[Buffer], read: Sequence[Op], steps: int) -> None:
@@ -167,7 +156,7 @@ def admit(node: Op) -> None:
 def _clear_backlog() -> None:
     for node in _backlog.overdue():
         # A tensor that fails stays pending, and raises when it is read.
-        with contextlib.suppress(IndexError, ValueError, OSError):
+        with suppressed(IndexError, ValueError, OSError):
             evaluate([node], choose_target([node], None), unasked=True)
     history.trim()
 
@@ -184,6 +173,8 @@ def _share(node: Op) -> bool:
 def _moved(node: Op, target: Platform | None) -> Buffer:
     buffer = node.buffer
     assert buffer is not None
+    if buffer._failure is not None:
+        raise buffer._failure.with_traceback(None)
     if target is None or target is buffer.platform:
         return buffer
     if target.capacity and buffer.nbytes > target.capacity * DEVICE_SHARE:

@@ -10,6 +10,10 @@ from collections.abc import Container
 
 from ..ops.node import Op
 
+# One of more readers than this is taken to be waiting: a copy costs less than asking each of them
+# at every evaluation.
+_MOST_READERS = 256
+
 
 def is_held(node: Op) -> bool:
     """Whether a tensor has the node, or the user may."""
@@ -31,6 +35,8 @@ def is_awaited(node: Op, ignored: Container[Op] = ()) -> bool:
     """Whether something that is held still has to read the node, other than through `ignored`."""
     found, seen = [node], {node}
     for each in found:
+        if len(each.state.readers) > _MOST_READERS:
+            return True
         for reader in pending_readers(each):
             if reader not in seen and reader not in ignored:
                 # History keeps alive only the nodes that an evaluation has met.

@@ -8,39 +8,59 @@ its structure repays a plan, and the work on its inputs repays moving them.
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 from ..compiler.plan.graph import repeats_a_call
 from ..ops.movement import Reshape
 from ..ops.node import Op
 from ..ops.patchwork import Update
 from ..runtime import selector
-from ..runtime.errors import PlatformError
-from ..runtime.interrupts import is_interruption
+from ..runtime.errors import HalfWrittenError, PlatformError
+from ..runtime.interrupts import let_through
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from . import costs
 from .job import Job
 from .planned import Planned, family_of, record_of
 from .routes import Direct, Route
-from .tiling import tiled_route
+from .tiling import is_cluster, tiled_route
 
 _SMALL = Direct("the work is too small to repay a plan")
 _SPARSE = Direct("the result needs few of the graph's elements", by_regions=True)
 
-_failed: set[Platform] = set()
-_warned: set[Platform] = set()
+R = TypeVar("R")
+
+
+def attempt(
+    job: Job,
+    target: Platform | None,
+    run: Callable[[Route], R],
+    suggested: Platform | None = None,
+    avoided: tuple[Platform, ...] = (),
+) -> R:
+    """Place a job and `run` it. If it fails on a platform that nobody named, another takes it."""
+    platform = suggested
+    try:
+        route = place(job, target or suggested, avoided=avoided)
+        platform = route.platform if type(route) is Planned else None
+        return run(route)
+    except Exception as error:
+        let_through(error)
+        if target or not platform or platform == "host" or isinstance(error, HalfWrittenError):
+            raise
+        # An error that comes again is the work's own, and says nothing about the platform.
+        result = attempt(job, None, run, None, (*avoided, platform))
+        selector.give_up(platform.device, error)
+        return result
 
 
 def place(
     job: Job, target: Platform | None, trial: bool = False, avoided: Collection[Platform] = ()
 ) -> Route:
     """The route for a job. A `trial` leaves no trace in the running totals that steer selection."""
-    if job.extensive or (target and target.name == "dask"):
-        fallback = selector.named("host") if avoided else None
-        if tiled := tiled_route(job, target, fallback):
-            return tiled
+    if (job.extensive or is_cluster(target)) and (tiled := tiled_route(job, target)):
+        return tiled
     if target is not None and target.name not in ("host", "dask"):
         if lacking := _unsupported(job, target):
             raise PlatformError(
@@ -115,12 +135,12 @@ class _Search:
 
     def _through(self, platform: Platform, reason: str) -> Route | None:
         """The route through a platform that nobody asked for, unless it can't do the work."""
-        if platform in _failed or platform in self._avoided:
-            return None
-        if lacking := _unsupported(self._job, platform):
-            self.remarks += f"; {platform.device} lacks {lacking.dtype}"
+        if platform in self._avoided or not selector.is_sound(platform):
             return None
         try:
+            if lacking := _unsupported(self._job, platform):
+                self.remarks += f"; {platform.device} lacks {lacking.dtype}"
+                return None
             route = Planned(self._record.program(self._job, platform), reason + self.remarks)
             if not _fits(self._job, route):
                 self.remarks += f"; it doesn't fit on {platform.device}"
@@ -128,10 +148,9 @@ class _Search:
             if not self._trial:
                 route.get_ready()
         except Exception as error:
-            if is_interruption(error):
-                raise
+            let_through(error)
             if not self._trial:
-                give_up(platform, error)
+                selector.give_up(platform.device, error)
             return None
         return route
 
@@ -172,15 +191,3 @@ def _repays(job: Job, platform: Platform, saving: float, rent: float) -> bool:
 
 def _unsupported(job: Job, platform: Platform) -> Op | None:
     return next((node for node in job.nodes if not platform.supports(node.dtype)), None)
-
-
-def give_up(platform: Platform, error: Exception) -> None:
-    """Warn, once, that work which would suit a platform runs elsewhere.
-
-    One that is only short of memory is tried again with other work.
-    """
-    if not isinstance(error, MemoryError):
-        _failed.add(platform)
-    if platform not in _warned:
-        _warned.add(platform)
-        warnings.warn(f"not using {platform.device}: {error}", RuntimeWarning, stacklevel=2)

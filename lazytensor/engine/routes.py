@@ -16,6 +16,7 @@ from ..compiler.plan.graph import detach
 from ..ops.coordinates import spread
 from ..ops.leaves import Constant
 from ..ops.node import Op
+from ..ops.state import State
 from ..regions.sets import Box
 from ..regions.walker import blocks
 from ..runtime import pool, selector
@@ -57,19 +58,24 @@ class Runner(NamedTuple):
         platform = self.platform
         try:
             results = self.compute([_argument(node, platform) for node in inputs])
-        except HalfWrittenError:
-            self._take(inputs)
+        except Exception as error:
+            self._salvage([inputs[k].state for k in self.overwrites], error)
             raise
-        if self.overwrites:
-            self._take(inputs)
+        for position in self.overwrites:
+            inputs[position].state.lose()
         return [Buffer(platform, results[k], n.shape, n.dtype) for k, n in enumerate(outputs)]
 
-    def _take(self, inputs: Sequence[Op]) -> None:
-        for position in self.overwrites:
-            state = inputs[position].state
-            assert state.buffer is not None
-            state.buffer._lose()
-            state.forget()
+    def _salvage(self, donors: list[State], error: Exception) -> None:
+        """After an error, give up whatever may be half written. A device's copy is no loss."""
+        is_whole = True
+        for state in donors:
+            if state.buffer is not None and state.buffer.platform.memory != self.platform.memory:
+                state.buffer._copies = None
+            elif isinstance(error, HalfWrittenError):
+                is_whole = False
+                state.lose()
+        if is_whole and isinstance(error, HalfWrittenError) and error.__cause__:
+            raise error.__cause__
 
 
 def _argument(node: Op, platform: Platform) -> Any:

@@ -29,12 +29,8 @@ def is_cluster(target: Platform | None) -> bool:
     return target is not None and target.name == "dask"
 
 
-def tiled_route(job: Job, target: Platform | None, fallback: Platform | None) -> Route | None:
-    """The route for a job that passes a memory limit, reads part of a file, or is for a cluster.
-
-    With no `target`, its tiles run on the `fallback` if there is one.
-    """
-    target = target or fallback
+def tiled_route(job: Job, target: Platform | None) -> Route | None:
+    """The route for a job that passes a memory limit, reads part of a file, or is for a cluster."""
     if type(job) is TileJob:
         return None
     if is_cluster(target):
@@ -79,7 +75,7 @@ def _tiled(job: Job, target: Platform | None, reason: str, fits: bool = False) -
 
 def _crowds_host(job: Job, target: Platform | None, limit: int) -> bool:
     """Whether intermediates pass the limit. Tiles can't shrink inputs or results in memory."""
-    platform = target or selector.usable("native") or selector.named("host")
+    platform = target or selector.candidate("native") or selector.named("host")
     results = sum(node.nbytes for node in job.outputs)
     return platform.memory == "host" and _passes(job, platform, limit + results, math.inf)
 

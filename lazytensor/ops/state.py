@@ -73,6 +73,12 @@ class State:
         self.forgotten = self.forgotten or bool(self.inputs)
         self.inputs = ()
 
+    def lose(self) -> None:
+        """Note that a result has taken the node's memory."""
+        assert self.buffer is not None
+        self.buffer._lose()
+        self.forget()
+
     def __getstate__(self) -> dict[str, Any]:
         """Readers and claims belong to this process."""
         return vars(self) | {"readers": set(), "_claim": None}

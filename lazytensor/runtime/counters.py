@@ -19,6 +19,10 @@ class _Counters:
     compiles = 0
     launches = 0
     transferred_bytes = 0
+    operations = 0.0
+    """The element-operations of the jobs that have been evaluated."""
+    allocated_bytes = 0
+    """The bytes of all the large host arrays that have been made, recycled ones included."""
 
 
 counters = _Counters()

@@ -10,7 +10,7 @@ class CompileError(PlatformError):
 
 
 class HalfWrittenError(MemoryError):
-    """A library ran out of memory after an in-place store had begun, so the old values are gone."""
+    """A library failed, usually for memory, after an in-place store, so the old values are gone."""
 
 
 class OverwrittenError(LookupError):

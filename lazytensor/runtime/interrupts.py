@@ -1,10 +1,11 @@
-"""Keeps signals' handlers from seeing, or leaving, memory that is half overwritten."""
+"""Lives with signals' handlers, which may run, and raise, between any two bytecodes."""
 
 import _signal as signals  # type: ignore[import-not-found]  # `signal` is ten times slower.
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import FrameType
 from typing import Any
 
@@ -12,22 +13,34 @@ _NUMBERS = sorted(signals.valid_signals())
 
 
 def _handlers() -> dict[int, Callable[[int, FrameType | None], Any]]:
+    if threading.current_thread() is not threading.main_thread():
+        return {}
     return {n: handler for n in _NUMBERS if callable(handler := signals.getsignal(n))}
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
+def uninterrupted(needed: bool = True) -> AbstractContextManager[None]:
     """Run the handlers of signals that arrive during the block when the block has ended."""
-    handlers = _handlers() if threading.current_thread() is threading.main_thread() else {}
-    holding = True
-    arrived = ExitStack()
+    return _holding(_handlers()) if needed else nullcontext()
+
+
+@contextmanager
+def _holding(handlers: dict[int, Callable[[int, FrameType | None], Any]]) -> Iterator[None]:
+    arrived: set[int] | None = set()
 
     def hold(number: int, frame: FrameType | None) -> None:
-        if holding:
-            arrived.callback(handlers[number], number, frame)
+        if arrived is not None:
+            arrived.add(number)
         else:
             # Another handler has raised before this one could be put back.
+            signals.signal(number, handlers[number])
             handlers[number](number, frame)
+
+    def deliver(numbers: set[int]) -> None:
+        if numbers:
+            try:
+                handlers[number := numbers.pop()](number, sys._getframe())
+            finally:
+                deliver(numbers)
 
     try:
         for number in handlers:
@@ -38,11 +51,37 @@ def uninterrupted() -> Iterator[None]:
             for number, handler in handlers.items():
                 signals.signal(number, handler)
         finally:
-            holding = False
-            arrived.close()
+            due, arrived = arrived, None
+            deliver(due or set())
 
 
-def is_interruption(error: BaseException) -> bool:
-    """Whether a signal's handler raised an error, so that it says nothing about the work."""
-    codes = {getattr(getattr(h, "func", h), "__code__", None) for h in _handlers().values()}
-    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+def _codes() -> set[object]:
+    """The code of each handler, be it a function, a method, a partial or a callable object."""
+    inner = [getattr(handler, "func", handler) for handler in _handlers().values()]
+    return {getattr(f, "__code__", None) for each in inner for f in (each, type(each).__call__)}
+
+
+def is_handling() -> bool:
+    """Whether a signal's handler is running, on top of code that may be using any array."""
+    codes = _codes()
+    return any(frame.f_code in codes for frame, _ in traceback.walk_stack(sys._getframe()))
+
+
+def let_through(error: BaseException) -> None:
+    """Raise again what a handler raised, if that is behind an error which has been caught."""
+    codes = _codes()
+    for frame, _ in list(traceback.walk_tb(error.__traceback__))[1:]:
+        # A handler that has removed itself is known by the frame that it was given.
+        if frame.f_code in codes or FrameType in map(type, frame.f_locals.values()):
+            raise error
+    if error.__suppress_context__ and error.__context__:
+        let_through(error.__context__)
+
+
+@contextmanager
+def suppressed(*kinds: type[Exception]) -> Iterator[None]:
+    """`contextlib.suppress`, but for what a handler raises: `TimeoutError` is an `OSError`."""
+    try:
+        yield
+    except kinds as error:
+        let_through(error)

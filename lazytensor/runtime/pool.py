@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from .counters import counters
 from .settings import settings
 from .types import Array, DType, Shape
 
@@ -115,6 +116,7 @@ def empty(shape: Shape, dtype: DType) -> Array:
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < _LEAST_POOLED:
         return np.empty(shape, dtype)
+    counters.allocated_bytes += nbytes
     lease = _HostLease(host_pool, nbytes)
     lease.__array_interface__ = {
         "data": (lease.block.address, False),

@@ -1,12 +1,14 @@
 """Finds platforms by name, or by the size of the work."""
 
 import importlib
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeAlias
 
 from .errors import PlatformError
+from .interrupts import let_through
 from .platform import Platform
 from .settings import PLATFORM_NAMES, platform_name, saved_thresholds, settings
 
@@ -17,6 +19,9 @@ DEFAULT_THRESHOLDS = {"cuda": 3e10, "opencl": 3e10, "native": 6e8}
 
 # Each platform's devices, or why there are none. An error itself would keep its callers' arrays.
 _found: dict[str, list[Platform] | str] = {}
+_BROKEN = "starting it raised"
+# The platforms that have failed work for which nobody named them, and whether that was for good.
+_faulty: dict[str, bool] = {}
 _in_use: ContextVar[Platform | str | None] = ContextVar("platform", default=None)
 
 
@@ -26,10 +31,10 @@ def devices(family: str) -> list[Platform]:
     if found is None:
         try:
             found = importlib.import_module(f"lazytensor.platforms.{family}").discover()
-        except PlatformError as error:
-            found = str(error)
         except Exception as error:
-            found = f"starting it raised {type(error).__name__}: {error}"
+            let_through(error)
+            expected = isinstance(error, PlatformError)
+            found = str(error) if expected else f"{_BROKEN} {type(error).__name__}: {error}"
         # A cluster's client comes and goes while the process runs.
         if family != "dask":
             _found[family] = found
@@ -73,8 +78,24 @@ def thresholds() -> dict[str, float]:
 
 def candidate(name: str) -> Platform | None:
     """The platform with this name, if automatic selection may use it."""
-    platform = usable(name)
-    return platform if platform and (platform.automatic or name in settings.thresholds) else None
+    if (platform := usable(name)) is None:
+        if isinstance(reason := _found.get(name), str) and reason.startswith(_BROKEN):
+            give_up(name, PlatformError(reason))
+        return None
+    chosen = platform.automatic or name in settings.thresholds
+    return platform if chosen and is_sound(platform) else None
+
+
+def is_sound(platform: Platform) -> bool:
+    return not _faulty.get(platform.device)
+
+
+def give_up(device: str, error: Exception) -> None:
+    """Warn, once, that work runs elsewhere. One that is only short of memory gets other work."""
+    is_news = device not in _faulty
+    _faulty[device] = _faulty.get(device) or not isinstance(error, MemoryError)
+    if is_news:
+        warnings.warn(f"not using {device}: {error}", RuntimeWarning, stacklevel=2)
 
 
 def select(size: float) -> Platform:

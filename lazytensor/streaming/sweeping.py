@@ -48,7 +48,7 @@ def tile_platform(schedule: Schedule, target: Platform | None) -> Platform | Tot
     if is_cluster(target):
         return schedule.totals
     lone = sum(sweep.count for sweep in schedule.sweeps) == 1
-    return target if target is not None or lone else schedule.totals.best_platform()
+    return target if target is not None or lone else schedule.totals
 
 
 def _run_sweep(

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from ..engine.costs import TRANSFER_BYTE
 from ..engine.job import Job
-from ..engine.placement import place
-from ..engine.routes import Launch, Route
+from ..engine.placement import attempt, place
+from ..engine.routes import Launch
 from ..engine.tiling import TileJob
 from ..ops.graph import pending, rewritten
 from ..ops.node import Op
@@ -43,11 +43,12 @@ class Tile:
             for source in sources:
                 _lend(source, source.apply())
             with _kernel_lock:
-                platform = platform.best_platform() if isinstance(platform, Totals) else platform
                 results = {}
-                if placed := self._placed(platform):
-                    job, route = placed
-                    results = dict(zip(job.outputs, route.run(job), strict=True))
+                if job := self._job():
+                    named = None if isinstance(platform, Totals) else platform
+                    best = platform.best_platform() if isinstance(platform, Totals) else None
+                    buffers = attempt(job, named, lambda route: route.run(job), best)
+                    results = dict(zip(job.outputs, buffers, strict=True))
                 return [(root.buffer or results[root]).wait()._host() for root in self.roots]
         finally:
             for source in sources:
@@ -57,15 +58,12 @@ class Tile:
         """What `run` would launch. The tile can't be run afterwards."""
         for source in self._sources():
             _lend(source, None)
-        placed = self._placed(platform, trial=True)
-        return placed[1].launches(placed[0]) if placed else []
+        job = self._job()
+        return place(job, platform, trial=True).launches(job) if job else []
 
-    def _placed(self, platform: Platform | None, trial: bool = False) -> tuple[Job, Route] | None:
+    def _job(self) -> Job | None:
         todo = [root for root in self.roots if root.buffer is None]
-        if not todo:
-            return None
-        job = TileJob(todo)
-        return job, place(job, platform, trial)
+        return TileJob(todo) if todo else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Blocks that only this process can read are read now. Inputs go first, so that pickle

@@ -14,6 +14,7 @@ from ..ops.leaves import Stored
 from ..ops.node import Op
 from ..runtime import pool
 from ..runtime.buffer import Buffer, tracked
+from ..runtime.interrupts import is_handling
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from ..runtime.types import Array
@@ -30,21 +31,18 @@ class Loan:
         """`buffer` has the values of `node`. `lent_bytes` counts all the loans of its storage."""
         self.platform = platform
         self._lease: Callable[[], Any] = lambda: None
-        self._seen: Buffer | None = buffer
-        """The values that the tensor last had, unless the memory was taken from them."""
         own = buffer.platform.memory == platform.memory and self._is_writable(buffer._data)
         own = own and not buffer._is_seen()
         self._borrowed = own and buffer._borrowed
-        if not own:
-            self._data = self._copy(buffer)
-            return
-        self._data = buffer._data
-        cheap = keeping() or MINOR * lent_bytes < settings.history_limit
-        if (cheap and platform.memory == "host") or not is_private(node):
-            buffer._data, buffer._borrowed = self._copy(buffer), False
-        else:
-            self._seen = None
+        cheap = platform.memory == "host" and MINOR * lent_bytes < settings.history_limit
+        takes = own and not (cheap or keeping()) and is_private(node) and not is_handling()
+        self._is_taken = takes
+        """Whether the tensor's node has no values to compare the memory with."""
+        self._data = buffer._data if takes or self._borrowed else self._copy(buffer)
+        if takes:
             buffer._lose()
+        elif self._borrowed:
+            buffer._data, buffer._borrowed = self._copy(buffer), False
 
     @staticmethod
     def _is_writable(data: Any) -> bool:
@@ -71,7 +69,7 @@ class Loan:
     @property
     def is_dear_to_read(self) -> bool:
         """Whether `values` has to go through every element."""
-        return self.platform.memory == "host" and (self._seen is not None or not self.is_over)
+        return self.platform.memory == "host" and not (self._is_taken and self.is_over)
 
     def fleeting(self, like: Op) -> Op:
         """A node on the memory itself, which is good only until the borrower next runs."""
@@ -81,14 +79,14 @@ class Loan:
 
     def values(self, last: Op, over: bool) -> Op:
         """The node that the tensor last had, or a new one if the borrower may have written."""
-        if self._seen is not None and self._is_unchanged(self._seen):
+        if (seen := last.buffer) and not seen._failure and self._is_unchanged(seen):
             return last
-        self._seen = Buffer(self.platform, self._data, last.shape, last.dtype)
+        buffer = Buffer(self.platform, self._data, last.shape, last.dtype)
         if over:
-            self._seen._borrowed = self._borrowed
+            buffer._borrowed = self._borrowed
         else:
-            self._seen._data = self._copy(self._seen)
-        node = Stored(self._seen, forgotten=bool(last.inputs) or last.state.forgotten)
+            buffer._data, self._is_taken = self._copy(buffer), False
+        node = Stored(buffer, forgotten=bool(last.inputs) or last.state.forgotten)
         node.pin = last.pin
         admit(node)
         return node

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -26,7 +25,8 @@ from ..ops.pointwise import Tabled
 from ..runtime import selector
 from ..runtime.buffer import Buffer
 from ..runtime.caches import Cache
-from ..runtime.interrupts import uninterrupted
+from ..runtime.errors import HalfWrittenError
+from ..runtime.interrupts import let_through, uninterrupted
 from ..runtime.platform import Platform
 
 # A template remembers its placement for this many combinations of platform and arguments' homes.
@@ -120,8 +120,10 @@ class Template:
             donated = [k for k in written if arguments[k].size >= LARGE_SIZE]
             shortcut = None if nested else self._shortcut(arguments, donated)
             if shortcut and shortcut.runner:
-                with uninterrupted() if shortcut.runner.overwrites else contextlib.nullcontext():
-                    return deliver(self._run(shortcut, arguments))
+                with uninterrupted(bool(shortcut.runner.overwrites)):
+                    # A signal's handler may have looked at an argument since it was placed.
+                    if _are_spare(arguments, donated) and (found := self._run(shortcut, arguments)):
+                        return deliver(found)
             results = list(map(self.twins(arguments).__getitem__, self._results))
             roots = [node for node in results if node.inputs and is_affordable(node) and not nested]
             if roots and self._fallible:
@@ -141,8 +143,7 @@ class Template:
             if not all(map(is_affordable, waiting)):
                 return None
             evaluate(waiting, choose_target(waiting, None))
-        private = (is_private(arguments[k]) and owns_memory(arguments[k]) for k in donated)
-        if not all(private):
+        if not _are_spare(arguments, donated):
             return None
         key = target, *[cast(Buffer, node.buffer).platform.memory for node in arrays]
         shortcut = self._shortcuts.get(key)
@@ -178,14 +179,23 @@ class Template:
         return shortcut
 
     def _run(self, shortcut: _Shortcut, arguments: list[Op]) -> list[Op] | None:
-        """The results, unless an argument is not where the shortcut expects it."""
+        """The results, unless an argument is not where it was, or an unnamed platform fails."""
+        if (runner := shortcut.runner) is None:
+            return None
         inputs = shortcut.inputs.copy()
         for slot, position, home in shortcut.varying:
             inputs[slot] = node = arguments[position]
             buffer = node.state.buffer
             if home is not None and (buffer is None or buffer.platform.memory != home):
                 return None
-        buffers = shortcut.runner.run(inputs, self._roots)  # type: ignore[union-attr]
+        try:
+            buffers = runner.run(inputs, self._roots)
+        except Exception as error:
+            let_through(error)
+            if shortcut.target or runner.platform == "host" or isinstance(error, HalfWrittenError):
+                raise
+            shortcut.runner = None
+            return None
         # A device is at work by now, so the rest costs it no time.
         history.trim()
         found = [root.rebuild(()) for root in self._roots]
@@ -196,6 +206,10 @@ class Template:
             return found
         known = dict(zip([*self._roots, *self._parameters], [*found, *arguments], strict=True))
         return [known.get(node, node) for node in self._results]
+
+
+def _are_spare(arguments: list[Op], donated: list[int]) -> bool:
+    return all(is_private(arguments[k]) and owns_memory(arguments[k]) for k in donated)
 
 
 def _frozen(recorded: list[Op], nodes: list[Op]) -> dict[Op, bytes]:

@@ -3,7 +3,6 @@
 import pytest
 
 import lazytensor as lt
-from lazytensor.engine import placement
 from lazytensor.runtime import selector
 
 
@@ -11,8 +10,7 @@ from lazytensor.runtime import selector
 def rediscovered(monkeypatch, settings, tmp_path):
     """Platforms are found afresh and chosen automatically, with an empty disk cache."""
     monkeypatch.setattr(selector, "_found", {"host": selector.devices("host")})
-    monkeypatch.setattr(placement, "_failed", set())
-    monkeypatch.setattr(placement, "_warned", set())
+    monkeypatch.setattr(selector, "_faulty", {})
     settings.platform = "auto"
     settings.cache_dir = tmp_path / "cache"
     return selector._found

@@ -9,6 +9,7 @@ import pytest
 import lazytensor as lt
 
 from .processes import run
+from .storms import KINDS
 
 ENDLESS = """
     import os, signal, threading
@@ -90,3 +91,49 @@ def test_an_update_is_whole_wherever_the_interrupt_lands(settings, name, step):
             if not stopped:
                 break
     assert 50 < count < 2997
+
+
+def test_signals_at_random_moments():
+    assert run("from tests.faults.storms import storm; storm(12)") == "576 signals\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS, ids="-".join)
+def test_a_thousand_signals_in_every_kind_of_loop(kind):
+    assert run(f"from tests.faults.storms import storm; storm(1000, [{kind}])") == "6000 signals\n"
+
+
+class Alarm:
+    def __call__(self, number, frame):
+        raise ValueError("rung")
+
+
+def ring_once(number, frame):
+    signal.signal(number, signal.SIG_IGN)
+    raise TimeoutError("rung")
+
+
+@pytest.mark.parametrize("handler", [Alarm(), ring_once], ids=["object", "once"])
+@pytest.mark.parametrize("stage", ["discover", "compile", "launch"])
+def test_a_handlers_error_is_not_taken_for_a_platforms(
+    rediscovered, settings, monkeypatch, stage, handler
+):
+    from lazytensor.platforms import native
+
+    def ring(*arguments):
+        monkeypatch.setattr(*place, original)
+        signal.raise_signal(signal.SIGUSR1)
+
+    place = {"discover": (native, "discover"), "compile": (native.Native, "compile")}.get(
+        stage, (native.Native, "inside")
+    )
+    original, earlier = getattr(*place), signal.signal(signal.SIGUSR1, handler)
+    monkeypatch.setattr(*place, ring)
+    settings.thresholds = {"native": 0}
+    x = lt.arange(5.0) * 2
+    try:
+        with pytest.raises((ValueError, TimeoutError), match="rung"):
+            x.enqueue()
+    finally:
+        signal.signal(signal.SIGUSR1, earlier)
+    assert x.enqueue().platform.name == "native"
