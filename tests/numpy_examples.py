@@ -24,9 +24,9 @@ import lazytensor as lt
 MODULES = """numpy numpy.linalg numpy.fft numpy.random numpy.ma numpy.emath numpy.char numpy.strings
     numpy.rec numpy.testing numpy.polynomial numpy.polynomial.polynomial numpy.polynomial.chebyshev
     numpy.lib.stride_tricks numpy.lib.recfunctions numpy.lib.array_utils numpy.matlib""".split()  # noqa: SIM905
-# Examples that reach outside their folder, or whose subject is the installation.
+# Examples that reach outside their folder, or whose subject is the installation or a time.
 LEFT_OUT = re.compile(
-    r"://|/home/|DataSource|load_library|\b(test|info|show_\w+|get_include)\(|__version__|timeit"
+    r"://|/home/|DataSource|load_library|\b(test|measure|info|show_\w+|get_include)\(|__version__"
 )
 # Unseeded draws are seeded, and files go to the example's own folder.
 REWRITES = {"default_rng()": "default_rng(0)", "RandomState()": "RandomState(0)", "/tmp/": "./"}
@@ -37,7 +37,8 @@ Failure = collections.namedtuple("Failure", "error")
 def documented():
     """The name and the docstring of each public object, and of each public class's members."""
     for module in MODULES:
-        source = np.emath if module == "numpy.emath" else importlib.import_module(module)
+        with warnings.catch_warnings(action="ignore"):
+            source = np.emath if module == "numpy.emath" else importlib.import_module(module)
         for name in sorted(getattr(source, "__all__", [n for n in dir(source) if n[0] != "_"])):
             thing = getattr(source, name)
             yield f"{module}.{name}", thing.__doc__

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ...tensor.likeness import needs_ndarrays
 from .fallback import call_numpy, name_of
 
 LAZY_FORMS: dict[Any, Any] = {}
@@ -27,6 +28,11 @@ _ALSO_FORWARDED = (np.nditer, np.r_, np.c_)
 _NEVER_FORWARDED = ("bmat", "measure", "rundocs", "runstring")
 
 
+def ufunc_class(ours: object) -> type:
+    """What `isinstance` sees of our ufunc. A compiled library needs NumPy's to give ndarrays."""
+    return type(ours) if needs_ndarrays(sys._getframe(1).f_back) else np.ufunc
+
+
 class Forwarded:
     """One of NumPy's functions, or index tricks such as `r_`, called through `call_numpy`."""
 
@@ -36,7 +42,7 @@ class Forwarded:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return np.ufunc if isinstance(self._function, np.ufunc) else Forwarded
+        return ufunc_class(self) if isinstance(self._function, np.ufunc) else Forwarded
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return call_numpy(self._function, *args, **kwargs)

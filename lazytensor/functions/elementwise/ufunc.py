@@ -34,7 +34,7 @@ from ...tensor.promotion import (
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, Axes, DTypeLike, axis_of, deliver, dtype_of
 from ..dispatch.fallback import call_numpy
-from ..dispatch.forwarding import forwarded
+from ..dispatch.forwarding import forwarded, ufunc_class
 from ..dispatch.rules import dispatched
 from ..reductions import folding
 
@@ -83,7 +83,7 @@ class Ufunc:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return np.ufunc
+        return ufunc_class(self)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -45,6 +45,7 @@ def test_tables_keep_their_labels():
     frame = pd.DataFrame({"t": [1.0, None, 100.0]})
     frame["l"] = lt.log10(frame.t[::-1])
     assert frame.l.tolist()[::2] == [0, 2] and lt.mean(frame.t) == 50.5
+    assert frame.apply(lt.sqrt).rank().t.tolist()[::2] == [1, 2]
     field = xr.DataArray([4.0, 9.0], coords={"x": [5, 6]})
     assert lt.sqrt(field).sel(x=6) == 3 and lt.add(lt.ones(2), field).sel(x=5) == 5
     assert type(lt.asarray(frame)) is lt.Tensor and lt.asarray(frame).flags.f_contiguous
