@@ -151,17 +151,19 @@ class _Recordings:
             return watch.run(bound, [self._function, *copies.others]) if watch else bound()
 
         watch = Watch()
+        watched = functools.partial(call, watch=watch)
         try:
-            run = Rehearsal(functools.partial(call, watch=watch), leaves, watch.objects)
+            with contextlib.ExitStack() as exclusion:
+                run = Rehearsal(watched, leaves, watch.objects, (), exclusion)
+                known.is_traced = True
+                if has_effects(run, watch):
+                    known.refusals += 1
+                    return complete(run, watch, leaves)
         except TraceError:
             if not watch.needs_values or watch.is_opaque or watch.has_changed():
                 raise
             known.refusals = _MOST_REFUSALS
             return self._function(*args, **kwargs)
-        known.is_traced = True
-        if has_effects(run, watch):
-            known.refusals += 1
-            return complete(run, watch, leaves)
         # With no effects, running it again can't be seen. Outside tensors become arguments if it
         # writes into them, or if they may be why the last trace went stale.
         stale = {c: 0 for c in run.captured if known.variants and type(c.node) is not WeakFloat}

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.evaluation import flush
 from ..ops.graph import pending
 from ..ops.node import Op
 from ..tensor.cell import Cell
@@ -71,6 +72,8 @@ class Recording:
         self._captured = list(run.captured.items())
         self._others = [*map(Tensor._on, run.captured), *self.guards.arrays]
         results = [*(run.ends[k] for k in run.written), *(c.node for c in cells[len(run.cells) :])]
+        for cell in run.captured:
+            flush(cell.node)
         self._template = run.template(results)
         nodes = pending(results)
         taken = sum(node.nbytes for node in nodes if not node.inputs) // BYTES_A_CHECK

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from threading import get_ident
 from typing import Any
 
 import numpy as np
 
-from ..engine.evaluation import flush
 from ..ops.leaves import Constant, Parameter
-from ..ops.node import Op
+from ..ops.node import Op, graph_lock
 from ..ops.origin import here
 from ..runtime.errors import TraceError
 from ..runtime.types import FLOAT64, as_dtype
@@ -36,8 +36,12 @@ class Rehearsal:
         leaves: list[Any],
         reached: dict[int, Any],
         lifted: Collection[Cell] = (),
+        exclusion: ExitStack | None = None,
     ) -> None:
-        """`reached` has the outside objects by `id`, once the call is over."""
+        """`reached` has the outside objects by `id`, once the call is over.
+
+        From then until `exclusion` closes, no other thread writes into a tensor.
+        """
         self.error: Exception | None = None
         self.returned = None
         self.parameters = [*map(_parameter, leaves), *(_like(cell.node) for cell in lifted)]
@@ -60,6 +64,8 @@ class Rehearsal:
             except Exception as error:
                 self.error, self.outside = error, set()
             finally:
+                if exclusion is not None:
+                    exclusion.enter_context(graph_lock)
                 self.ends = [cell.node for cell in self.cells]
                 for cell, restore in trace.saved.items():
                     if cell not in lifted:
@@ -70,8 +76,6 @@ class Rehearsal:
         self.captured = {cell: v for cell, v in trace.captured.items() if cell not in lifted}
         self.draws = [draw for draw, _ in trace.draws]
         self.parameters += [parameter for _, drawn in trace.draws for parameter in drawn]
-        for cell in self.captured:
-            flush(cell.node)
 
     def template(self, results: list[Op]) -> Template:
         template = Template(self.parameters, results)

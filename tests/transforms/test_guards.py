@@ -436,7 +436,8 @@ def test_threads_that_write_through_one_function_lose_nothing():
     @lt.jit
     def fill(k):
         out[k] += k
-        time.sleep(0) if k % 7 == 0 else None
+        if k % 7 == 0:
+            time.sleep(0.001)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(fill, range(200)))
