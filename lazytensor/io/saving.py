@@ -6,7 +6,10 @@ import errno
 import functools
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -45,6 +48,8 @@ def save_array(file: Any, value: Any, allow_pickle: bool) -> None:
         )
     if path is None:
         return np.save(file, _in_memory(array), allow_pickle)
+    if is_zarr and not threading.main_thread().is_alive():
+        return _save_elsewhere(path, array)
     with _replacing(_checked(path, is_zarr), array.nbytes) as new:
         if is_zarr and type(array) is not Tensor:
             import_zarr(path).create_array(new, data=array)
@@ -56,6 +61,15 @@ def save_array(file: Any, value: Any, allow_pickle: bool) -> None:
         else:
             with open(new, "wb") as opened:
                 np.save(opened, _in_memory(array), allow_pickle)
+
+
+def _save_elsewhere(path: str, array: Any) -> None:
+    """Zarr needs a pool of threads, which an interpreter that is shutting down refuses it."""
+    script = "import sys, lazytensor as lt; lt.save(sys.argv[1], lt.load(sys.argv[2]))"
+    with tempfile.TemporaryDirectory(".partial", ".", os.path.dirname(os.path.abspath(path))) as at:
+        save_array(staged := os.path.join(at, "new.npy"), array, False)
+        variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        subprocess.run([sys.executable, "-c", script, path, staged], check=True, env=variables)
 
 
 def _as_array(value: Any, is_zarr: bool) -> Any:

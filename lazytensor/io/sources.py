@@ -28,7 +28,7 @@ _STORAGES: dict[tuple[str, str], Any] = {
 }
 
 
-def lazy_source(array: Any, borrow: bool = True, most: float = math.inf) -> Op | None:
+def lazy_source(array: Any, borrow: bool, most: float = math.inf) -> Op | None:
     """The node for a memmap, or an h5py, Zarr or Dask array; `None` for anything else.
 
     It is read at once, unless it is to be borrowed, is past `most` bytes or is too large to copy.

@@ -91,14 +91,17 @@ def test_the_file_is_numpys_byte_for_byte(view, limit, tmp_path, settings):
     assert (tmp_path / "ours.npy").read_bytes() == (tmp_path / "theirs.npy").read_bytes()
 
 
-@pytest.mark.parametrize("limit", ["1GiB", "1MiB"])
-def test_a_first_save_in_an_exit_hook(limit, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "limit"), [("x.npy", "1GiB"), ("x.npy", "1MiB"), ("x.zarr", "1GiB")]
+)
+def test_a_first_save_in_an_exit_hook(name, limit, tmp_path):
     script = """
         import atexit, os
         atexit.register(lambda: lt.save(os.environ["FILE"], lt.arange(400_000.0) * 2))
     """
-    run(script, FILE=tmp_path / "x", LAZYTENSOR_MEMORY_LIMIT=limit, LAZYTENSOR_PLATFORM="native")
-    np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), np.arange(400_000.0) * 2)
+    run(script, FILE=tmp_path / name, LAZYTENSOR_MEMORY_LIMIT=limit, LAZYTENSOR_PLATFORM="native")
+    np.testing.assert_array_equal(stored(tmp_path / name), np.arange(400_000.0) * 2)
+    assert os.listdir(tmp_path) == [name]
 
 
 def test_a_link_and_permissions_survive(tmp_path):
