@@ -53,7 +53,7 @@ class Script:
                 function = memory.function(node, place, function)
                 spent = [places[source] for source in memory.spent(node, place)]
             if node in ends and not (memory and node in memory.writable):
-                function = functools.partial(_unshared, function)
+                function = functools.partial(unshared, function)
             self._steps.append((function, _getter(operands), place, spent))
         if memory is not None and memory.taken:
             self.overwrites = [k for k, node in enumerate(self.inputs) if node in memory.taken]
@@ -169,7 +169,7 @@ def _written(
     return base
 
 
-def _unshared(function: Function, *operands: Array) -> Array:
+def unshared(function: Function, *operands: Array) -> Array:
     """A function's result, as a row-major array that shares memory with no other."""
     array = np.asarray(function(*operands))
     if isinstance(array.base, np.ndarray) or not array.flags.c_contiguous:

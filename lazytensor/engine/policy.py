@@ -89,7 +89,7 @@ def _charges(arrays: Sequence[Op], ignored: Container[Op], most_readers: float) 
 
     def follow(node: Op) -> list[Op]:
         nonlocal most_readers
-        ends = is_held(node) or len(node.state.readers) > most_readers
+        ends = node.state.is_claimed or len(node.state.readers) > most_readers
         readers[node] = [] if ends else [r for r in pending_readers(node) if r not in ignored]
         most_readers -= len(readers[node])
         return readers[node]
@@ -127,7 +127,7 @@ class Backlog:
         references, self._arrays = self._arrays, []
         alive = [node for reference in references if (node := reference()) is not None]
         self._arrays += map(weakref.ref, alive)
-        unheld = [node for node in alive if not is_held(node) and pending_readers(node)]
+        unheld = [node for node in alive if not node.state.is_claimed and pending_readers(node)]
         found = _burdensome(_charges(unheld, (), float("inf")))
         # A look costs time for each array and its readers, so the next waits in proportion.
         staying = sum(node.nbytes for node in set(unheld).difference(pending(found)))
@@ -137,7 +137,8 @@ class Backlog:
 
 def _is_loose(node: Op) -> bool:
     """Whether a large array, which could be stored, is one that no tensor holds."""
-    return node.size >= LARGE_SIZE and not is_held(node) and node.nbytes <= settings.memory_limit
+    is_large = node.size >= LARGE_SIZE and node.nbytes <= settings.memory_limit
+    return is_large and not node.state.is_claimed
 
 
 def _companions(job: Job) -> list[Op]:

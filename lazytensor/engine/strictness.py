@@ -9,16 +9,20 @@ import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
 from ..ops.graph import reachable
+from ..ops.indexed import Scatter
 from ..ops.leaves import Parameter
 from ..ops.library import MatMul
 from ..ops.node import Op, graph_lock
 from ..ops.pointwise import Cast, Cond, Tabled
 from ..ops.reduction import Reduce, Scan
-from ..runtime import pool, selector
+from ..runtime import selector
 from ..runtime.buffer import Buffer
 from ..runtime.errors import TraceError
+from .direct import unshared
 from .evaluation import choose_target, enqueue, is_nested, store
 from .policy import is_affordable
+
+_ARITHMETIC = Tabled, Cast, Reduce, Scan, MatMul
 
 
 @functools.lru_cache(16)
@@ -35,9 +39,11 @@ def check(root: Op) -> None:
     """Compute in NumPy, under the user's `errstate`, the arithmetic that one call has built."""
     new = reachable([root], lambda node: node.inputs if node.state.is_new else ())
     # A ufunc's `where=` leaves the other elements alone.
-    masks = {_uncast(n.inputs[1]): n.inputs[0] for n in new if type(n) is Cond and n.state.is_new}
+    conditions = [node for node in new if type(node) is Cond and node.state.is_new]
+    masks = {each: n.inputs[0] for n in conditions for each in (n.inputs[1], _uncast(n.inputs[1]))}
     for node in new:
-        if node.state.is_new and isinstance(node, Tabled | Cast | Reduce | Scan | MatMul):
+        combines = isinstance(node, Scatter) and node.ufunc is not None
+        if node.state.is_new and (combines or isinstance(node, _ARITHMETIC)):
             if is_affordable(node):
                 _compute(node, masks.get(node))
             elif any(type(each) is Parameter for each in reachable([node], lambda n: n.inputs)):
@@ -50,11 +56,11 @@ def _uncast(node: Op) -> Op:
 
 def _compute(node: Op, mask: Op | None) -> None:
     operands: list[Any] = [buffer.numpy() for buffer in enqueue(node.inputs)]
-    if mask is not None and isinstance(node, Tabled) and node.row.is_ufunc:
+    if mask is not None and isinstance(node, Tabled | Cast):
         *operands, where = np.broadcast_arrays(*operands, mask.read())
-        node.row.function(*operands, out=np.empty(where.shape, node.dtype), where=where)
+        node.apply(*[operand[where] for operand in operands])
         return
-    values = pool.copy(np.asarray(node.apply(*operands)))
+    values = unshared(node.apply, *operands)
     if choose_target([node], None) in (None, "host") and not is_nested():
         with graph_lock:
             buffer = Buffer(selector.named("host"), values, node.shape, node.dtype)

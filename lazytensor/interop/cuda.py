@@ -74,7 +74,7 @@ class DeviceLoan(Loan):
         return False
 
     def lease(self) -> Any:
-        users = self._lease() or _Users()
+        users = (self._lease and self._lease()) or _Users()
         self._lease = weakref.ref(users)
         return guarded(self.platform, self._data, users)
 

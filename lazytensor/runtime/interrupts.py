@@ -1,6 +1,7 @@
 """Lives with signals' handlers, which may run, and raise, between any two bytecodes."""
 
 import _signal as signals  # type: ignore[import-not-found]  # `signal` is ten times slower.
+import functools
 import sys
 import threading
 import traceback
@@ -9,10 +10,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import FrameType
 from typing import Any
 
+Handler = Callable[[int, FrameType | None], Any]
+
 _NUMBERS = sorted(signals.valid_signals())
 
 
-def _handlers() -> dict[int, Callable[[int, FrameType | None], Any]]:
+def _handlers() -> dict[int, Handler]:
     if threading.current_thread() is not threading.main_thread():
         return {}
     return {n: handler for n in _NUMBERS if callable(handler := signals.getsignal(n))}
@@ -24,16 +27,16 @@ def uninterrupted(needed: bool = True) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _holding(handlers: dict[int, Callable[[int, FrameType | None], Any]]) -> Iterator[None]:
+def _holding(handlers: dict[int, Handler]) -> Iterator[None]:
     arrived: set[int] | None = set()
 
-    def hold(number: int, frame: FrameType | None) -> None:
+    def hold(handler: Handler, number: int, frame: FrameType | None) -> None:
         if arrived is not None:
             arrived.add(number)
         else:
             # Another handler has raised before this one could be put back.
-            signals.signal(number, handlers[number])
-            handlers[number](number, frame)
+            signals.signal(number, handler)
+            handler(number, frame)
 
     def deliver(numbers: set[int]) -> None:
         if numbers:
@@ -43,8 +46,8 @@ def _holding(handlers: dict[int, Callable[[int, FrameType | None], Any]]) -> Ite
                 deliver(numbers)
 
     try:
-        for number in handlers:
-            signals.signal(number, hold)
+        for number, handler in handlers.items():
+            signals.signal(number, functools.partial(hold, handler))
         yield
     finally:
         try:
@@ -57,8 +60,11 @@ def _holding(handlers: dict[int, Callable[[int, FrameType | None], Any]]) -> Ite
 
 def _codes() -> set[object]:
     """The code of each handler, be it a function, a method, a partial or a callable object."""
-    inner = [getattr(handler, "func", handler) for handler in _handlers().values()]
-    return {getattr(f, "__code__", None) for each in inner for f in (each, type(each).__call__)}
+    found: list[Any] = list(_handlers().values())
+    for each in found:
+        if isinstance(each, functools.partial):
+            found += [each.func, *filter(callable, each.args)]
+    return {getattr(f, "__code__", None) for each in found for f in (each, type(each).__call__)}
 
 
 def is_handling() -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..engine.costs import MINOR
@@ -18,6 +18,7 @@ from ..runtime.interrupts import is_handling
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from ..runtime.types import Array
+from .views import Stage
 
 
 class Loan:
@@ -27,21 +28,28 @@ class Loan:
     borrower write nothing, the tensor then still has its history.
     """
 
+    is_whole = True
+    """Whether the memory holds all the values, and not only those that it was told to `cover`."""
+    _borrowed = False
+    _is_taken = False
+    """Whether the tensor's node has given up its memory, and has no values to compare with."""
+    _lease: Callable[[], Any] | None = None
+
     def __init__(self, platform: Platform, node: Op, buffer: Buffer, lent_bytes: int) -> None:
         """`buffer` has the values of `node`. `lent_bytes` counts all the loans of its storage."""
         self.platform = platform
-        self._lease: Callable[[], Any] = lambda: None
         own = buffer.platform.memory == platform.memory and self._is_writable(buffer._data)
         own = own and not buffer._is_seen()
         self._borrowed = own and buffer._borrowed
         cheap = platform.memory == "host" and MINOR * lent_bytes < settings.history_limit
         takes = own and not (cheap or keeping()) and is_private(node) and not is_handling()
-        self._is_taken = takes
-        """Whether the tensor's node has no values to compare the memory with."""
-        self._data = buffer._data if takes or self._borrowed else self._copy(buffer)
+        # Another thread may be reading the memory of a node that has escaped.
+        keeps_copy = self._borrowed or (own and not node.state.escaped)
+        self._data = buffer._data if takes or keeps_copy else self._copy(buffer)
         if takes:
+            self._is_taken = True
             buffer._lose()
-        elif self._borrowed:
+        elif keeps_copy:
             buffer._data, buffer._borrowed = self._copy(buffer), False
 
     @staticmethod
@@ -54,9 +62,12 @@ class Loan:
     def _is_unchanged(self, seen: Buffer) -> bool:
         return same_bits(self._data, seen._host())
 
+    def cover(self, stages: Sequence[Stage], buffer: Buffer) -> None:
+        """Make sure that the memory has a view's values. `buffer` has the tensor's."""
+
     def lease(self) -> Any:
         """The memory. The loan lasts for as long as any array on the result does."""
-        lease = self._lease()
+        lease = self._lease and self._lease()
         if lease is None:
             lease = tracked(self._data, writable=True)
             self._lease = weakref.ref(lease)
@@ -64,12 +75,13 @@ class Loan:
 
     @property
     def is_over(self) -> bool:
-        return self._lease() is None
+        return self._lease is None or self._lease() is None
 
     @property
     def is_dear_to_read(self) -> bool:
         """Whether `values` has to go through every element."""
-        return self.platform.memory == "host" and not (self._is_taken and self.is_over)
+        is_handed_back = self._is_taken and self.is_over
+        return self.platform.memory == "host" and self.is_whole and not is_handed_back
 
     def fleeting(self, like: Op) -> Op:
         """A node on the memory itself, which is good only until the borrower next runs."""
