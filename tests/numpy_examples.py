@@ -26,7 +26,8 @@ MODULES = """numpy numpy.linalg numpy.fft numpy.random numpy.ma numpy.emath nump
     numpy.lib.stride_tricks numpy.lib.recfunctions numpy.lib.array_utils numpy.matlib""".split()  # noqa: SIM905
 # Examples that reach outside their folder, or whose subject is the installation or a time.
 LEFT_OUT = re.compile(
-    r"://|/home/|DataSource|load_library|\b(test|measure|info|show_\w+|get_include)\(|__version__"
+    r"://|/home/|DataSource|load_library|__version__|timeit"
+    r"|\b(test|measure|info|show_\w+|get_include)\("
 )
 # Unseeded draws are seeded, and files go to the example's own folder.
 REWRITES = {"default_rng()": "default_rng(0)", "RandomState()": "RandomState(0)", "/tmp/": "./"}
