@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import operator
+import weakref
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -53,8 +54,12 @@ class Addressable(Convertible):
         """For a view, the tensor that owns its storage."""
         if self.flags.owndata:
             return None
-        owner: Self | None = self._cell.base and self._cell.base()
-        return self._on(self._cell) if owner is None or owner._cell is not self._cell else owner
+        cell = self._cell
+        owner: Self | None = cell.base() if cell.base else None
+        if owner is None or owner._cell is not cell or owner is self:
+            owner = self._on(cell)
+            cell.base = weakref.ref(owner)
+        return owner
 
     # Seeing the same memory otherwise
 

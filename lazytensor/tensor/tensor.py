@@ -337,12 +337,14 @@ class Tensor(Addressable, metaclass=Undecided):
         return array[()] if return_scalar else array
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        # Code for any array API namespace multiplies by NumPy's scalars, and expects no change.
+        if not isinstance(args[0], np.generic) and needs_ndarrays(sys._getframe().f_back):
+            return _on_loans(getattr(ufunc, method), args, kwargs)
         return above.protocols.array_ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if needs_ndarrays(sys._getframe().f_back):
-            args, kwargs = mapped((args, kwargs), _lent)
-            return function(*args, **kwargs)
+            return _on_loans(function, args, kwargs)
         return above.protocols.array_function(function, types, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
@@ -401,10 +403,16 @@ def result(node: Op) -> Tensor:
     return Tensor._of(node, not node.shape)
 
 
-def _lent(value: Any) -> Any:
-    if not isinstance(value, Tensor):
-        return value
-    return value._value() if value._scalar else value._lend()
+def _on_loans(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """NumPy's own result, for NumPy's arrays and scalars in the place of tensors."""
+
+    def lent(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        return value._value() if value._scalar else value._lend()
+
+    args, kwargs = mapped((args, kwargs), lent)
+    return function(*args, **kwargs)
 
 
 def _one(value: Any, name: str) -> Any:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from PIL import Image
-from scipy import integrate, ndimage, optimize, signal, sparse
+from scipy import integrate, ndimage, optimize, signal, sparse, stats
 from scipy.linalg import lapack
 from scipy.sparse import linalg
 from scipy.spatial.transform import Rotation
@@ -16,7 +16,7 @@ from tests.agreement import programs
 
 MODULES = [integrate, linalg, linear_model, model_selection, ndimage, neighbors, optimize, signal]
 NAMES = {module.__name__.rpartition(".")[2]: module for module in [*MODULES, sparse, Image]}
-NAMES |= {"np": np, "pd": pd, "xr": xr, "Rotation": Rotation, "lapack": lapack}
+NAMES |= {"np": np, "pd": pd, "xr": xr, "Rotation": Rotation, "lapack": lapack, "stats": stats}
 
 
 def run(program, xp):
@@ -50,6 +50,7 @@ def assert_agrees(program):
 @programs("""
     s.iloc[b], s.loc[b], df[b], df.loc[b, "a"], df.iloc[i], df.loc[i], df.drop(i), df.index[b]
     s.groupby(g).sum(), df.groupby([g, b]).mean(), pd.unique(g), pd.crosstab(g, b)
+    df.apply(xp.sqrt).rank(), df.transform(xp.exp)
     r = pd.Series(v); r[0] = 5; r, v
     pd.Series(v, index=g).sort_index(), df.set_axis(v).rank(), pd.cut(v, 3).codes, s.isin(v)
     df["c"] = v; df["d"] = v.mean(); df.loc[b, "a"] = v[b]; df.iloc[0, 2] = v[1]; df, v
@@ -65,6 +66,7 @@ def assert_agrees(program):
     optimize.curve_fit(lambda x, a, c: a * xp.exp(-c * x), v, 2 * xp.exp(-v), xp.ones(2))[0]
     *[integrate.solve_ivp(lambda t, y: -v * y, (0, v[0]), v, k).y[:, -1] for k in ("RK45", "LSODA")]
     signal.sosfilt(xp.asarray(signal.butter(2, 0.3, output="sos")), v)
+    stats.gaussian_kde(v, lambda kde: xp.sqrt(v[0]))(v)
     Rotation.from_rotvec(m).apply(m)
     out = xp.zeros((6, 3)); before = out + 1; ndimage.gaussian_filter(m, 1, output=out); out, before
     np.ma.sqrt(v - 2).filled(0), np.ma.array(v, mask=b).mean(), np.poly1d(v)(v)

@@ -94,6 +94,7 @@ def test_a_subclass_is_numpys():
     f.dtype = "u1"; f[0, 0] = 1; m.strides = (8, 24); v.strides = 0; f, m, v
     m.resize(2, 2, refcheck=False); u.resize((2, 3), refcheck=False); m, u, u.flags.owndata
     c = m.copy("F"); c.resize((4, 4), refcheck=False); v.resize(1, 5); c, c.strides, v
+    w = (m + 1)[1:]; c = m.copy("F"); w.base is w[0].base, c[1:].base is c
     v[1:][1:].base is v, m.T.base is m, v[[0]].base, v[0].base
     bytes(u), bytes(m.T), bytes(v[0]), bytes(u[1]), m.T.tobytes("A"), m.T.tobytes("K")
     k = v + 0; v.data[0] = 9.0; np.asarray(v)[1] = 8; np.array(v)[2] = 7; v, k, m.T.data.strides
