@@ -17,6 +17,7 @@ from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
 from ..runtime.settings import settings
 from . import policy
+from .costs import LOOKUP_NODE
 from .history import history
 from .job import Job
 from .placement import attempt, place
@@ -101,7 +102,7 @@ def _commit(job: Job, route: Route) -> None:
         buffers = route.run(job)
         policy.charge_rent(job)
         store(job.outputs, buffers, job.leaves + shared, len(job.nodes))
-    counters.operations += job.work
+    counters.operations += job.work + LOOKUP_NODE * len(job.nodes)
 
 
 def store(nodes: Sequence[Op], buffers: Sequence[Buffer], read: Sequence[Op], steps: int) -> None:

@@ -20,7 +20,7 @@ class _Counters:
     launches = 0
     transferred_bytes = 0
     operations = 0.0
-    """The element-operations of the jobs that have been evaluated."""
+    """The element-operations of the jobs that have been evaluated, and of walking them."""
     allocated_bytes = 0
     """The bytes of all the large host arrays that have been made, recycled ones included."""
 

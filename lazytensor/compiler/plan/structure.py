@@ -43,7 +43,7 @@ class _Habit:
         each = zip(self.motion, offsets, self.free, strict=True)
         steps = [(group, now - lead if free else 0) for (group, lead), now, free in each]
         groups = _numbered([(0, 0), *steps])[1:]
-        distances = [0] + [max(offsets)] * max(groups)
+        distances = [0] + [max(offsets, default=0)] * max(groups, default=0)
         for group, offset in zip(groups, offsets, strict=True):
             distances[group] = min(distances[group], offset)
         leads = [offset - distances[group] for group, offset in zip(groups, offsets, strict=True)]
