@@ -19,6 +19,7 @@ from .handle import Handle, _fitted
 from .intake import adopt
 from .keys import Key, basic_map, is_plain, parse
 from .layout import arranged, following, is_reordered, memory_order
+from .likeness import needs_ndarrays
 from .operands import node_of
 from .positions import checked, offsets, ramp, widened
 from .promotion import NUMBERS
@@ -171,7 +172,10 @@ def _select(shape: Shape, key: Key) -> Selection:
 def set_item(tensor: Handle, key: Any, value: Any) -> None:
     """`tensor[key] = value`."""
     if tensor._scalar:
-        assign(tensor, tensor._node)
+        # The array API has no scalars, so the libraries that use it write into any 0-d result.
+        if not needs_ndarrays(sys._getframe().f_back):
+            assign(tensor, tensor._node)
+        tensor = tensor._on(tensor._cell)
     parts = _parts(key)
     axes = basic_map(tensor.shape, parts) if is_plain(parts) else None
     if axes is not None:
