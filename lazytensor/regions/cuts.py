@@ -209,7 +209,9 @@ def _reshaped(node: Reshape, window: Window) -> Cut:
     for run in runs:
         asked = window[run.axes]
         rows = size_of(asked[:-1])
-        dense = rows * (asked[-1][-1] - asked[-1][0] + 1) if asked else 1
+        # A few elements that are far apart are each a run.
+        apart = not asked or size_of(asked) <= _MOST_RUNS < asked[-1].step
+        dense = size_of(asked) if apart else rows * (asked[-1][-1] - asked[-1][0] + 1)
         if size_of(run.source) > MOST_WASTE * (dense if rows <= _MOST_RUNS else len(run.part)):
             axis = next(k for k in range(node.ndim)[run.axes] if len(window[k]) > 1)
             return _halves(functools.partial(_reshaped, node), window, axis, len(window[axis]) // 2)

@@ -27,6 +27,7 @@ from lazytensor.ops.reduction import ArgReduce, Reduce, Scan
 from lazytensor.regions import recipes
 from lazytensor.regions.sets import Box, Points, merge, offsets, tiles
 from lazytensor.regions.walker import Restriction, blocks, read
+from lazytensor.streaming.cropping import Cropping
 from lazytensor.tensor.intake import constant, snapshot
 
 INT = np.dtype(np.int64)
@@ -207,6 +208,17 @@ def test_regions_of_random_graphs_match_numpy(seed, chunk_size, monkeypatch):
             np.testing.assert_array_equal(read(node, at), expected, strict=True)
             np.testing.assert_array_equal(shared.read(node, at), expected, strict=True)
             np.testing.assert_array_equal(spread(block, expected.shape), expected, strict=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_windows_cut_from_random_graphs_match_numpy(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(60):
+        node, array = random_graph(rng)
+        for room in (None, rng.choice([1, 1e9])):
+            window = tuple(some_range(rng, n, backwards=False) for n in array.shape)
+            (node,), array = Cropping([(node, window)], {}, room).build(), array[np.ix_(*window)]
+        np.testing.assert_array_equal(node.read(), array, strict=True)
 
 
 def test_known_blocks_stand_in_for_their_nodes():
