@@ -25,6 +25,9 @@ from .costs import MINOR
 
 Function = Callable[..., Any]
 
+# Up to this many elements in all, every array is kept until the end.
+_MOST_UNWATCHED = 2**18
+
 
 class Script:
     """NumPy calls on a list of arrays, one place for each node. It can be run again and again."""
@@ -38,8 +41,10 @@ class Script:
         self._steps: list[tuple[Function, Function, int, Sequence[int]]] = []
         self.overwrites: list[int] = []
         """The inputs whose memory it takes."""
-        large = any(node.size >= LARGE_SIZE for node in nodes)
-        memory = _Memory(nodes, outputs, donated) if large else None
+        widest = max([node.size for node in nodes])
+        # A long graph of small arrays has to let go of them too.
+        crowded = widest >= LARGE_SIZE or widest * len(nodes) > _MOST_UNWATCHED
+        memory = _Memory(nodes, outputs, donated) if crowded else None
         ends = set(outputs)
         for place, node in enumerate(nodes):
             if is_input(node):

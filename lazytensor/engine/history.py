@@ -10,7 +10,7 @@ from contextvars import ContextVar
 
 from ..ops.node import LARGE_SIZE, Op
 from ..runtime.settings import settings
-from .costs import NODE_BYTES
+from .costs import MINOR, NODE_BYTES
 
 # Evaluations of large arrays are weighed again and again, so only this many are remembered.
 _MOST_HEAVY = 16
@@ -35,11 +35,12 @@ def keep_history() -> Iterator[None]:
 class _Entry:
     """One evaluation. It holds nothing alive: its results do."""
 
-    __slots__ = ("large", "light_bytes", "results")
+    __slots__ = ("large", "large_bytes", "light_bytes", "results")
 
     def __init__(self, results: Iterable[Op], large: list[Op], light_bytes: int) -> None:
         self.results = [weakref.ref(node) for node in results]
         self.large = [weakref.ref(node) for node in large] if large else []
+        self.large_bytes = sum([node.nbytes for node in large]) if large else 0
         self.light_bytes = light_bytes
 
     def is_alive(self) -> bool:
@@ -59,15 +60,16 @@ class _Entry:
         self.results = self.large = []
 
 
-def _takes_memory(node: Op) -> bool:
-    return node.buffer is not None and node.buffer._failure is None
+def _is_pinned(node: Op) -> bool:
+    """Whether a node has memory that no tensor needs."""
+    return not (node.buffer is None or node.buffer._failure or node.state.is_claimed)
 
 
 class _History:
     def __init__(self) -> None:
         self._entries: deque[_Entry] = deque()
         self._heavy: deque[_Entry] = deque()
-        self._light_bytes = 0
+        self._light_bytes = self._pinned_bytes = 0
         self._unweighed = False
 
     def record(self, results: Iterable[Op], leaves: Iterable[Op], node_count: int) -> None:
@@ -92,31 +94,33 @@ class _History:
     def trim(self) -> None:
         """Bring the evaluations so far within the budget, oldest first."""
         room = settings.history_limit
-        while self._light_bytes > room and self._entries:
+        if self._unweighed:
+            # Light entries may be long dead, so they are sure of only a share of the room.
+            share = room - min(self._light_bytes, room // MINOR)
+            self._pinned_bytes = sum([entry.large_bytes for entry in self._heavy])
+            if self._pinned_bytes > share or len(self._heavy) > 2 * _MOST_HEAVY:
+                self._trim_heavy(share)
+            self._unweighed = False
+        while self._light_bytes + self._pinned_bytes > room and self._entries:
             entry = self._entries.popleft()
             self._light_bytes -= entry.light_bytes
             entry.drop()
-        if self._unweighed:
-            self._trim_heavy(room - self._light_bytes)
-            self._unweighed = False
 
     def _trim_heavy(self, room: int) -> None:
         """An array that a tensor still holds costs history nothing."""
         kept: deque[_Entry] = deque()
-        counted: set[int] = set()
+        counted: set[Op] = set()
+        taken = 0
         for entry in filter(_Entry.is_alive, reversed(self._heavy)):
-            weights = {
-                id(node): node.nbytes
-                for node in entry.large_inputs()
-                if _takes_memory(node) and not node.state.is_claimed and id(node) not in counted
-            }
-            if sum(weights.values()) <= room and len(kept) < _MOST_HEAVY:
-                room -= sum(weights.values())
-                counted.update(weights)
+            pinned = {node for node in entry.large_inputs() if _is_pinned(node)} - counted
+            weight = sum([node.nbytes for node in pinned])
+            if taken + weight <= room and len(kept) < _MOST_HEAVY:
+                taken += weight
+                counted |= pinned
                 kept.appendleft(entry)
             else:
                 entry.drop()
-        self._heavy = kept
+        self._heavy, self._pinned_bytes = kept, taken
 
 
 history = _History()

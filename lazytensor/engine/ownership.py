@@ -6,13 +6,13 @@ no answer depends on the engine's own variables.
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from ..ops.node import Op
 
-# One of more readers than this is taken to be waiting: a copy costs less than asking each of them
-# at every evaluation.
-_MOST_READERS = 256
+# One of more readers than this is taken to be waiting: a copy costs less than listing them at
+# every evaluation.
+_MOST_READERS = 1024
 
 
 def is_held(node: Op) -> bool:
@@ -20,15 +20,14 @@ def is_held(node: Op) -> bool:
     return node.state.is_claimed or node.state.escaped
 
 
-def pending_readers(node: Op) -> list[Op]:
+def pending_readers(node: Op) -> Iterator[Op]:
     """The pending nodes that have it as an input. Those evaluated since are struck off."""
-    found, readers = [], node.state.readers
+    readers = node.state.readers
     for reference in readers.copy():
         if (reader := reference()) is not None and reader.state.buffer is None:
-            found.append(reader)
+            yield reader
         else:
             readers.discard(reference)
-    return found
 
 
 def is_awaited(node: Op, ignored: Container[Op] = ()) -> bool:

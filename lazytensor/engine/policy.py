@@ -127,7 +127,9 @@ class Backlog:
         references, self._arrays = self._arrays, []
         alive = [node for reference in references if (node := reference()) is not None]
         self._arrays += map(weakref.ref, alive)
-        unheld = [node for node in alive if not node.state.is_claimed and pending_readers(node)]
+        unheld = [
+            node for node in alive if not node.state.is_claimed and any(pending_readers(node))
+        ]
         found = _burdensome(_charges(unheld, (), float("inf")))
         # A look costs time for each array and its readers, so the next waits in proportion.
         staying = sum(node.nbytes for node in set(unheld).difference(pending(found)))
@@ -294,6 +296,6 @@ def donated(job: Job, arrays: Collection[Op]) -> frozenset[Op]:
 def charge_rent(job: Job) -> None:
     """Count against each node what an evaluation has computed of it."""
     visit = REGION_NODE if job.sparse else 1
-    for node, needed in job.needed.items():
-        if node.state.buffer is None:
-            node.state.rent += max(needed, visit if node.state.inputs else 1)
+    for node in job.nodes:
+        if (state := node.state).buffer is None:
+            state.rent += max(job.needed.get(node, node.size), visit if state.inputs else 1)

@@ -25,8 +25,9 @@ def test_sibling_reductions_and_results_share_a_pass():
 
 def test_a_column_mean_is_stored_and_a_row_mean_is_not():
     x = lt.asarray(np.ones((100, 300)))
-    assert len(kernels(x - x.mean(1, keepdims=True))) == 1
-    assert len(kernels(x - x.mean(0))) == 2
+    # Inside an assertion pytest would hold the means, and an inexact result that is held is stored.
+    by_rows, by_columns = x - x.mean(1, keepdims=True), x - x.mean(0)
+    assert (len(kernels(by_rows)), len(kernels(by_columns))) == (1, 2)
 
 
 def test_a_costly_value_is_stored_rather_than_computed_again_and_again():

@@ -1,0 +1,79 @@
+"""No loop costs much more than computing everything once, or keeps alive what NumPy would free."""
+
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from lazytensor.engine import evaluation, policy
+from lazytensor.runtime import pool
+from lazytensor.runtime.counters import counters
+
+from . import crowds, loop_cases
+from .random_loops import BOUNDS, Loop
+
+# The elements that NumPy's calls read or make in each case, and the megabytes that it holds.
+NUMPYS = {
+    "watch_one_cell": (300 * 8 * 300**2, 4),
+    "rows_of_a_standardised_table": (9 * 3000 * 500, 36),
+    "power_iteration_on_a_kernel": ((3 * 20 + 3 + 2 * 80) * 1200**2, 231),
+    "log_one_element_a_step": (600 * 5 * 300_000, 10),
+    "mean_of_each_batch": (300 * 2 * 2**19, 4),
+    "many_arrays_updated_in_place": (1000 * 16 * 40_000, 320),
+    "a_score_equals_itself": (20 * 2 * 2000 * 100, 2),
+    "the_largest_is_somewhere": (60 * (3 * 16 + 3) * 500**2, 36),
+}
+
+
+def peak_bytes(program, *arguments):
+    pool.host_pool.clear()
+    tracemalloc.start()
+    try:
+        return program(*arguments), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", NUMPYS)
+def test_a_sample_loop_gives_numpys_values_for_numpys_work(name):
+    case, (elements, megabytes) = getattr(loop_cases, name), NUMPYS[name]
+    before = counters.operations
+    found, peak = peak_bytes(lambda: np.array(case(lt)))
+    assert counters.operations - before < 4 * elements
+    assert peak < (megabytes + 200) * 1e6
+    np.testing.assert_allclose(found, case(np), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 300))]
+)
+def test_a_random_loop_keeps_within_bounds(settings, seed):
+    loop = Loop(seed)
+    found = loop.check()
+    assert all(found[name] <= bound for name, bound in BOUNDS.items()), (loop, found)
+
+
+def cost(program, count):
+    """The element-operations of a run, and its calls."""
+    before, calls = counters.operations, []
+    sys.setprofile(lambda *event: calls.append(None))
+    try:
+        program(count)
+    finally:
+        sys.setprofile(None)
+    return np.array([counters.operations - before, len(calls)])
+
+
+@pytest.mark.parametrize("program", crowds.PROGRAMS)
+def test_ten_times_the_tensors_cost_at_most_twelve_times_the_work(settings, program):
+    settings.platform = "host"
+    assert (cost(program, 300) <= 12 * cost(program, 30)).all()
+
+
+def test_batches_from_another_thread_are_not_kept(settings, monkeypatch):
+    settings.history_limit = 0
+    monkeypatch.setattr(policy, "BACKLOG_BYTES", 1 << 20)
+    monkeypatch.setattr(evaluation, "_backlog", policy.Backlog())
+    assert peak_bytes(crowds.batches_from_another_thread, 100)[1] < 25 * crowds.SIZE * 8
