@@ -85,6 +85,12 @@ def forwarder(module: str) -> Callable[[str], Any]:
     return find
 
 
+def numpy_module(ours: str) -> ModuleType:
+    """NumPy's module that one of ours stands for."""
+    _, dot, rest = ours.partition(".")
+    return importlib.import_module(f"numpy{dot}{rest}")
+
+
 def _our_name(module: str) -> str:
     return "lazytensor" + module.removeprefix("numpy")
 
@@ -113,5 +119,4 @@ class Submodules:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        source = importlib.import_module("numpy" + module.__name__.removeprefix("lazytensor"))
-        sys.modules[module.__name__] = forwarded(source)
+        sys.modules[module.__name__] = forwarded(numpy_module(module.__name__))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import sys
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .forwarding import LAZY_FORMS, forwarded, forwarder
+from .forwarding import LAZY_FORMS, forwarded, forwarder, numpy_module
 from .rules import dispatched
 
 
@@ -20,7 +19,7 @@ def publish(module: str) -> Callable[[str], Any]:
     `__all__` gains those names. `_defined` keeps the module's own.
     """
     names = vars(sys.modules[module])
-    source = importlib.import_module("numpy" + module.removeprefix("lazytensor"))
+    source = numpy_module(module)
     known = vars(np.lib.stride_tricks) | vars(source)
     for name in names["__all__"]:
         lazy, function = names.get(name), known.get(name)
