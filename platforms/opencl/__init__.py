@@ -1,6 +1,9 @@
 """The `opencl` platform: generated OpenCL C, through PyOpenCL."""
 
+import atexit
 import os
+import shutil
+import tempfile
 from typing import Any
 
 from lazytensor.runtime.errors import PlatformError
@@ -8,6 +11,7 @@ from lazytensor.runtime.platform import Platform
 
 
 def discover() -> list[Platform]:
+    _house_caches()
     try:
         import pyopencl as cl
     except ImportError as error:
@@ -33,6 +37,16 @@ def discover() -> list[Platform]:
 
 
 _ADVICE = 'Install your GPU\'s OpenCL driver, or one for the CPU: pip install "pyopencl[pocl]"'
+
+
+def _house_caches() -> None:
+    """With no home to make its cache in, PoCL lists no device and PyOpenCL raises."""
+    homes = os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~")
+    if not any(os.path.isdir(home) and os.access(home, os.W_OK | os.X_OK) for home in homes):
+        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+        if "POCL_CACHE_DIR" not in os.environ:
+            os.environ["POCL_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="lazytensor-")
+            atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
 
 def _can_compile(device: Any) -> bool:

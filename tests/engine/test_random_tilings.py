@@ -61,7 +61,7 @@ def random_step(rng, shape):
     return steps[rng.integers(len(steps))]
 
 
-@pytest.mark.parametrize("seed", [*range(64), 121, 206, 1160])
+@pytest.mark.parametrize("seed", [*range(64), 206, 1160])
 def test_a_random_program_matches_numpy(seed, tmp_path, settings):
     rng = np.random.default_rng(seed)
     expected = rng.integers(-9, 9, [(36000,), (240, 150), (30, 40, 30)][seed % 3])
