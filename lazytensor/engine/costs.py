@@ -30,5 +30,8 @@ UNCACHED_SIZE = 2**24
 MOST_UNASKED = 2**33
 """Nothing that involves a larger one is computed beyond what was asked for."""
 
+MOST_UNWATCHED = 2**19
+"""A graph of small arrays, with no more elements than this in all, may keep them all."""
+
 NODE_BYTES = 1024
 """About what one node weighs, with its state, origin and constants."""

@@ -21,12 +21,9 @@ from ..ops.pointwise import Tabled
 from ..runtime import pool
 from ..runtime.counters import counters
 from ..runtime.types import Array
-from .costs import MINOR
+from .costs import MINOR, MOST_UNWATCHED
 
 Function = Callable[..., Any]
-
-# Up to this many elements in all, every array is kept until the end.
-_MOST_UNWATCHED = 2**18
 
 
 class Script:
@@ -43,7 +40,7 @@ class Script:
         """The inputs whose memory it takes."""
         widest = max([node.size for node in nodes])
         # A long graph of small arrays has to let go of them too.
-        crowded = widest >= LARGE_SIZE or widest * len(nodes) > _MOST_UNWATCHED
+        crowded = widest >= LARGE_SIZE or widest * len(nodes) > MOST_UNWATCHED
         memory = _Memory(nodes, outputs, donated) if crowded else None
         ends = set(outputs)
         for place, node in enumerate(nodes):

@@ -24,6 +24,7 @@ again (`_donors`). Nothing is done beyond what was asked unless it `is_affordabl
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections import defaultdict
 from collections.abc import Collection, Container, Sequence
@@ -39,7 +40,7 @@ from ..ops.patchwork import Update
 from ..ops.reduction import Reduce, Scan
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
-from .costs import MINOR, MOST_UNASKED, NODE_BYTES, REGION_NODE, STORE_ELEMENT
+from .costs import MINOR, MOST_UNASKED, MOST_UNWATCHED, NODE_BYTES, REGION_NODE, STORE_ELEMENT
 from .history import keeping
 from .job import Job
 from .ownership import is_awaited, is_held, owns_memory, pending_readers
@@ -127,9 +128,7 @@ class Backlog:
         references, self._arrays = self._arrays, []
         alive = [node for reference in references if (node := reference()) is not None]
         self._arrays += map(weakref.ref, alive)
-        unheld = [
-            node for node in alive if not node.state.is_claimed and any(pending_readers(node))
-        ]
+        unheld = [n for n in alive if not n.state.is_claimed and any(pending_readers(n))]
         found = _burdensome(_charges(unheld, (), float("inf")))
         # A look costs time for each array and its readers, so the next waits in proportion.
         staying = sum(node.nbytes for node in set(unheld).difference(pending(found)))
@@ -137,27 +136,31 @@ class Backlog:
         return found
 
 
-def _is_loose(node: Op) -> bool:
-    """Whether a large array, which could be stored, is one that no tensor holds."""
-    is_large = node.size >= LARGE_SIZE and node.nbytes <= settings.memory_limit
-    return is_large and not node.state.is_claimed
-
-
 def _companions(job: Job) -> list[Op]:
     """The tensors outside a job that would keep its arrays alive, or compute them again."""
-    members, outputs = job.needed, set(job.outputs)
-    arrays = [n for n in job.nodes if _is_loose(n) and n not in outputs]
+    members, outputs = set(job.nodes), set(job.outputs)
+    least, most_bytes = LARGE_SIZE if job.extensive else job.widest // 2, settings.memory_limit
+
+    def is_loose(node: Op) -> bool:
+        """Whether one of the larger arrays, which could be stored, is held by no tensor."""
+        return node.size >= least and not node.state.is_claimed and node.nbytes <= most_bytes
+
+    arrays = [n for n in job.nodes if len(n.state.readers) > 1 and is_loose(n) and n not in outputs]
+    if not arrays:
+        return []
     charges = _charges(arrays, members, MINOR * len(members))
     # What these read besides, such as the old `x` of `x += step * p`, counts too.
-    near = [node for node in charges if node.state.depth <= MOST_WRITTEN_DEPTH]
-    if others := [n for n in pending(near) if n.buffer and n not in members and _is_loose(n)]:
+    near = list(charges)
+    for node in itertools.islice(near, MINOR * len(members)):
+        near += node.inputs if node.buffer is None and node not in members else ()
+    if others := [n for n in dict.fromkeys(near) if n.buffer and n not in members and is_loose(n)]:
         charges = _charges(arrays + others, members, MINOR * len(members))
     widest = max([root.state.reach for root in outputs])
     found = [node for node in _burdensome(charges) if node.state.reach <= widest]
     # They must not slow the job much, nor make it fail.
     spoilt: set[Op] = set()
     for node in pending(found):
-        needed = members.get(node, 0)
+        needed = job.needed.get(node, 0)
         risky = node.fallible if node not in members else MINOR * needed < node.size and job.sparse
         if node.buffer is None and (risky or not spoilt.isdisjoint(node.inputs)):
             spoilt.add(node)
@@ -174,11 +177,11 @@ def job_for(
     job = Job(roots)
     if siblings := _siblings(job):
         job = Job(roots := [*roots, *siblings])
+    if (job.extensive or job.work > MOST_UNWATCHED) and (companions := _companions(job)):
+        job = Job([*roots, *companions])
     if not job.extensive and (target is None or target.name == "host"):
         job.store_too(_wanted(job, unseen))
         return job
-    if job.extensive and (companions := _companions(job)):
-        job = Job([*roots, *companions])
     wanted = set(_wanted(job, unseen))
     job.store_too(_worth_storing(job, wanted, unasked))
     exposed = _exposed(job, wanted.union(unseen))
@@ -227,24 +230,25 @@ def _worth_storing(job: Job, wanted: set[Op], unasked: bool) -> list[Op]:
     price: defaultdict[Op, float] = defaultdict(float)
     """Element-operations for each element, through all that is pending below it."""
     found = []
+    visit = 2 * REGION_NODE if job.sparse else 0
     for node in job.nodes:
         state, size = node.state, node.size
         if state.buffer is not None or type(node) is Constant or not size:
             continue
-        inputs, needed = state.inputs, job.needed.get(node, size)
-        whole = 2 * needed >= size
+        inputs = state.inputs
         if state.rent or state.replaced or not carried.isdisjoint(inputs):
             carried.add(node)
         if node in stored:
             continue
-        price[node] = max(node.work / size, 0.5) + max(sum([price[s] for s in inputs]), 0)
+        price[node] = max(node.work / size, 0.5) + sum(map(price.__getitem__, inputs))
         if not inexact.isdisjoint(inputs) or not node.exact:
             inexact.add(node)
-        visit = 2 * REGION_NODE if job.sparse and inputs else 0
-        if state.rent + visit >= size or any(s in paid and s.size >= size for s in inputs):
+        inherits = paid and any(source in paid and source.size >= size for source in inputs)
+        if inherits or state.rent + (visit if inputs else 0) >= size:
             paid.add(node)
         if node not in wanted or node.nbytes > room or not is_affordable(node):
             continue
+        whole = 2 * job.needed.get(node, size) >= size
         in_place = isinstance(node, Update | Scatter)
         is_state = node in carried and size <= largest and bool(inputs) and (whole or in_place)
         dear = price[node] > STORE_ELEMENT or not inputs

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
-from lazytensor.engine import placement, planned
+from lazytensor.engine import planned
 from lazytensor.runtime import selector
 
 
 @pytest.fixture(autouse=True)
 def fresh_process(monkeypatch, settings):
-    monkeypatch.setattr(placement, "_warned", set())
+    monkeypatch.setattr(selector, "_faulty", {})
     monkeypatch.setattr(planned, "records", type(planned.records)(10_000))
     settings.thresholds = {"cuda": math.inf, "opencl": math.inf, "native": 1e8}
 

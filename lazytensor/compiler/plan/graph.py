@@ -53,9 +53,12 @@ class Graph:
         return graph
 
 
+_GIVEN = Constant, External, Parameter
+
+
 def is_input(node: Op) -> bool:
     """Whether a node's values are handed to a program, rather than computed by it."""
-    return node.buffer is not None or isinstance(node, Constant | External | Parameter)
+    return node.state.buffer is not None or isinstance(node, _GIVEN)
 
 
 def is_scalar(node: Op) -> bool:
