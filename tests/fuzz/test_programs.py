@@ -94,7 +94,7 @@ def plant(monkeypatch, owner, name, right, wrong):
 def test_a_fault_in_the_index_algebra_is_caught(monkeypatch):
     plant(monkeypatch, index.Index, "__floordiv__", "rest.high < divisor", "rest.high <= divisor")
     with pytest.raises(Disagreement):
-        sample(target("emulated"), range(300), large_share=0)
+        sample(target("emulated"), range(210, 510), large_share=0)
 
 
 def test_a_fault_in_the_in_place_rule_is_caught(monkeypatch):
