@@ -77,8 +77,10 @@ def source(tmp_path_factory):
     """A copy of the sources, with its sdist, and the wheel that is built from that."""
     folder = tmp_path_factory.mktemp("source")
     for name in ("lazytensor", "platforms"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copytree(
+            ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "*.so")
+        )
+    for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     run(sys.executable, "-m", "build", "--no-isolation", cwd=folder)
     return folder
@@ -105,7 +107,7 @@ def test_wheel_holds_every_module_and_needs_only_numpy(source, packages):
     expected = modules(source / "lazytensor") | modules(source / "platforms", "platforms")
     assert modules(packages / "lazytensor") == expected
     installed = {re.split("[-.]", path.name)[0] for path in packages.iterdir()}
-    assert installed == {"lazytensor", "numpy"}
+    assert installed == {"lazytensor", "numpy", "platformdirs"}
     assert (packages / f"lazytensor-{lt.__version__}.dist-info").exists()
 
 

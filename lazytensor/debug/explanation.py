@@ -18,12 +18,13 @@ from ..ops.leaves import Constant
 from ..ops.library import MatMul
 from ..ops.movement import AxisMap, AxisView
 from ..ops.node import Op, coordinates_of, graph_lock
+from ..ops.origin import Unrecorded
 from ..ops.patchwork import Update
 from ..ops.pointwise import Dual, Pointwise, Tabled, cast
 from ..runtime.errors import OverwrittenError
 from ..runtime.types import FLOAT32, is_half
 from ..tensor.handle import Handle
-from .arguments import check_count
+from .arguments import check_count, node_of
 from .causes import Causes, causes, lanes, magnitude
 from .heatmap import INFINITY_COLOUR, NAN_COLOUR
 from .inspector import Element, Inspector
@@ -51,7 +52,7 @@ def explain(
     tensor: Handle, index: int | Sequence[int] = (), depth: int | None = DEPTH, terms: int = TERMS
 ) -> Explanation:
     """How one element came about, to `depth` steps (`None` for all), with `terms` of each sum."""
-    node = tensor._node
+    node = node_of(tensor, "explain")
     return _explained(Element(node, coordinates_of(index, node.shape)), depth, terms)
 
 
@@ -156,6 +157,8 @@ class Explanation:
         return rows
 
     def _note(self) -> str:
+        if isinstance(self._element.node.origin, Unrecorded):
+            return "(run at once in a hot loop, not recorded)"
         if self._lost:
             overwritten = self.value is None or is_overwritten(self._element.node)
             return "(overwritten in place)" if overwritten else "(history dropped)"

@@ -12,6 +12,7 @@ from ..ops import table
 from ..ops.coordinates import Window
 from ..ops.leaves import Constant, External, Stored
 from ..ops.node import Op, graph_lock
+from ..ops.origin import Unrecorded
 from ..ops.pointwise import Cast, Pointwise, Unary
 from ..ops.reduction import Scan
 from ..regions.sets import tiles
@@ -145,7 +146,9 @@ class _Trail:
         value, called = self._inspector.value(birth), self._as_called(birth)
         line = Line.of(birth.node.origin)
         name = word(called.node) + subscript(called.at)
-        if not self._complete:
+        if isinstance(birth.node.origin, Unrecorded):
+            story = f"It can be followed back to {name} = {value}, which a hot loop didn't record."
+        elif not self._complete:
             story = f"It can be followed back to {name} = {value}, where history has been dropped."
         elif isinstance(birth.node, Constant):
             story = f"It comes from the constant {value}."

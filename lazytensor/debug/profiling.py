@@ -9,6 +9,7 @@ from html import escape
 
 from ..engine.routes import Launch, observer
 from .markup import CARD, MONO, RULE, bold, faint, stacked, tag
+from ..runtime import places
 from .plans import Kernel
 from .wording import counted
 
@@ -91,6 +92,7 @@ def profile() -> Iterator[Profile]:
             outer(launch, seconds)
 
     token = observer.set(record)
+    places.cool()
     try:
         yield found
     finally:

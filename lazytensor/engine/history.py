@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from ..ops.node import LARGE_SIZE, Op
+from ..runtime import places
 from ..runtime.settings import settings
 from .costs import MINOR, NODE_BYTES
 
@@ -26,6 +27,7 @@ def keep_history() -> Iterator[None]:
     No write is made in place, and a result holds on to all that it was computed from.
     """
     token = _keeping.set(True)
+    places.cool()
     try:
         yield
     finally:

@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import ParamSpec, TypeVar
 
+from ..runtime.places import Place
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -50,6 +52,21 @@ class Origin:
 
     def __str__(self) -> str:
         return f"{self.filename}:{self.lineno}"
+
+
+class Unrecorded(Origin):
+    """Where hot work made a value at once. If that is not known, it is where the value is used."""
+
+    __slots__ = ()
+
+    def __init__(self, place: Place | None) -> None:
+        super().__init__(None, sys._getframe(1))
+        if place is not None:
+            self._code, self._instruction = place.code, place.instruction
+
+
+def is_ours(code: CodeType) -> bool:
+    return code.co_filename.startswith(_PACKAGE)
 
 
 _open: ContextVar[Origin | None] = ContextVar("origin", default=None)

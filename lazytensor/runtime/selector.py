@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeAlias
 
+from . import places
 from .errors import PlatformError
 from .interrupts import let_through
 from .platform import Platform
@@ -120,6 +121,8 @@ def use_platform(platform: PlatformLike) -> Iterator[Platform | None]:
     """Run what this thread or task evaluates inside the block on one platform, or on `"auto"`."""
     chosen = None if platform == "auto" else named(platform)
     token = _in_use.set(chosen or "auto")
+    if chosen not in (None, "host"):
+        places.cool()
     try:
         yield chosen
     finally:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from . import places
 from .memory import parse_bytes, usable_memory
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class _Setting(Generic[T]):
 
     def __set__(self, instance: object, value: object) -> None:
         self._assigned = None if value is None else self._checked(value, f"settings.{self._name}")
+        places.cool()
 
     def _checked(self, value: object, source: str) -> T:
         try:

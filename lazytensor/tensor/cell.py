@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from threading import get_ident
 from typing import Any
@@ -11,6 +12,7 @@ from ..engine.evaluation import enqueue, shorten
 from ..engine.policy import MOST_DEPTH, MOST_WRITTEN_DEPTH
 from ..ops.node import Op, graph_lock
 from ..runtime.platform import Platform
+from .core import READ, STALE, WRITE, Memory
 from .loans import Loan
 from .tracing import note, under_way
 from .views import Stage
@@ -19,22 +21,25 @@ from .views import Stage
 class Cell:
     """Holds the node that is an array's current value. A write replaces the node."""
 
-    __slots__ = ("__weakref__", "_claim", "_lent", "base", "loan", "node", "thread", "version")
+    version = 0
+    base: Callable[[], Any] | None = None
+    """A weak reference to the tensor that shows all of it, once a view has been taken."""
+    loan: Loan | None = None
+    rent = 0
+    """The element-operations that picking from the pending node has cost hot work."""
+    _memory: Callable[[], Memory | None] | None = None
+    _lent = 0
 
-    def __init__(self, node: Op) -> None:
-        if strictness.is_strict():
+    def __init__(self, node: Op, new: bool = True) -> None:
+        """It is not `new` if hot work made its array some time ago."""
+        if new and strictness.is_strict():
             strictness.check(node)
         self._claim = node.state.claim()
         self.node = node
         """Good for a shape, a dtype or a pin. For values there is `current`."""
-        self.version = 0
         self.thread: int | None = get_ident()
         """The one thread that may take `node` as it is, without calling `current`."""
-        self.base: Callable[[], Any] | None = None
-        """A weak reference to the tensor that shows all of it, once a view has been taken."""
-        self.loan: Loan | None = None
-        self._lent = 0
-        if under_way:
+        if new and under_way:
             note(self, new=True)
         if node.state.depth > MOST_DEPTH:
             shorten(node)
@@ -49,6 +54,8 @@ class Cell:
                 # The last thread may still be building on it, with nothing to show for that yet.
                 self.node.state.escaped |= self.thread is not None
                 self.thread = get_ident()
+                if (memory := self.exposed()) is not None:
+                    memory.access = READ
             else:
                 over = loan.is_over
                 self._hold(loan.values(self.node, over))
@@ -78,8 +85,25 @@ class Cell:
 
     def _hold(self, node: Op) -> None:
         if node is not (before := self.node):
+            self._withdraw(before)
             self._claim, self.node, self.version = node.state.claim(), node, self.version + 1
-            before.state.replaced = True
+            before.state.replaced, self.rent = True, 0
+
+    def exposed(self) -> Memory | None:
+        """The memory that hot work has of the present node, if it has any."""
+        return self._memory and self._memory()  # type: ignore[return-value]
+
+    def expose(self, memory: Memory) -> None:
+        """Give hot work the node's memory. It may write there until the node is next asked for."""
+        self._memory = weakref.ref(memory)
+        if memory.access == WRITE:
+            self.thread = None
+
+    def _withdraw(self, node: Op) -> None:
+        if (memory := self.exposed()) is not None:
+            memory.access, self._memory = STALE, None
+            # Another thread may be in the middle of reading it.
+            node.state.escaped |= memory.thread != get_ident()
 
     def saved(self) -> Callable[[], None]:
         """What puts back the present node, after a trace has written into the cell."""
@@ -100,7 +124,10 @@ class Cell:
             node = self.current()
             (buffer,) = enqueue([node], "auto" if node.buffer else None)
             with graph_lock:
-                if self.node is node:
+                if self.current() is node:
+                    self._withdraw(node)
+                    # Hot work on another tensor may have the node's memory.
+                    buffer = buffer if node.state.has_one_holder else buffer._kept()
                     self.thread = None
                     self._lent += node.nbytes
                     self.loan = kind(platform, node, buffer.wait(), self._lent)

@@ -6,10 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ..ops.node import coordinates_of, graph_lock
-from . import above
-from .handle import Handle
+from ..runtime.types import DTYPES
+from . import above, core
+from .hot import Hot
 from .indexing import get_item
 from .positions import at_hand
+
+_SCALARS = frozenset(dtype.type for dtype in DTYPES)
 
 
 def _of_scalar(name: str) -> Any:
@@ -29,10 +32,10 @@ def _through_python(function: Callable[[Any], Any]) -> Callable[["Convertible"],
     def method(tensor: "Convertible") -> Any:
         return function(tensor._number(function.__name__))
 
-    return method
+    return core.converter(function, method) if function in (int, float) else method
 
 
-class Convertible(Handle):
+class Convertible(Hot):
     """A handle that converts to numbers, lists, text and bytes as an ndarray does."""
 
     __slots__ = ()
@@ -48,6 +51,8 @@ class Convertible(Handle):
             return get_item(self, at).item()
         if self.size != 1:
             raise ValueError(f"item: a tensor of shape {self.shape} has no single element")
+        if type(self._array) in _SCALARS:
+            return self._array.item()
         with graph_lock:
             if found := at_hand(self._node):
                 return found[0].item()
@@ -59,13 +64,14 @@ class Convertible(Handle):
         # NumPy's complex scalars convert to real numbers, with a warning, and Python's don't.
         return self._value() if self._dtype.kind == "c" else self.item()
 
-    def __bool__(self) -> bool:
+    def _truth(self) -> bool:
         if self.size != 1:
             raise ValueError(
                 f"the truth value of a tensor of shape {self.shape} is ambiguous: use any or all"
             )
         return bool(self.item())
 
+    __bool__ = core.converter(bool, _truth)
     __int__ = _through_python(int)
     __float__ = _through_python(float)
     __complex__ = _through_python(complex)
@@ -73,10 +79,12 @@ class Convertible(Handle):
     __floor__ = _through_python(math.floor)
     __ceil__ = _through_python(math.ceil)
 
-    def __index__(self) -> int:
+    def _index(self) -> int:
         if self.dtype.kind not in "iu":
             raise TypeError(f"only an integer tensor is an index, not one of {self.dtype}")
         return operator.index(self._number("an index"))
+
+    __index__ = core.converter(operator.index, _index)
 
     def __hash__(self) -> int:
         if not self._scalar:

@@ -11,10 +11,13 @@ import numpy as np
 from ..ops.leaves import Constant
 from ..ops.node import Op, coordinates_of
 from ..ops.origin import here
+from ..runtime.places import RECORDED_PASSES
 from ..runtime.types import Array
+from .core import made
 from .handle import Handle
 from .indexing import get_item, set_item
 from .operands import node_of
+from .tracing import under_way
 from .writes import update
 
 T = TypeVar("T", bound=Handle)
@@ -29,7 +32,13 @@ def elements(tensor: T) -> Iterator[T]:
     cell, version = tensor._cell, tensor._cell.version
     for k in range(tensor.size):
         if values is not None and cell.version == version and cell.loan is None:
-            yield tensor._of(Constant(np.array(values.flat[k]), here()), True)
+            value = values.flat[k]
+            hot = k >= RECORDED_PASSES and not under_way and value.dtype.kind != "V"
+            yield (
+                made(type(tensor), value)
+                if hot
+                else tensor._of(Constant(np.array(value), here()), True)
+            )
         else:
             values = None
             yield get_item(tensor, coordinates_of(k, tensor.shape))

@@ -6,7 +6,7 @@ import math
 import weakref
 from collections.abc import Callable, Sequence
 from threading import get_ident
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -24,45 +24,42 @@ from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
 from .cell import Cell, written
+from .core import Core
 from .tracing import current, note, under_way
 from .views import Mapping, Reshaping, Stage, laid_over, view_strides
 
 # Up to this many bytes are computed so that a minor view of them can be lent.
 _MOST_LENT_UNASKED = 64 << 20
 
+_blank = Core.__new__
 
-class Handle(Access, Enqueue):
+
+class Handle(Core, Access, Enqueue):
     """What `Tensor` is made of, without NumPy's methods."""
 
-    __slots__ = ("__weakref__", "_cell", "_dtype", "_evaluated", "_scalar", "_shape", "_stages")
+    __slots__ = ("__weakref__",)
 
-    _shape: Shape
-    _dtype: DType
-    _cell: Cell
-    _stages: tuple[Stage, ...]
-    _scalar: bool
-    """Whether it stands for a NumPy scalar: it then has no views, and `+=` rebinds it."""
-    _evaluated: tuple[int, Op, Claim] | None
-    """A view's own evaluated node, with the version of the cell that it shows."""
+    if TYPE_CHECKING:
+        _shape: Shape
+        _dtype: DType
+        _cell: Cell
+        _stages: tuple[Stage, ...]
+        _scalar: bool
+        _evaluated: tuple[int, Op, Claim] | None
 
     @classmethod
     def _of(cls, node: Op, scalar: bool = False) -> Self:
         """A new array that holds a node."""
-        tensor = object.__new__(cls)
-        tensor._cell = Cell(node)
-        tensor._stages = ()
-        tensor._scalar = scalar
-        tensor._shape = node.shape
-        tensor._dtype = node.dtype
-        return tensor
+        return _blank(cls)._show(Cell(node), (), node.shape, node.dtype, scalar)  # type: ignore[no-any-return]
 
     @classmethod
     def _on(cls, cell: Any) -> Self:
         """The whole of some existing storage."""
-        tensor = object.__new__(cls)
-        tensor._cell, tensor._stages, tensor._scalar = cell, (), False
-        tensor._shape, tensor._dtype = cell.node.shape, cell.node.dtype
-        return tensor
+        return _blank(cls)._show(cell, (), cell.node.shape, cell.node.dtype, False)  # type: ignore[no-any-return]
+
+    def _restage(self, stages: tuple[Stage, ...], scalar: bool = False) -> None:
+        """Show the same elements through other stages, or as a scalar."""
+        self._show(self._cell, stages, self._shape, self._dtype, scalar)
 
     def _view(self, stage: Stage) -> Self:
         """A view through one more stage: a copy where NumPy's would be."""
@@ -74,16 +71,11 @@ class Handle(Access, Enqueue):
         copies = type(stage) is Reshaping and self._strides(stages) is None
         if copies or self._scalar:
             return self._of(stage.node(self._node))
-        view = object.__new__(type(self))
-        view._cell = cell = self._cell
+        cell = self._cell
         if cell.base is None:
             cell.base = weakref.ref(self)
-        view._stages = stages
-        view._scalar = False
-        view._evaluated = None
-        view._shape = stage.shape
-        view._dtype = self.dtype if stage.dtype is None else stage.dtype
-        return view
+        dtype = self._dtype if stage.dtype is None else stage.dtype
+        return _blank(type(self))._show(cell, stages, stage.shape, dtype, False)  # type: ignore[no-any-return]
 
     def _strides(self, stages: Sequence[Stage]) -> Sequence[int] | None:
         """The strides, in bytes, of a view of this storage, if strides can describe it."""
@@ -150,7 +142,7 @@ class Handle(Access, Enqueue):
     @property
     def size(self) -> int:  # type: ignore[override]
         """The number of elements."""
-        return math.prod(self._shape)
+        return self._size
 
     @property
     def ndim(self) -> int:
@@ -206,6 +198,7 @@ class Handle(Access, Enqueue):
             return written(storage, stages, value) if stages else broadcast_to(value, shape)
 
         self._cell.update(change)
+        self._array = None
 
     @property
     def _is_lent_packed(self) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,7 +22,7 @@ from .likeness import needs_ndarrays
 from .operands import node_of
 from .positions import checked, offsets, ramp, widened
 from .promotion import NUMBERS
-from .swaps import copy_row, is_compiled
+from .swaps import assigner, copy_row, is_compiled
 from .views import Mapping, Stage, row_major
 from .writes import assign, update
 
@@ -181,7 +180,7 @@ def set_item(tensor: Handle, key: Any, value: Any) -> None:
     if axes is not None:
         view = tensor._view(Mapping(RangeSlice, axes))
         shared = isinstance(value, Handle) and value._cell is view._cell
-        if shared and type(key) is int and is_compiled(caller := sys._getframe().f_back):
+        if shared and type(key) is int and is_compiled(caller := assigner()):
             return copy_row(view, value, caller)
         if not axes.shape and type(value) not in NUMBERS and Ellipsis not in parts:
             value = _element(value, view.dtype)

@@ -71,12 +71,11 @@ class Flags:
             return
         if not allowed:
             same = AxisMap.broadcasting(tensor.shape, tensor.shape)
-            tensor._stages += (_Lock(AxisView, same, writable=False, owns=True),)
+            tensor._restage((*tensor._stages, _Lock(AxisView, same, writable=False, owns=True)))
         elif tensor._stages and type(tensor._stages[-1]) is _Lock:
-            tensor._stages = tensor._stages[:-1]
+            tensor._restage(tensor._stages[:-1])
         else:
             raise ValueError("a read-only view or a scalar can't be made writeable: copy it")
-        tensor._evaluated = None
 
     contiguous, fortran = c_contiguous, f_contiguous
     behaved = property(lambda self: self.writeable)

@@ -73,8 +73,7 @@ class Addressable(Convertible):
         if self.flags.owndata:
             for stage in other._stages:
                 stage.owns = True
-        self._cell, self._stages, self._evaluated = other._cell, other._stages, None
-        self._shape, self._dtype = other._shape, other._dtype
+        self._show(other._cell, other._stages, other._shape, other._dtype, False)
 
     def _set_shape(self, shape: Any) -> None:
         reshaped = above.lt.reshape(self, shape)

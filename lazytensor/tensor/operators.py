@@ -17,7 +17,7 @@ from ..ops.origin import Origin, _open, called
 from ..ops.pointwise import Dual, aligned, alone
 from ..ops.table import Elementwise
 from ..runtime.types import BOOL, DType
-from . import above
+from . import above, core
 from .handle import Handle
 from .intake import HALF_RANGE, constant
 from .layout import following
@@ -67,9 +67,17 @@ def _is_uncast(row: Elementwise, node: Op, mine: Op, theirs: Operand) -> bool:
     return mine in node.inputs and alike and not special and row not in table.LOGICAL
 
 
+def _symbol(row: Elementwise, prefix: str = "") -> Callable[..., Any]:
+    return getattr(python, f"__{prefix}{_SYMBOLS[row]}__")  # type: ignore[no-any-return]
+
+
 def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]:
     """The method for `tensor + other`, or if `reflected` for `other + tensor`."""
-    name, symbol = row.name, getattr(python, f"__{_SYMBOLS[row]}__")
+    return core.binary(_symbol(row), _lazy(row, reflected), reflected)
+
+
+def _lazy(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]:
+    name, symbol = row.name, _symbol(row)
 
     # For a dtype and a partner that have needed no cast before, the dtype of their result.
     uncast: dict[tuple[DType, Any], DType] = {}
@@ -120,7 +128,7 @@ def operator(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]
     return method
 
 
-_power: Callable[[Any, Any], Any] = operator(table.POW)
+_power: Callable[[Any, Any], Any] = _lazy(table.POW)
 
 
 def power(self: T, other: Any) -> T:
@@ -132,7 +140,7 @@ def power(self: T, other: Any) -> T:
 
 def equality(row: Elementwise) -> Callable[[T, Any], T]:
     """The method for `==` or `!=`, which also compare with what is not a number."""
-    compare: Callable[[T, Any], T] = operator(row)
+    compare: Callable[[T, Any], T] = _lazy(row)
 
     def method(self: T, other: Any) -> T:
         if other is None or type(other) in (str, bytes):
@@ -142,25 +150,25 @@ def equality(row: Elementwise) -> Callable[[T, Any], T]:
             return following(self._of(broadcast_to(answer, self.shape), not self.shape), self)
         return compare(self, other)
 
-    return method
+    return core.binary(_symbol(row), method)
 
 
 def in_place(row: Elementwise) -> Callable[[T, Any], T]:
     """The method for `tensor += other`. A scalar is rebound instead."""
-    rebound: Callable[[T, Any], T] = operator(row)
+    rebound: Callable[[T, Any], T] = _lazy(row)
 
     def method(self: T, other: Any) -> T:
         if self._scalar:
             return rebound(self, other)
         if (theirs := _other(other)) is None:
             lent = self._lend()
-            answer = getattr(python, f"__i{_SYMBOLS[row]}__")(lent, other)
+            answer = _symbol(row, "i")(lent, other)
             return self if answer is lent else answer
         with called(row.name):
             write_output(row.name, self, binary(row, self._node, theirs))
         return self
 
-    return method
+    return core.in_place(_symbol(row, "i"), method)
 
 
 def through_function(

@@ -6,12 +6,11 @@ import operator
 from collections.abc import Sequence
 from typing import TypeVar
 
-import numpy as np
-
+from ..ops.coordinates import unravel
 from ..ops.indexed import Gather
-from ..ops.movement import AxisMap, AxisView, broadcast_to, reshape
+from ..ops.movement import AxisMap, AxisView, RangeSlice, broadcast_to, reshape
 from ..ops.node import Op
-from ..runtime.types import Shape
+from ..runtime.types import Array, Shape
 from .handle import Handle
 from .positions import offsets, ramp
 from .views import Mapping, Stage
@@ -51,17 +50,30 @@ def strided(storage: T, start: int, shape: Shape, steps: Sequence[int], writable
             f"a view of shape {shape} with steps {tuple(steps)} from element {start} "
             f"leaves an array of {storage.size} elements"
         )
-    axes = _axis_map(storage.shape, start, shape, steps)
-    stage = Mapping(AxisView, axes, writable) if axes else _Striding(start, shape, steps, writable)
-    return storage._view(stage)
+    return storage._view(_stage(storage.shape, start, shape, steps, writable))
+
+
+def stage_of(storage: Array, view: Array) -> Stage:
+    """The step from a row-major array to one of NumPy's views of it, in the same dtype."""
+    start = (view.ctypes.data - storage.ctypes.data) // view.itemsize
+    steps = [stride // view.itemsize for stride in view.strides]
+    return _stage(storage.shape, start, view.shape, steps, view.flags.writeable)
+
+
+def _stage(storage: Shape, start: int, shape: Shape, steps: Sequence[int], writable: bool) -> Stage:
+    if (axes := _axis_map(storage, start, shape, steps)) is None:
+        return _Striding(start, shape, steps, writable)
+    moving = [axis for _, step, axis in axes.sources if step]
+    sliced = moving == [axis for axis, extent in enumerate(shape) if extent > 1]
+    return Mapping(RangeSlice if sliced else AxisView, axes, writable)
 
 
 def _axis_map(storage: Shape, start: int, shape: Shape, steps: Sequence[int]) -> AxisMap | None:
     """The same view as a chain of slices and transposes, which needs no array of offsets."""
-    first = [*map(int, np.unravel_index(start, storage))]
+    first = unravel(start, storage)
     sources = [(position, 0, 0) for position in first]
     for axis, (extent, step) in enumerate(zip(shape, steps, strict=True)):
-        second = map(int, np.unravel_index(start + step * (extent > 1), storage))
+        second = unravel(start + step * (extent > 1), storage)
         for k, move in enumerate(map(operator.sub, second, first)):
             if move:
                 if sources[k][1] or not 0 <= first[k] + move * (extent - 1) < storage[k]:

@@ -6,11 +6,13 @@ same statement in Python does lose a row of NumPy's array, and so it does of a t
 """
 
 import dis
+import sys
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any, TypeGuard
 
 from ..ops.node import Op
+from .core import IS_COMPILED
 from .handle import Handle
 from .intake import snapshot
 from .writes import assign
@@ -18,6 +20,12 @@ from .writes import assign
 _STORE = dis.opmap["STORE_SUBSCR"]
 _displaced: ContextVar[tuple[Any, Op] | None] = ContextVar("displaced", default=None)
 """The write that would complete a swap, and the values that its first write replaced."""
+
+
+def assigner() -> FrameType | None:
+    """The frame that has called `__setitem__`, from the function that this calls in turn."""
+    frame = sys._getframe(1).f_back
+    return frame if IS_COMPILED or frame is None else frame.f_back
 
 
 def is_compiled(caller: FrameType | None) -> TypeGuard[FrameType]:

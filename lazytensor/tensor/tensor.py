@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator as python
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,7 @@ from ..ops import table
 from ..ops.node import Op, coordinates_of
 from ..runtime.selector import PlatformLike, usable
 from ..runtime.types import Array
-from . import above
+from . import above, core
 from .devices import pinned
 from .flat import Flat, elements
 from .indexing import get_item, set_item
@@ -28,6 +29,7 @@ from .promotion import WeakFloat
 from .trees import mapped
 
 R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # A vector this short is usually being unpacked, as in `x, y = point`, which should stay lazy.
@@ -43,6 +45,18 @@ class _Function(Generic[R]):
     def __get__(self, tensor: object, owner: type | None = None) -> Callable[..., R]:
         function: Callable[..., R] = getattr(above.lt, self._name)
         return function if tensor is None else MethodType(function, tensor)
+
+
+def _hot(lazy: F) -> F:
+    """A method that a hot place calls in NumPy at once, if the tensor is small."""
+    method = getattr(np.ndarray, "transpose" if lazy.__name__ == "T" else lazy.__name__)
+
+    @functools.wraps(lazy)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        answer = core.at_once(Tensor, method, core.spread, len(args), args, kwargs)
+        return lazy(*args, **kwargs) if answer is None else answer
+
+    return call  # type: ignore[return-value]
 
 
 class _NoLengthError(TypeError, AttributeError):
@@ -79,7 +93,7 @@ class Tensor(Addressable, metaclass=Undecided):
     __truediv__ = operator(table.DIVIDE)
     __floordiv__ = operator(table.FLOOR_DIVIDE)
     __mod__ = operator(table.REMAINDER)
-    __pow__ = power
+    __pow__ = core.binary(python.pow, power)
     __and__ = operator(table.BITWISE_AND)
     __or__ = operator(table.BITWISE_OR)
     __xor__ = operator(table.BITWISE_XOR)
@@ -119,14 +133,14 @@ class Tensor(Addressable, metaclass=Undecided):
     __gt__ = operator(table.GREATER)
     __ge__ = operator(table.GREATER_EQUAL)
 
-    __neg__ = prefix(table.NEGATIVE)
-    __pos__ = prefix(table.POSITIVE)
-    __abs__ = prefix(table.ABS)
-    __invert__ = prefix(table.BITWISE_INVERT)
+    __neg__ = core.unary(python.neg, prefix(table.NEGATIVE))
+    __pos__ = core.unary(python.pos, prefix(table.POSITIVE))
+    __abs__ = core.unary(python.abs, prefix(table.ABS))
+    __invert__ = core.unary(python.invert, prefix(table.BITWISE_INVERT))
 
     __divmod__ = through_function("divmod", divmod)
     __rdivmod__ = through_function("divmod", divmod, reflected=True)
-    __matmul__ = through_function("matmul", python.matmul)
+    __matmul__ = core.matrix_product(through_function("matmul", python.matmul))
     __rmatmul__ = through_function("matmul", python.matmul, reflected=True)
 
     def __imatmul__(self, other: Any) -> Tensor:
@@ -134,8 +148,8 @@ class Tensor(Addressable, metaclass=Undecided):
 
     # Elements
 
-    __getitem__ = get_item
-    __setitem__ = set_item
+    __getitem__ = core.getter(get_item)
+    __setitem__ = core.setter(set_item)
 
     def __delitem__(self, key: Any) -> None:
         raise ValueError("cannot delete array elements")
@@ -186,6 +200,7 @@ class Tensor(Addressable, metaclass=Undecided):
 
     __hash__ = Addressable.__hash__
 
+    @_hot
     def copy(self, order: str | None = "C") -> Tensor:
         """A new array with the same values. No bytes are copied until one of the two is written."""
         fresh = self._of(self._node, self._scalar)
@@ -202,6 +217,7 @@ class Tensor(Addressable, metaclass=Undecided):
     # Attributes
 
     @property
+    @_hot
     def T(self) -> Tensor:
         """A view with the axes reversed."""
         return above.lt.transpose(self)
@@ -286,6 +302,7 @@ class Tensor(Addressable, metaclass=Undecided):
     trace: _Function[Tensor] = _Function()
     var: _Function[Tensor] = _Function()
 
+    @_hot
     def astype(
         self,
         dtype: Any,
@@ -307,14 +324,17 @@ class Tensor(Addressable, metaclass=Undecided):
         """The slices along an axis for which a condition holds."""
         return above.lt.compress(condition, self, axis, out)
 
+    @_hot
     def flatten(self, order: str = "C") -> Tensor:
         """A copy with one axis."""
         return above.lt.ravel(self, order).copy()
 
+    @_hot
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
         """The same elements under another shape, given whole or an extent at a time."""
         return above.lt.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
+    @_hot
     def transpose(self, *axes: Any) -> Tensor:
         """A view with the axes in this order, or reversed."""
         return above.lt.transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -340,6 +360,11 @@ class Tensor(Addressable, metaclass=Undecided):
         # Code for any array API namespace multiplies by NumPy's scalars, and expects no change.
         if not isinstance(args[0], np.generic) and needs_ndarrays(sys._getframe().f_back):
             return _on_loans(getattr(ufunc, method), args, kwargs)
+        # This is how NumPy's scalars multiply and add tensors.
+        if method == "__call__" and not kwargs:
+            answer = core.at_once(Tensor, ufunc, core.spread, ufunc.nin, args, kwargs)
+            if answer is not None:
+                return answer
         return above.protocols.array_ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:

@@ -133,7 +133,7 @@ class Recording:
                 return item.make(given) if type(item) is _Made else item
             tensor = bases[item.cell]
             if item.cell >= len(leaves):
-                tensor._scalar = item.scalar
+                tensor._restage(tensor._stages, item.scalar)
             elif item.stages and type(tensor) is not Tensor:
                 tensor = Tensor._of(node_of(tensor))
             return functools.reduce(Tensor._view, item.stages, tensor)

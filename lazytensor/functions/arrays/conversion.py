@@ -76,7 +76,7 @@ def _tensor(x: ArrayLike) -> Tensor:
 
 def _converted(tensor: Tensor, stage: Converting) -> Tensor:
     shown = tensor._view(stage)
-    shown._scalar = tensor._scalar
+    shown._restage(shown._stages, tensor._scalar)
     return shown
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .forwarding import LAZY_FORMS, forwarded, forwarder, numpy_module
+from .immediate import unless_hot
 from .rules import dispatched
 
 
@@ -37,7 +38,7 @@ def publish(module: str) -> Callable[[str], Any]:
 def _public(lazy: Any, function: Any, module: str, name: str) -> Any:
     if not inspect.isfunction(lazy) or not lazy.__module__.startswith("lazytensor.functions."):
         return lazy
-    public = dispatched(lazy, function)
+    public = unless_hot(dispatched(lazy, function), function)
     public.__module__, public.__qualname__ = module, name
     public.__name__ = function.__name__
     if isinstance(function, np.ufunc):

@@ -15,6 +15,7 @@ from ...ops.origin import called, operation
 from ...ops.pointwise import Cond, broadcast_shapes
 from ...ops.table import Elementwise
 from ...runtime.types import DType, is_half
+from ...tensor.core import at_once, spread
 from ...tensor.indexing import combine_at
 from ...tensor.intake import constant
 from ...tensor.layout import following, ordered
@@ -54,6 +55,11 @@ def _dispatched(method: F) -> F:
 
     @functools.wraps(method)
     def call(self: Ufunc, *args: Any, **kwargs: Any) -> Any:
+        # The elements that `where` skips read as zeros, which they don't in NumPy.
+        if is_call and "where" not in kwargs:
+            answer = at_once(Tensor, self._numpy, spread, self._arity, args, kwargs)
+            if answer is not None:
+                return answer
         if is_call and len(args) == self._arity and not kwargs:
             if len(args) == 1 and type(args[0]) is Tensor and args[0]._shape:
                 return self._of_array(args[0])

@@ -1,0 +1,106 @@
+"""The functions that a hot place may call in NumPy at once, with how large each one's work is."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...runtime.types import Array
+from ...tensor.core import at_once, product_size, spread
+from ...tensor.tensor import Tensor
+
+Bound = Callable[[Any, dict[str, Any], list[Array]], float]
+"""The size of some work, from NumPy's arguments, its keywords and the arrays among them."""
+
+# A stored array is reduced to a scalar at once up to this many times the usual size: nothing could
+# be fused with that.
+_UNFUSED_GAIN = 32
+_NO_OUT = 1 << 30
+
+
+def _total(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    return arrays[0].size if len(arrays) == 1 else sum([array.size for array in arrays])
+
+
+def _reduced(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    return _total(args, kwargs, arrays) / (1 if kwargs or len(args) > 1 else _UNFUSED_GAIN)
+
+
+def _product(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    return product_size(*arrays) if len(arrays) == 2 else _outer(args, kwargs, arrays)
+
+
+def _outer(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    return math.prod([array.size for array in arrays])
+
+
+def _shaped(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    shape = args[0] if args else kwargs.get("shape")
+    return math.prod(map(int, shape)) if isinstance(shape, tuple | list) else int(shape)  # type: ignore[arg-type]
+
+
+def _alike(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    return math.inf if "shape" in kwargs or len(args) > 3 else _total(args, kwargs, arrays)
+
+
+def _counted(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    """The length of `arange` with steps of 1."""
+    counts = 0 < len(args) < 3 and all(type(end) is int for end in args) and not kwargs
+    return len(range(*args)) if counts else math.inf
+
+
+_BOUNDS: dict[Bound, str] = {
+    _reduced: "all amax amin any argmax argmin max mean min norm prod ptp std sum trace var",
+    _total: """append argsort array asarray column_stack concatenate copy cross cumprod cumsum det
+        diff expand_dims fft fft2 flatnonzero flip hstack ifft ifft2 inv irfft irfft2 nonzero ravel
+        reshape rfft rfft2 roll round searchsorted solve sort squeeze stack swapaxes transpose vdot
+        vstack""",
+    spread: "clip isclose where",
+    _product: "dot matmul",
+    _outer: "outer",
+    _shaped: "empty full ones zeros",
+    _alike: "empty_like full_like ones_like zeros_like",
+    _counted: "arange",
+}
+_BOUND_OF = {name: bound for bound, names in _BOUNDS.items() for name in names.split()}
+
+
+def _by_method(name: str) -> Callable[..., Any]:
+    """An array's method takes half as long as the function that would call it."""
+    method, function = getattr(np.ndarray, name), getattr(np, name)
+    return lambda a, *args, **kwargs: (method if type(a) is np.ndarray else function)(
+        a, *args, **kwargs
+    )
+
+
+# Where NumPy's own function would give other values than the lazy form.
+_STAND_INS: dict[str, Callable[..., Any]] = {
+    "empty": np.zeros,
+    "empty_like": np.zeros_like,
+    "sort": functools.partial(np.sort, kind="stable"),
+    "argsort": functools.partial(np.argsort, kind="stable"),
+    **{name: _by_method(name) for name in ("all", "any", "max", "mean", "min", "sum")},
+}
+
+
+def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
+    """A public function that gives hot small calls to one of NumPy's, if it is listed here."""
+    name = function.__name__
+    if name not in _BOUND_OF:
+        return lazy
+    code = inspect.unwrap(lazy).__code__
+    positional = code.co_varnames[: code.co_argcount]
+    out = positional.index("out") if "out" in positional else _NO_OUT
+    quick, bound = _STAND_INS.get(name, function), _BOUND_OF[name]
+
+    @functools.wraps(lazy)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        answer = at_once(Tensor, quick, bound, out, args, kwargs)
+        return lazy(*args, **kwargs) if answer is None else answer
+
+    return call

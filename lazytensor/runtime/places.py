@@ -1,0 +1,64 @@
+"""Counts the passes through each place in the user's program, to find those that are hot.
+
+A place is an instruction. Its key is its code's address plus its offset, which is unique for as
+long as the code is kept here.
+"""
+
+from types import CodeType
+
+RECORDED_PASSES = 16
+"""The passes through a place that are recorded in full before it is hot."""
+DEBUGGING_PASSES = 50_000
+"""The passes through all places that are recorded once someone has used the debugger."""
+_MOST_PLACES = 1 << 16
+SLOTS = 1 << 16
+
+hot = [0] * SLOTS
+"""The keys of hot places, each at its remainder."""
+_heated: set[int] = set()
+
+
+class Place:
+    __slots__ = ("code", "instruction", "passes")
+
+    def __init__(self, code: CodeType, instruction: int, passes: float) -> None:
+        self.code = code
+        self.instruction = instruction
+        self.passes = passes
+
+
+class _Places(dict[int, Place]):
+    grace = 0
+
+    def count(self, key: int, place: Place) -> bool:
+        """Count a pass, and say whether the place has had enough of them."""
+        if len(self) >= _MOST_PLACES:
+            cool()
+            self.clear()
+        self[key] = place
+        place.passes += 1
+        self.grace -= self.grace > 0
+        return place.passes > RECORDED_PASSES and not self.grace
+
+
+known = _Places()
+
+
+def heat(key: int) -> None:
+    _heated.add(key % SLOTS)
+    hot[key % SLOTS] = key
+
+
+def cool(grace: int = 0) -> None:
+    """Make every place ask again whether it may be hot, but not for this many passes."""
+    for slot in _heated.copy():
+        hot[slot] = 0
+        _heated.discard(slot)
+    known.grace = max(known.grace, grace)
+
+
+def chill(key: int) -> None:
+    """Have one place start again, since its work has turned out large."""
+    hot[key % SLOTS] = 0
+    if place := known.get(key):
+        place.passes = 0

@@ -1,0 +1,50 @@
+# The C types of core.py, which runs unchanged without them.
+
+cimport cython
+
+from . cimport primitives
+
+cdef Py_ssize_t _LARGE, _MOST_OPERAND, _MOST_ITEMS, _SLOT
+cdef int _SUBSCRIPT, _READ, _WRITE
+cdef list _hot, _tracing
+cdef object _ndarray, _REFUSED, _lock
+cdef frozenset _DTYPES, _NUMBERS, _INERT
+
+
+@cython.final
+cdef class Memory:
+    cdef object __weakref__
+    cdef public object array, base, cell
+    cdef public int access
+    cdef public unsigned long thread
+
+
+cdef class Core:
+    cdef public object _array, _evaluated
+    cdef public tuple _fields
+    cdef public Memory _memory
+    cdef public Py_ssize_t _place, _size
+
+
+@cython.locals(key=Py_ssize_t, known=Py_ssize_t)
+cdef Py_ssize_t _hot_place(int depth, int salt) except -1
+
+@cython.locals(tensor=Core)
+cdef Core _made(kind, array, Memory memory, Py_ssize_t place)
+
+@cython.locals(memory=Memory)
+cdef _array_of(Core tensor, int access, bint buying)
+
+cdef Memory _memory_of(Core tensor)
+
+@cython.locals(tensor=Core)
+cdef _operand(kind, value, Py_ssize_t most)
+
+cdef _argument(kind, value, list arrays)
+cdef bint _is_writable(Core tensor, array) except -1
+cdef bint _is_spread(mine, theirs) except -1
+cdef _key(kind, key, list arrays)
+cdef bint _is_on(found, array) except -1
+
+@cython.locals(k=Py_ssize_t)
+cdef _received(kind, result, list arrays, Py_ssize_t place)

@@ -1,0 +1,150 @@
+"""Passes a tensor between the graph and the NumPy arrays that hot work runs on."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from ..engine.costs import REGION_NODE
+from ..engine.evaluation import admit, flush
+from ..engine.ownership import is_private, owns_memory
+from ..ops.leaves import Constant, Stored
+from ..ops.movement import AxisMap, AxisView
+from ..ops.node import LARGE_SIZE, Op, graph_lock
+from ..ops.origin import Origin, Unrecorded
+from ..runtime import places, selector
+from ..runtime.buffer import Buffer
+from ..runtime.types import Array, as_dtype
+from .cell import Cell
+from .core import WRITE, Memory
+from .handle import Handle
+from .striding import stage_of
+from .views import Mapping, Stage, laid_over
+
+
+class Hot(Handle):
+    """A handle that can have a cell for its array, or an array for its cell."""
+
+    __slots__ = ()
+
+    def _record(self) -> Any:
+        array = self._array
+        scalar, dtype = type(array) is not np.ndarray, as_dtype(array.dtype)
+        origin = Unrecorded(places.known.get(self._place))
+        with graph_lock:
+            if self._fields is None:
+                stages: tuple[Stage, ...] = ()
+                if scalar:
+                    constant = Constant(np.array(array, dtype), origin)
+                    constant.state.forgotten = True
+                    cell = Cell(constant, new=False)
+                else:
+                    cell, stages = self._recorded_array(origin)
+                self._evaluated = None
+                self._fields = cell, stages, array.shape, dtype, scalar
+        return self._fields
+
+    def _recorded_array(self, origin: Origin) -> tuple[Cell, tuple[Stage, ...]]:
+        array, memory = self._array, self._memory
+        if memory is None or not array.size:
+            self._memory = memory = Memory(array, WRITE, None, weakref.ref(self))
+        whole = memory.array
+        order = list(range(whole.ndim))
+        if not whole.flags.c_contiguous:
+            order.sort(key=lambda axis: -whole.strides[axis])
+        storage = whole.transpose(order) if order != sorted(order) else whole
+        if memory.cell is None:
+            memory.cell = Cell(_unrecorded(storage, origin), new=False)
+            memory.cell.base = memory.base
+            memory.cell.expose(memory)
+        if array is not whole:
+            return memory.cell, (stage_of(storage, array),)
+        if storage is whole:
+            return memory.cell, ()
+        back = AxisMap.permuting(storage.shape, [order.index(k) for k in range(len(order))])
+        return memory.cell, (Mapping(AxisView, back, owns=True),)
+
+    def _expose(self, access: int, buying: bool) -> Any:
+        cell, stages = self._cell, self._stages
+        self._array = self._memory = None
+        if cell.node.pin or cell.loan is not None or self._dtype.kind == "V":
+            return None
+        if any(stage.dtype is not None or stage.holds_nodes for stage in stages):
+            return None
+        if self._scalar:
+            found = _on_host(cell, buying)
+            self._array = None if found is None else found[()]
+            return self._array
+        memory = cell.exposed()
+        if memory is None or memory.access < access:
+            if _on_host(cell, buying) is None:
+                return None
+            with graph_lock:
+                memory = _exposed(cell, access)
+        if memory is None:
+            return None
+        if not stages and cell.base is None:
+            cell.base = weakref.ref(self)
+        array = _viewed(memory.array, stages)
+        self._memory, self._array = memory, array
+        return array
+
+
+def _viewed(storage: Array, stages: tuple[Stage, ...]) -> Array:
+    if not stages:
+        return storage
+    first, *others = stages
+    if isinstance(first, Mapping) and first.writable and not (first.reorders or others):
+        return first.axes.view(storage)
+    return laid_over(storage, stages)
+
+
+def _unrecorded(array: Array, origin: Origin) -> Op:
+    buffer = Buffer(selector.devices("host")[0], array, array.shape, as_dtype(array.dtype))
+    node = Stored(buffer, forgotten=True)
+    node.origin = origin
+    admit(node)
+    return node
+
+
+def _on_host(cell: Cell, buying: bool) -> Array | None:
+    """A cell's values, if they are in host memory or are worth computing now.
+
+    They are if all that they involve is small, or if `buying` and hot work has picked elements
+    from them until that has cost as much.
+    """
+    node = cell.current()
+    if type(node) is Constant:
+        return node.value
+    if node.buffer is None:
+        cell.rent += REGION_NODE * buying
+        if node.reach < LARGE_SIZE or cell.rent > node.reach:
+            flush(node)
+    buffer = node.buffer
+    if buffer is None or buffer.platform.memory != "host" or buffer._failure is not None:
+        return None
+    return buffer._host()
+
+
+def _exposed(cell: Cell, access: int) -> Memory | None:
+    """A cell's memory. To be written, it must be the cell's alone: if small, it is copied."""
+    node = cell.current()
+    array = node.value if type(node) is Constant else node.buffer and node.buffer._data
+    if type(array) is not np.ndarray or not array.flags.writeable or cell.loan is not None:
+        return None
+    memory = cell.exposed()
+    if access == WRITE:
+        if node.size < LARGE_SIZE:
+            array, memory = array.copy(), None
+        elif is_private(node) and owns_memory(node) and node.buffer is not None:
+            node.buffer._lose()
+        else:
+            return None
+        cell.rebind(_unrecorded(array, Unrecorded(None)))
+    if memory is None:
+        memory = Memory(array, access, cell, None)
+    memory.access = access
+    cell.expose(memory)
+    return memory
