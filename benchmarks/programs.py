@@ -3,6 +3,7 @@
 Each run is a new process, timed from after its imports, first with an empty kernel cache.
 """
 
+import argparse
 import importlib
 import multiprocessing
 import os
@@ -10,9 +11,11 @@ import statistics
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy
 
+from . import npbench
 from .tables import markdown
 
 
@@ -72,7 +75,7 @@ def _in_new_process(program, module):
         return pool.submit(_run, program, module).result()
 
 
-def main():
+def own_table():
     rows = []
     for program in (heat, conjugate_gradients, k_means):
         times = []
@@ -87,7 +90,22 @@ def main():
         rows.append(
             [program.__name__, f"{plain:.2f}", *(f"{s:.2f} ({plain / s:.1f}x)" for s in ours)]
         )
-    print(markdown(["seconds", "NumPy", "empty cache", "warm cache"], rows), end="\n\n")
+    return markdown(["seconds", "NumPy", "empty cache", "warm cache"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.programs", description=__doc__)
+    parser.add_argument("--npbench", type=Path, help="time this checkout of NPBench instead")
+    parser.add_argument("--preset", default="M", choices=["S", "M", "L"])
+    parser.add_argument("--peers", nargs="*", default=[], choices=npbench.PORTS)
+    parser.add_argument("--only", nargs="*", help="the names of some programs")
+    parser.add_argument("--patience", type=float, default=120, help="seconds for each system")
+    options = parser.parse_args()
+    if options.npbench is None:
+        print(own_table())
+    else:
+        chosen = options.preset, options.peers, options.only, options.patience
+        print(npbench.table(options.npbench.resolve(), *chosen))
 
 
 if __name__ == "__main__":

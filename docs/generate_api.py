@@ -12,6 +12,7 @@ import lazytensor as lt
 from lazytensor.functions.dispatch.forwarding import Forwarded
 from lazytensor.functions.elementwise import named as ufuncs
 from lazytensor.functions.elementwise.ufunc import Ufunc
+from lazytensor.tensor.core import Core
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """\
@@ -79,6 +80,7 @@ def members(kind, public=None):
     texts = PLAIN_ATTRIBUTES | {
         name: text
         for base in filter(is_ours, reversed(kind.__mro__))
+        if base is not Core
         for name, text in attribute_texts(base)
     }
     rows = []

@@ -310,7 +310,7 @@ def getter(lazy: Method) -> Method:
             if plain is _REFUSED or (arrays and _picked_size(array, arrays) >= _LARGE):
                 return lazy(self, key)
             found = array[plain]
-            viewed = plain is key or (type(found) is _ndarray and _is_on(found, array))
+            viewed = type(found) is _ndarray and _is_on(found, array)
         if type(found) is not _ndarray or not viewed:
             return _made(type(self), found, None, place)
         view = _made(type(self), found, _memory_of(self), place)
@@ -415,4 +415,5 @@ def _received(kind: Kind, result: Any, arrays: list[Any], place: Word) -> Any:
             if type(argument) is not kind or argument._array is not array:
                 return None
             return argument if result is array else _made(kind, result, _memory_of(argument), place)
-    return _made(kind, result, None, place)
+    dense = result.base is None or result.flags.forc
+    return _made(kind, result, None, place) if dense else None

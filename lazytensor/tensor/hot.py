@@ -50,20 +50,16 @@ class Hot(Handle):
         array, memory = self._array, self._memory
         if memory is None or not array.size:
             self._memory = memory = Memory(array, WRITE, None, weakref.ref(self))
-        whole = memory.array
-        order = list(range(whole.ndim))
-        if not whole.flags.c_contiguous:
-            order.sort(key=lambda axis: -whole.strides[axis])
-        storage = whole.transpose(order) if order != sorted(order) else whole
         if memory.cell is None:
-            memory.cell = Cell(_unrecorded(storage, origin), new=False)
+            memory.array = memory.array.transpose(_dense_order(memory.array))
+            memory.cell = Cell(_unrecorded(memory.array, origin), new=False)
             memory.cell.base = memory.base
             memory.cell.expose(memory)
-        if array is not whole:
-            return memory.cell, (stage_of(storage, array),)
-        if storage is whole:
+        if memory.base is None or memory.base() is not self:
+            return memory.cell, (stage_of(memory.array, array),)
+        if array.flags.c_contiguous:
             return memory.cell, ()
-        back = AxisMap.permuting(storage.shape, [order.index(k) for k in range(len(order))])
+        back = AxisMap.permuting(memory.array.shape, np.argsort(_dense_order(array)).tolist())
         return memory.cell, (Mapping(AxisView, back, owns=True),)
 
     def _expose(self, access: int, buying: bool) -> Any:
@@ -90,6 +86,12 @@ class Hot(Handle):
         array = _viewed(memory.array, stages)
         self._memory, self._array = memory, array
         return array
+
+
+def _dense_order(array: Array) -> list[int]:
+    """The order of a dense array's axes that makes it row-major."""
+    axes = [*range(array.ndim)]
+    return axes if array.flags.c_contiguous else sorted(axes, key=lambda k: -array.strides[k])
 
 
 def _viewed(storage: Array, stages: tuple[Stage, ...]) -> Array:

@@ -31,6 +31,13 @@ SPECIAL = [
 ]
 SPECIAL += [5e-324, 1e308, 2.0**24 + 1, 2.0**31, -(2.0**63), 0.1]
 
+
+def mostly_hot(key, frame, subscript):
+    """Three in four of a program's instructions, so that hot and recorded work take turns."""
+    code = frame.f_code
+    return code.co_filename == "<program>" and (frame.f_lasti + len(code.co_code)) % 8 != 0
+
+
 # With these, small arrays take the paths that the engine keeps for large ones.
 LOWERED = {
     "in_place": {"LARGE_SIZE": 2, "_LEAST_POOLED": 8},
@@ -39,6 +46,7 @@ LOWERED = {
     "flushes": {"MOST_DEPTH": 5, "MOST_WRITTEN_DEPTH": 2, "BACKLOG_BYTES": 256},
     "unrolled": {"LEAST_UNROLLED_WORK": 0, "_SMALL_WORK": 0, "_ENOUGH_THREADS": 64},
     "crowded": {"MOST_ELEMENTS": 6, "MOST_PIECES": 2, "SERIAL_SIZE": 8},
+    "hot": {"warm": mostly_hot},
     "forgetful": {"NODE_BYTES": 1 << 30},
 }
 
