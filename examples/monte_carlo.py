@@ -16,8 +16,8 @@ def simulate(shocks):
     drift = (RATE - VOLATILITY**2 / 2) * YEARS
     final = SPOT * np.exp(drift + VOLATILITY * math.sqrt(YEARS) * shocks)
     payoff = math.exp(-RATE * YEARS) * np.maximum(final - STRIKE, 0)
-    mean, square = np.stack([payoff.mean(), (payoff**2).mean()]).tolist()
-    return mean, math.sqrt((square - mean**2) / shocks.size)
+    mean, square = payoff.mean(), (payoff**2).mean()
+    return np.stack([mean, np.sqrt((square - mean**2) / shocks.size)])
 
 
 def black_scholes():
@@ -29,6 +29,7 @@ def black_scholes():
 
 if __name__ == "__main__":
     paths = 100_000_000
-    price, error = simulate(np.random.counter_rng(0).standard_normal(paths))
+    # No variable holds the paths by now. One that did would be stored, so as to have one value.
+    price, error = simulate(np.random.counter_rng(0).standard_normal(paths)).tolist()
     print(f"{paths:,} paths: {price:.4f} +- {error:.4f}")
     print(f"Black-Scholes:     {black_scholes():.4f}")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from html import escape
 
 from ..engine.routes import Launch, observer
-from .markup import CARD, MONO, RULE, bold, faint, stacked, tag
 from ..runtime import places
+from .markup import CARD, MONO, RULE, bold, faint, stacked, tag
 from .plans import Kernel
 from .wording import counted
 

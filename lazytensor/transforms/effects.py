@@ -84,10 +84,13 @@ def complete(run: Rehearsal, watch: Watch, leaves: list[Any]) -> Any:
 
 def _redirect(arguments: dict[Cell, Tensor]) -> None:
     """Make what is left of the stand-ins, and of their views, into views of the arguments."""
-    for tensor in gc.get_referrers(*arguments) if arguments else ():
+    if not arguments:
+        return
+    fields = [each for each in gc.get_referrers(*arguments) if type(each) is tuple]
+    for tensor in gc.get_referrers(*fields):
         if type(tensor) is Tensor and (given := arguments.get(tensor._cell)) is not None:
-            tensor._cell, tensor._stages = given._cell, given._stages + tensor._stages
-            tensor._evaluated = None
+            stages = given._stages + tensor._stages
+            tensor._show(given._cell, stages, tensor._shape, tensor._dtype, tensor._scalar)
 
 
 def _replace(owner: Any, real: Callable[[Any], Any]) -> None:

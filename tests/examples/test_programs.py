@@ -71,19 +71,20 @@ def test_monte_carlo_matches_numpy_on_the_same_numbers():
     shocks = lt.random.counter_rng(1).standard_normal(100_000)
     found = monte_carlo.simulate(shocks)
     expected = in_numpy(monte_carlo, monte_carlo.simulate, shocks.numpy())
-    assert found == pytest.approx(expected, rel=1e-12)
+    assert found.tolist() == pytest.approx(expected.tolist(), rel=1e-12)
 
 
 @pytest.mark.parametrize("platform", ["host", "native"], indirect=True)
 def test_monte_carlo_stores_no_random_numbers(platform, settings):
     # Each thread works on blocks of its own, so more cores take more memory.
     settings.threads = 1
-    shocks = lt.random.counter_rng(2).standard_normal(10_000_000)
+    paths = 10_000_000
+    simulated = monte_carlo.simulate(lt.random.counter_rng(2).standard_normal(paths))
     tracemalloc.start()
     try:
-        price, error = monte_carlo.simulate(shocks)
+        price, error = simulated.tolist()
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert abs(price - monte_carlo.black_scholes()) < 4 * error < 0.03
-    assert peak < shocks.nbytes / 2
+    assert peak < 8 * paths / 2

@@ -1,0 +1,244 @@
+"""Hot small work runs at once in NumPy, and means what recorded work does."""
+
+import gc
+import subprocess
+import sys
+import threading
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import lazytensor as lt
+from lazytensor.ops.node import next_serial
+from lazytensor.runtime import places
+from lazytensor.tensor import core
+
+PASSES = 4 * places.RECORDED_PASSES
+LARGE = 300
+
+
+@pytest.fixture(autouse=True)
+def cold(settings):
+    settings.platform = "auto"
+    places.known.clear()
+    places.known.grace = 0
+
+
+def nodes_built(work):
+    before = next_serial()
+    work()
+    return next_serial() - before - 1
+
+
+def recurrence(xp, steps):
+    x = xp.arange(steps * 1.0)
+    for i in range(1, steps):
+        x[i] = x[i] * 0.5 + x[i - 1]
+    return x
+
+
+def rows_of_a_large_matrix(xp, steps):
+    a = xp.asarray(np.arange(LARGE * LARGE).reshape(LARGE, LARGE) % 7)
+    for k in range(steps):
+        i = k % (LARGE - 1)
+        a[i + 1, : i + 1] += np.int64(3) * a[i, : i + 1] % 5
+        a[i, i] -= a[i, :i] @ a[:i, i] % 11
+    return a
+
+
+def functions(xp, steps):
+    state, total = xp.array([1.0, 2.0, 3.0]), 0
+    for _ in range(steps):
+        x, y, z = state
+        state = xp.array([y, z, (x + y) % 5]) + xp.ones(3)
+        grid = xp.outer(state, state).T.copy()
+        grid[grid > 9] = 0
+        total += xp.where(grid > 2, grid, -1).sum(axis=0)[state.argmax()] + abs(-state).max()
+        xp.minimum(state, 4, out=state)
+    return xp.append(state, total)
+
+
+def pending_inputs(xp, steps):
+    table, total = xp.arange(LARGE * LARGE) * 2, 0
+    for k in range(steps):
+        total += int(table[k])
+    return xp.asarray(total)
+
+
+LOOPS = [recurrence, rows_of_a_large_matrix, functions, pending_inputs]
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_longer_loop_builds_no_more_nodes(loop):
+    assert_array_equal(loop(lt, 3 * PASSES), loop(np, 3 * PASSES), strict=True)
+    short, long = (nodes_built(lambda n=n: loop(lt, n)) for n in (3 * PASSES, 30 * PASSES))
+    assert long <= short + 20
+
+
+def test_memory_stays_flat():
+    def peak(steps):
+        tracemalloc.start()
+        try:
+            functions(lt, steps)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(PASSES)
+    assert peak(3000) < peak(300) + 20_000
+
+
+@pytest.mark.parametrize("side", [4, LARGE])
+@pytest.mark.parametrize(
+    "share",
+    [lambda u: u + 0, lt.copy, lt.Tensor.numpy, lt.Tensor.enqueue, lambda u: u.op, np.asarray],
+)
+def test_a_hot_write_reaches_nothing_made_earlier(side, share):
+    u, taken = lt.asarray(np.zeros((side, side))), {}
+    for k in range(PASSES):
+        u[1, 1] += 1
+        if k % 20 == 19:
+            taken[k + 1] = share(u)
+    assert u[1, 1] == PASSES
+    assert [float(lt.asarray(each)[1, 1]) for each in taken.values()] == [*taken]
+
+
+def test_a_loan_of_a_copy_misses_what_hot_work_reads():
+    a = lt.asarray(np.zeros(8))
+    for k in range(PASSES):
+        first = a[0]
+        if k == PASSES - 2:
+            np.asarray(a.copy())[0] = 5
+    assert first == 0
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x[1:, ::-2],
+        lambda x: x.T,
+        lambda x: x.reshape(-1)[3:9],
+        lambda x: x.T[1],
+        lambda x: x[None, 2],
+        lambda x: x[:0],
+    ],
+)
+@pytest.mark.parametrize("order", "CF")
+def test_views_that_hot_work_took_stay_views(view, order):
+    def program(xp):
+        for _ in range(PASSES):
+            base = xp.ones((3, 4), order=order) + 1
+            part = view(base)
+            part += 1
+        part *= 5
+        base -= 2
+        base[1] = 7
+        return base, part, part.strides if part.size > 4 else None, base.flags.f_contiguous
+
+    for found, expected in zip(program(lt), program(np), strict=True):
+        assert_array_equal(found, expected)
+
+
+def test_a_hot_place_keeps_huge_work_lazy():
+    def table(n):
+        ramp = lt.arange(n)
+        return lt.zeros((n, n)) + lt.outer(ramp, ramp) + ramp[:, None] * ramp
+
+    for n in [3] * PASSES + [30_000, 10**6]:
+        assert table(n).read_value((2, 2)) == 8
+
+
+def test_errors_are_numpys():
+    x = lt.arange(4.0)
+    for k in range(PASSES):
+        with pytest.raises(IndexError):
+            x[4 + k]
+        with pytest.raises(ValueError, match="broadcast"):
+            x + x[:3]
+        with pytest.raises(ValueError, match="read-only"):
+            lt.broadcast_to(x, (2, 4))[0] = 1
+        with pytest.raises(FloatingPointError), np.errstate(divide="raise"):
+            1 / x
+
+
+def doubled(steps):
+    x = lt.ones(3)
+    for _ in range(steps):
+        x = x * 2
+    return x
+
+
+def test_explain_says_where_it_meets_hot_work_and_a_second_run_is_recorded():
+    story = str((doubled(PASSES) + 1).explain(0))
+    assert "hot loop" in story and "x = x * 2" in story
+    assert "hot loop" not in str(doubled(PASSES).explain(0, depth=None))
+
+
+def test_kept_history_and_named_platforms_are_never_hot():
+    assert isinstance(doubled(PASSES).op, lt.ops.Stored)
+    with lt.keep_history():
+        assert isinstance(doubled(PASSES).op, lt.ops.Dual)
+    assert isinstance(doubled(PASSES).op, lt.ops.Stored)
+    with lt.use_platform("native"):
+        assert doubled(PASSES).enqueue().platform.name == "native"
+
+
+def test_jit_follows_hot_writes_to_what_it_captures():
+    weights = doubled(PASSES) * 0
+    scaled = lt.jit(lambda x: x * weights[1:] + 1)
+    for k in range(PASSES):
+        weights[1] = k
+        assert scaled(lt.ones(2)).tolist() == [k + 1, 1]
+
+
+@pytest.mark.parametrize("columns", [4, 200])
+def test_threads_lose_no_hot_write(columns):
+    out, interval = lt.zeros((800, columns)), sys.getswitchinterval()
+
+    def fill(first):
+        for i in range(first, len(out), 4):
+            out[i] = i
+            out[i, 0] += 1
+            if i % 100 < 4:
+                assert float((out + 0)[i, 0]) == i + 1
+
+    threads = [threading.Thread(target=fill, args=(k,)) for k in range(4)]
+    sys.setswitchinterval(1e-5)
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert_array_equal(out[:, :2], np.arange(800.0)[:, None] + [1, 0])
+
+
+def test_places_are_forgotten_past_their_limit(monkeypatch):
+    monkeypatch.setattr(places, "_MOST_PLACES", 50)
+    x = lt.ones(2)
+    for k in range(200):
+        assert eval(f"x + {k}", {"x": x}).shape == (2,)
+    gc.collect()
+    assert len(places.known) <= 50
+
+
+@pytest.mark.skipif(not core.IS_COMPILED, reason="these tests have just run without it")
+def test_the_same_holds_without_the_compiled_module():
+    program = (
+        "import importlib.machinery as m, sys, pytest; "
+        "find = m.PathFinder.find_spec; "
+        "m.PathFinder.find_spec = lambda name, *rest: "
+        "    __import__('importlib.util').util.spec_from_file_location(name, sys.argv[1]) "
+        "    if name == 'lazytensor.tensor.core' else find(name, *rest); "
+        "from lazytensor.tensor import core; assert not core.IS_COMPILED; "
+        "sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', *sys.argv[2:]]))"
+    )
+    source, here = Path(core.__file__).with_name("core.py"), Path(__file__)
+    tests = here, here.with_name("test_indexing.py"), here.with_name("test_tensor.py")
+    command = [sys.executable, "-c", program, source, *tests, "-k", "not opencl and not native"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=here.parents[2])
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-1000:]
