@@ -15,11 +15,14 @@ from .runtime.errors import PlatformError
 from .runtime.memory import format_bytes
 from .runtime.platform import Platform
 from .runtime.settings import PLATFORM_NAMES, settings
+from .tensor.core import IS_COMPILED
 
 
 def report() -> Iterator[str]:
     """The lines that describe the platforms, the settings and the cache."""
     yield f"lazytensor {__version__}, NumPy {np.__version__}, Python {sys.version.split()[0]}"
+    built = "compiled" if IS_COMPILED else "plain Python, so hot loops of small work are slower"
+    yield f"The tensor's core is {built}"
     yield "\nPlatforms"
     for family in PLATFORM_NAMES:
         try:

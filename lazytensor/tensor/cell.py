@@ -91,7 +91,7 @@ class Cell:
 
     def exposed(self) -> Memory | None:
         """The memory that hot work has of the present node, if it has any."""
-        return self._memory and self._memory()  # type: ignore[return-value]
+        return self._memory and self._memory()
 
     def expose(self, memory: Memory) -> None:
         """Give hot work the node's memory. It may write there until the node is next asked for."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,10 +22,11 @@ from .heat import warm
 from .tracing import under_way
 
 Method = Callable[..., Any]
+Lazy = TypeVar("Lazy", bound=Method)
 # Cython would take these builtins exactly, and core.pxd gives C types in their place.
 Word = int
 Flag = bool
-Kind = type
+Kind = Any
 
 STALE, READ, WRITE = 0, 1, 2
 IS_COMPILED = not __file__.endswith(".py")
@@ -200,7 +201,13 @@ def _is_spread(mine: Any, theirs: Any) -> Flag:
     return bool(mine.size * theirs.size >= _LARGE and np.broadcast(mine, theirs).size >= _LARGE)
 
 
-def binary(function: Method, lazy: Method, reflected: bool = False) -> Method:
+def _as(lazy: Lazy, method: Any) -> Lazy:
+    """A method that stands in for a lazy one, under its name and with its docstring."""
+    method.__name__, method.__doc__ = lazy.__name__, lazy.__doc__
+    return method  # type: ignore[no-any-return]
+
+
+def binary(function: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
     """The method for an elementwise operator."""
 
     def method(self: Core, other: Any) -> Any:
@@ -212,10 +219,10 @@ def binary(function: Method, lazy: Method, reflected: bool = False) -> Method:
         result = function(theirs, mine) if reflected else function(mine, theirs)
         return _made(type(self), result, None, place)
 
-    return method
+    return _as(lazy, method)
 
 
-def in_place(function: Method, lazy: Method) -> Method:
+def in_place(function: Method, lazy: Lazy) -> Lazy:
     """The method for an operator such as `+=`."""
 
     def method(self: Core, other: Any) -> Any:
@@ -231,10 +238,10 @@ def in_place(function: Method, lazy: Method) -> Method:
             return _made(type(self), function(mine, theirs), None, place)
         return lazy(self, other)
 
-    return method
+    return _as(lazy, method)
 
 
-def unary(function: Method, lazy: Method) -> Method:
+def unary(function: Method, lazy: Lazy) -> Lazy:
     """The method for an operator of one operand."""
 
     def method(self: Core) -> Any:
@@ -242,10 +249,10 @@ def unary(function: Method, lazy: Method) -> Method:
         mine = _array_of(self, _READ, False) if place else None
         return lazy(self) if mine is None else _made(type(self), function(mine), None, place)
 
-    return method
+    return _as(lazy, method)
 
 
-def matrix_product(lazy: Method) -> Method:
+def matrix_product(lazy: Lazy) -> Lazy:
     """The method for `@`."""
 
     def method(self: Core, other: Any) -> Any:
@@ -256,7 +263,7 @@ def matrix_product(lazy: Method) -> Method:
             return lazy(self, other)
         return _made(type(self), mine @ theirs, None, place)
 
-    return method
+    return _as(lazy, method)
 
 
 def product_size(left: Any, right: Any) -> int:
@@ -265,14 +272,14 @@ def product_size(left: Any, right: Any) -> int:
     return int(left.size * right.size // (inner * inner or 1))
 
 
-def converter(function: Method, lazy: Method) -> Method:
+def converter(function: Method, lazy: Lazy) -> Lazy:
     """The method that makes a Python number of a scalar."""
 
     def method(self: Core) -> Any:
         known = self._array is not None and type(self._array) is not _ndarray
         return function(self._array) if known else lazy(self)
 
-    return method
+    return _as(lazy, method)
 
 
 def _key(kind: Kind, key: Any, arrays: list[Any]) -> Any:
@@ -294,7 +301,7 @@ def _picked_size(array: Any, arrays: list[Any]) -> int:
     return int(count * math.prod(sorted(array.shape)[: max(array.ndim - len(indices), 0)]))
 
 
-def getter(lazy: Method) -> Method:
+def getter(lazy: Lazy) -> Lazy:
     """`__getitem__`."""
 
     def method(self: Core, key: Any) -> Any:
@@ -319,7 +326,7 @@ def getter(lazy: Method) -> Method:
             return lazy(self, key)
         return view
 
-    return method
+    return _as(lazy, method)
 
 
 def _is_on(found: Any, array: Any) -> Flag:
@@ -328,7 +335,7 @@ def _is_on(found: Any, array: Any) -> Flag:
     return base is not None and (base is array or base is array.base)
 
 
-def setter(lazy: Method) -> Method:
+def setter(lazy: Lazy) -> Lazy:
     """`__setitem__`."""
 
     def method(self: Core, key: Any, value: Any) -> None:
@@ -350,7 +357,7 @@ def setter(lazy: Method) -> Method:
                             return
         lazy(self, key, value)
 
-    return method
+    return _as(lazy, method)
 
 
 def spread(args: Any, kwargs: dict[str, Any], arrays: list[Any]) -> Any:
@@ -371,7 +378,7 @@ def at_once(
     place = _hot_place(1, 0)
     if not place or "device" in kwargs:
         return None
-    target = args[out] if len(args) > out else kwargs.get("out") if kwargs else None
+    target: Any = args[out] if len(args) > out else kwargs.get("out") if kwargs else None
     written = None
     if target is not None:
         written = _array_of(target, _WRITE, False) if type(target) is kind else None

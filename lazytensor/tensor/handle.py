@@ -264,7 +264,7 @@ def enqueue_all(tensors: Sequence[Handle], platform: PlatformLike | None) -> lis
         if tensor._stages and node.buffer is not None:
             cell = tensor._cell
             with graph_lock:
-                if cell.node is alone.get(cell) and not cell.node.buffer:
+                if cell.node is alone.get(cell) and not cell.node.buffer and node.size:
                     cell.rebind(written(cell.node, tensor._stages, node))
                     version = cell.version
             tensor._evaluated = version, node, node.state.claim()
