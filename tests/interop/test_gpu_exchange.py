@@ -154,6 +154,53 @@ def test_a_consumers_write_misses_a_pending_expression(cupy):
     assert (x.numpy()[0], earlier.numpy()[0]) == (9, 4)
 
 
+@pytest.mark.parametrize("export", ["from_dlpack", "asarray"])
+def test_each_use_sees_what_a_borrower_has_written_on_its_own_stream(cupy, delay, export):
+    x, seen = doubled(1), []
+    with cupy.cuda.Stream(non_blocking=True):
+        theirs = getattr(cupy, export)(x)
+        for value in (3, 4, 5):
+            delay()
+            theirs.fill(value)
+            seen.append(x * 2)
+    assert [each.numpy()[-1] for each in seen] == [6, 8, 10]
+
+
+@pytest.mark.parametrize("keep", [lt.Tensor.enqueue, lt.Tensor.numpy, lt.copy])
+def test_a_borrowers_write_misses_what_was_taken_before(cupy, keep):
+    x = doubled(1)
+    kept = keep(x)
+    cupy.from_dlpack(x[1:]).fill(9)
+    assert (x.numpy()[:2].tolist(), np.array(kept)[:2].tolist()) == ([2, 9], [2, 2])
+
+
+def test_memory_comes_back_without_a_copy_once_the_loan_is_over(cupy):
+    x = doubled(1)
+    start, before = address(x), lt.stats().transferred_bytes
+    cupy.from_dlpack(x).fill(3)
+    assert (address(x), lt.stats().transferred_bytes) == (start, before)
+    x += 1
+    assert (address(x), x.read_value(5)) == (start, 4)
+
+
+def test_a_write_to_the_tensor_leaves_the_borrower_its_values(cupy):
+    x = doubled(1)
+    theirs = cupy.from_dlpack(x)
+    theirs[0] = 7
+    x += 1
+    assert (x.numpy()[:2].tolist(), theirs[:2].get().tolist()) == ([8, 3], [7, 2])
+
+
+def test_loans_to_the_host_and_on_the_device_take_turns(cupy):
+    x = lt.asarray(np.zeros(SIZE, np.float32), device="cuda")
+    np.asarray(x)[0] = 1
+    cupy.from_dlpack(x)[1] = 2
+    np.asarray(x)[2] = 3
+    theirs = cupy.from_dlpack(x)
+    assert theirs[:4].get().tolist() == np.asarray(x)[:4].tolist() == [1, 2, 3, 0]
+    assert not np.asarray(x).flags.writeable
+
+
 def test_a_cupy_array_is_snapshotted_or_borrowed_on_its_device(cupy):
     values = np.arange(24, dtype=np.float32).reshape(4, 6)
     theirs = cupy.asarray(values)
@@ -201,6 +248,7 @@ def test_a_round_trip_through_jax_keeps_the_pointer():
     if jax.default_backend() != "gpu":
         pytest.skip("this JAX has no GPU")
     x = doubled(61)
+    start = address(x)
     theirs = jax.numpy.from_dlpack(x)
-    assert theirs.unsafe_buffer_pointer() == address(x) == address(lt.from_dlpack(theirs))
+    assert theirs.unsafe_buffer_pointer() == start == address(lt.from_dlpack(theirs))
     np.testing.assert_array_equal(np.asarray(theirs), 122)
