@@ -127,7 +127,7 @@ def test_editors_complete_public_names(prefix, packages, tmp_path):
     project = jedi.Project(tmp_path, sys_path=[str(packages)])
     script = jedi.Script(f"import lazytensor as lt\n{prefix}.", project=project)
     owner = eval(prefix)
-    public = getattr(owner, "__all__", [name for name in dir(owner) if name[0] != "_"])
+    public = getattr(owner, "_defined", [name for name in dir(owner) if name[0] != "_"])
     assert set(public) - {completion.name for completion in script.complete()} == set()
 
 

@@ -60,7 +60,7 @@ def members(name, kind):
 def surface():
     lines = {line for name, make in RESULTS.items() for line in members(name, type(make()))}
     for prefix, module in MODULES.items():
-        for name in module.__all__:
+        for name in vars(module).get("_defined", module.__all__):
             thing, name = getattr(module, name), f"{prefix}.{name}"
             is_function = inspect.isfunction(thing) and is_ours(thing)
             lines.add(name + (signature(thing) if is_function else ""))

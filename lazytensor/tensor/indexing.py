@@ -172,7 +172,7 @@ def set_item(tensor: Handle, key: Any, value: Any) -> None:
     """`tensor[key] = value`."""
     if tensor._scalar:
         # The array API has no scalars, so the libraries that use it write into any 0-d result.
-        if not needs_ndarrays(sys._getframe().f_back):
+        if not needs_ndarrays(assigner()):
             assign(tensor, tensor._node)
         tensor = tensor._on(tensor._cell)
     parts = _parts(key)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from types import GenericAlias, MethodType, ModuleType
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -148,7 +148,12 @@ class Tensor(Addressable, metaclass=Undecided):
 
     # Elements
 
-    __getitem__ = core.getter(get_item)
+    if TYPE_CHECKING:  # Editors don't see into the compiled core.
+
+        def __getitem__(self, key: Any) -> Tensor: ...
+
+    else:
+        __getitem__ = core.getter(get_item)
     __setitem__ = core.setter(set_item)
 
     def __delitem__(self, key: Any) -> None:
