@@ -2,10 +2,11 @@
 
 import sysconfig
 
+import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-CORE = Extension("lazytensor.tensor.core", ["lazytensor/tensor/core.py"])
+CORE = Extension("lazytensor.tensor.core", ["lazytensor/tensor/core.py"], [numpy.get_include()])
 DIRECTIVES = {"language_level": 3}
 
 # Compiled attributes are not safe between threads without the GIL.

@@ -23,6 +23,8 @@ MINOR = 8
 """An amount is minor beside one that is this many times as large."""
 
 # Sizes of an array, in elements:
+EAGER_SIZE = 2**17
+"""Below here NumPy runs an op in less time than the engine takes to record and launch it."""
 CACHED_SIZE = 2**21
 """Up to here NumPy's temporaries stay in the last cache, and blocks gain nothing."""
 UNCACHED_SIZE = 2**24

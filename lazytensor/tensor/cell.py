@@ -26,7 +26,7 @@ class Cell:
     """A weak reference to the tensor that shows all of it, once a view has been taken."""
     loan: Loan | None = None
     rent = 0
-    """The element-operations that picking from the pending node has cost hot work."""
+    """The element-operations that picking from it while pending has cost hot work."""
     _memory: Callable[[], Memory | None] | None = None
     _lent = 0
 
@@ -87,7 +87,7 @@ class Cell:
         if node is not (before := self.node):
             self._withdraw(before)
             self._claim, self.node, self.version = node.state.claim(), node, self.version + 1
-            before.state.replaced, self.rent = True, 0
+            before.state.replaced = True
 
     def exposed(self) -> Memory | None:
         """The memory that hot work has of the present node, if it has any."""

@@ -29,6 +29,11 @@ cdef class Core:
 @cython.locals(key=Py_ssize_t, known=Py_ssize_t)
 cdef Py_ssize_t _hot_place(int depth, int salt) except -1
 
+cdef Py_ssize_t _size_of(array) except -1
+
+@cython.locals(inner=Py_ssize_t)
+cpdef Py_ssize_t product_size(left, right) except -1
+
 @cython.locals(tensor=Core)
 cdef Core _made(kind, array, Memory memory, Py_ssize_t place)
 

@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..ops.node import LARGE_SIZE, graph_lock
+from ..engine.costs import EAGER_SIZE
+from ..ops.node import graph_lock
 from ..runtime import places
 from ..runtime.types import DTYPES
 from . import primitives
@@ -31,9 +32,9 @@ Kind = Any
 STALE, READ, WRITE = 0, 1, 2
 IS_COMPILED = not __file__.endswith(".py")
 
-_LARGE = LARGE_SIZE
+_LARGE = EAGER_SIZE
 # Up to this many elements, stored operands may go to a call that has nothing to fuse with.
-_MOST_OPERAND = 1 << 20
+_MOST_OPERAND = 32 * EAGER_SIZE
 _MOST_ITEMS = 256
 _SUBSCRIPT = 1
 _READ, _WRITE = READ, WRITE
@@ -125,13 +126,17 @@ def _hot_place(depth: Word, salt: Word) -> Word:
     return 0
 
 
+def _size_of(array: Any) -> Word:
+    return primitives.size(array) if type(array) is _ndarray else 1
+
+
 def _made(kind: Kind, array: Any, memory: Memory | None, place: Word) -> Core:
     tensor: Core = primitives.blank(Core, kind)
     tensor._array = array
     tensor._memory = memory
     tensor._fields = None
     tensor._place = place
-    tensor._size = array.size if type(array) is _ndarray else 1
+    tensor._size = _size_of(array)
     return tensor
 
 
@@ -196,9 +201,9 @@ def _is_writable(tensor: Core, array: Any) -> Flag:
 
 def _is_spread(mine: Any, theirs: Any) -> Flag:
     """Whether two small operands broadcast to a large result."""
-    if type(mine) is not _ndarray or type(theirs) is not _ndarray or mine.shape == theirs.shape:
+    if type(mine) is not _ndarray or type(theirs) is not _ndarray:
         return False
-    return bool(mine.size * theirs.size >= _LARGE and np.broadcast(mine, theirs).size >= _LARGE)
+    return primitives.spread(mine, theirs) >= _LARGE
 
 
 def _as(lazy: Lazy, method: Any) -> Lazy:
@@ -266,10 +271,10 @@ def matrix_product(lazy: Lazy) -> Lazy:
     return _as(lazy, method)
 
 
-def product_size(left: Any, right: Any) -> int:
+def product_size(left: Any, right: Any) -> Word:
     """At most how many elements the matrix product of two arrays has."""
-    inner = left.shape[-1] if left.ndim and right.ndim else 1
-    return int(left.size * right.size // (inner * inner or 1))
+    inner = primitives.last_extent(left) if right.ndim else 1
+    return primitives.size(left) * primitives.size(right) // (inner * inner or 1)
 
 
 def converter(function: Method, lazy: Lazy) -> Lazy:
@@ -349,7 +354,7 @@ def setter(lazy: Lazy) -> Lazy:
                 array = _array_of(self, _WRITE, True)
                 if type(array) is _ndarray and (
                     self._size < _LARGE
-                    or (_picked_size(array, arrays) if arrays else array[plain].size) < _LARGE
+                    or (_picked_size(array, arrays) if arrays else _size_of(array[plain])) < _LARGE
                 ):
                     with _lock:
                         if _is_writable(self, array):
@@ -362,10 +367,9 @@ def setter(lazy: Lazy) -> Lazy:
 
 def spread(args: Any, kwargs: dict[str, Any], arrays: list[Any]) -> Any:
     """The `bound` of a function whose arrays broadcast together."""
-    if len(arrays) < 2:
-        return arrays[0].size if arrays else 1
-    same = len({array.shape for array in arrays}) == 1
-    return arrays[0].size if same else np.broadcast(*arrays).size
+    if len(arrays) > 2:
+        return np.broadcast(*arrays).size
+    return primitives.spread(arrays[0], arrays[-1]) if arrays else 1
 
 
 def at_once(

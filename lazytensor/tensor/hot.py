@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.costs import REGION_NODE
+from ..engine.costs import EAGER_SIZE, REGION_NODE
 from ..engine.evaluation import admit, flush
 from ..engine.ownership import is_private, owns_memory
 from ..ops.leaves import Constant, Stored
 from ..ops.movement import AxisMap, AxisView
-from ..ops.node import LARGE_SIZE, Op, graph_lock
+from ..ops.node import Op, graph_lock
 from ..ops.origin import Origin, Unrecorded
 from ..runtime import places, selector
 from ..runtime.buffer import Buffer
@@ -122,7 +122,8 @@ def _on_host(cell: Cell, buying: bool) -> Array | None:
         return node.value
     if node.buffer is None:
         cell.rent += REGION_NODE * buying
-        if node.reach < LARGE_SIZE or cell.rent > node.reach:
+        if node.reach < EAGER_SIZE or cell.rent > node.reach:
+            cell.rent = 0
             flush(node)
     buffer = node.buffer
     if buffer is None or buffer.platform.memory != "host" or buffer._failure is not None:
@@ -138,7 +139,7 @@ def _exposed(cell: Cell, access: int) -> Memory | None:
         return None
     memory = cell.exposed()
     if access == WRITE:
-        if node.size < LARGE_SIZE:
+        if node.size < EAGER_SIZE:
             array, memory = array.copy(), None
         elif is_private(node) and owns_memory(node) and node.buffer is not None:
             node.buffer._lose()

@@ -19,9 +19,26 @@ cdef extern from "Python.h":
         Py_DECREF(frame);
         return key;
     }
+
+    #include <numpy/ndarraytypes.h>
+    static inline Py_ssize_t lt_extent(PyObject* array, int from_end) {
+        int axis = PyArray_NDIM((PyArrayObject*)array) - from_end;
+        return axis < 0 ? 1 : PyArray_DIM((PyArrayObject*)array, axis);
+    }
+    static inline double lt_spread(PyObject* first, PyObject* second) {
+        int rank = Py_MAX(PyArray_NDIM((PyArrayObject*)first), PyArray_NDIM((PyArrayObject*)second));
+        double size = 1;
+        for (int k = 1; k <= rank; k++) size *= Py_MAX(lt_extent(first, k), lt_extent(second, k));
+        return size;
+    }
+    #define lt_size(array) ((Py_ssize_t)lt_spread(array, array))
+    #define lt_last_extent(array) lt_extent(array, 1)
     #define lt_blank(base, kind) ((PyTypeObject*)(base))->tp_new((PyTypeObject*)(kind), 0, 0)
     """
     object caller "lt_caller" (int depth)
     Py_ssize_t position "lt_position" (int depth)
     object blank "lt_blank" (object base, object kind)
+    Py_ssize_t size "lt_size" (object array)
+    Py_ssize_t last_extent "lt_last_extent" (object array)
+    double spread "lt_spread" (object first, object second)
     unsigned long thread "PyThread_get_thread_ident" ()

@@ -1,11 +1,13 @@
-"""What `core` asks of the interpreter. `primitives.pxd` has the same, for when that is compiled."""
+"""What `core` asks of Python and NumPy. `primitives.pxd` has the same, for when that is compiled."""
 
+import math
 import sys
+from itertools import zip_longest
 from threading import get_ident as thread
 from types import FrameType
 from typing import Any
 
-__all__ = ["blank", "caller", "position", "thread"]
+__all__ = ["blank", "caller", "last_extent", "position", "size", "spread", "thread"]
 
 # These are called by a function of `core` that another of its functions has called.
 _OWN_FRAMES = 3
@@ -25,3 +27,19 @@ def position(depth: int) -> int:
 def blank(base: Any, kind: type) -> Any:
     """An instance of a subclass, without a call of its `__new__`."""
     return base.__new__(kind)
+
+
+def size(array: Any) -> int:
+    return array.size  # type: ignore[no-any-return]
+
+
+def last_extent(array: Any) -> int:
+    """The length of an array's last axis, or 1."""
+    return array.shape[-1] if array.ndim else 1
+
+
+def spread(first: Any, second: Any) -> float:
+    """At most how many elements two arrays broadcast to."""
+    if first.shape == second.shape:
+        return size(first)
+    return math.prod(map(max, zip_longest(first.shape[::-1], second.shape[::-1], fillvalue=1)))

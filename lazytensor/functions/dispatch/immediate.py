@@ -54,20 +54,37 @@ def _counted(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     return len(range(*args)) if counts else math.inf
 
 
-_BOUNDS: dict[Bound, str] = {
-    _reduced: "all amax amin any argmax argmin max mean min norm prod ptp std sum trace var",
-    _total: """append argsort array asarray column_stack concatenate copy cross cumprod cumsum det
-        diff expand_dims fft fft2 flatnonzero flip hstack ifft ifft2 inv irfft irfft2 nonzero ravel
-        reshape rfft rfft2 roll round searchsorted solve sort squeeze stack swapaxes transpose vdot
-        vstack""",
+def _square(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    """For a function that makes a matrix of a vector, or of one or two lengths."""
+    if arrays and arrays[0].ndim > 1:
+        return _total(args, kwargs, arrays)
+    lengths = [abs(each) for each in (*args, *kwargs.values()) if type(each) is int]
+    return (_total(args, kwargs, arrays) + sum(lengths)) ** 2
+
+
+def _spaced(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    return math.inf if arrays else args[2] if len(args) > 2 else kwargs.get("num", 50)
+
+
+_NAMES: dict[Bound, str] = {
+    _reduced: """all amax amin any argmax argmin average count_nonzero max mean min nanmax nanmean
+        nanmin nanstd nansum nanvar norm prod ptp reduce std sum trace var""",
+    _total: """accumulate angle append argsort argwhere around array asarray
+        ascontiguousarray astype atleast_1d atleast_2d cholesky column_stack concatenate copy cross
+        cumprod cumsum det diagonal diff dstack expand_dims fft fft2 fftn fftshift flatnonzero flip
+        fliplr flipud gradient hstack ifft ifft2 ifftn ifftshift imag inv irfft irfft2
+        moveaxis nonzero ravel real reshape rfft rfft2 roll rot90 round searchsorted sinc
+        solve sort squeeze stack swapaxes transpose trapezoid vdot vstack""",
     spread: "clip isclose where",
     _product: "dot matmul",
-    _outer: "outer",
+    _outer: "inner kron outer take",
+    _square: "diag eye identity tril triu",
     _shaped: "empty full ones zeros",
     _alike: "empty_like full_like ones_like zeros_like",
     _counted: "arange",
+    _spaced: "linspace",
 }
-_BOUND_OF = {name: bound for bound, names in _BOUNDS.items() for name in names.split()}
+BOUNDS = {name: bound for bound, names in _NAMES.items() for name in names.split()}
 
 
 def _by_method(name: str) -> Callable[..., Any]:
@@ -91,12 +108,12 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
 def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
     """A public function that gives hot small calls to one of NumPy's, if it is listed here."""
     name = function.__name__
-    if name not in _BOUND_OF:
+    if name not in BOUNDS:
         return lazy
     code = inspect.unwrap(lazy).__code__
     positional = code.co_varnames[: code.co_argcount]
     out = positional.index("out") if "out" in positional else _NO_OUT
-    quick, bound = _STAND_INS.get(name, function), _BOUND_OF[name]
+    quick, bound = _STAND_INS.get(name, function), BOUNDS[name]
 
     @functools.wraps(lazy)
     def call(*args: Any, **kwargs: Any) -> Any:

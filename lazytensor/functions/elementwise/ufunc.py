@@ -36,6 +36,7 @@ from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, Axes, DTypeLike, axis_of, deliver, dtype_of
 from ..dispatch.fallback import call_numpy
 from ..dispatch.forwarding import forwarded, ufunc_class
+from ..dispatch.immediate import BOUNDS
 from ..dispatch.rules import dispatched
 from ..reductions import folding
 
@@ -46,18 +47,21 @@ _PLAIN = NUMBERS | {Tensor}
 
 def _dispatched(method: F) -> F:
     """Put a method under the rules that say when a call is NumPy's."""
-    is_call = method.__name__ == "__call__"
+    name = method.__name__
+    is_call = name == "__call__"
+    size = spread if is_call else BOUNDS.get(name)
 
     @functools.cache
     def bound(self: Ufunc) -> Any:
-        function = self._numpy if is_call else getattr(self._numpy, method.__name__)
+        function = self._numpy if is_call else getattr(self._numpy, name)
         return dispatched(MethodType(method, self), function)
 
     @functools.wraps(method)
     def call(self: Ufunc, *args: Any, **kwargs: Any) -> Any:
         # The elements that `where` skips read as zeros, which they don't in NumPy.
-        if is_call and "where" not in kwargs:
-            answer = at_once(Tensor, self._numpy, spread, self._arity, args, kwargs)
+        if size and "where" not in kwargs:
+            function = self._numpy if is_call else getattr(self._numpy, name)
+            answer = at_once(Tensor, function, size, self._arity if is_call else 3, args, kwargs)
             if answer is not None:
                 return answer
         if is_call and len(args) == self._arity and not kwargs:
