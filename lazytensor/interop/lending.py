@@ -7,6 +7,7 @@ from typing import Any
 from ..runtime import pool, selector
 from ..runtime.platform import Platform
 from ..tensor.layout import Flags
+from ..tensor.partial_loans import kind_for
 from ..tensor.tensor import Tensor
 from ..tensor.tracing import refuse_if_tracing
 from .strided import Strided
@@ -42,7 +43,9 @@ def obstacle(tensor: Tensor) -> str | None:
 def exported(tensor: Tensor, platform: Platform, shared: bool) -> Any:
     """A platform's data: a loan of the tensor's whole storage, or else a copy of its values."""
     if platform.memory == "host":
-        return tensor._cell.lend(platform) if shared else pool.copy(tensor.numpy())
+        if not shared:
+            return pool.copy(tensor.numpy())
+        return tensor._cell.lend(platform, kind_for(tensor._cell), tensor._stages)
     from . import cuda
 
     if shared:

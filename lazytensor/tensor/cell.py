@@ -11,6 +11,7 @@ from ..engine import strictness
 from ..engine.evaluation import enqueue, shorten
 from ..engine.policy import MOST_DEPTH, MOST_WRITTEN_DEPTH
 from ..ops.node import Op, graph_lock
+from ..runtime.interrupts import uninterrupted
 from ..runtime.platform import Platform
 from .core import READ, STALE, WRITE, Memory
 from .loans import Loan
@@ -29,6 +30,8 @@ class Cell:
     """The element-operations that picking from it while pending has cost hot work."""
     _memory: Callable[[], Memory | None] | None = None
     _lent = 0
+    cuts = 0
+    """How many loans a write has ended while their borrower had them."""
 
     def __init__(self, node: Op, new: bool = True) -> None:
         """It is not `new` if hot work made its array some time ago."""
@@ -50,18 +53,26 @@ class Cell:
         if self.thread == get_ident():
             return node
         with graph_lock:
-            if (loan := self.loan) is None:
+            if self.loan is None:
                 # The last thread may still be building on it, with nothing to show for that yet.
                 self.node.state.escaped |= self.thread is not None
-                self.thread = get_ident()
                 if (memory := self.exposed()) is not None:
                     memory.access = READ
+                self.thread = get_ident()
             else:
+                self._collect()
+            return self.node
+
+    def _collect(self) -> None:
+        """Take in what a borrower has written, and the memory too if the loan is over."""
+        with uninterrupted():
+            if (loan := self.loan) is not None:
                 over = loan.is_over
                 self._hold(loan.values(self.node, over))
                 if over:
                     self.loan, self.thread = None, get_ident()
-            return self.node
+                # While it is lent, nothing shows which threads are building on the node.
+                self.node.state.escaped |= not over and loan.is_whole
 
     def update(self, change: Callable[[Op], Op]) -> None:
         """Replace the node by a function of it, as one step. This ends any loan."""
@@ -74,6 +85,7 @@ class Cell:
                 # The lock keeps out other threads, but not a signal's handler.
                 if self.node is before:
                     break
+            self.cuts += self.loan is not None
             self.rebind(after)
             self.loan, self.thread = None, get_ident()
 
@@ -114,27 +126,36 @@ class Cell:
 
         return restore
 
-    def lend(self, platform: Platform, kind: type[Loan] = Loan) -> Any:
-        """All the storage, as a platform's data that may be written into."""
+    def lend(
+        self, platform: Platform, kind: type[Loan] = Loan, stages: Sequence[Stage] = ()
+    ) -> Any:
+        """All the storage, as a platform's data that may be written into through a view."""
         while True:
-            if (loan := self.loan) is not None and loan.platform.memory == platform.memory:
-                with graph_lock:
-                    if self.loan is loan:
-                        return loan.lease()
+            with graph_lock:
+                loan = self.loan
+                if loan and loan.is_whole and loan.platform.memory == platform.memory:
+                    return loan.lease()
             node = self.current()
             (buffer,) = enqueue([node], "auto" if node.buffer else None)
-            with graph_lock:
+            with graph_lock, uninterrupted():
                 if self.current() is node:
-                    self._withdraw(node)
-                    # Hot work on another tensor may have the node's memory.
-                    buffer = buffer if node.state.has_one_holder else buffer._kept()
-                    self.thread = None
-                    self._lent += node.nbytes
-                    self.loan = kind(platform, node, buffer.wait(), self._lent)
+                    # Another thread may have begun a loan meanwhile.
+                    if self.loan is None or self.loan.platform.memory != platform.memory:
+                        self._withdraw(node)
+                        # Hot work on another tensor may have the node's memory.
+                        buffer = buffer if node.state.has_one_holder else buffer._kept()
+                        self.thread = None
+                        self._lent += node.nbytes
+                        self.loan = kind(platform, node, buffer.wait(), self._lent)
+                    if not self.loan.is_whole:
+                        self.loan.cover(stages, buffer)
+                    return self.loan.lease()
 
 
 def written(storage: Op, stages: Sequence[Stage], value: Op) -> Op:
     """The storage after a value is written through a view, to whose shape it broadcasts."""
+    if stages and 0 in stages[-1].shape:
+        return storage
     sources = [storage]
     for stage in stages[:-1]:
         sources.append(stage.node(sources[-1]))

@@ -25,6 +25,7 @@ from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
 from .cell import Cell, written
 from .core import Core
+from .partial_loans import kind_for
 from .tracing import current, note, under_way
 from .views import Mapping, Reshaping, Stage, laid_over, view_strides
 
@@ -224,10 +225,11 @@ class Handle(Core, Access, Enqueue):
         if self._is_lent_packed:
             return self.numpy()
         cell, stages = self._cell, self._stages
-        on_device = cell.loan is not None and cell.loan.platform.memory != "host"
+        loan = cell.loan
+        on_device = loan is not None and loan.platform.memory != "host" and not loan.is_over
         if current.get() or on_device or not all(stage.writable for stage in stages):
             return laid_over(self._on(cell).numpy(), stages)
-        return laid_over(cell.lend(selector.named("host")), stages)
+        return laid_over(cell.lend(selector.named("host"), kind_for(cell), stages), stages)
 
 
 def _is_orphan(cell: Cell) -> bool:

@@ -16,6 +16,7 @@ from ..ops.node import Op, graph_lock
 from ..ops.origin import Origin, Unrecorded
 from ..runtime import places, selector
 from ..runtime.buffer import Buffer
+from ..runtime.interrupts import uninterrupted
 from ..runtime.types import Array, as_dtype
 from .cell import Cell
 from .core import WRITE, Memory
@@ -52,9 +53,10 @@ class Hot(Handle):
             self._memory = memory = Memory(array, WRITE, None, weakref.ref(self))
         if memory.cell is None:
             memory.array = memory.array.transpose(_dense_order(memory.array))
-            memory.cell = Cell(_unrecorded(memory.array, origin), new=False)
-            memory.cell.base = memory.base
-            memory.cell.expose(memory)
+            cell = Cell(_unrecorded(memory.array, origin), new=False)
+            cell.base = memory.base
+            cell.expose(memory)
+            memory.cell = cell
         if memory.base is None or memory.base() is not self:
             return memory.cell, (stage_of(memory.array, array),)
         if array.flags.c_contiguous:
@@ -77,7 +79,7 @@ class Hot(Handle):
         if memory is None or memory.access < access:
             if _on_host(cell, buying) is None:
                 return None
-            with graph_lock:
+            with graph_lock, uninterrupted(access == WRITE):
                 memory = _exposed(cell, access)
         if memory is None:
             return None

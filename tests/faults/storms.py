@@ -42,6 +42,7 @@ class Loop:
 
     def write(self):
         self._advance(self.u)
+        self.u[3] = self.u[2]
         self.steps += 1
         if self.steps % 3:
             self.u.enqueue()

@@ -71,6 +71,62 @@ def test_readers_see_whole_updates_while_a_thread_writes_in_place(platform, rest
     assert x.read_value(3999) == 150
 
 
+def own(x, number):
+    """Which elements one of four threads writes."""
+    return np.arange(x.size).reshape(x.shape) % 4 == number
+
+
+def _rows(x, number):
+    x[number::4] += 1
+
+
+_jitted_rows = lt.jit(_rows)
+WRITES = {
+    "slices": "x[number::4] = turn + 1",
+    "+=": "x[:, number::4] += 1",
+    "masks": "x[own(x, number)] = turn + 1",
+    "mask +=": "x[lt.asarray(own(x, number))] += 1",
+    "indices": "x[np.arange(number, len(x), 4)] += 1",
+    "at": "lt.add.at(x, np.arange(number, len(x), 4), 1)",
+    "out": "lt.add(x[number::4], 1, out=x[number::4])",
+    "where": "lt.add(x, 1, out=x, where=own(x, number))",
+    "copyto": "lt.copyto(x, turn + 1, where=own(x, number))",
+    "put": "lt.put(x, np.flatnonzero(own(x, number)), turn + 1)",
+    "flat": "x.flat[number::4] = turn + 1",
+    "fill": "x[number::4].fill(turn + 1)",
+    "loans": "np.asarray(x[number::4])[:] = turn + 1",
+    "jit": "_jitted_rows(x, number)",
+    "jit on views": "_jitted_rows(x[number::4][None], 0)",
+    "mixed": "exec(WRITES[['slices', 'out', 'indices', 'jit'][number]])",
+    "in numpy": "lt.place(x[number::4], np.ones(x[::4].shape, bool), turn + 1)",
+    "beside numpy": "exec(WRITES[['in numpy', 'slices'][number % 2]])",
+}
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (64, 512)], ids=["small", "large"])
+@pytest.mark.parametrize("write", WRITES)
+def test_threads_that_write_different_elements_lose_no_write(restless, write, shape):
+    x, turns, start, finished = lt.asarray(np.zeros(shape)), 12, threading.Barrier(6), []
+    reads = lt.Tensor.numpy, np.array, lambda x: (x[1:] * 1).numpy(), lambda x: x.read_value(3)
+
+    def work(number):
+        start.wait(60)
+        if number >= 4:
+            while len(finished) < 4:
+                assert all(0 <= read(x).min() <= turns for read in reads)
+            return
+        try:
+            for turn in range(turns):
+                exec(WRITES[write], globals() | {"x": x, "number": number, "turn": turn})
+                if turn % 3 == number:
+                    x.enqueue()
+        finally:
+            finished.append(number)
+
+    in_threads(work, 6)
+    np.testing.assert_array_equal(x, turns)
+
+
 def test_use_platform_is_local_to_a_thread(settings):
     settings.platform = "auto"
     meeting = threading.Barrier(2)
