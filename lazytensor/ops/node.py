@@ -7,7 +7,6 @@ import itertools
 import math
 import operator
 import os
-import threading
 import weakref
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..runtime.buffer import Buffer
+from ..runtime.interrupts import Lock
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape, kind
 from .coordinates import Coordinate, Coordinates, grid, pick, spread, unravel, whole
@@ -31,7 +31,7 @@ LARGE_SIZE = 2**15
 MINOR = 8
 """An amount is minor beside one that is this many times as large."""
 
-graph_lock = threading.RLock()
+graph_lock = Lock()
 """Held by whoever walks a graph or stores a result on a node. Building nodes doesn't need it."""
 # A fork waits for the lock, so that the child finds no in-place store half made.
 os.register_at_fork(

@@ -1,16 +1,17 @@
 """A bounded cache that threads can share."""
 
 import os
-import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
+
+from .interrupts import Lock
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 # Reentrant, since a signal's handler or a finaliser may use a cache that its thread is inside.
-_lock = threading.RLock()
+_lock = Lock()
 # A fork can't wait for it: it waits for the graph's lock, whose holder may need this one.
 os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 

@@ -1,6 +1,7 @@
 """Lives with signals' handlers, which may run, and raise, between any two bytecodes."""
 
 import _signal as signals  # type: ignore[import-not-found]  # `signal` is ten times slower.
+import _thread
 import functools
 import sys
 import threading
@@ -13,6 +14,22 @@ from typing import Any
 Handler = Callable[[int, FrameType | None], Any]
 
 _NUMBERS = sorted(signals.valid_signals())
+
+
+class Lock(_thread.RLock):  # type: ignore[misc]
+    """A reentrant lock that no handler's error leaves held, if it is taken by `with`."""
+
+    # Python 3.14 runs handlers after a compiled `__enter__`, before the block is guarded.
+    if sys.version_info >= (3, 14):
+
+        def __enter__(self) -> None:  # type: ignore[override]
+            held = self._recursion_count()
+            try:
+                self.acquire()
+            except BaseException:
+                if self._recursion_count() > held:
+                    self.release()
+                raise
 
 
 def _handlers() -> dict[int, Handler]:

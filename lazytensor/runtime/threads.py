@@ -8,10 +8,10 @@ import functools
 import os
 import queue
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable
 
+from .interrupts import Lock
 from .settings import settings
 
 # Each worker has its own, so that a loop keeps waking the same threads, whose caches are warm.
@@ -44,7 +44,7 @@ def share(
                 return
             run(tasks * piece // pieces, tasks * (piece + 1) // pieces)
 
-    def assist(busy: threading.Lock) -> None:
+    def assist(busy: Lock) -> None:
         # A helper that wakes only after the end finds no piece, and nobody waits for it.
         with busy:
             try:
@@ -52,7 +52,7 @@ def share(
             except BaseException as error:
                 errors.append(error)
 
-    helpers = [threading.Lock() for _ in range(min(settings.threads, pieces, at_once) - 1)]
+    helpers = [Lock() for _ in range(min(settings.threads, pieces, at_once) - 1)]
     try:
         for inbox, busy in zip(_started(len(helpers)), helpers, strict=False):
             inbox.put(functools.partial(assist, busy))

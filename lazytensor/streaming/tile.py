@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from ..ops.graph import pending, rewritten
 from ..ops.node import Op
 from ..runtime import selector
 from ..runtime.buffer import Buffer
+from ..runtime.interrupts import Lock
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from ..runtime.types import Array, DType
@@ -23,7 +23,7 @@ from .storage import Memory, Source
 
 # Tiles take turns at the kernels, which use every core. They can't use the graph lock for that:
 # the thread that waits for them may hold it.
-_kernel_lock = threading.RLock()
+_kernel_lock = Lock()
 os.register_at_fork(after_in_child=_kernel_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
