@@ -52,7 +52,7 @@ def table(rows):
 def entry(names, value, bound=False):
     """The row of a function, class or property, under all of its names."""
     first, *others = names
-    first += signature(value, bound) if inspect.isfunction(value) else ""
+    first += signature(value, bound) if inspect.isroutine(value) else ""
     return row([first, *others], (inspect.getdoc(value) or "").partition("From NumPy:")[0])
 
 
@@ -88,7 +88,7 @@ def members(kind, public=None):
         value = getattr(kind, name, None)
         if is_numpys(value):
             continue
-        if inspect.isfunction(value) or isinstance(value, property):
+        if inspect.isroutine(value) or isinstance(value, property):
             static = isinstance(inspect.getattr_static(kind, name), staticmethod)
             rows.append(entry([name], value, bound=not static))
         elif name in texts:
@@ -106,7 +106,7 @@ def own_names(module):
 
 
 def is_numpys(value):
-    return inspect.isfunction(value) and not is_ours(inspect.unwrap(value))
+    return inspect.isroutine(value) and not is_ours(inspect.unwrap(value))
 
 
 def namespace(module, excluded=()):

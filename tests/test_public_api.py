@@ -62,7 +62,7 @@ def surface():
     for prefix, module in MODULES.items():
         for name in vars(module).get("_defined", module.__all__):
             thing, name = getattr(module, name), f"{prefix}.{name}"
-            is_function = inspect.isfunction(thing) and is_ours(thing)
+            is_function = inspect.isroutine(thing) and is_ours(thing)
             lines.add(name + (signature(thing) if is_function else ""))
             if inspect.isclass(thing) and is_ours(thing):
                 lines.update(members(name, thing))

@@ -55,10 +55,3 @@ def cool(grace: int = 0) -> None:
         hot[slot] = 0
         _heated.discard(slot)
     known.grace = max(known.grace, grace)
-
-
-def chill(key: int) -> None:
-    """Have one place start again, since its work has turned out large."""
-    hot[key % SLOTS] = 0
-    if place := known.get(key):
-        place.passes = 0

@@ -1,8 +1,10 @@
-"""Finds the compiled function that is converting a tensor, since it has no frame of its own."""
+"""Finds out whether compiled code, which has no frames of its own, is behind a call."""
 
 import dis
+import functools
 import sys
-from types import CodeType, ModuleType
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from ..runtime.caches import Cache
@@ -38,3 +40,16 @@ def _callees(code: CodeType) -> dict[int, list[str]]:
         elif "CALL" in step.opname and start in names:
             found[step.offset] = names[start]
     return found
+
+
+def needs_ndarrays(caller: FrameType | None) -> bool:
+    """Whether a caller of NumPy's functions may hand their results to compiled code of its own."""
+    module = caller and caller.f_globals.get("__name__")
+    return _is_compiled(str(module).partition(".")[0])
+
+
+@functools.lru_cache(256)
+def _is_compiled(package: str) -> bool:
+    members = (each for name, each in sys.modules.copy().items() if name.startswith(f"{package}."))
+    files = (str(vars(each).get("__file__")) for each in members if hasattr(each, "__dict__"))
+    return package != "lazytensor" and any(f.endswith(tuple(EXTENSION_SUFFIXES)) for f in files)

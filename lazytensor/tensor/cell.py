@@ -27,7 +27,7 @@ class Cell:
     """A weak reference to the tensor that shows all of it, once a view has been taken."""
     loan: Loan | None = None
     rent = 0
-    """The element-operations that picking from it while pending has cost hot work."""
+    """The element-operations that hot work has lost since it last had the memory."""
     _memory: Callable[[], Memory | None] | None = None
     _lent = 0
     cuts = 0

@@ -5,10 +5,11 @@ cimport cython
 from . cimport primitives
 
 cdef Py_ssize_t _LARGE, _MOST_OPERAND, _MOST_ITEMS, _SLOT
-cdef int _SUBSCRIPT, _READ, _WRITE
+cdef int _PLAIN, _SUBSCRIPT, _PROTOCOL, _READ, _WRITE
+cdef bint _IS_COMPILED
 cdef list _hot, _tracing
 cdef object _ndarray, _REFUSED, _lock
-cdef frozenset _DTYPES, _NUMBERS, _INERT
+cdef frozenset _DTYPES, _SCALARS, _NUMBERS, _INERT
 
 
 @cython.final
@@ -27,7 +28,7 @@ cdef class Core:
 
 
 @cython.locals(key=Py_ssize_t, known=Py_ssize_t)
-cdef Py_ssize_t _hot_place(int depth, int salt) except -1
+cdef Py_ssize_t _hot_place(int way) except -1
 
 cdef Py_ssize_t _size_of(array) except -1
 
@@ -38,7 +39,7 @@ cpdef Py_ssize_t product_size(left, right) except -1
 cdef Core _made(kind, array, Memory memory, Py_ssize_t place)
 
 @cython.locals(memory=Memory)
-cdef _array_of(Core tensor, int access, bint buying)
+cdef _array_of(Core tensor, int access)
 
 cdef Memory _memory_of(Core tensor)
 
@@ -49,6 +50,9 @@ cdef _argument(kind, value, list arrays)
 cdef bint _is_writable(Core tensor, array) except -1
 cdef bint _is_spread(mine, theirs) except -1
 cdef _key(kind, key, list arrays)
+cdef bint _is_atomic(array, key, value) except -1
+cdef double _broadcast_size(list arrays) except -1
+cdef _at_once(kind, quick, bound, Py_ssize_t out, tuple args, dict kwargs, Py_ssize_t place)
 cdef bint _is_on(found, array) except -1
 
 @cython.locals(k=Py_ssize_t)

@@ -7,6 +7,7 @@ function here that makes a method takes the lazy method, which it calls in every
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from collections.abc import Callable
@@ -19,10 +20,11 @@ from ..ops.node import graph_lock
 from ..runtime import places
 from ..runtime.types import DTYPES
 from . import primitives
-from .heat import warm
+from .heat import PLAIN, PROTOCOL, SUBSCRIPT, picked_size, warm
 from .tracing import under_way
 
 Method = Callable[..., Any]
+Bound = Any
 Lazy = TypeVar("Lazy", bound=Method)
 # Cython would take these builtins exactly, and core.pxd gives C types in their place.
 Word = int
@@ -31,19 +33,23 @@ Kind = Any
 
 STALE, READ, WRITE = 0, 1, 2
 IS_COMPILED = not __file__.endswith(".py")
+NO_OUT = 1 << 30
+"""The position of `out` in a function that has none."""
 
+_IS_COMPILED = IS_COMPILED
 _LARGE = EAGER_SIZE
 # Up to this many elements, stored operands may go to a call that has nothing to fuse with.
 _MOST_OPERAND = 32 * EAGER_SIZE
 _MOST_ITEMS = 256
-_SUBSCRIPT = 1
+_PLAIN, _SUBSCRIPT, _PROTOCOL = PLAIN, SUBSCRIPT, PROTOCOL
 _READ, _WRITE = READ, WRITE
 _lock = graph_lock
 _hot, _SLOT = places.hot, places.SLOTS - 1
 _tracing = under_way
 _ndarray = np.ndarray
 _DTYPES = frozenset(DTYPES)
-_NUMBERS = frozenset({bool, int, float, complex, *(dtype.type for dtype in DTYPES)})
+_SCALARS = frozenset(dtype.type for dtype in DTYPES)
+_NUMBERS = _SCALARS | {bool, int, float, complex}
 _INERT = frozenset({type(None), type(...), slice, str, type, *map(type, DTYPES)})
 _REFUSED: Any = object()
 
@@ -89,7 +95,7 @@ class Core:
         """The fields of a tensor that has only had an array."""
         raise NotImplementedError
 
-    def _expose(self, access: Word, buying: Flag) -> Any:
+    def _expose(self, access: Word, picking: Flag = False) -> Any:
         """A lazy tensor's array, if hot work may have it."""
         raise NotImplementedError
 
@@ -115,15 +121,13 @@ class Core:
         return type(self._array) is not _ndarray if self._fields is None else self._fields[4]
 
 
-def _hot_place(depth: Word, salt: Word) -> Word:
+def _hot_place(way: Word) -> Word:
     """The key of the caller's place if that is hot, and otherwise 0."""
-    key = primitives.position(depth) + salt
+    key = primitives.position() + (way == _SUBSCRIPT)
     if _tracing:
         return 0
     known = _hot[key & _SLOT]
-    if known == key or warm(key, primitives.caller(depth), salt == _SUBSCRIPT):
-        return key
-    return 0
+    return key if known == key or warm(key, primitives.caller(), way) else 0
 
 
 def _size_of(array: Any) -> Word:
@@ -140,19 +144,19 @@ def _made(kind: Kind, array: Any, memory: Memory | None, place: Word) -> Core:
     return tensor
 
 
-def made(kind: Kind, array: Any) -> Any:
+def made(kind: Kind, array: Any, place: Word) -> Any:
     """A tensor on a NumPy scalar, or on a dense array that nothing else holds."""
-    return _made(kind, array, None, 0)
+    return _made(kind, array, None, place)
 
 
-def _array_of(tensor: Core, access: Word, buying: Flag) -> Any:
+def _array_of(tensor: Core, access: Word) -> Any:
     memory = tensor._memory
     if memory is not None:
         if memory.thread != primitives.thread():
             memory.thread = 0
         if memory.access < access:
-            return tensor._expose(access, buying)
-    return tensor._expose(access, buying) if tensor._array is None else tensor._array
+            return tensor._expose(access)
+    return tensor._expose(access) if tensor._array is None else tensor._array
 
 
 def _memory_of(tensor: Core) -> Memory | None:
@@ -168,7 +172,7 @@ def _operand(kind: Kind, value: Any, most: Word) -> Any:
     """A number or an array of fewer than `most` elements as NumPy takes it, or else `None`."""
     if type(value) is kind:
         tensor: Core = value
-        return _array_of(tensor, _READ, False) if tensor._size < most else None
+        return _array_of(tensor, _READ) if tensor._size < most else None
     if type(value) is float or type(value) is int or type(value) in _NUMBERS:
         return value
     plain = type(value) is _ndarray and value.size < most and value.dtype in _DTYPES
@@ -195,7 +199,7 @@ def _argument(kind: Kind, value: Any, arrays: list[Any]) -> Any:
 
 
 def _is_writable(tensor: Core, array: Any) -> Flag:
-    """Whether an array that was writable still is. The caller holds the graph lock."""
+    """Whether an array that was writable still is. No other thread may run before the write."""
     return tensor._array is array and (tensor._memory is None or tensor._memory.access == _WRITE)
 
 
@@ -207,52 +211,51 @@ def _is_spread(mine: Any, theirs: Any) -> Flag:
 
 
 def _as(lazy: Lazy, method: Any) -> Lazy:
-    """A method that stands in for a lazy one, under its name and with its docstring."""
-    method.__name__, method.__doc__ = lazy.__name__, lazy.__doc__
-    return method  # type: ignore[no-any-return]
+    """A function that stands in for a lazy one, under its name and with its docstring."""
+    return functools.update_wrapper(method, lazy)  # type: ignore[return-value]
 
 
-def binary(function: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
+def binary(symbol: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
     """The method for an elementwise operator."""
 
     def method(self: Core, other: Any) -> Any:
-        place = _hot_place(0, 0) if self._size < _LARGE else 0
+        place = _hot_place(_PLAIN) if self._size < _LARGE else 0
         theirs = _operand(type(self), other, _LARGE) if place else None
-        mine = None if theirs is None else _array_of(self, _READ, False)
+        mine = None if theirs is None else _array_of(self, _READ)
         if mine is None or _is_spread(mine, theirs):
             return lazy(self, other)
-        result = function(theirs, mine) if reflected else function(mine, theirs)
+        result = symbol(theirs, mine) if reflected else symbol(mine, theirs)
         return _made(type(self), result, None, place)
 
     return _as(lazy, method)
 
 
-def in_place(function: Method, lazy: Lazy) -> Lazy:
+def in_place(symbol: Method, lazy: Lazy) -> Lazy:
     """The method for an operator such as `+=`."""
 
     def method(self: Core, other: Any) -> Any:
-        place = _hot_place(0, 0) if self._size < _LARGE else 0
+        place = _hot_place(_PLAIN) if self._size < _LARGE else 0
         theirs = _operand(type(self), other, _LARGE) if place else None
-        mine = None if theirs is None else _array_of(self, _WRITE, False)
+        mine = None if theirs is None else _array_of(self, _WRITE)
         if type(mine) is _ndarray:
             with _lock:
                 if _is_writable(self, mine):
-                    function(mine, theirs)
+                    symbol(mine, theirs)
                     return self
         elif mine is not None:
-            return _made(type(self), function(mine, theirs), None, place)
+            return _made(type(self), symbol(mine, theirs), None, place)
         return lazy(self, other)
 
     return _as(lazy, method)
 
 
-def unary(function: Method, lazy: Lazy) -> Lazy:
+def unary(symbol: Method, lazy: Lazy) -> Lazy:
     """The method for an operator of one operand."""
 
     def method(self: Core) -> Any:
-        place = _hot_place(0, 0) if self._size < _LARGE else 0
-        mine = _array_of(self, _READ, False) if place else None
-        return lazy(self) if mine is None else _made(type(self), function(mine), None, place)
+        place = _hot_place(_PLAIN) if self._size < _LARGE else 0
+        mine = _array_of(self, _READ) if place else None
+        return lazy(self) if mine is None else _made(type(self), symbol(mine), None, place)
 
     return _as(lazy, method)
 
@@ -261,9 +264,9 @@ def matrix_product(lazy: Lazy) -> Lazy:
     """The method for `@`."""
 
     def method(self: Core, other: Any) -> Any:
-        place = _hot_place(0, 0) if self._size < _MOST_OPERAND else 0
+        place = _hot_place(_PLAIN) if self._size < _MOST_OPERAND else 0
         theirs = _operand(type(self), other, _MOST_OPERAND) if place else None
-        mine = _array_of(self, _READ, False) if type(theirs) is _ndarray else None
+        mine = _array_of(self, _READ) if type(theirs) is _ndarray else None
         if type(mine) is not _ndarray or product_size(mine, theirs) >= _LARGE:
             return lazy(self, other)
         return _made(type(self), mine @ theirs, None, place)
@@ -277,12 +280,12 @@ def product_size(left: Any, right: Any) -> Word:
     return primitives.size(left) * primitives.size(right) // (inner * inner or 1)
 
 
-def converter(function: Method, lazy: Lazy) -> Lazy:
+def converter(symbol: Method, lazy: Lazy) -> Lazy:
     """The method that makes a Python number of a scalar."""
 
     def method(self: Core) -> Any:
         known = self._array is not None and type(self._array) is not _ndarray
-        return function(self._array) if known else lazy(self)
+        return symbol(self._array) if known else lazy(self)
 
     return _as(lazy, method)
 
@@ -296,30 +299,23 @@ def _key(kind: Kind, key: Any, arrays: list[Any]) -> Any:
     return key
 
 
-def _picked_size(array: Any, arrays: list[Any]) -> int:
-    """At most how many elements some index arrays pick from an array."""
-    indices = arrays[1::2]
-    if len(indices) == 1 and indices[0].dtype.kind == "b":
-        return int(array.size)
-    shapes = {index.shape for index in indices}
-    count = indices[0].size if len(shapes) == 1 else math.prod([index.size for index in indices])
-    return int(count * math.prod(sorted(array.shape)[: max(array.ndim - len(indices), 0)]))
-
-
 def getter(lazy: Lazy) -> Lazy:
     """`__getitem__`."""
 
     def method(self: Core, key: Any) -> Any:
-        place = _hot_place(0, _SUBSCRIPT)
-        array = _array_of(self, _READ, True) if place else None
+        place = _hot_place(_SUBSCRIPT)
+        array = _array_of(self, _READ) if place else None
         if type(array) is not _ndarray:
-            return lazy(self, key)
+            found = lazy(self, key)
+            if place and found._size < _LARGE <= self._size:
+                self._expose(_READ, True)
+            return found
         if type(key) is int or type(key) is slice:
             found, viewed = array[key], True
         else:
             arrays: list[Any] = []
             plain = _key(type(self), key, arrays)
-            if plain is _REFUSED or (arrays and _picked_size(array, arrays) >= _LARGE):
+            if plain is _REFUSED or (arrays and picked_size(array, arrays) >= _LARGE):
                 return lazy(self, key)
             found = array[plain]
             viewed = type(found) is _ndarray and _is_on(found, array)
@@ -327,7 +323,6 @@ def getter(lazy: Lazy) -> Lazy:
             return _made(type(self), found, None, place)
         view = _made(type(self), found, _memory_of(self), place)
         if view._size >= _LARGE or self._array is not array:
-            places.chill(place)
             return lazy(self, key)
         return view
 
@@ -340,21 +335,37 @@ def _is_on(found: Any, array: Any) -> Flag:
     return base is not None and (base is array or base is array.base)
 
 
+def _is_atomic(array: Any, key: Any, value: Any) -> Flag:
+    """Whether a write is of one number, which compiled code makes with no other thread running."""
+    if not _IS_COMPILED or type(value) is _ndarray or type(value) is list or type(value) is tuple:
+        return False
+    if type(key) is not tuple:
+        return type(key) is int and primitives.rank(array) == 1
+    for part in key:
+        if type(part) is not int:
+            return False
+    return len(key) == primitives.rank(array)
+
+
 def setter(lazy: Lazy) -> Lazy:
     """`__setitem__`."""
 
     def method(self: Core, key: Any, value: Any) -> None:
-        if _hot_place(0, _SUBSCRIPT):
+        if _hot_place(_SUBSCRIPT):
             arrays: list[Any] = []
             plain = key if type(key) is int else _key(type(self), key, arrays)
             given = _operand(type(self), value, _LARGE)
             if given is None and (type(value) is list or type(value) is tuple):
                 given = _argument(type(self), value, [])
             if plain is not _REFUSED and given is not None and given is not _REFUSED:
-                array = _array_of(self, _WRITE, True)
-                if type(array) is _ndarray and (
+                array = _array_of(self, _WRITE)
+                if type(array) is _ndarray and _is_atomic(array, plain, given):
+                    if _is_writable(self, array):
+                        array[plain] = given
+                        return
+                elif type(array) is _ndarray and (
                     self._size < _LARGE
-                    or (_picked_size(array, arrays) if arrays else _size_of(array[plain])) < _LARGE
+                    or (picked_size(array, arrays) if arrays else _size_of(array[plain])) < _LARGE
                 ):
                     with _lock:
                         if _is_writable(self, array):
@@ -365,27 +376,73 @@ def setter(lazy: Lazy) -> Lazy:
     return _as(lazy, method)
 
 
-def spread(args: Any, kwargs: dict[str, Any], arrays: list[Any]) -> Any:
-    """The `bound` of a function whose arrays broadcast together."""
-    if len(arrays) > 2:
-        return np.broadcast(*arrays).size
-    return primitives.spread(arrays[0], arrays[-1]) if arrays else 1
+def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> Lazy:
+    """A function, or with no `kind` a method, whose hot small calls are `quick`'s, from NumPy.
 
-
-def at_once(
-    kind: Kind, function: Method, bound: Method, out: Word, args: Any, kwargs: dict[str, Any]
-) -> Any:
-    """NumPy's answer to a call by the caller's caller, or `None` unless it is hot and small.
-
-    `bound` says from NumPy's arguments how large the work is. `out` is that argument's position.
+    `bound` says how large the work is: see `immediate`. `out` is that argument's position.
     """
-    place = _hot_place(1, 0)
-    if not place or "device" in kwargs:
-        return None
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        place = _hot_place(_PLAIN)
+        if place:
+            answer = _at_once(kind or type(args[0]), quick, bound, out, args, kwargs, place)
+            if answer is not None:
+                return answer
+        return lazy(*args, **kwargs)
+
+    return _as(lazy, call)
+
+
+def ufunc_method(kind: Kind, name: str, bound: Bound, lazy: Lazy) -> Lazy:
+    """The same for a method of an object that has one of NumPy's ufuncs as `_numpy`."""
+    is_call = name == "__call__"
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        place = _hot_place(_PLAIN)
+        # The elements that `where` skips read as zeros, which they don't in NumPy.
+        if place and "where" not in kwargs:
+            quick = self._numpy if is_call else getattr(self._numpy, name)
+            out = self._arity if is_call else 3
+            answer = _at_once(kind, quick, bound, out, args, kwargs, place)
+            if answer is not None:
+                return answer
+        return lazy(self, *args, **kwargs)
+
+    return _as(lazy, method)
+
+
+def ufunc_protocol(operators: dict[Any, Method], lazy: Lazy) -> Lazy:
+    """`__array_ufunc__`, through which the operators of NumPy's scalars and arrays come."""
+
+    def method(self: Core, ufunc: Any, how: str, *args: Any, **kwargs: Any) -> Any:
+        place = _hot_place(_PROTOCOL)
+        if place and how == "__call__" and not kwargs:
+            # On two scalars, an operator takes a tenth of the ufunc's time.
+            quick = operators.get(ufunc, ufunc) if args[0] is not self else ufunc
+            answer = _at_once(type(self), quick, None, len(args), args, kwargs, place)
+            if answer is not None:
+                return answer
+        return lazy(self, ufunc, how, *args, **kwargs)
+
+    return _as(lazy, method)
+
+
+def _broadcast_size(arrays: list[Any]) -> float:
+    if len(arrays) > 4:
+        return float(np.broadcast(*arrays[1::2]).size)
+    return primitives.spread(arrays[1], arrays[-1]) if arrays else 1
+
+
+def _at_once(
+    kind: Kind, quick: Method, bound: Bound, out: Word, args: Any, kwargs: Any, place: Word
+) -> Any:
+    """NumPy's answer to a hot call, or `None` unless that is small."""
     target: Any = args[out] if len(args) > out else kwargs.get("out") if kwargs else None
     written = None
     if target is not None:
-        written = _array_of(target, _WRITE, False) if type(target) is kind else None
+        if type(target) is not kind or target._size >= _LARGE:
+            return None
+        written = _array_of(target, _WRITE)
         if written is None:
             return None
     arrays: list[Any] = []
@@ -393,16 +450,19 @@ def at_once(
     named = {}
     for name, value in kwargs.items():
         named[name] = _argument(kind, value, arrays)
-        if named[name] is _REFUSED:
+        if named[name] is _REFUSED or name == "device":
             return None
+    if given is _REFUSED:
+        return None
     try:
-        if given is _REFUSED or bound(given, named, arrays[1::2]) >= _LARGE:
+        size = _broadcast_size(arrays) if bound is None else bound(given, named, arrays[1::2])
+        if size >= _LARGE:
             return None
         if written is None:
-            return _received(kind, function(*given, **named), arrays, place)
+            return _received(kind, quick(*given, **named), arrays, place)
         with _lock:
             if _is_writable(target, written):
-                function(*given, **named)
+                quick(*given, **named)
                 return target
     except TypeError:
         # The lazy form takes the array API's keywords too, or else says what is wrong.
@@ -416,8 +476,7 @@ def _received(kind: Kind, result: Any, arrays: list[Any], place: Word) -> Any:
         parts = [_received(kind, part, arrays, place) for part in result]
         return None if any([part is None for part in parts]) else tuple(parts)  # noqa: C419
     if type(result) is not _ndarray:
-        ours = isinstance(result, np.generic) and result.dtype in _DTYPES
-        return _made(kind, result, None, place) if ours else None
+        return _made(kind, result, None, place) if type(result) in _SCALARS else None
     if result.dtype not in _DTYPES:
         return None
     for k in range(0, len(arrays), 2):
@@ -425,6 +484,8 @@ def _received(kind: Kind, result: Any, arrays: list[Any], place: Word) -> Any:
         if result is array or _is_on(result, array):
             if type(argument) is not kind or argument._array is not array:
                 return None
+            if result.dtype != array.dtype:
+                return None
             return argument if result is array else _made(kind, result, _memory_of(argument), place)
-    dense = result.base is None or result.flags.forc
+    dense = result.base is None or (result.flags.forc and result.flags.writeable)
     return _made(kind, result, None, place) if dense else None

@@ -35,7 +35,7 @@ def elements(tensor: T) -> Iterator[T]:
             value = values.flat[k]
             hot = k >= RECORDED_PASSES and not under_way and value.dtype.kind != "V"
             yield (
-                made(type(tensor), value)
+                made(type(tensor), value, 0)
                 if hot
                 else tensor._of(Constant(np.array(value), here()), True)
             )

@@ -1,10 +1,11 @@
-"""Decides when a place in the user's program becomes hot."""
+"""Decides when a place in the user's program is hot, and what work there is small."""
 
 from __future__ import annotations
 
 import dis
 import math
 from types import FrameType
+from typing import Any
 
 from ..engine.costs import PLAN_NODE
 from ..engine.history import keeping
@@ -12,9 +13,21 @@ from ..engine.routes import observer
 from ..ops.origin import is_ours
 from ..runtime import places, selector
 from ..runtime.settings import settings
+from .callers import needs_ndarrays
+from .tracing import under_way
+
+PLAIN, SUBSCRIPT, PROTOCOL = range(3)
+"""The ways in which a place reaches a tensor: `PROTOCOL` is through one of NumPy's ufuncs."""
 
 
-def warm(key: int, frame: FrameType | None, subscript: bool) -> bool:
+def hot_place(frame: FrameType) -> int:
+    """The key of the place that a frame is at, if that is hot, and otherwise 0."""
+    key = id(frame.f_code) + frame.f_lasti
+    is_hot = not under_way and (places.hot[key % places.SLOTS] == key or warm(key, frame, PLAIN))
+    return key if is_hot else 0
+
+
+def warm(key: int, frame: FrameType | None, way: int) -> bool:
     """Count a pass through a place that is not hot, and say whether it now is."""
     place = places.known.get(key)
     if place is None:
@@ -22,8 +35,9 @@ def warm(key: int, frame: FrameType | None, subscript: bool) -> bool:
             return False
         code, offset = frame.f_code, frame.f_lasti
         # Compiled code that swaps rows, as NumPy's `shuffle` does, is for `swaps` to see.
-        swapping = subscript and "CALL" in dis.opname[code.co_code[offset]]
-        place = places.Place(code, offset, -math.inf if swapping or is_ours(code) else 0)
+        swapping = way == SUBSCRIPT and "CALL" in dis.opname[code.co_code[offset]]
+        never = swapping or is_ours(code) or (way == PROTOCOL and needs_ndarrays(frame))
+        place = places.Place(code, offset, -math.inf if never else 0)
     elif place.passes < 0:
         return False
     if not places.known.count(key, place) or keeping() or observer.get():
@@ -34,3 +48,13 @@ def warm(key: int, frame: FrameType | None, subscript: bool) -> bool:
         return False
     places.heat(key)
     return True
+
+
+def picked_size(array: Any, arrays: list[Any]) -> int:
+    """At most how many elements some index arrays pick, each listed after its tensor."""
+    indices = arrays[1::2]
+    if len(indices) == 1 and indices[0].dtype.kind == "b":
+        return int(array.size)
+    shapes = {index.shape for index in indices}
+    count = indices[0].size if len(shapes) == 1 else math.prod([index.size for index in indices])
+    return int(count * math.prod(sorted(array.shape)[: max(array.ndim - len(indices), 0)]))

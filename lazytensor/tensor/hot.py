@@ -12,7 +12,7 @@ from ..engine.evaluation import admit, flush
 from ..engine.ownership import is_private, owns_memory
 from ..ops.leaves import Constant, Stored
 from ..ops.movement import AxisMap, AxisView
-from ..ops.node import Op, graph_lock
+from ..ops.node import LARGE_SIZE, Op, graph_lock
 from ..ops.origin import Origin, Unrecorded
 from ..runtime import places, selector
 from ..runtime.buffer import Buffer
@@ -64,13 +64,15 @@ class Hot(Handle):
         back = AxisMap.permuting(memory.array.shape, np.argsort(_dense_order(array)).tolist())
         return memory.cell, (Mapping(AxisView, back, owns=True),)
 
-    def _expose(self, access: int, buying: bool) -> Any:
+    def _expose(self, access: int, picking: bool = False) -> Any:
         cell, stages = self._cell, self._stages
         self._array = self._memory = None
         if cell.node.pin or cell.loan is not None or self._dtype.kind == "V":
             return None
         if any(stage.dtype is not None or stage.holds_nodes for stage in stages):
             return None
+        # A large operand is likely to be fused with what follows.
+        buying = picking or access == WRITE or self._size < EAGER_SIZE
         if self._scalar:
             found = _on_host(cell, buying)
             self._array = None if found is None else found[()]
@@ -116,16 +118,14 @@ def _unrecorded(array: Array, origin: Origin) -> Op:
 def _on_host(cell: Cell, buying: bool) -> Array | None:
     """A cell's values, if they are in host memory or are worth computing now.
 
-    They are if all that they involve is small, or if `buying` and hot work has picked elements
-    from them until that has cost as much.
+    They are if `buying`, once the work recorded for want of them has cost as much as they would.
     """
     node = cell.current()
     if type(node) is Constant:
         return node.value
-    if node.buffer is None:
-        cell.rent += REGION_NODE * buying
-        if node.reach < EAGER_SIZE or cell.rent > node.reach:
-            cell.rent = 0
+    if node.buffer is None and buying:
+        cell.rent += REGION_NODE
+        if cell.rent + REGION_NODE * node.state.depth >= node.reach:
             flush(node)
     buffer = node.buffer
     if buffer is None or buffer.platform.memory != "host" or buffer._failure is not None:
@@ -134,17 +134,18 @@ def _on_host(cell: Cell, buying: bool) -> Array | None:
 
 
 def _exposed(cell: Cell, access: int) -> Memory | None:
-    """A cell's memory. To be written, it must be the cell's alone: if small, it is copied."""
+    """A cell's memory. To be written, it must be the cell's alone, or else worth a copy."""
     node = cell.current()
     array = node.value if type(node) is Constant else node.buffer and node.buffer._data
     if type(array) is not np.ndarray or not array.flags.writeable or cell.loan is not None:
         return None
     memory = cell.exposed()
     if access == WRITE:
-        if node.size < EAGER_SIZE:
-            array, memory = array.copy(), None
-        elif is_private(node) and owns_memory(node) and node.buffer is not None:
+        cell.rent += REGION_NODE
+        if node.size >= LARGE_SIZE and node.buffer and owns_memory(node) and is_private(node):
             node.buffer._lose()
+        elif cell.rent >= node.size:
+            array, memory = array.copy(), None
         else:
             return None
         cell.rebind(_unrecorded(array, Unrecorded(None)))
@@ -152,4 +153,5 @@ def _exposed(cell: Cell, access: int) -> Memory | None:
         memory = Memory(array, access, cell, None)
     memory.access = access
     cell.expose(memory)
+    cell.rent = 0
     return memory

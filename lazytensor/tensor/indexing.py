@@ -14,15 +14,15 @@ from ..ops.node import Op
 from ..ops.origin import called
 from ..ops.pointwise import Cond, broadcast_shapes
 from ..runtime.types import DType, Shape
+from .callers import needs_ndarrays
 from .handle import Handle, _fitted
 from .intake import adopt
 from .keys import Key, basic_map, is_plain, parse
 from .layout import arranged, following, is_reordered, memory_order
-from .likeness import needs_ndarrays
 from .operands import node_of
 from .positions import checked, offsets, ramp, widened
 from .promotion import NUMBERS
-from .swaps import assigner, copy_row, is_compiled
+from .swaps import copy_row, is_compiled, past_core
 from .views import Mapping, Stage, row_major
 from .writes import assign, update
 
@@ -172,7 +172,7 @@ def set_item(tensor: Handle, key: Any, value: Any) -> None:
     """`tensor[key] = value`."""
     if tensor._scalar:
         # The array API has no scalars, so the libraries that use it write into any 0-d result.
-        if not needs_ndarrays(assigner()):
+        if not needs_ndarrays(past_core()):
             assign(tensor, tensor._node)
         tensor = tensor._on(tensor._cell)
     parts = _parts(key)
@@ -180,7 +180,7 @@ def set_item(tensor: Handle, key: Any, value: Any) -> None:
     if axes is not None:
         view = tensor._view(Mapping(RangeSlice, axes))
         shared = isinstance(value, Handle) and value._cell is view._cell
-        if shared and type(key) is int and is_compiled(caller := assigner()):
+        if shared and type(key) is int and is_compiled(caller := past_core()):
             return copy_row(view, value, caller)
         if not axes.shape and type(value) not in NUMBERS and Ellipsis not in parts:
             value = _element(value, view.dtype)

@@ -5,10 +5,7 @@ and would take a mask for a list of positions if the answer were no. Some of it 
 array for compiled code, which no answer can fool, and converts whatever else it is given.
 """
 
-import functools
 import sys
-from importlib.machinery import EXTENSION_SUFFIXES
-from types import FrameType
 
 import numpy as np
 
@@ -49,16 +46,3 @@ class Undecided(type(Handle)):  # type: ignore[misc]
     @property
     def __mro__(cls) -> tuple[type, ...]:
         return Undecided._denial, *type.mro(cls)
-
-
-def needs_ndarrays(caller: FrameType | None) -> bool:
-    """Whether a caller of NumPy's functions may hand their results to compiled code of its own."""
-    module = caller and caller.f_globals.get("__name__")
-    return _is_compiled(str(module).partition(".")[0])
-
-
-@functools.lru_cache(256)
-def _is_compiled(package: str) -> bool:
-    members = (each for name, each in sys.modules.copy().items() if name.startswith(f"{package}."))
-    files = (str(vars(each).get("__file__")) for each in members if hasattr(each, "__dict__"))
-    return package != "lazytensor" and any(f.endswith(tuple(EXTENSION_SUFFIXES)) for f in files)

@@ -2,22 +2,16 @@
 
 cdef extern from "Python.h":
     """
-    static inline PyObject* lt_caller(int depth) {
+    static inline PyObject* lt_caller(void) {
         PyFrameObject* frame = PyEval_GetFrame();
-        Py_XINCREF(frame);
-        for (; frame && depth > 0; depth--) Py_SETREF(frame, PyFrame_GetBack(frame));
-        return frame ? (PyObject*)frame : Py_NewRef(Py_None);
+        return Py_NewRef(frame ? (PyObject*)frame : Py_None);
     }
-    static inline Py_ssize_t lt_position(int depth) {
-        PyObject* frame = lt_caller(depth);
-        Py_ssize_t key = 2;
-        if (frame != Py_None) {
-            PyCodeObject* code = PyFrame_GetCode((PyFrameObject*)frame);
-            key = (Py_ssize_t)code + PyFrame_GetLasti((PyFrameObject*)frame);
-            Py_DECREF(code);
-        }
-        Py_DECREF(frame);
-        return key;
+    static inline Py_ssize_t lt_position(void) {
+        PyFrameObject* frame = PyEval_GetFrame();
+        if (!frame) return 2;
+        PyCodeObject* code = PyFrame_GetCode(frame);
+        Py_DECREF(code);
+        return (Py_ssize_t)code + PyFrame_GetLasti(frame);
     }
 
     #include <numpy/ndarraytypes.h>
@@ -31,13 +25,15 @@ cdef extern from "Python.h":
         for (int k = 1; k <= rank; k++) size *= Py_MAX(lt_extent(first, k), lt_extent(second, k));
         return size;
     }
+    #define lt_rank(array) PyArray_NDIM((PyArrayObject*)(array))
     #define lt_size(array) ((Py_ssize_t)lt_spread(array, array))
     #define lt_last_extent(array) lt_extent(array, 1)
     #define lt_blank(base, kind) ((PyTypeObject*)(base))->tp_new((PyTypeObject*)(kind), 0, 0)
     """
-    object caller "lt_caller" (int depth)
-    Py_ssize_t position "lt_position" (int depth)
+    object caller "lt_caller" ()
+    Py_ssize_t position "lt_position" ()
     object blank "lt_blank" (object base, object kind)
+    Py_ssize_t rank "lt_rank" (object array)
     Py_ssize_t size "lt_size" (object array)
     Py_ssize_t last_extent "lt_last_extent" (object array)
     double spread "lt_spread" (object first, object second)

@@ -1,4 +1,4 @@
-"""What `core` asks of Python and NumPy. `primitives.pxd` has the same, for when that is compiled."""
+"""What `core` asks of Python and NumPy. `primitives.pxd` has the same, for when it is compiled."""
 
 import math
 import sys
@@ -7,26 +7,30 @@ from threading import get_ident as thread
 from types import FrameType
 from typing import Any
 
-__all__ = ["blank", "caller", "last_extent", "position", "size", "spread", "thread"]
+__all__ = ["blank", "caller", "last_extent", "position", "rank", "size", "spread", "thread"]
 
 # These are called by a function of `core` that another of its functions has called.
 _OWN_FRAMES = 3
 
 
-def caller(depth: int) -> FrameType:
-    """The frame that is this far above the one which called into `core`."""
-    return sys._getframe(depth + _OWN_FRAMES)
+def caller() -> FrameType:
+    """The frame that has called into `core`."""
+    return sys._getframe(_OWN_FRAMES)
 
 
-def position(depth: int) -> int:
-    """The key of the place that such a frame is at."""
-    frame = sys._getframe(depth + _OWN_FRAMES)
+def position() -> int:
+    """The key of the place that that frame is at."""
+    frame = sys._getframe(_OWN_FRAMES)
     return id(frame.f_code) + frame.f_lasti
 
 
 def blank(base: Any, kind: type) -> Any:
     """An instance of a subclass, without a call of its `__new__`."""
     return base.__new__(kind)
+
+
+def rank(array: Any) -> int:
+    return array.ndim  # type: ignore[no-any-return]
 
 
 def size(array: Any) -> int:

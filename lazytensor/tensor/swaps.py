@@ -22,8 +22,8 @@ _displaced: ContextVar[tuple[Any, Op] | None] = ContextVar("displaced", default=
 """The write that would complete a swap, and the values that its first write replaced."""
 
 
-def assigner() -> FrameType | None:
-    """The frame that has called `__setitem__`, from the function that this calls in turn."""
+def past_core() -> FrameType | None:
+    """The frame that has called a method of `core`, from the lazy one that this calls in turn."""
     frame = sys._getframe(1).f_back
     return frame if IS_COMPILED or frame is None else frame.f_back
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator as python
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -17,15 +16,17 @@ from ..ops.node import Op, coordinates_of
 from ..runtime.selector import PlatformLike, usable
 from ..runtime.types import Array
 from . import above, core
+from .callers import needs_ndarrays
 from .devices import pinned
 from .flat import Flat, elements
 from .indexing import get_item, set_item
 from .layout import ordered
-from .likeness import Undecided, apparent_class, needs_ndarrays
+from .likeness import Undecided, apparent_class
 from .memory import Addressable
 from .operands import operand as operand
 from .operators import equality, in_place, operator, power, prefix, through_function
 from .promotion import WeakFloat
+from .swaps import past_core
 from .trees import mapped
 
 R = TypeVar("R")
@@ -50,13 +51,12 @@ class _Function(Generic[R]):
 def _hot(lazy: F) -> F:
     """A method that a hot place calls in NumPy at once, if the tensor is small."""
     method = getattr(np.ndarray, "transpose" if lazy.__name__ == "T" else lazy.__name__)
+    return core.function(None, method, None, core.NO_OUT, lazy)
 
-    @functools.wraps(lazy)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        answer = core.at_once(Tensor, method, core.spread, len(args), args, kwargs)
-        return lazy(*args, **kwargs) if answer is None else answer
 
-    return call  # type: ignore[return-value]
+def _hot_protocol(lazy: F) -> F:
+    symbols = {np.add: python.add, np.subtract: python.sub, np.multiply: python.mul}
+    return core.ufunc_protocol(symbols | {np.divide: python.truediv}, lazy)
 
 
 class _NoLengthError(TypeError, AttributeError):
@@ -361,15 +361,11 @@ class Tensor(Addressable, metaclass=Undecided):
     def __array_wrap__(self, array: Array, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array
 
+    @_hot_protocol
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         # Code for any array API namespace multiplies by NumPy's scalars, and expects no change.
-        if not isinstance(args[0], np.generic) and needs_ndarrays(sys._getframe().f_back):
+        if not isinstance(args[0], np.generic) and needs_ndarrays(past_core()):
             return _on_loans(getattr(ufunc, method), args, kwargs)
-        # This is how NumPy's scalars multiply and add tensors.
-        if method == "__call__" and not kwargs:
-            answer = core.at_once(Tensor, ufunc, core.spread, ufunc.nin, args, kwargs)
-            if answer is not None:
-                return answer
         return above.protocols.array_ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:

@@ -59,7 +59,7 @@ def is_inert(value: Any) -> bool:
     if package_of(kind) in {"lazytensor", "ml_dtypes", *_FROZEN}:
         return not hasattr(kind, "__next__")
     if kind.__name__ in ("_ArrayFunctionDispatcher", "cython_function_or_method"):
-        return package_of(value) == "numpy"
+        return package_of(value) in ("lazytensor", "numpy")
     if kind.__name__ in ("_tuplegetter", "_lru_list_elem"):
         return True
     return issubclass(kind, np.generic) and kind is not np.void

@@ -1,6 +1,7 @@
 """Hot small work runs at once in NumPy, and means what recorded work does."""
 
 import gc
+import inspect
 import subprocess
 import sys
 import threading
@@ -12,12 +13,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazytensor as lt
+from lazytensor.functions.dispatch import immediate
 from lazytensor.ops.node import next_serial
 from lazytensor.runtime import places
 from lazytensor.tensor import core
 
 PASSES = 4 * places.RECORDED_PASSES
-LARGE = 300
+LARGE = 400
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +70,33 @@ def pending_inputs(xp, steps):
     return xp.asarray(total)
 
 
-LOOPS = [recurrence, rows_of_a_large_matrix, functions, pending_inputs]
+def columns_of_new_arrays(xp, steps):
+    """Small results of the first passes are still pending when the arrays are next written."""
+    a, b = xp.zeros((LARGE, LARGE), int), xp.ones((LARGE, LARGE), int)
+    for k in range(steps):
+        j = k % LARGE
+        before = a[:, j - 1] * 3
+        a[:, j] = (before + b[:, j]) % 7
+        b[:, j] += a[:, j] - before
+    return a + b
+
+
+def draws(xp, steps):
+    rng, legacy, total = xp.random.default_rng(1), xp.random.RandomState(2), xp.zeros(3)
+    for _ in range(steps):
+        total += rng.random(3) + rng.normal(size=3) * rng.integers(5) + legacy.rand(3)
+        total -= xp.add.outer(total, rng.uniform(0, 1, 2)).max(axis=1) + xp.triu(xp.eye(3))[0]
+    return total
+
+
+LOOPS = [
+    recurrence,
+    rows_of_a_large_matrix,
+    functions,
+    pending_inputs,
+    columns_of_new_arrays,
+    draws,
+]
 
 
 @pytest.mark.parametrize("loop", LOOPS)
@@ -149,6 +177,33 @@ def test_a_hot_place_keeps_huge_work_lazy():
 
     for n in [3] * PASSES + [30_000, 10**6]:
         assert table(n).read_value((2, 2)) == 8
+
+
+def test_large_work_at_hot_places_is_still_fused():
+    u = lt.asarray(np.zeros((LARGE, LARGE)))
+    for _ in range(PASSES):
+        before = lt.stats().launches
+        v = lt.sqrt((u + 1)[1:] * 4)
+        assert lt.stats().launches == before
+    assert v.read_value(0) == 2
+
+
+@pytest.mark.parametrize("name", sorted(immediate.BOUNDS.keys() - {"accumulate", "reduce"}))
+def test_out_is_where_numpy_has_it(name):
+    """Otherwise NumPy would write into an array that has been opened only for reading."""
+    ours, numpys = next(
+        (getattr(m, name), getattr(n, name))
+        for m, n in [(lt.fft, np.fft), (lt, np), (lt.linalg, np.linalg)]
+        if hasattr(n, name)
+    )
+    if not (isinstance(numpys, np.ufunc) or inspect.isbuiltin(inspect.unwrap(numpys))):
+        assert position_of_out(ours) == position_of_out(numpys)
+
+
+def position_of_out(function):
+    named = inspect.signature(function).parameters.values()
+    names = [each.name for each in named if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return names.index("out") if "out" in names else None
 
 
 def test_errors_are_numpys():

@@ -403,7 +403,8 @@ def test_a_number_that_changes_at_every_call_is_seldom_traced():
     fast = lt.jit(lambda x: x * rate)
     started = 0
     for rate in range(300):
-        result = fast(lt.ones(1))
+        with lt.keep_history():  # Plain calls then stay pending, however hot.
+            result = fast(lt.ones(1))
         started += result.op.buffer is not None
         assert result.item() == rate
     assert started < 12

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...tensor.likeness import needs_ndarrays
+from ...tensor.callers import needs_ndarrays
 from .fallback import call_numpy, name_of
 
 LAZY_FORMS: dict[Any, Any] = {}

@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from ...runtime.types import Array
-from ...tensor.core import at_once, product_size, spread
+from ...tensor import core
 from ...tensor.tensor import Tensor
 
 Bound = Callable[[Any, dict[str, Any], list[Array]], float]
-"""The size of some work, from NumPy's arguments, its keywords and the arrays among them."""
+"""The size of some work, from NumPy's arguments, its keywords and the arrays among them.
+
+`None` in its place stands for the size that the arrays broadcast to.
+"""
 
 # A stored array is reduced to a scalar at once up to this many times the usual size: nothing could
 # be fused with that.
 _UNFUSED_GAIN = 32
-_NO_OUT = 1 << 30
 
 
 def _total(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
@@ -32,7 +34,7 @@ def _reduced(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
 
 
 def _product(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
-    return product_size(*arrays) if len(arrays) == 2 else _outer(args, kwargs, arrays)
+    return core.product_size(*arrays) if len(arrays) == 2 else _outer(args, kwargs, arrays)
 
 
 def _outer(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
@@ -66,16 +68,16 @@ def _spaced(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     return math.inf if arrays else args[2] if len(args) > 2 else kwargs.get("num", 50)
 
 
-_NAMES: dict[Bound, str] = {
+_NAMES: dict[Bound | None, str] = {
     _reduced: """all amax amin any argmax argmin average count_nonzero max mean min nanmax nanmean
         nanmin nanstd nansum nanvar norm prod ptp reduce std sum trace var""",
     _total: """accumulate angle append argsort argwhere around array asarray
         ascontiguousarray astype atleast_1d atleast_2d cholesky column_stack concatenate copy cross
         cumprod cumsum det diagonal diff dstack expand_dims fft fft2 fftn fftshift flatnonzero flip
-        fliplr flipud gradient hstack ifft ifft2 ifftn ifftshift imag inv irfft irfft2
-        moveaxis nonzero ravel real reshape rfft rfft2 roll rot90 round searchsorted sinc
+        fliplr flipud gradient hstack ifft ifft2 ifftn ifftshift inv irfft irfft2
+        moveaxis nonzero ravel reshape rfft rfft2 roll rot90 round searchsorted sinc
         solve sort squeeze stack swapaxes transpose trapezoid vdot vstack""",
-    spread: "clip isclose where",
+    None: "clip isclose where",
     _product: "dot matmul",
     _outer: "inner kron outer take",
     _square: "diag eye identity tril triu",
@@ -112,12 +114,5 @@ def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
         return lazy
     code = inspect.unwrap(lazy).__code__
     positional = code.co_varnames[: code.co_argcount]
-    out = positional.index("out") if "out" in positional else _NO_OUT
-    quick, bound = _STAND_INS.get(name, function), BOUNDS[name]
-
-    @functools.wraps(lazy)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        answer = at_once(Tensor, quick, bound, out, args, kwargs)
-        return lazy(*args, **kwargs) if answer is None else answer
-
-    return call
+    out = positional.index("out") if "out" in positional else core.NO_OUT
+    return core.function(Tensor, _STAND_INS.get(name, function), BOUNDS[name], out, lazy)

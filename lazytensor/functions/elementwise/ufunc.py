@@ -15,7 +15,7 @@ from ...ops.origin import called, operation
 from ...ops.pointwise import Cond, broadcast_shapes
 from ...ops.table import Elementwise
 from ...runtime.types import DType, is_half
-from ...tensor.core import at_once, spread
+from ...tensor.core import ufunc_method
 from ...tensor.indexing import combine_at
 from ...tensor.intake import constant
 from ...tensor.layout import following, ordered
@@ -49,7 +49,6 @@ def _dispatched(method: F) -> F:
     """Put a method under the rules that say when a call is NumPy's."""
     name = method.__name__
     is_call = name == "__call__"
-    size = spread if is_call else BOUNDS.get(name)
 
     @functools.cache
     def bound(self: Ufunc) -> Any:
@@ -58,12 +57,6 @@ def _dispatched(method: F) -> F:
 
     @functools.wraps(method)
     def call(self: Ufunc, *args: Any, **kwargs: Any) -> Any:
-        # The elements that `where` skips read as zeros, which they don't in NumPy.
-        if size and "where" not in kwargs:
-            function = self._numpy if is_call else getattr(self._numpy, name)
-            answer = at_once(Tensor, function, size, self._arity if is_call else 3, args, kwargs)
-            if answer is not None:
-                return answer
         if is_call and len(args) == self._arity and not kwargs:
             if len(args) == 1 and type(args[0]) is Tensor and args[0]._shape:
                 return self._of_array(args[0])
@@ -71,7 +64,8 @@ def _dispatched(method: F) -> F:
                 return self._plain(*args)
         return bound(self)(*args, **kwargs)
 
-    return call  # type: ignore[return-value]
+    hot = ufunc_method(Tensor, name, BOUNDS.get(name), call) if is_call or name in BOUNDS else call
+    return hot  # type: ignore[return-value]
 
 
 class Ufunc:

@@ -9,19 +9,21 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from ...engine.costs import EAGER_SIZE
 from ...ops.origin import called
 from ...ops.pcg import PcgUniform, Position
 from ...ops.pointwise import broadcast_shapes
 from ...ops.random import Random, RandomBits, RandomNormal, RandomUniform
 from ...runtime.types import FLOAT32, FLOAT64, UINT64, Array, DType, Shape
 from ...tensor import tracing
+from ...tensor.heat import hot_place
 from ...tensor.promotion import WeakFloat
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, DTypeLike, deliver, dtype_named, shape_of
 from ..guards import checked
 from .integers import between, whole
 from .seeds import PCG64
-from .sources import Mirror, Source, is_library_calling, with_every_method
+from .sources import Mirror, Source, caller, is_library_calling, with_every_method
 
 G = TypeVar("G", bound="Generator")
 Size: TypeAlias = int | Sequence[int] | None
@@ -156,7 +158,9 @@ class Generator(Source, np.random.Generator, metaclass=Mirror):
             return False
         jumps = name in ("random", "uniform") and isinstance(self._bit_generator, np.random.PCG64)
         shape = _shape(name, size, *parameters) if size is None else shape_of(name, size)
-        return (jumps or self._is_counted(shape)) and not is_library_calling()
+        if not (jumps or self._is_counted(shape)) or is_library_calling():
+            return False
+        return math.prod(shape) >= EAGER_SIZE or not hot_place(caller())
 
     def _is_counted(self, shape: Shape) -> bool:
         """Whether a draw comes from the counter-based stream."""

@@ -7,17 +7,21 @@ import functools
 import sys
 from abc import ABCMeta
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ...engine.costs import EAGER_SIZE
 from ...ops.origin import called
 from ...runtime.errors import TraceError
 from ...runtime.types import FLOAT64
 from ...tensor import tracing
+from ...tensor.callers import needs_ndarrays
+from ...tensor.core import made
+from ...tensor.heat import hot_place
 from ...tensor.intake import adopt
 from ...tensor.layout import following
-from ...tensor.likeness import needs_ndarrays
 from ...tensor.operands import is_foreign, node_of
 from ...tensor.promotion import WeakFloat
 from ...tensor.tensor import Tensor
@@ -56,12 +60,14 @@ class Source:
         if tracing.under_way and tracing.current.get() not in (None, self._born_in):
             return self._replayed(name, args, kwargs)
         method, given = getattr(self._next(), name), (*args, *kwargs.values())
-        if any(isinstance(each, Tensor) for each in given):
+        if Tensor in map(type, given):
             with called(f"random.{name}"):
                 return call_numpy(method, *args, **kwargs)
         found = method(*args, **kwargs)
         if not _becomes_tensor(found, given):
             return found
+        if found.size < EAGER_SIZE and found.flags.c_contiguous and (place := hot_place(caller())):
+            return made(Tensor, found, place)
         with called(f"random.{name}"):
             if found.ndim and found.flags.c_contiguous:
                 return Tensor._of(adopt(found))
@@ -116,9 +122,14 @@ def _becomes_tensor(found: Any, given: tuple[Any, ...]) -> bool:
     return not (is_out or is_foreign((found, *given)) or is_library_calling())
 
 
-def is_library_calling() -> bool:
-    """Whether the draw is for a library, such as SciPy, that may hand it to compiled code."""
+def caller() -> FrameType:
+    """The frame that has asked for the draw."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
-    return needs_ndarrays(frame)
+    return frame
+
+
+def is_library_calling() -> bool:
+    """Whether the draw is for a library, such as SciPy, that may hand it to compiled code."""
+    return needs_ndarrays(caller())

@@ -153,7 +153,7 @@ def needless_errors(module, name):
 
 
 def test_no_function_raises_for_a_value_that_it_discards():
-    lazy = [pair for pair in FUNCTIONS if inspect.isfunction(eval(f"lt{pair[0]}.{pair[1]}"))]
+    lazy = [pair for pair in FUNCTIONS if inspect.isroutine(eval(f"lt{pair[0]}.{pair[1]}"))]
     assert len(lazy) > 150
     assert [each for pair in lazy for each in needless_errors(*pair)] == []
 
