@@ -92,12 +92,14 @@ def is_handling() -> bool:
 
 def let_through(error: BaseException) -> None:
     """Raise again what a handler raised, if that is behind an error which has been caught."""
+    if not isinstance(error, Exception):
+        raise error
     codes = _codes()
     for frame, _ in list(traceback.walk_tb(error.__traceback__))[1:]:
         # A handler that has removed itself is known by the frame that it was given.
         if frame.f_code in codes or FrameType in map(type, frame.f_locals.values()):
             raise error
-    if error.__suppress_context__ and error.__context__:
+    if error.__suppress_context__ and isinstance(error.__context__, Exception):
         let_through(error.__context__)
 
 

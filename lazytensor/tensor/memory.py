@@ -5,11 +5,13 @@ from __future__ import annotations
 import inspect
 import math
 import operator
+import sys
 import weakref
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ..runtime.interrupts import let_through
 from ..runtime.types import Array, Shape
 from . import above
 from .callers import compiled_caller
@@ -17,6 +19,14 @@ from .convertible import Convertible
 from .layout import Flags, strides
 from .tracing import refuse_if_tracing
 from .views import row_major
+
+_dropped: dict[tuple[int, int], BaseException] = {}
+
+
+def _call_site() -> tuple[int, int]:
+    """Where the caller's caller is."""
+    frame = sys._getframe(1).f_back
+    return (id(frame), frame.f_lasti) if frame else (0, 0)
 
 
 class Addressable(Convertible):
@@ -163,6 +173,8 @@ class Addressable(Convertible):
 
     @property
     def __array_struct__(self) -> Any:
+        if _dropped and (error := _dropped.pop(_call_site(), None)):
+            let_through(error)
         # NumPy takes this before `__array_interface__`, and the capsule keeps the loan alive.
         return self._described().__array_struct__
 
@@ -176,7 +188,13 @@ class Addressable(Convertible):
         return self._addressed.__array_interface__ | {"strides": self._addressed.strides}
 
     def __buffer__(self, flags: int, /) -> memoryview:
-        return self._converted().data
+        try:
+            return self._converted().data
+        except BaseException as error:
+            # NumPy drops any error from here, even Ctrl-C, and goes on to `__array_struct__`.
+            _dropped.clear()
+            _dropped[_call_site()] = error
+            raise
 
     @property
     def data(self) -> memoryview:

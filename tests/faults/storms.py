@@ -47,7 +47,7 @@ class Loop:
         if self.steps % 3:
             self.u.enqueue()
         else:
-            assert np.asarray(self.u)[-1] >= self.steps
+            assert np.asarray(self.u.data)[-1] >= self.steps
 
     def read(self):
         assert float(self._measure(self.u)) >= (self.steps + 1) * self.u.size

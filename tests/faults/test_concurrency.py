@@ -127,6 +127,22 @@ def test_threads_that_write_different_elements_lose_no_write(restless, write, sh
     np.testing.assert_array_equal(x, turns)
 
 
+def test_a_write_by_numpy_is_not_lost_to_another_threads(restless):
+    x, done = lt.asarray(np.zeros((2, 2**15))), threading.Event()
+
+    def work(number):
+        while number and not done.is_set():
+            x[1] += 1
+        try:
+            for turn in range(0 if number else 150):
+                lt.place(x[0], np.ones(2**15, bool), turn)
+                assert x[0].min() == turn
+        finally:
+            done.set()
+
+    in_threads(work, 2)
+
+
 def test_use_platform_is_local_to_a_thread(settings):
     settings.platform = "auto"
     meeting = threading.Barrier(2)

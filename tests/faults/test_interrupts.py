@@ -41,6 +41,10 @@ def test_a_long_read_is_stopped():
     assert run(ENDLESS.format(platform="host", action="total.read_value(0)")) == "stopped\n"
 
 
+def test_a_long_conversion_is_stopped():
+    assert run(ENDLESS.format(platform="host", action="np.asarray(total)")) == "stopped\n"
+
+
 def interrupted_at(count, action):
     """Whether an action is still running when Ctrl-C comes, at its `count`th Python call."""
 

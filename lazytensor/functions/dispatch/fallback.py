@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.node import graph_lock
 from ...ops.origin import called, here
 from ...runtime.settings import settings
 from ...runtime.types import Array
@@ -86,10 +87,6 @@ def _run(
     lent = lent | {*outputs}
     if pending := [t for t in tensors if id(t) not in lent and t._cell.node.buffer is None]:
         enqueue_all(pending, None)
-    arrays = {id(t): _array_for(t, id(t) in lent) for t in tensors}
-    # Under jit, and of storage that is too large to compute, a loan is read-only.
-    copied = [t for t in outputs.values() if t.flags.writeable > arrays[id(t)].flags.writeable]
-    arrays |= {id(t): np.array(arrays[id(t)]) for t in copied}
 
     def passed(argument: Any) -> Any:
         # A list without tensors is passed as it is, since NumPy may write into it.
@@ -97,9 +94,17 @@ def _run(
             return argument
         return mapped(argument, lambda leaf: arrays[id(leaf)] if type(leaf) is Tensor else leaf)
 
-    answer = function(*map(passed, args), **{name: passed(x) for name, x in kwargs.items()})
-    for tensor in copied:
-        tensor[...] = arrays[id(tensor)]
+    for tensor in outputs.values():
+        tensor._lend()
+    # A write by another thread would end the loans. Their evaluation is over by now.
+    with graph_lock if outputs else contextlib.nullcontext():
+        arrays = {id(t): _array_for(t, id(t) in lent) for t in tensors}
+        # Under jit, and of storage that is too large to compute, a loan is read-only.
+        copied = [t for t in outputs.values() if t.flags.writeable > arrays[id(t)].flags.writeable]
+        arrays |= {id(t): np.array(arrays[id(t)]) for t in copied}
+        answer = function(*map(passed, args), **{name: passed(x) for name, x in kwargs.items()})
+        for tensor in copied:
+            tensor[...] = arrays[id(tensor)]
     return answer, [(t, arrays[id(t)]) for t in tensors]
 
 
