@@ -7,6 +7,7 @@ broadcast against each other, to the shape of the *block* of elements that they 
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -152,7 +153,9 @@ def block_shape(at: Coordinates) -> Shape:
         for c in at
         if type(c) is not int
     ]
-    return np.broadcast_shapes(*shapes) if shapes else ()
+    # NumPy's `broadcast_shapes` stops at 32 axes, and a fold's terms come after a node's own.
+    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    return tuple([min(extents) and max(extents) for extents in columns])[::-1]
 
 
 def spread(block: Array, shape: Shape) -> Array:

@@ -97,8 +97,9 @@ class Cell:
 
     def _hold(self, node: Op) -> None:
         if node is not (before := self.node):
+            claim = node.state.claim()
             self._withdraw(before)
-            self._claim, self.node, self.version = node.state.claim(), node, self.version + 1
+            self._claim, self.node, self.version = claim, node, self.version + 1
             before.state.replaced = True
 
     def exposed(self) -> Memory | None:
@@ -112,10 +113,14 @@ class Cell:
             self.thread = None
 
     def _withdraw(self, node: Op) -> None:
-        if (memory := self.exposed()) is not None:
-            memory.access, self._memory = STALE, None
-            # Another thread may be in the middle of reading it.
-            node.state.escaped |= memory.thread != get_ident()
+        # A signal's handler may expose the node again at any call, so none follows the last test.
+        while (reference := self._memory) is not None:
+            if (memory := reference()) is not None:
+                memory.access = STALE
+                # Another thread may be in the middle of reading it.
+                node.state.escaped |= memory.thread != get_ident()
+            if self._memory is reference:
+                self._memory = None
 
     def saved(self) -> Callable[[], None]:
         """What puts back the present node, after a trace has written into the cell."""

@@ -86,7 +86,7 @@ class Loop:
         self.nbytes = self.rows * 128 * 8
         self.body = rng.sample(UPDATES, rng.randint(1, 3)) + rng.sample(READS, rng.randint(0, 2))
         rng.shuffle(self.body)
-        self.forgets_idle = rng.random() < 0.5
+        self.forgets_idle, self.is_recorded = rng.random() < 0.5, rng.random() < 0.75
 
     def __repr__(self):
         return f"{self.rows} rows: " + " | ".join(self.body)
@@ -128,6 +128,8 @@ class Loop:
 
     def check(self, steps=12):
         lt.settings.history_limit = HISTORY_ARRAYS * self.nbytes
+        # A threshold this low keeps hot work from running at once in NumPy.
+        lt.settings.thresholds = {"native": 0} if self.is_recorded else None
         with (
             mock.patch.object(policy, "BACKLOG_BYTES", BACKLOG_ARRAYS * self.nbytes),
             mock.patch.object(evaluation, "_backlog", policy.Backlog()),

@@ -69,11 +69,15 @@ def cost(program, count):
 @pytest.mark.parametrize("program", crowds.PROGRAMS)
 def test_ten_times_the_tensors_cost_at_most_twelve_times_the_work(settings, program):
     settings.platform = "host"
-    assert (cost(program, 300) <= 12 * cost(program, 30)).all()
+    partly_hot = cost(program, 300)
+    # A threshold this low keeps every pass recorded.
+    settings.thresholds = {"native": 0}
+    most = 12 * cost(program, 30)
+    assert (cost(program, 300) <= most).all() and (partly_hot <= most).all()
 
 
 def test_batches_from_another_thread_are_not_kept(settings, monkeypatch):
-    settings.history_limit = 0
+    settings.history_limit, settings.platform, settings.thresholds = 0, "host", {"native": 0}
     monkeypatch.setattr(policy, "BACKLOG_BYTES", 1 << 20)
     monkeypatch.setattr(evaluation, "_backlog", policy.Backlog())
     assert peak_bytes(crowds.batches_from_another_thread, 100)[1] < 25 * crowds.SIZE * 8

@@ -5,13 +5,14 @@
 sends that many to every kind of loop, by SIGINT and by SIGALRM.
 """
 
+import _thread
 import faulthandler
 import itertools
 import os
+import queue
 import random
 import signal
 import sys
-import threading
 import time
 
 import numpy as np
@@ -70,11 +71,15 @@ class Loop:
 
 def is_unlocked():
     """Whether another thread can evaluate."""
-    found = []
-    thread = threading.Thread(target=lambda: found.append(int(lt.arange(4).sum())), daemon=True)
-    thread.start()
-    thread.join(120)
-    return found == [6]
+    found = queue.SimpleQueue()
+    # A `Thread` would leave a finaliser behind, and Python drops what a handler raises in those.
+    _thread.start_new_thread(lambda: found.put(int(lt.arange(4).sum())), ())
+    return found.get(timeout=120) == 6
+
+
+def send(number, delay):
+    time.sleep(delay)
+    os.kill(os.getpid(), number)
 
 
 def raising(loop, step, number, count, rng):
@@ -89,12 +94,12 @@ def raising(loop, step, number, count, rng):
     span = loop.pace(step)
     for _ in range(count):
         fired.clear()
-        sender = threading.Timer(rng.uniform(1e-6, span), os.kill, (os.getpid(), number))
+        delay = rng.uniform(1e-6, span)
         try:
             if number == signal.SIGINT:
-                sender.start()
+                _thread.start_new_thread(send, (number, delay))
             else:
-                signal.setitimer(signal.ITIMER_REAL, sender.interval)
+                signal.setitimer(signal.ITIMER_REAL, delay)
             while not fired:
                 step()
         except error:
