@@ -19,8 +19,6 @@ TRANSFER_BYTE = 8
 
 RECURRENCE = 6
 """A graph that has come back is expected to do this many times the work that it has done."""
-MINOR = 8
-"""An amount is minor beside one that is this many times as large."""
 
 # Sizes of an array, in elements:
 EAGER_SIZE = 2**17

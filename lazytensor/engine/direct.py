@@ -15,13 +15,13 @@ from ..compiler.plan.graph import is_input
 from ..ops.coordinates import window_of
 from ..ops.indexed import Scatter
 from ..ops.movement import Movement, Reshape
-from ..ops.node import LARGE_SIZE, Op
+from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.patchwork import Update
 from ..ops.pointwise import Tabled
 from ..runtime import pool
 from ..runtime.counters import counters
 from ..runtime.types import Array
-from .costs import MINOR, MOST_UNWATCHED
+from .costs import MOST_UNWATCHED
 
 Function = Callable[..., Any]
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from ..ops.node import LARGE_SIZE, Op
+from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..runtime import places
 from ..runtime.settings import settings
-from .costs import MINOR, NODE_BYTES
+from .costs import NODE_BYTES
 
 # Evaluations of large arrays are weighed again and again, so only this many are remembered.
 _MOST_HEAVY = 16

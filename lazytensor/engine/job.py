@@ -12,9 +12,8 @@ from ..ops.graph import pending
 from ..ops.leaves import Constant
 from ..ops.library import Routine
 from ..ops.movement import Mapped, Movement
-from ..ops.node import LARGE_SIZE, Op
+from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.pointwise import Pointwise
-from .costs import MINOR
 
 
 class Job:

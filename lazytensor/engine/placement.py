@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from ..compiler.plan.graph import repeats_a_call
 from ..ops.movement import Reshape
-from ..ops.node import Op
+from ..ops.node import MINOR, Op
 from ..ops.patchwork import Update
 from ..runtime import selector
 from ..runtime.errors import HalfWrittenError, PlatformError
@@ -90,7 +90,7 @@ def _is_worth_blocking(job: Job) -> bool:
         if isinstance(node, Update | Reshape) and node.buffer is None and node.inputs[0] in reused:
             reused.add(node)
             largest = max(largest, node.work)
-    return costs.MINOR * largest > costs.CACHED_SIZE or (job.widest > costs.CACHED_SIZE and repays)
+    return MINOR * largest > costs.CACHED_SIZE or (job.widest > costs.CACHED_SIZE and repays)
 
 
 def _is_worth_weighing(job: Job) -> bool:

@@ -6,7 +6,9 @@ A pending tensor runs when a value is asked of it, and otherwise only:
 2. when it keeps alive half as much memory again as it would take itself (`_burdensome`): along
    with an evaluation of the same arrays (`_companions`), or once such arrays pile up (`Backlog`);
 3. when it can fail, and NumPy's error belongs to the call that makes it (`is_checked_at_once`, and
-   all arithmetic while `errstate` asks for more than a warning).
+   all arithmetic while `errstate` asks for more than a warning);
+4. when a hot loop, which runs in NumPy on arrays under `EAGER_SIZE` and makes no nodes, has had to
+   record as much work for want of its values as they cost (`tensor.hot` keeps that account).
 
 An evaluation stores what was asked for, and of the other nodes (`_worth_storing`):
 
@@ -35,12 +37,12 @@ from ..ops.indexed import Scatter
 from ..ops.leaves import Constant, External
 from ..ops.library import Routine
 from ..ops.movement import Mapped
-from ..ops.node import LARGE_SIZE, Op
+from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.patchwork import Update
 from ..ops.reduction import Reduce, Scan
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
-from .costs import MINOR, MOST_UNASKED, MOST_UNWATCHED, NODE_BYTES, REGION_NODE, STORE_ELEMENT
+from .costs import MOST_UNASKED, MOST_UNWATCHED, NODE_BYTES, REGION_NODE, STORE_ELEMENT
 from .history import keeping
 from .job import Job
 from .ownership import is_awaited, is_held, owns_memory, pending_readers

@@ -11,13 +11,22 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ..engine import strictness
-from ..engine.costs import MINOR
 from ..engine.evaluation import aside, enqueue
 from ..engine.policy import is_affordable
 from ..ops.graph import pending
 from ..ops.leaves import External, Stored
 from ..ops.movement import broadcast_to, reshape
-from ..ops.node import LARGE_SIZE, MAX_RANK, MAX_SIZE, Access, Enqueue, Op, graph_lock, past_limits
+from ..ops.node import (
+    LARGE_SIZE,
+    MAX_RANK,
+    MAX_SIZE,
+    MINOR,
+    Access,
+    Enqueue,
+    Op,
+    graph_lock,
+    past_limits,
+)
 from ..ops.state import Claim
 from ..runtime import selector
 from ..runtime.buffer import Buffer

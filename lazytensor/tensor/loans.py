@@ -6,12 +6,11 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..engine.costs import MINOR
 from ..engine.evaluation import admit
 from ..engine.history import keeping
 from ..engine.ownership import is_private
 from ..ops.leaves import Stored
-from ..ops.node import Op
+from ..ops.node import MINOR, Op
 from ..runtime import pool
 from ..runtime.buffer import Buffer, tracked
 from ..runtime.interrupts import is_handling

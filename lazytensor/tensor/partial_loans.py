@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..engine.costs import MINOR
 from ..ops.leaves import Stored
-from ..ops.node import LARGE_SIZE, Op
+from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..runtime import pool
 from ..runtime.buffer import Buffer
 from ..runtime.platform import Platform

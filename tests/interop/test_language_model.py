@@ -41,7 +41,7 @@ def tiny_model():
 @pytest.mark.parametrize("platform", ["host", "native"], indirect=True)
 def test_decoding_matches_numpy_and_stops_compiling(platform, monkeypatch):
     model, found, compiles = tiny_model(), [], set()
-    for token, logits in language_model.generate(model, [3, 1, 4]):
+    for token, logits in language_model.generate(model, [3, 1, 4, 1]):
         found.append((token, logits.numpy()))
         compiles.add(lt.stats().compiles)
     assert len(compiles) == 1
@@ -50,8 +50,8 @@ def test_decoding_matches_numpy_and_stops_compiling(platform, monkeypatch):
         model.feed(0)
 
     monkeypatch.setattr(language_model, "lt", SimpleNamespace(**vars(np), jit=lambda step: step))
-    expected = list(language_model.generate(tiny_model(), [3, 1, 4]))
-    assert len(found) == len(expected) == 18
+    expected = list(language_model.generate(tiny_model(), [3, 1, 4, 1]))
+    assert len(found) == len(expected) == 17
     for (token, logits), (wanted, reference) in zip(found, expected, strict=True):
         assert token == wanted
         np.testing.assert_allclose(logits, reference, atol=1e-4, strict=True)
