@@ -156,7 +156,7 @@ class Program:
             self.platform.build(self.actions)
             self._built = True
 
-    def _has_overwritten(self, count: int) -> bool:
+    def has_overwritten(self, count: int) -> bool:
         """Whether the first so many launches write into an input."""
         begun = self.actions[:count]
         return any(self.slots[n] in self._inputs for action in begun for n in action.step.results)
@@ -198,7 +198,7 @@ class Program:
                     watch(action, memory)
             except Exception as error:
                 # A kernel that fails has not started, but a library may stop half way.
-                if self._has_overwritten(self.actions.index(action) + (not action.source)):
+                if self.has_overwritten(self.actions.index(action) + (not action.source)):
                     message = f"{error}\n  The tensors that were being updated in place are lost."
                     raise HalfWrittenError(message) from error
                 raise

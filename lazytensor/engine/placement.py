@@ -147,6 +147,7 @@ class _Search:
                 raise MemoryError("the work doesn't fit in its memory")
             if not self._trial:
                 route.get_ready()
+                route.insure(self._job)
         except Exception as error:
             let_through(error)
             if not self._trial:

@@ -39,6 +39,7 @@ class Record:
 
 
 records: Cache[Hashable, Record] = Cache(_MOST_NODES)
+_tried: set[tuple[Platform, str]] = set()
 
 
 def record_of(job: Job) -> Record:
@@ -76,6 +77,15 @@ class Planned(Route):
 
     def get_ready(self) -> None:
         self.program.build()
+
+    def insure(self, job: Job) -> None:
+        """A device's library may be missing, so its first call after a store has a host copy."""
+        for count, action in enumerate(self.program.actions if job.donated else ()):
+            call = self.platform, action.step.results[0].name
+            if not (action.source or call in _tried) and self.program.has_overwritten(count):
+                _tried.add(call)
+                for donor in job.donated:
+                    donor.buffer._host()  # type: ignore[union-attr]
 
     def _watcher(self, nodes: list[Op]) -> Callable[[Action, Memory], None] | None:
         report = observer.get()

@@ -69,8 +69,12 @@ class Runner(NamedTuple):
         """After an error, give up whatever may be half written. A device's copy is no loss."""
         is_whole = True
         for state in donors:
-            if state.buffer is not None and state.buffer.platform.memory != self.platform.memory:
-                state.buffer._copies = None
+            buffer = state.buffer
+            if buffer is not None and buffer.platform.memory != self.platform.memory:
+                buffer._copies = None
+            elif buffer is not None and "host" in (buffer._copies or ()):
+                host = selector.named("host")
+                state.buffer = Buffer(host, buffer._host(), buffer.shape, buffer.dtype)
             elif isinstance(error, HalfWrittenError):
                 is_whole = False
                 state.lose()

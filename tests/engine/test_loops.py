@@ -47,7 +47,7 @@ def test_a_sample_loop_gives_numpys_values_for_numpys_work(name):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 300))]
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 300))]
 )
 def test_a_random_loop_keeps_within_bounds(settings, seed):
     loop = Loop(seed)

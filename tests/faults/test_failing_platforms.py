@@ -1,6 +1,7 @@
 """A platform that nobody named may fail in any way, at the cost of one warning."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,6 +21,9 @@ class StandIn(native.Native):
 
     def upload(self, array):
         return array.copy()
+
+    def download(self, *arguments):
+        return super().download(*arguments).copy()
 
 
 @pytest.fixture(params=["native", "cuda"])
@@ -92,6 +96,22 @@ def test_a_failure_in_the_middle_of_a_loop(chosen, monkeypatch, wrap):
 def test_a_failure_after_a_store_into_a_devices_copy(chosen, monkeypatch):
     fail_at("launch", chosen, monkeypatch, launches=1)
     assert_one_warning(iterate)
+
+
+@pytest.mark.parametrize("chosen", ["cuda"], indirect=True)
+@pytest.mark.parametrize("wrap", [lambda function: function, lt.jit], ids=["plain", "jit"])
+def test_a_devices_missing_library_after_a_store(chosen, monkeypatch, wrap):
+    @wrap
+    def advance(u):
+        u += 1
+        return lt.cumsum(u)
+
+    monkeypatch.setattr("lazytensor.engine.planned._tried", set())
+    u, call = lt.asarray(np.zeros(SIZE)) + 1, chosen.call
+    monkeypatch.setattr(chosen, "call", lambda *given: replace(call(*given), run=broken))
+    assert u.enqueue().platform is chosen
+    assert_one_warning(lambda: lt.enqueue(advance(u), u))
+    assert (u.numpy() == 2).all()
 
 
 @pytest.mark.parametrize("stage", ["prepare", "compile", "launch"])
