@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -25,14 +26,9 @@ def slots_of(call: Call, program: Program) -> list[Slot]:
 
 def in_numpy(call: Call, program: Program) -> Action:
     """A call that runs on the host, with transfers if the platform has memory of its own."""
-    platform = program.platform
-    on_host = platform.memory == "host"
-    return Action(
-        lambda memory: run_in_numpy(call, program, memory),
-        call,
-        platform if on_host else selector.named("host"),
-        slots_of(call, program),
-    )
+    platform = program.platform if program.platform.memory == "host" else selector.named("host")
+    run = functools.partial(run_in_numpy, call, program)
+    return Action(run, call, platform, slots_of(call, program))
 
 
 def run_in_numpy(call: Call, program: Program, memory: Memory) -> None:

@@ -14,13 +14,14 @@ from ..ops.coordinates import shape_of, size_of
 from ..ops.leaves import Constant
 from ..ops.node import Op
 from ..ops.pointwise import Check
+from ..runtime import pool
 from ..runtime.counters import counters
 from ..runtime.errors import HalfWrittenError
 from ..runtime.platform import Platform
 from ..runtime.types import DType, Shape
-from .plan.fusion import fuse
+from .plan.fusion import Fusion
 from .plan.graph import Graph
-from .plan.memory import Slot, lay_out
+from .plan.memory import Layout, Slot
 from .plan.moving import Moved
 from .plan.rewrites import INT32, Blank, restated
 from .plan.steps import Alias, Call, Group, Step
@@ -54,9 +55,9 @@ class Backend(Platform):
     def prepare(self, graph: Graph) -> Program:
         return Program(graph, self)
 
-    @abstractmethod
     def empty(self, shape: Shape, dtype: DType) -> Any:
-        """Uninitialised data."""
+        """Uninitialised data. The default suits host memory."""
+        return pool.empty(shape, dtype)
 
     @abstractmethod
     def kernels(self, group: Group, program: Program) -> Iterator[Action]:
@@ -76,8 +77,8 @@ class Program:
     def __init__(self, graph: Graph, platform: Backend) -> None:
         self.platform = platform
         self.graph = graph = graph.rewritten(functools.partial(restated, platform.target))
-        fused = fuse(graph, platform.target)
-        layout = lay_out(graph, fused)
+        fused = Fusion(graph, platform.target)
+        layout = Layout(graph, fused)
         self.windows, self.slots = fused.windows, layout.slots
         self.checks: list[Check] = []
         self.fault: Op = Blank((1,), INT32, ())

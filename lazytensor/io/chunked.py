@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ..ops.coordinates import Window, as_key
 from ..runtime.types import Array, as_dtype
-from ..streaming.storage import Spans, Storage, as_key
+from ..streaming.storage import Storage
 from .holding import TICK_SECONDS, Held, hold, overwritten
 
 # A file this large is likely to be a shard, of which only some chunks are wanted.
@@ -32,10 +33,10 @@ class Chunked(Storage):
     def shared(self) -> bool:  # type: ignore[override]
         return self._shared
 
-    def read(self, spans: Spans) -> Array:
+    def read(self, spans: Window) -> Array:
         return np.asarray(self._array[as_key(spans)], self.dtype)
 
-    def write(self, spans: Spans, block: Array) -> None:
+    def write(self, spans: Window, block: Array) -> None:
         self._array[as_key(spans)] = block
 
 
@@ -57,7 +58,7 @@ class ZarrArray(Chunked):
     def shared(self) -> bool:  # type: ignore[override]
         return self._folder.is_named if self._folder else self._shared
 
-    def read(self, spans: Spans) -> Array:
+    def read(self, spans: Window) -> Array:
         with naming_damage(self._name):
             return super().read(spans)
 
@@ -123,7 +124,7 @@ class Hdf5Dataset(Chunked):
     def shared(self) -> bool:  # type: ignore[override]
         return self._file is not None and self._file.is_named
 
-    def read(self, spans: Spans) -> Array:
+    def read(self, spans: Window) -> Array:
         if self._array is not None:
             if not self._array:
                 raise OSError(f"the HDF5 file of {self._name} was closed before it was read")

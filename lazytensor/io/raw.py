@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.coordinates import ravel, shape_of, size_of
+from ..ops.coordinates import Window, as_key, ravel, replaced, shape_of, size_of
 from ..regions.sets import Box
 from ..runtime import pool
 from ..runtime.types import Array, DType, Shape, as_dtype
-from ..streaming.storage import RUN_BYTES, Spans, Storage, as_key
+from ..streaming.storage import RUN_BYTES, Storage
 from .holding import Held
 
 # Elements that lie scattered are picked out of stretches of no more than this many bytes.
@@ -38,7 +38,7 @@ class RawFile(Storage):
     def shared(self) -> bool:  # type: ignore[override]
         return self._file.is_named
 
-    def read(self, spans: Spans) -> Array:
+    def read(self, spans: Window) -> Array:
         block = pool.empty(shape_of(spans), self.dtype)
         with self._file.opened() as descriptor:
             if _run_length(spans, self.shape) * self.dtype.itemsize >= RUN_BYTES // 8:
@@ -47,7 +47,7 @@ class RawFile(Storage):
                 self._pick(descriptor, spans, block)
         return block.byteswap(inplace=True) if self._swapped else block
 
-    def _pick(self, descriptor: int, spans: Spans, block: Array) -> None:
+    def _pick(self, descriptor: int, spans: Window, block: Array) -> None:
         """Fill a block whose runs are too short to read one by one."""
         strides = [self.dtype.itemsize * math.prod(self.shape[k + 1 :]) for k in range(len(spans))]
         for piece, key in _stretches(spans, strides, RUN_BYTES):
@@ -57,11 +57,11 @@ class RawFile(Storage):
             steps = [span.step * stride for span, stride in zip(piece, strides, strict=True)]
             block[key] = np.ndarray(shape_of(piece), self.dtype, stretch.view(np.uint8), 0, steps)
 
-    def write(self, spans: Spans, block: Array) -> None:
+    def write(self, spans: Window, block: Array) -> None:
         with open(self._file.path, "r+b", buffering=0) as file:
             self._transfer(os.pwritev, file.fileno(), spans, np.ascontiguousarray(block))
 
-    def _transfer(self, call: Any, descriptor: int, spans: Spans, block: Array) -> None:
+    def _transfer(self, call: Any, descriptor: int, spans: Window, block: Array) -> None:
         """Read or write a box, a run at a time."""
         length = _run_length(spans, self.shape)
         inner = next(k for k in range(len(spans) + 1) if size_of(spans[k:]) <= length)
@@ -89,7 +89,7 @@ class MappedArray(Storage):
         # A write through a map changes the file's time only if it has to fault its page in.
         self._release()
 
-    def read(self, spans: Spans) -> Array:
+    def read(self, spans: Window) -> Array:
         block = pool.empty(shape_of(spans), self.dtype)
         for piece, key in _stretches(spans, [abs(n) for n in self._array.strides], math.inf):
             # The first look comes before the pages are touched, in case the file is cut short.
@@ -111,7 +111,7 @@ class MappedArray(Storage):
             mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def _run_length(spans: Spans, shape: Shape) -> int:
+def _run_length(spans: Window, shape: Shape) -> int:
     """How many of a box's elements lie next to one another in a row-major array."""
     length = 1
     for span, extent in zip(reversed(spans), reversed(shape), strict=True):
@@ -123,7 +123,7 @@ def _run_length(spans: Spans, shape: Shape) -> int:
     return length
 
 
-def _stretches(spans: Spans, strides: list[int], gap: float) -> Iterator[tuple[Spans, Any]]:
+def _stretches(spans: Window, strides: list[int], gap: float) -> Iterator[tuple[Window, Any]]:
     """Split a box into pieces that each lie within a short stretch of bytes, with no step longer
     than `gap`. Each comes with its index in the box's block."""
     stack = [tuple(range(len(span)) for span in spans)]
@@ -142,4 +142,4 @@ def _stretches(spans: Spans, strides: list[int], gap: float) -> Iterator[tuple[S
         count = max(_STRETCH_BYTES // steps[axis], 1) if steps[axis] <= gap else 1
         count = min(count, -(-len(local[axis]) // 2))
         for start in reversed(range(0, len(local[axis]), count)):
-            stack.append((*local[:axis], local[axis][start : start + count], *local[axis + 1 :]))
+            stack.append(replaced(local, axis, local[axis][start : start + count]))

@@ -102,6 +102,11 @@ def size_of(spans: Sequence[range]) -> int:
     return math.prod(map(len, spans))
 
 
+def replaced(axes: Sequence[Any], axis: int, part: Any) -> tuple[Any, ...]:
+    """A shape, a window or some coordinates, with another part on one axis."""
+    return (*axes[:axis], part, *axes[axis + 1 :])
+
+
 def within(outer: Sequence[range], inner: Sequence[range]) -> Window:
     """Where one window sits in the block of another that holds it."""
     found = []
@@ -213,10 +218,14 @@ def as_slice(span: range) -> slice:
     return slice(span.start, stop if stop >= 0 else None, span.step)
 
 
+def as_key(spans: Sequence[range]) -> tuple[Any, ...]:
+    """The index that picks a window, as an array even when there are no axes."""
+    return (*map(as_slice, spans), ...)
+
+
 def window_of(array: Array, spans: Sequence[range]) -> Array:
     """A view of a range of each of an array's axes."""
-    key: Any = (*map(as_slice, spans), ...)
-    view: Array = array[key]
+    view: Array = array[as_key(spans)]
     return view
 
 

@@ -1,17 +1,20 @@
-"""Walks graphs and rewrites them. Both visit a node once, and neither recurses."""
+"""Walks graphs and rewrites them. A node is visited once, and nothing recurses."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from .node import Op
+
+T = TypeVar("T")
 
 _serial = operator.attrgetter("serial")
 
 
 def pending(roots: Iterable[Op]) -> list[Op]:
-    """The nodes that evaluating `roots` involves, in the order in which they were built."""
+    """The nodes that evaluating `roots` involves: `reachable`, without a call for each node."""
     found = list(dict.fromkeys(roots))
     seen = set(found)
     for node in found:
@@ -37,14 +40,29 @@ def reachable(roots: Iterable[Op], follow: Callable[[Op], Iterable[Op]]) -> list
     return sorted(found, key=_serial)
 
 
-def copied(node: Op, inputs: tuple[Op, ...]) -> Op:
-    """The rule that copies what is pending, and shares what is stored."""
-    return node.rebuild(inputs) if node.buffer is None else node
+def inputs_first(roots: Iterable[T], below: Callable[[T], Iterable[T]]) -> list[T]:
+    """All that the roots reach, each after what is `below` it, whenever that was built."""
+    found: dict[T, None] = {}
+    stack: list[tuple[T | None, Iterator[T]]] = [(None, iter(roots))]
+    while stack:
+        for each in stack[-1][1]:
+            if each not in found:
+                stack.append((each, iter(below(each))))
+                break
+        else:
+            if (finished := stack.pop()[0]) is not None:
+                found[finished] = None
+    return list(found)
+
+
+def on_inputs(node: Op, inputs: tuple[Op, ...]) -> Op:
+    """The rule that rebuilds a pending node only if its inputs have changed."""
+    return node if inputs == node.inputs or node.buffer is not None else node.rebuild(inputs)
 
 
 def rewritten(
     nodes: Iterable[Op],
-    rule: Callable[[Op, tuple[Op, ...]], Op] = copied,
+    rule: Callable[[Op, tuple[Op, ...]], Op],
     given: Mapping[Op, Op] | None = None,
 ) -> dict[Op, Op]:
     """What each node becomes: its entry in `given`, or else `rule` of it and its new inputs.

@@ -138,7 +138,7 @@ class Routine(Op):
         try:
             found = self.function(xp, *arrays, *self.options)
         except ValueError as error:
-            raise type(error)(f"{error}\n  at {self.origin}: {self.origin.source}") from None
+            raise type(error)(self.origin.cite(error)) from None
         return [xp.asarray(found if n.part is None else found[n.part], n.dtype) for n in wanted]
 
     def apply(self, *arrays: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.types import Array, Shape
-from .coordinates import Coordinates, Window, as_slice, ravel, size_of, spread, unravel
+from .coordinates import Coordinates, Window, as_slice, ravel, replaced, size_of, spread, unravel
 from .node import Op, Read
 
 
@@ -168,7 +168,7 @@ class Roll(Movement):
 
     def source_coordinates(self, at: Coordinates) -> Coordinates:
         axis, extent = self.axis, self.shape[self.axis]
-        return (*at[:axis], (at[axis] + (extent - self.shift)) % extent, *at[axis + 1 :])
+        return replaced(at, axis, (at[axis] + (extent - self.shift)) % extent)
 
     def apply(self, *arrays: Array) -> Array:
         return np.roll(arrays[0], self.shift, self.axis)
@@ -180,14 +180,12 @@ class Windows(Movement):
     axis: int
 
     def __init__(self, source: Op, width: int, axis: int) -> None:
-        shape = list(source.shape)
-        shape[axis] -= width - 1
+        shape = replaced(source.shape, axis, source.shape[axis] - width + 1)
         super().__init__((*shape, width), source.dtype, (source,))
         self.axis = axis
 
     def source_coordinates(self, at: Coordinates) -> Coordinates:
-        axis = self.axis
-        return (*at[:axis], at[axis] + at[-1], *at[axis + 1 : -1])
+        return replaced(at[:-1], self.axis, at[self.axis] + at[-1])
 
 
 class Reshape(View):

@@ -50,6 +50,10 @@ class Origin:
     def source(self) -> str:
         return linecache.getline(self.filename, self.lineno).strip()
 
+    def cite(self, message: object) -> str:
+        """An error's message, followed by this line."""
+        return f"{message}\n  at {self}: {self.source}"
+
     def __str__(self) -> str:
         return f"{self.filename}:{self.lineno}"
 
@@ -70,7 +74,6 @@ def is_ours(code: CodeType) -> bool:
 
 
 _open: ContextVar[Origin | None] = ContextVar("origin", default=None)
-open_origin = _open.get
 
 
 def here(name: str | None = None) -> Origin:

@@ -10,7 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.types import Array
-from .coordinates import Coordinates, Window, bounds, broadcast, size_of, whole, window_of
+from .coordinates import (
+    Coordinate,
+    Coordinates,
+    Window,
+    bounds,
+    broadcast,
+    replaced,
+    size_of,
+    whole,
+    window_of,
+)
 from .node import Op, Read
 
 
@@ -54,15 +64,11 @@ class Patchwork(Op):
 
     def reads(self, at: Coordinates) -> Sequence[Read]:
         """The nearest element of each patch, for one element or a symbolic one."""
-        return [
-            patch.read(
-                tuple(
-                    c if type(c) is int else c.clamped(span[0], span[-1])
-                    for c, span in zip(at, patch.window, strict=True)
-                )
-            )
-            for patch in self.patches(at)
-        ]
+        return [patch.read(tuple(map(_nearest, at, patch.window))) for patch in self.patches(at)]
+
+
+def _nearest(coordinate: Coordinate, span: range) -> Coordinate:
+    return coordinate if type(coordinate) is int else coordinate.clamped(span[0], span[-1])
 
 
 class Concat(Patchwork):
@@ -72,17 +78,15 @@ class Concat(Patchwork):
 
     def __init__(self, sources: Sequence[Op], axis: int) -> None:
         self._edges = [0, *itertools.accumulate(source.shape[axis] for source in sources)]
-        shape = list(sources[0].shape)
-        shape[axis] = self._edges[-1]
-        super().__init__(tuple(shape), sources[0].dtype, tuple(sources))
+        shape = replaced(sources[0].shape, axis, self._edges[-1])
+        super().__init__(shape, sources[0].dtype, tuple(sources))
         self.axis = axis
 
     def layers(self, at: Coordinates) -> Iterable[Patch]:
         axis, edges, spans = self.axis, self._edges, whole(self.shape)
         first, last = (bisect.bisect_right(edges, end) - 1 for end in bounds(at[axis]))
         for k in range(min(last, len(edges) - 2), max(first, 0) - 1, -1):
-            window = (*spans[:axis], range(edges[k], edges[k + 1]), *spans[axis + 1 :])
-            yield Patch(self.inputs[k], window)
+            yield Patch(self.inputs[k], replaced(spans, axis, range(edges[k], edges[k + 1])))
 
     def demands(self, count: float) -> Iterable[float]:
         return (count * source.size / max(self.size, 1) for source in self.inputs)

@@ -182,7 +182,7 @@ class Check(Pointwise):
         self.place = self.origin.place
 
     def failure(self) -> Exception:
-        return self.error(f"{self.message}\n  at {self.origin}: {self.origin.source}")
+        return self.error(self.origin.cite(self.message))
 
     def apply(self, *arrays: Array) -> Array:
         values, valid = arrays

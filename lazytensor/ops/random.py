@@ -42,9 +42,13 @@ class Random(Op):
         """What a kernel reads, besides the seed, for the element at a row-major offset."""
         return []
 
-    def at_offsets(self, offsets: Array, *scalars: Array) -> Array:
-        """The elements at increasing row-major offsets."""
-        flat, seed = offsets.reshape(-1), [*map(int, scalars)]
+    def reads(self, at: Coordinates) -> Sequence[Read]:
+        return [Read(part, ()) for part in self.seed]
+
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
+        """The elements at `at`, whose row-major offsets increase."""
+        offsets = np.asarray(ravel(at, self.shape))
+        flat, seed = offsets.reshape(-1), [*map(int, blocks)]
         if not len(flat):
             return np.empty(offsets.shape, self.dtype)
         if flat[-1] - flat[0] < len(flat):
@@ -58,12 +62,6 @@ class Random(Op):
             runs = self._runs(map(_span, near), *seed)
             found = [run[wanted - wanted[0]] for run, wanted in zip(runs, near, strict=True)]
         return np.concatenate(found).reshape(offsets.shape)
-
-    def reads(self, at: Coordinates) -> Sequence[Read]:
-        return [Read(part, ()) for part in self.seed]
-
-    def combine(self, at: Coordinates, *blocks: Array) -> Array:
-        return self.at_offsets(np.asarray(ravel(at, self.shape)), *blocks)
 
     def from_words(self, *words: Array) -> Array:
         raise NotImplementedError

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..runtime.types import INT64, Array, DType, Shape, is_half, kind
 from . import table
-from .coordinates import Coordinates, Window, bounds, from_lanes, grid, spread, whole
+from .coordinates import Coordinates, Window, bounds, from_lanes, grid, replaced, spread, whole
 from .node import Op, Read
 from .summation import accurate_sum
 from .table import Elementwise
@@ -171,7 +171,7 @@ class Scan(Op):
 
     def reads(self, at: Coordinates) -> Sequence[Read]:
         before = range(bounds(at[self.axis])[1] + 1)
-        return [Read(self.inputs[0], (*at[: self.axis], before, *at[self.axis + 1 :]))]
+        return [Read(self.inputs[0], replaced(at, self.axis, before))]
 
     def combine(self, at: Coordinates, *blocks: Array) -> Array:
         return from_lanes(self._accumulated(blocks[0], -1), (at[self.axis],))

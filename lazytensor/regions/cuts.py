@@ -8,7 +8,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from ..ops.coordinates import Coordinate, Coordinates, Window, shape_of, size_of, whole, within
+from ..ops.coordinates import (
+    Coordinate,
+    Coordinates,
+    Window,
+    replaced,
+    shape_of,
+    size_of,
+    whole,
+    within,
+)
 from ..ops.leaves import Constant
 from ..ops.movement import AxisMap, AxisView, Mapped, Movement, Reshape, broadcast_to, crop, reshape
 from ..ops.node import Lookup, Op, Read, lookups
@@ -163,12 +172,8 @@ def _composed(parts: Sequence[Cut], combine: Callable[..., Op]) -> Cut:
 
 def _halves(make: Callable[[Window], Cut], window: Window, axis: int, edge: int) -> Cut:
     sides = window[axis][:edge], window[axis][edge:]
-    parts = [make(_with(window, axis, side)) for side in sides]
+    parts = [make(replaced(window, axis, side)) for side in sides]
     return _composed(parts, lambda *built: Concat(built, axis))
-
-
-def _with(window: Window, axis: int, span: range) -> Window:
-    return (*window[:axis], span, *window[axis + 1 :])
 
 
 def _moved(node: Op, space: Window, position: int) -> Cut:
@@ -184,9 +189,9 @@ def _moved(node: Op, space: Window, position: int) -> Cut:
         axis = int(found[0].level)
         span = space[axis]
         edge = bisect.bisect(
-            range(len(span)), False, key=lambda k: bool(seams(_with(space, axis, span[: k + 1])))
+            range(len(span)), False, key=lambda k: bool(seams(replaced(space, axis, span[: k + 1])))
         )
-        if not seams(_with(space, axis, span[edge:])):
+        if not seams(replaced(space, axis, span[edge:])):
             return _halves(lambda side: _moved(node, side, position), space, axis, edge)
     local = tuple((Index.of(c) - s.start) // s.step for c, s in zip(read.at, need[1], strict=True))
     sources = []
@@ -195,10 +200,8 @@ def _moved(node: Op, space: Window, position: int) -> Cut:
         if others or not isinstance(term, Var):
             return Cut([need], lambda source: Reindexed(source, shape, local))
         sources.append((index.constant, step, int(term.level)))
-    axes, kind = (
-        AxisMap(shape, tuple(sources)),
-        type(node) if isinstance(node, Mapped) else AxisView,
-    )
+    axes = AxisMap(shape, tuple(sources))
+    kind = type(node) if isinstance(node, Mapped) else AxisView
     unmoved = axes == AxisMap.slicing(whole(shape_of(need[1])))
     return Cut([need], lambda source: source if unmoved else kind(source, axes))
 

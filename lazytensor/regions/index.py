@@ -6,7 +6,7 @@ Every sum knows its bounds, which is how most divisions and clamps disappear.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 QUOTIENT, REMAINDER, CLAMP, LOADED = "quotient", "remainder", "clamp", "loaded"
@@ -19,6 +19,11 @@ class Var(NamedTuple):
     extent: int
     stop: Index | None = None
     """Where the loop ends, if that can be short of `extent`."""
+
+
+def trips(loops: Iterable[Var]) -> int:
+    """How many steps some nested loops take."""
+    return math.prod(variable.extent for variable in loops)
 
 
 class Atom(NamedTuple):

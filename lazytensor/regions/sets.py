@@ -206,11 +206,8 @@ def _hull(boxes: list[Box]) -> Box | None:
         axes.append(union)
     wanted = sum(box.size for box in boxes)
     # An element may be dear, as a sum's is, so even a small hull wastes only so much.
-    return (
-        Box(tuple(axes))
-        if math.prod(map(len, axes)) <= wanted + min(MOST_WASTE * wanted, OVERHEAD)
-        else None
-    )
+    most = wanted + min(MOST_WASTE * wanted, OVERHEAD)
+    return Box(tuple(axes)) if math.prod(map(len, axes)) <= most else None
 
 
 def _join(box: Box, groups: list[tuple[Box, list[Box]]]) -> None:

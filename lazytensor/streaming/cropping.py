@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..ops.coordinates import grid, shape_of, size_of, spread, within
+from ..ops.coordinates import Window, grid, shape_of, size_of, spread, within
 from ..ops.indexed import Gather, Scatter
 from ..ops.leaves import External
 from ..ops.movement import covering_run, crop
@@ -23,7 +23,7 @@ from ..regions.cuts import Cut, Need, cut, widened
 from ..regions.sets import Box, span_of
 from ..regions.walker import Agenda, blocks
 from ..runtime.types import Array
-from .storage import Callback, Memory, Source, Spans, Storage
+from .storage import Callback, Memory, Source, Storage
 
 # A box is compared with this many of its neighbours, to see whether one box can serve both.
 _NEIGHBOURS = 8
@@ -38,7 +38,7 @@ class Part:
     cut: Cut
     built: Op
 
-    def __init__(self, spans: Spans) -> None:
+    def __init__(self, spans: Window) -> None:
         self.spans = spans
 
 
@@ -61,7 +61,7 @@ class Cropping:
         self._needs = needs
         self._tiling = room is not None
         self._serving: dict[Need, Part] = {}
-        self._agenda: Agenda[Spans] = Agenda()
+        self._agenda: Agenda[Window] = Agenda()
         self._ask(needs)
         with called("tile"):
             while self._agenda.needs:
@@ -86,7 +86,7 @@ class Cropping:
             if all(spans):
                 self._agenda.add(node, spans)
 
-    def _assign(self, node: Op, asked: list[Spans], widen: bool) -> list[Part]:
+    def _assign(self, node: Op, asked: list[Window], widen: bool) -> list[Part]:
         """Serve the boxes that are asked of a node from few parts, wasting little."""
         parts = self.parts[node] = []
         for spans in sorted(set(asked), key=lambda box: [(s[0], s[-1]) for s in box]):
@@ -116,7 +116,7 @@ class Cropping:
                         part.built.origin = node.origin
             return [self._take(*each) for each in self._needs]
 
-    def _take(self, node: Op, spans: Spans) -> Op:
+    def _take(self, node: Op, spans: Window) -> Op:
         if not all(spans):
             return Source(Memory(np.empty(shape_of(spans), node.dtype)))
         part = self._serving[node, spans]
@@ -138,7 +138,7 @@ def _source(node: Op, kept: Mapping[Op, Storage]) -> Source | None:
     return None
 
 
-def _restricted(node: Op, kept: Mapping[Op, Storage], spans: Spans) -> Array:
+def _restricted(node: Op, kept: Mapping[Op, Storage], spans: Window) -> Array:
     known = {
         each: (Box.whole(each.shape), storage.array)
         for each, storage in kept.items()
@@ -147,7 +147,7 @@ def _restricted(node: Op, kept: Mapping[Op, Storage], spans: Spans) -> Array:
     return spread(blocks([(node, grid(spans))], known)[0], shape_of(spans))
 
 
-def _likely_needs(node: Op, spans: Spans, room: float) -> list[Need] | None:
+def _likely_needs(node: Op, spans: Window, room: float) -> list[Need] | None:
     """Boxes as large as those that a node reads, if only its indices' values can say which.
 
     A gather from a box of no more than `room` bytes takes all of that box instead.

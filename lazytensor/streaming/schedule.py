@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from ..ops.coordinates import size_of, whole
-from ..ops.graph import pending
+from ..ops.coordinates import replaced, size_of, whole
+from ..ops.graph import pending, reachable
 from ..ops.indexed import Gather
 from ..ops.node import Op
 from ..ops.origin import Origin
@@ -41,7 +41,7 @@ class Schedule:
         """The caller holds the graph lock. Nothing is read."""
         own = Cropping([(root, whole(root.shape)) for root in roots], {}).build()
         # Inputs come first, here and among the attributes, so that pickle doesn't recurse deeply.
-        self.nodes = list(pending(own))
+        self.nodes = pending(own)
         self.roots = own
         for node in self.nodes:
             if isinstance(node, Check):
@@ -111,7 +111,7 @@ class Schedule:
         index = middle(sweep)
         here = sample(sweep, sweep.box(index)).parts
         neighbours = [
-            sample(sweep, sweep.box([*index[:axis], index[axis] + 1, *index[axis + 1 :]])).parts
+            sample(sweep, sweep.box(replaced(index, axis, index[axis] + 1))).parts
             for axis, count in enumerate(sweep.counts)
             if count > 1
         ]
@@ -142,13 +142,9 @@ class Schedule:
 
     def _sweep(self, results: list[Op]) -> Sweep:
         """A sweep of one tile."""
-        inputs: list[Op] = []
-        seen, stack = set(results), list(results)
-        while stack:
-            for source in stack.pop().inputs:
-                if source not in seen:
-                    seen.add(source)
-                    (inputs if source in self._kept else stack).append(source)
+        earlier = self._kept.difference(results)
+        reached = reachable(results, lambda node: () if node in earlier else node.inputs)
+        inputs = [node for node in reached if node in earlier]
         shape, terms = results[0].shape, results[0].terms
         terms = terms if all(terms) else ()
         return Sweep(results, shape, terms, (*shape, *terms), inputs, self.budget.gather_bytes)

@@ -5,26 +5,29 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from ..ops.coordinates import Coordinates, Window, as_slice, pick, placed, shape_of, spread, whole
+from ..ops.coordinates import (
+    Coordinates,
+    Window,
+    as_key,
+    pick,
+    placed,
+    replaced,
+    shape_of,
+    spread,
+    whole,
+)
 from ..ops.leaves import External
 from ..regions.sets import Box, Positions
 from ..runtime import pool
 from ..runtime.buffer import Buffer
 from ..runtime.types import Array, DType, Shape
 
-Spans: TypeAlias = Window
-
 # Starting a read or a write costs about as much as moving this many bytes.
 RUN_BYTES = 1 << 14
-
-
-def as_key(spans: Sequence[range]) -> tuple[Any, ...]:
-    """The index that picks a box, as an array even when there are no axes."""
-    return (*map(as_slice, spans), ...)
 
 
 class Storage:
@@ -48,18 +51,18 @@ class Storage:
         pairs = zip(self.shape, inner, strict=True)
         return self.chunks or tuple(max(min(extent, run // step), 1) for extent, step in pairs)
 
-    def traffic(self, spans: Spans) -> int:
+    def traffic(self, spans: Window) -> int:
         """The bytes of the grains that a box touches."""
         total = self.dtype.itemsize
         for span, grain in zip(spans, self.grain, strict=True):
             total *= grain * min(len(span), span[-1] // grain - span[0] // grain + 1) if span else 0
         return total
 
-    def read(self, spans: Spans) -> Array:
+    def read(self, spans: Window) -> Array:
         """The elements in a box, which is never empty."""
         raise NotImplementedError
 
-    def write(self, spans: Spans, block: Array) -> None:
+    def write(self, spans: Window, block: Array) -> None:
         """Set the elements in a box whose steps are 1."""
         raise NotImplementedError
 
@@ -71,7 +74,7 @@ class Storage:
                 for group in _runs(positions // self.grain[axis]):
                     near = positions[group]
                     span = range(int(near[0]), int(near[-1]) + 1)
-                    block = self.read_grid((*axes[:axis], span, *axes[axis + 1 :]))
+                    block = self.read_grid(replaced(axes, axis, span))
                     parts.append(block.take(near - span.start, axis))
                 return np.concatenate(parts, axis)
         return self.read(axes)  # type: ignore[arg-type]
@@ -108,11 +111,11 @@ class Memory(Storage):
     def array(self) -> Array:
         return self._values.numpy() if isinstance(self._values, Buffer) else self._values
 
-    def read(self, spans: Spans) -> Array:
+    def read(self, spans: Window) -> Array:
         block = self.array[as_key(spans)]
         return block if block.flags.c_contiguous else pool.copy(block)
 
-    def write(self, spans: Spans, block: Array) -> None:
+    def write(self, spans: Window, block: Array) -> None:
         self.array[as_key(spans)] = block
 
     def read_points(self, at: Sequence[Array]) -> Array:
@@ -131,11 +134,11 @@ class Memory(Storage):
 class Callback(Storage):
     """An array whose boxes a function gives."""
 
-    def __init__(self, shape: Shape, dtype: DType, reader: Callable[[Spans], Array]) -> None:
+    def __init__(self, shape: Shape, dtype: DType, reader: Callable[[Window], Array]) -> None:
         super().__init__(shape, dtype)
         self._reader = reader
 
-    def read(self, spans: Spans) -> Array:
+    def read(self, spans: Window) -> Array:
         return np.reshape(self._reader(spans), shape_of(spans))
 
 
@@ -144,12 +147,12 @@ class Source(External):
 
     name = "load"
 
-    def __init__(self, storage: Storage, spans: Spans | None = None) -> None:
+    def __init__(self, storage: Storage, spans: Window | None = None) -> None:
         self.storage = storage
         self.spans = whole(storage.shape) if spans is None else spans
         super().__init__(shape_of(self.spans), storage.dtype, storage.read_grid)
 
-    def part(self, spans: Spans) -> Source:
+    def part(self, spans: Window) -> Source:
         """The source of one box of this one."""
         part = Source(self.storage, placed(self.spans, spans))
         part.origin = self.origin

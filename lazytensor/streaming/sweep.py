@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ops.coordinates import whole
+from ..ops.coordinates import Window, whole
 from ..ops.library import MatMul
 from ..ops.node import Op
 from ..ops.reduction import ArgReduce, Fold, Reduce, Total
 from ..regions.cuts import Cut, Need, cut
 from ..runtime.types import Array, Shape
 from .cropping import Cropping
-from .storage import Spans, Storage
+from .storage import Storage
 from .tile import Tile
 
 
@@ -65,27 +65,32 @@ class Sweep:
         """How many consecutive tiles are combined into one box of the results."""
         return math.prod(self.counts[len(self.shape) :])
 
-    def box(self, index: Sequence[int]) -> Spans:
+    @property
+    def layouts(self) -> dict[Op, Storage]:
+        """Stand-ins for its inputs, which are enough to plan."""
+        return {node: Storage(node.shape, node.dtype) for node in self.inputs}
+
+    def box(self, index: Sequence[int]) -> Window:
         """The tile at a position in the grid."""
         steps = zip(index, self.tile, self.space, strict=True)
         return tuple(range(k * n, min(k * n + n, extent)) for k, n, extent in steps)
 
-    def boxes(self) -> Iterator[Spans]:
+    def boxes(self) -> Iterator[Window]:
         return map(self.box, itertools.product(*map(range, self.counts)))
 
-    def spans(self, node: Op, box: Spans) -> Spans:
+    def spans(self, node: Op, box: Window) -> Window:
         """The part of a result that a tile computes, or contributes to."""
         return (*box[: len(self.shape)], *whole(node.shape[len(self.shape) :]))
 
-    def needs(self, box: Spans) -> list[Need]:
+    def needs(self, box: Window) -> list[Need]:
         if self.partials == 1:
             return [(node, self.spans(node, box)) for node in self.results]
         return [need for each in self._cuts(box) for need in each.needs]
 
-    def _cuts(self, box: Spans) -> list[Cut]:
+    def _cuts(self, box: Window) -> list[Cut]:
         return [cut(node, box[: node.ndim], box[node.ndim :]) for node in self.results]
 
-    def cut(self, box: Spans, kept: Mapping[Op, Storage]) -> Tile:
+    def cut(self, box: Window, kept: Mapping[Op, Storage]) -> Tile:
         """A tile's graph. Where `partials` is more than 1, it combines only its own terms."""
         inputs = {node: kept[node] for node in self.inputs}
         built = Cropping(self.needs(box), inputs, self.room).build()
@@ -95,7 +100,7 @@ class Sweep:
         folds = [build(*[next(given) for _ in needs]) for needs, build in self._cuts(box)]
         return Tile([each for node in folds for each in _partial_nodes(node)])
 
-    def partial(self, box: Spans, arrays: Iterable[Array]) -> list[Any]:
+    def partial(self, box: Window, arrays: Iterable[Array]) -> list[Any]:
         """A tile's values as a partial for each result, in the form that it merges."""
         given = iter(arrays)
         return [

@@ -12,13 +12,14 @@ from contextlib import closing
 from typing import Any, TypeAlias
 
 from ..engine.tiling import is_cluster
+from ..ops.coordinates import Window
 from ..ops.node import Op
 from ..runtime import pool
 from ..runtime.platform import Platform
 from ..runtime.types import Array
 from .progress import progress
 from .schedule import Schedule
-from .storage import Memory, Spans, Storage
+from .storage import Memory, Storage
 from .sweep import Sweep
 from .tile import Tile, Totals
 
@@ -58,11 +59,11 @@ def _run_sweep(
     kept: Mapping[Op, Storage],
     advance: Callable[[], object],
 ) -> None:
-    platform, sinks = tile_platform(schedule, target), [kept[node] for node in sweep.results]
-    reachable = not is_cluster(target) or all(sink.shared for sink in sinks)
+    platform = tile_platform(schedule, target)
+    reachable = not is_cluster(target) or all(kept[node].shared for node in sweep.results)
     tiles_write = reachable and sweep.partials == 1
 
-    def places(box: Spans) -> list[tuple[Storage, Spans]]:
+    def places(box: Window) -> list[tuple[Storage, Window]]:
         return [(kept[node], sweep.spans(node, box)) for node in sweep.results]
 
     tasks = (
@@ -79,7 +80,7 @@ def _run_sweep(
     else:
         outcomes = (task() for task in tasks)
 
-    def finished() -> Iterator[tuple[Spans, list[Array]]]:
+    def finished() -> Iterator[tuple[Window, list[Array]]]:
         for pair in zip(sweep.boxes(), outcomes, strict=True):
             advance()
             yield pair
@@ -96,7 +97,7 @@ def _run_sweep(
 
 
 def _run_tile(
-    tile: Tile, platform: Platform | Totals | None, places: Sequence[tuple[Storage, Spans]]
+    tile: Tile, platform: Platform | Totals | None, places: Sequence[tuple[Storage, Window]]
 ) -> list[Array]:
     """A tile's values, unless there are places to write them."""
     arrays = tile.run(platform)
@@ -106,7 +107,7 @@ def _run_tile(
     return []
 
 
-def _write(places: Sequence[tuple[Storage, Spans]], arrays: Sequence[Array]) -> None:
+def _write(places: Sequence[tuple[Storage, Window]], arrays: Sequence[Array]) -> None:
     for (sink, spans), array in zip(places, arrays, strict=True):
         sink.write(spans, array)
 

@@ -6,12 +6,12 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..ops.coordinates import size_of, whole
+from ..ops.coordinates import Window, replaced, size_of, whole
 from ..ops.movement import Movement
 from ..ops.node import MINOR, Op
 from ..runtime.memory import format_bytes
 from .cropping import Cropping
-from .storage import Spans, Storage
+from .storage import Storage
 from .sweep import Load, Sweep
 
 # No tile reads more of a gather's source than this, without looking at the indices.
@@ -43,10 +43,9 @@ class Budget(NamedTuple):
         return max(load.memory / self.tile_bytes, load.work / self.tile_work)
 
 
-def sample(sweep: Sweep, box: Spans) -> Cropping:
+def sample(sweep: Sweep, box: Window) -> Cropping:
     """The parts of the graph that a tile involves."""
-    kept = {node: Storage(node.shape, node.dtype) for node in sweep.inputs}
-    return Cropping(sweep.needs(box), kept, sweep.room, estimating=True)
+    return Cropping(sweep.needs(box), sweep.layouts, sweep.room, estimating=True)
 
 
 def middle(sweep: Sweep) -> list[int]:
@@ -54,13 +53,13 @@ def middle(sweep: Sweep) -> list[int]:
     return [(count - 1) // 2 for count in sweep.counts]
 
 
-def measure(sweep: Sweep, box: Spans) -> Load:
+def measure(sweep: Sweep, box: Window) -> Load:
     """What a tile takes. Kernels store few intermediates, so twice the largest is allowed for."""
     memory = traffic = largest = 0
     work = 0.0
     for node in sweep.results:
         spans = sweep.spans(node, box)
-        memory += size_of(spans) * node.dtype.itemsize
+        memory += _bytes(node, spans)
         traffic += Storage(node.shape, node.dtype).traffic(spans)
         if sweep.partials > 1:
             work += node.work * size_of(box) / math.prod(sweep.space)
@@ -79,7 +78,7 @@ def measure(sweep: Sweep, box: Spans) -> Load:
     return Load(memory + 2 * largest, traffic, work)
 
 
-def _bytes(node: Op, spans: Spans) -> int:
+def _bytes(node: Op, spans: Window) -> int:
     return size_of(spans) * node.dtype.itemsize
 
 
@@ -114,10 +113,10 @@ def shaped(sweep: Sweep, budget: Budget) -> Sweep:
 
 
 def _resized(sweep: Sweep, axis: int, extent: int) -> Sweep:
-    return replace(sweep, tile=(*sweep.tile[:axis], extent, *sweep.tile[axis + 1 :]))
+    return replace(sweep, tile=replaced(sweep.tile, axis, extent))
 
 
-def _samples(sweep: Sweep) -> list[Spans]:
+def _samples(sweep: Sweep) -> list[Window]:
     """The first, middle and last tiles."""
     corners = [0] * len(sweep.space), middle(sweep), [count - 1 for count in sweep.counts]
     return list(dict.fromkeys(map(sweep.box, corners)))
@@ -133,7 +132,7 @@ def _chunks_along(sweep: Sweep, axis: int) -> set[int]:
     """The extents of the sources' chunks, on those of their axes that follow this one."""
     box = whole(sweep.space)
     every = sample(sweep, box).parts
-    first = sample(sweep, (*box[:axis], range(1), *box[axis + 1 :])).parts
+    first = sample(sweep, replaced(box, axis, range(1))).parts
     found = set()
     for node, (part, *_) in first.items():
         if node in every and part.source is not None and (chunks := part.source.storage.chunks):
@@ -154,11 +153,8 @@ def _best_halving(sweep: Sweep, chunks: list[set[int]], budget: Budget) -> Sweep
         box = halved.box(middle(halved))
         load = measure(halved, box)
         split = sum(n < min(units, default=0) for n, units in zip(halved.tile, chunks, strict=True))
-        return (
-            budget.strain(load) > _RELIEF * strain,
-            split,
-            (load.traffic + load.work) / size_of(box),
-        )
+        cost = (load.traffic + load.work) / size_of(box)
+        return budget.strain(load) > _RELIEF * strain, split, cost
 
     halvings = [
         _resized(sweep, axis, half)
@@ -180,9 +176,9 @@ def refusal(sweep: Sweep, budget: Budget) -> MemoryError:
         and any(MINOR * _bytes(*n) > budget.most_bytes for n in part.cut.needs)
     )
     culprit = next(demanding, sweep.results[0])
-    return MemoryError(
+    problem = (
         f"{culprit.name} can't be evaluated in tiles: even one of its elements needs "
-        f"{format_bytes(sweep.load.memory)}, and the limit is {format_bytes(budget.most_bytes)}.\n"
-        f"  at {culprit.origin}: {culprit.origin.source}\n"
-        "  Apply it to a slice or along a shorter axis, or raise LAZYTENSOR_MEMORY_LIMIT."
+        f"{format_bytes(sweep.load.memory)}, and the limit is {format_bytes(budget.most_bytes)}."
     )
+    advice = "Apply it to a slice or along a shorter axis, or raise LAZYTENSOR_MEMORY_LIMIT."
+    return MemoryError(f"{culprit.origin.cite(problem)}\n  {advice}")

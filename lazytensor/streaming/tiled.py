@@ -15,7 +15,7 @@ from ..runtime.buffer import Buffer
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from .schedule import Schedule
-from .storage import Memory, Storage
+from .storage import Memory
 from .sweeping import run_schedule, tile_platform
 from .tile import Totals
 from .tile_shapes import Budget, middle
@@ -69,7 +69,6 @@ class Tiled(Route):
         platform = chosen.best_platform() if isinstance(chosen, Totals) else chosen
         found = []
         for sweep in self._schedule.sweeps:
-            kept = {node: Storage(node.shape, node.dtype) for node in sweep.inputs}
             tiles = f", in each of {sweep.count} tiles of shape {sweep.tile}"
             found += [
                 replace(
@@ -78,7 +77,7 @@ class Tiled(Route):
                     reason=launch.reason + tiles * (sweep.count > 1),
                     bytes_moved=launch.bytes_moved * sweep.count,
                 )
-                for launch in sweep.cut(sweep.box(middle(sweep)), kept).launches(platform)
+                for launch in sweep.cut(sweep.box(middle(sweep)), sweep.layouts).launches(platform)
             ]
         return found
 

@@ -60,8 +60,6 @@ def _viewed(data: Any, view: AxisMap) -> Any:
         view.shape, data.dtype, data.data + corner, tuple(view.strides(data.strides))
     )
     # The libraries take either order of a dense array, and not much else.
-    return (
-        strided
-        if strided.flags.f_contiguous
-        else cupy.ascontiguousarray(strided).reshape(view.shape)
-    )
+    if strided.flags.f_contiguous:
+        return strided
+    return cupy.ascontiguousarray(strided).reshape(view.shape)

@@ -1,7 +1,6 @@
 """The `host` platform: NumPy, in cache-sized blocks."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -9,18 +8,13 @@ from lazytensor.compiler import calls
 from lazytensor.compiler.plan.steps import Call, Group
 from lazytensor.compiler.plan.target import Target
 from lazytensor.compiler.program import Action, Backend, Program
-from lazytensor.runtime import pool
 from lazytensor.runtime.platform import Platform
-from lazytensor.runtime.types import DType, Shape
 
 
 class Host(Backend):
     name = "host"
     description = f"NumPy {np.__version__}"
     target = Target(lambda node: True, argument_bytes=4096, compiled=False)
-
-    def empty(self, shape: Shape, dtype: DType) -> Any:
-        return pool.empty(shape, dtype)
 
     def kernels(self, group: Group, program: Program) -> Iterator[Action]:
         from .blocks import Blocked

@@ -4,22 +4,19 @@ import ctypes
 import math
 from typing import Any
 
+from lazytensor.compiler.codegen.cpu import MOST_TASK_WORK
 from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.generated import Generated, Launcher
 from lazytensor.compiler.plan.target import Target, has_numpy_library
-from lazytensor.runtime import pool
 from lazytensor.runtime.platform import Platform
 from lazytensor.runtime.settings import settings
 from lazytensor.runtime.threads import share
-from lazytensor.runtime.types import DType, Shape
 
 from .dialect import C
 from .toolchain import Toolchain
 
 # Waking a thread takes about as long as this many operations.
 _LEAST_SHARED_WORK = 1 << 19
-# An interrupt is noticed between pieces of about this much work.
-_MOST_PIECE_WORK = 1 << 27
 
 
 class Native(Generated):
@@ -33,9 +30,6 @@ class Native(Generated):
         self.dialect = C(self._toolchain.has_vector_function)
         self.description = self._toolchain.version
 
-    def empty(self, shape: Shape, dtype: DType) -> Any:
-        return pool.empty(shape, dtype)
-
     def compile(self, source: str) -> Any:
         function = self._toolchain.load(source).run
         function.argtypes = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64
@@ -43,11 +37,8 @@ class Native(Generated):
         return function
 
     def launcher(self, function: Any, rendered: Rendered) -> Launcher:
-        addresses, tasks, work = (
-            ctypes.c_void_p * len(rendered.arrays),
-            rendered.tasks,
-            rendered.work,
-        )
+        addresses = ctypes.c_void_p * len(rendered.arrays)
+        tasks, work = rendered.tasks, rendered.work
 
         def launch(arrays: list[Any], arguments: bytes) -> None:
             pointers = addresses(*[array.ctypes.data for array in arrays])
@@ -59,7 +50,7 @@ class Native(Generated):
             share(
                 lambda first, last, alive=arrays: function(pointers, arguments, first, last),  # type: ignore[misc]
                 tasks,
-                max(pieces, work // _MOST_PIECE_WORK),
+                max(pieces, work // MOST_TASK_WORK),
             )
 
         return launch

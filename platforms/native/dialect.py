@@ -16,9 +16,6 @@ class C(Dialect):
         "TO_INTEGER": "#define TO_INTEGER(a) (trunc(a) + 0)",
         **built_in(*SINGLE_INSTRUCTIONS, "fmod", "hypot"),
         **macros(
-            FUNCTION="static inline __attribute__((always_inline))",
-            ROUTINE="static __attribute__((noinline))",
-            RESTRICT="restrict",
             VECTORISE='_Pragma("omp simd")',
             INTERLEAVE='_Pragma("omp simd simdlen(16)")',
             UNROLL='_Pragma("GCC unroll 16")',

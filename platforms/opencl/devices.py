@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from lazytensor.compiler.codegen.cpu import MOST_TASK_WORK
+from lazytensor.compiler.codegen.gpu import GROUP_SIZE
 from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.generated import Generated, Launcher
 from lazytensor.compiler.plan.target import Target, has_numpy_library
@@ -25,8 +27,6 @@ from lazytensor.runtime.types import Array, DType, Shape
 from .dialect import OpenCLC
 
 _EXACT = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT | cl.device_fp_config.DENORM
-# An interrupt is noticed between launches of about this much work for each thread.
-_MOST_LAUNCH_WORK = 1 << 27
 
 
 class OpenCL(Generated):
@@ -54,11 +54,9 @@ class OpenCL(Generated):
     def compile(self, source: str) -> Any:
         """Drivers keep their own disk caches."""
         rounds = self.handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        options = [
-            "-cl-std=CL1.2",
-            "-w",
-            *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(rounds),
-        ]
+        options = ["-cl-std=CL1.2", "-w"]
+        if rounds:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         try:
             program = cl.Program(self.queue.context, source).build(options)
         except cl.Error as error:
@@ -83,13 +81,10 @@ class OnCpu(OpenCL):
         super().__init__(device, ordinal)
         self.target = Target(has_numpy_library, argument_bytes=device.max_parameter_size - 24)
 
-    def empty(self, shape: Shape, dtype: DType) -> Any:
-        return pool.empty(shape, dtype)
-
     def launcher(self, function: Any, rendered: Rendered) -> Launcher:
         flags = cl.mem_flags
         written = [slot in rendered.written for slot in rendered.arrays]
-        share = max(rendered.tasks * _MOST_LAUNCH_WORK // max(rendered.work, 1), 1)
+        share = max(rendered.tasks * MOST_TASK_WORK // max(rendered.work, 1), 1)
         batch = share * self.handle.max_compute_units
 
         def launch(arrays: list[Any], arguments: bytes) -> None:
@@ -135,7 +130,7 @@ class OnGpu(OpenCL):
         self.largest = device.max_mem_alloc_size
         self.target = Target(
             lambda node: False,
-            group_size=min(1 << device.max_work_group_size.bit_length() - 1, 256),
+            group_size=min(1 << device.max_work_group_size.bit_length() - 1, GROUP_SIZE),
             local_bytes=device.local_mem_size,
             argument_bytes=min(device.max_parameter_size, 4096),
         )

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.ops.coordinates import as_key
 from lazytensor.streaming import progress
-from lazytensor.streaming.storage import Source, Storage, as_key
+from lazytensor.streaming.storage import Source, Storage
 
 SHAPE = (1200, 500)
 

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...regions.index import Index, Var
+from ...regions.index import Index, Var, trips
 from ..kernel.arithmetic import type_size
-from ..kernel.form import Kernel, loads_in
+from ..kernel.form import Kernel, Store, loads_in
 from ..kernel.loops import segments, split_folds
 from ..kernel.nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
 from ..kernel.values import CALL, LOAD, Value
@@ -28,8 +28,10 @@ _TILE = 64, 256
 _STACK_BYTES = 256 << 10
 # The tasks that keep any CPU's threads busy.
 _LEAST_TASKS = 16
-# Operations: in a kernel whose folds are worth splitting, in a piece of a fold, and in a task.
-_LEAST_SPLIT_WORK, _LEAST_PIECE_WORK, _MOST_TASK_WORK = 1 << 18, 1 << 15, 1 << 27
+# Operations: in a kernel whose folds are worth splitting, and in a piece of a fold.
+_LEAST_SPLIT_WORK, _LEAST_PIECE_WORK = 1 << 18, 1 << 15
+# The operations that a thread takes at a time. An interrupt is noticed between those.
+MOST_TASK_WORK = 1 << 27
 # The elements of the longest row that is kept between passes.
 _LONGEST_ROW = 4096
 # Prefetching is for this many arrays of a kernel, each too large for the second cache.
@@ -57,9 +59,9 @@ def divided(kernel: Kernel) -> list[Kernel]:
     nest = nesting(kernel)
     if not kernel.folds or kernel.work < _LEAST_SPLIT_WORK or (nest.inner and not nest.by_columns):
         return [kernel]
-    tasks = nest.row_count * (-(-nest.inner[0].extent // _width(kernel)) if nest.inner else 1)
-    pieces = -(-max(4 * _LEAST_TASKS, kernel.work // _MOST_TASK_WORK) // tasks)
-    if tasks >= _LEAST_TASKS and kernel.work // tasks <= _MOST_TASK_WORK:
+    tasks = trips(nest.rows) * (-(-nest.inner[0].extent // _width(kernel)) if nest.inner else 1)
+    pieces = -(-max(4 * _LEAST_TASKS, kernel.work // MOST_TASK_WORK) // tasks)
+    if tasks >= _LEAST_TASKS and kernel.work // tasks <= MOST_TASK_WORK:
         return [kernel]
     step_work = kernel.work // tasks // kernel.folds[0].over.extent
     least = next_power_of_two(max(_LEAST_PIECE_WORK / max(step_work, 1), 1))
@@ -108,8 +110,7 @@ class CpuWriter(Writer):
 
     @contextmanager
     def _each_task(self, axes: tuple[Var, ...]) -> Iterator[None]:
-        for axis in axes:
-            self.tasks *= axis.extent
+        self.tasks = trips(axes)
         with self.scope("for (idx task = first; task < last; task++)"):
             self.decode(axes, "task")
             yield
@@ -126,10 +127,7 @@ class CpuWriter(Writer):
                     shifted = self.text.index(Index.of(piece) * span - start, self.variables)
                     first, stop = f"larger({shifted}, 0)", f"smaller({shifted} + {span}, {stop})"
                 self.compute(part.roots)
-                header = (
-                    f"for (idx {counter} = {first}; {counter} < {stop}; {counter} += {self._width})"
-                )
-                with self.scope(header):
+                with self.loop(counter, first, stop, self._width):
                     if part.of_kind(CALL) and not part.folds:
                         self._prefetch(part, variable, counter)
                     self.spread(self.lanes_at(variable, counter, stop))
@@ -141,12 +139,10 @@ class CpuWriter(Writer):
         A loop with no calls is left to the hardware, which asking can slow to half its speed.
         """
         places = [(load.detail, load.offset) for load in loads_in(kernel.roots)]
-        for array, offset in [*places, *((s.array, s.offset) for s in kernel.stores)][
-            :_MOST_PREFETCHED
-        ]:
-            known = offset.free <= {variable, *self.variables} and not any(
-                a.inner.free for a in offset.atoms()
-            )
+        places += [(store.array, store.offset) for store in kernel.stores]
+        for array, offset in places[:_MOST_PREFETCHED]:
+            linear = not any(atom.inner.free for atom in offset.atoms())
+            known = linear and offset.free <= {variable, *self.variables}
             if known and offset.stride(variable) == 1 and array.nbytes > _CACHED_BYTES:
                 later = {variable: f"({start} + {_AHEAD // array.dtype.itemsize} + l)"}
                 element = self.text.element(array, offset, self.variables | later)
@@ -190,18 +186,18 @@ class CpuWriter(Writer):
 
     def write_stores(self, kernel: Kernel, on_lanes: bool = True) -> None:
         """Scattered stores get a loop of their own, as scattered loads do."""
-        variables = self.lanes.variables if self.lanes and on_lanes else ()
-        if any(is_scattered(store, v) for store in kernel.stores for v in variables):
+        if on_lanes and any(map(self._is_scattered, kernel.stores)):
             self.compute(kernel.roots)
         super().write_stores(kernel, on_lanes)
 
     def is_apart(self, value: Value) -> bool:
         """Calls go through whole vectors, and a scattered load would stop its loop vectorising."""
-        variables = self.lanes.variables if self.lanes else ()
-        scattered = value.kind == LOAD and any(is_scattered(value, v) for v in variables)
-        return scattered or value.kind == CALL
+        return value.kind == CALL or (value.kind == LOAD and self._is_scattered(value))
 
-    def stride(self, variable: Var) -> tuple[str, int]:
+    def _is_scattered(self, access: Value | Store) -> bool:
+        return self.lanes is not None and any(is_scattered(access, v) for v in self.lanes.variables)
+
+    def stride(self) -> tuple[str, int]:
         return "0", self._width
 
     def lanes_at(self, variable: Var, start: str, stop: str) -> Lanes:

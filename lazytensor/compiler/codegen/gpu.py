@@ -7,7 +7,7 @@ uses any, which keeps memory busy with no demand on alignment.
 from __future__ import annotations
 
 from ...ops.table import DIVIDE, RECIPROCAL, SQRT
-from ...regions.index import Var
+from ...regions.index import Var, trips
 from ..kernel.arithmetic import type_size
 from ..kernel.form import Kernel, is_long, loads_in
 from ..kernel.loops import segments, split_folds
@@ -79,7 +79,7 @@ class GpuWriter(Writer):
     def write(self) -> None:
         nest = nesting(self.kernel)
         if nest.by_columns:
-            self._write_columns(nest.rows, nest.row_count, nest.inner[0])
+            self._write_columns(nest.rows, nest.inner[0])
             return
         swept = [
             v.over for v in self.kernel.values if is_long(v) and suits_lanes(v.over, v.operands)
@@ -96,8 +96,8 @@ class GpuWriter(Writer):
         if any(value.variable and value.variable.stop for value in self.kernel.values):
             # Rows may loop for different lengths, and all a group's threads must meet each barrier.
             self.group_size = self._threads = min(max(self._threads, WARP), self.group_size)
-        self._place_rows(nest.row_count, 1)
-        self.text.line(f"const idx held = smaller(row, {self.text.number(nest.row_count - 1)});")
+        self._place_rows(trips(nest.rows), 1)
+        self.text.line(f"const idx held = smaller(row, {self.text.number(trips(nest.rows) - 1)});")
         self._live = ["row == held"]
         self.decode(nest.rows, "held")
         self.write_row(nest.inner, row and self._whole_row(row))
@@ -129,8 +129,8 @@ class GpuWriter(Writer):
             f"const idx row = {top} + quotient(THREAD, {self._threads});",
         )
 
-    def _write_columns(self, rows: tuple[Var, ...], count: int, axis: Var) -> None:
-        kernel = self.kernel
+    def _write_columns(self, rows: tuple[Var, ...], axis: Var) -> None:
+        kernel, count = self.kernel, trips(rows)
         loads = list(loads_in(kernel.roots))
         stencil = len({load.detail for load in loads}) < len(loads) and count >= self.group_size
         light = stencil or _is_narrow(kernel)
@@ -177,12 +177,8 @@ class GpuWriter(Writer):
         position = f"{start} + l * {self._threads}"
         if stop is None:
             return Lanes({variable: position}, width, str(width))
-        return Lanes(
-            {variable: f"smaller({position}, {stop} - 1)"},
-            width,
-            str(width),
-            f"{position} < {stop}",
-        )
+        held = f"smaller({position}, {stop} - 1)"
+        return Lanes({variable: held}, width, str(width), f"{position} < {stop}")
 
     def store_guards(self) -> list[str]:
         one_a_row = self._live and not nesting(self.kernel).inner
@@ -201,7 +197,7 @@ class GpuWriter(Writer):
             with self.each_lane():
                 self.text.line(*(f"NEEDED_HERE({self.names[value]});" for value in held))
 
-    def stride(self, variable: Var) -> tuple[str, int]:
+    def stride(self) -> tuple[str, int]:
         return "x", self._threads * self._width
 
     def lanes_at(self, variable: Var, start: str, stop: str) -> Lanes:
@@ -212,34 +208,28 @@ class GpuWriter(Writer):
 
     def across_lanes(self, fold: Value, array: str) -> str:
         assert self.lanes is not None
-        identity, total = fold.detail.identity, self.text.fresh("v")
+        identity, total, guard = fold.detail.identity, self.text.fresh("v"), self.lanes.guard
         self.text.line(f"{fold.type} {total} = {identity};")
         with self.each_lane():
-            term = (
-                f"{self.lanes.guard} ? {array}[l] : {identity}"
-                if self.lanes.guard
-                else f"{array}[l]"
-            )
-            self.text.line(
-                f"const {fold.type} term = {term};", f"{total} = {fold.detail.text(total, 'term')};"
-            )
+            term = f"{guard} ? {array}[l] : {identity}" if guard else f"{array}[l]"
+            self.text.line(f"const {fold.type} term = {term};")
+            self.absorb(fold, total, "term")
         return total
 
     def across_threads(self, fold: Value, name: str) -> None:
         """Within a warp by shuffles where there are any, and otherwise through local memory."""
-        absorb = f"{name} = {fold.detail.text(name, 'other')};"
         together = 1
         if self.target.shuffles and fold.type[0] != "c":
             together = min(self._threads, WARP)
             with self.text.block(f"UNROLL for (int step = {together // 2}; step; step /= 2)"):
-                self.text.line(f"const {fold.type} other = SHUFFLE({name}, step);", absorb)
+                self.text.line(f"const {fold.type} other = SHUFFLE({name}, step);")
+                self.absorb(fold, name, "other")
         while together < self._threads:
             ways = min(self._threads // together, 8)
             shared = f"shared_{fold.type}"
-            if (
-                line := f"LOCAL {fold.type} {shared}[{self.group_size}];"
-            ) not in self.text.declarations:
-                self.text.declarations.append(line)
+            declaration = f"LOCAL {fold.type} {shared}[{self.group_size}];"
+            if declaration not in self.text.declarations:
+                self.text.declarations.append(declaration)
             first = f"(THREAD & ~{together * (ways - 1)})"
             self.text.line(
                 "BARRIER;",
@@ -248,7 +238,6 @@ class GpuWriter(Writer):
                 f"{name} = {shared}[{first}];",
             )
             with self.text.block(f"UNROLL for (int way = 1; way < {ways}; way++)"):
-                self.text.line(
-                    f"const {fold.type} other = {shared}[{first} + way * {together}];", absorb
-                )
+                self.text.line(f"const {fold.type} other = {shared}[{first} + way * {together}];")
+                self.absorb(fold, name, "other")
             together *= ways

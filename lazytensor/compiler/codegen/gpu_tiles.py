@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 from ...ops.table import ADD, MULTIPLY
-from ...regions.index import Index, Var
+from ...regions.index import Index, Var, trips
 from ..kernel.arithmetic import type_size
-from ..kernel.form import Kernel
+from ..kernel.form import Kernel, loads_in
 from ..kernel.nesting import next_power_of_two, transposed
 from ..kernel.values import APPLY, FOLD, LOAD, Value, ordered
 from ..plan.target import Target
@@ -77,17 +75,14 @@ class _Interleaved(GpuWriter):
         self.tasks, self.cooperative = -(-axis.extent // size), False
         self.text.declarations.append(f"LOCAL {first.value.type} rows[{size * count}];")
         self.text.line(f"const idx top = GROUP * {size};")
+
+        def gather() -> None:
+            for k, store in enumerate(stores):
+                self.text.line(f"rows[THREAD * {count} + {k}] = {self.names[store.value]};")
+
         with self.scope():
             self.spread(Lanes({axis: f"smaller(top + THREAD, {stop} - 1)"}, 1, "1"))
-            self.compute(
-                self.kernel.roots,
-                lambda: self.text.line(
-                    *(
-                        f"rows[THREAD * {count} + {k}] = {self.names[store.value]};"
-                        for k, store in enumerate(stores)
-                    )
-                ),
-            )
+            self.compute(self.kernel.roots, gather)
         self.text.line("BARRIER;")
         flat = Var("flat", axis.extent * count)
         offset = first.offset - Index({axis: count}) + Index.of(flat)
@@ -105,7 +100,7 @@ class _Tiled(GpuWriter):
     def _place_tile(self, sides: dict[Var, int]) -> None:
         tiles = {Var(f"tile{k}", -(-a.extent // n)): n for k, (a, n) in enumerate(sides.items())}
         axes = [*(axis for axis in self.kernel.axes if axis not in sides), *tiles]
-        self.tasks = math.prod(axis.extent for axis in axes)
+        self.tasks = trips(axes)
         self.cooperative = False
         self.decode(axes, "GROUP")
         top, left = (f"{self.variables[tile]} * {side}" for tile, side in tiles.items())
@@ -144,9 +139,8 @@ class _Transpose(_Tiled):
         lanes = height * width // GROUP_SIZE
         (line, place), (row, column) = _walk(height), _walk(width)
         staged = {load: self.text.fresh("tile") for load in self._loads}
-        self.text.declarations += [
-            f"LOCAL {v.type} {n}[{width}][{height + 1}];" for v, n in staged.items()
-        ]
+        for load, name in staged.items():
+            self.text.declarations.append(f"LOCAL {load.type} {name}[{width}][{height + 1}];")
         self._place_tile({across: height, last: width})
         with self.scope():
             self._on_tile({across: f"top + {place}", last: f"left + {line}"}, lanes)
@@ -154,17 +148,12 @@ class _Transpose(_Tiled):
             arrays = {load: self.names[load] for load in staged}
         self._on_tile({across: f"top + {row}", last: f"left + {column}"}, lanes)
         # The other loads are under way while the group waits for the tile.
-        direct = [
-            v
-            for v in self.kernel.of_kind(LOAD)
-            if v not in staged and v.free <= set(self.kernel.axes)
-        ]
-        self.compute(direct)
+        others = [load for load in self.kernel.of_kind(LOAD) if load not in staged]
+        self.compute([load for load in others if load.free <= set(self.kernel.axes)])
         with self.each_lane():
             self.names |= arrays
-            self.text.line(
-                *(f"{name}[{line}][{place}] = {self.names[v]};" for v, name in staged.items())
-            )
+            for load, name in staged.items():
+                self.text.line(f"{name}[{line}][{place}] = {self.names[load]};")
         self.text.line("BARRIER;")
         self.names |= {load: f"{name}[{column}][{row}]" for load, name in staged.items()}
         self.write_stores(self.kernel)
@@ -222,9 +211,8 @@ class _Product(_Tiled):
         places = []
         corners = zip(self._factors, self.kernel.axes[-2:], ("top", "left"), strict=True)
         for which, (factor, axis, corner) in enumerate(corners):
-            loads = [value for value in ordered([factor]) if value.kind == LOAD]
             number = f"(THREAD + l * {GROUP_SIZE})"
-            if any(load.offset.stride(variable) in (1, -1) for load in loads):
+            if any(load.offset.stride(variable) in (1, -1) for load in loads_in([factor])):
                 step, across = f"{number} % {_DEPTH}", f"{number} / {_DEPTH}"
             else:
                 step, across = f"{number} / {side}", f"{number} % {side}"

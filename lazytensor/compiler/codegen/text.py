@@ -101,16 +101,12 @@ class Text:
                 inner = f"smaller({inner}, {self.number(term.high)})"
             return inner
         # A power of two that is compiled in makes the division a shift.
-        divisor = (
-            self.number(term.detail)
-            if term.detail.bit_count() > 1 or term.detail <= ROUND_NUMBER
-            else f"(idx){term.detail}"
-        )
+        shifts = term.detail.bit_count() == 1 and term.detail > ROUND_NUMBER
+        divisor = f"(idx){term.detail}" if shifts else self.number(term.detail)
         if term.kind == QUOTIENT:
             return f"quotient({inner}, {divisor})"
-        return (
-            f"{'wrapped' if term.inner.high < 2 * term.detail else 'residue'}({inner}, {divisor})"
-        )
+        function = "wrapped" if term.inner.high < 2 * term.detail else "residue"
+        return f"{function}({inner}, {divisor})"
 
 
 def _plus(left: str, right: str) -> str:

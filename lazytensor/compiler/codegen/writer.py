@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
 from ...ops.table import ADD
@@ -76,7 +76,7 @@ class Writer(ABC):
         """Whether a value on lanes is made in a loop of its own."""
 
     @abstractmethod
-    def stride(self, variable: Var) -> tuple[str, int]:
+    def stride(self) -> tuple[str, int]:
         """Where a sweep of a variable over the lanes starts, and how far each step goes."""
 
     @abstractmethod
@@ -105,11 +105,12 @@ class Writer(ABC):
     @contextmanager
     def scope(self, header: str | None = None) -> Iterator[None]:
         saved = dict(self.names), dict(self.variables), self.lanes
-        with ExitStack() as stack:
-            if header is not None:
-                stack.enter_context(self.text.block(header))
+        with nullcontext() if header is None else self.text.block(header):
             yield
         self.names, self.variables, self.lanes = saved
+
+    def loop(self, counter: str, start: str, stop: str, step: int) -> AbstractContextManager[None]:
+        return self.scope(f"for (idx {counter} = {start}; {counter} < {stop}; {counter} += {step})")
 
     def bind(self, variable: Var, name: str) -> None:
         if variable in self.variables:
@@ -129,9 +130,8 @@ class Writer(ABC):
         """Bind axes to the coordinates of a row-major offset."""
         for axis in reversed(axes):
             name, extent = self.text.fresh("at"), "" if axis is axes[0] else self.stop(axis)
-            self.text.line(
-                f"const idx {name} = {f'residue({offset}, {extent})' if extent else offset};"
-            )
+            coordinate = f"residue({offset}, {extent})" if extent else offset
+            self.text.line(f"const idx {name} = {coordinate};")
             offset = f"quotient({offset}, {extent})"
             self.bind(axis, name)
 
@@ -211,19 +211,16 @@ class Writer(ABC):
                 place = self.text.element(store.array, store.offset, self.variables, write=True)
                 value, guards = self.names[store.value], self.store_guards()
                 guards += [self.names[store.condition]] if store.condition else []
-                action = (
-                    f"ATOMIC_{store.atomic.upper()}(&{place}, {value})" if store.atomic else None
-                )
-                test = f"if ({' && '.join(guards)}) " if guards else ""
-                self.text.line(f"{test}{action or f'{place} = {value}'};")
+                action = f"{place} = {value}"
+                if store.atomic:
+                    action = f"ATOMIC_{store.atomic.upper()}(&{place}, {value})"
+                self.text.line(f"if ({' && '.join(guards)}) {action};" if guards else f"{action};")
 
         self.compute(kernel.roots, finish, on_lanes)
 
     def _is_row_fold(self, value: Value) -> bool:
-        whole = (
-            self.lanes is not None and self.lanes.whole and value.variable in self.lanes.variables
-        )
-        return whole and value.variable in value.operands[0].free
+        whole = self.lanes.variables if self.lanes and self.lanes.whole else ()
+        return value.variable in whole and value.variable in value.operands[0].free
 
     def _needs(self, value: Value) -> tuple[Value, ...]:
         return value.operands if self._is_row_fold(value) else value.needs
@@ -296,7 +293,7 @@ class Writer(ABC):
 
     def _write_folds(self, variable: Var, folds: list[Value], on_lanes: bool, sweeps: bool) -> None:
         """One loop for sibling folds, which `sweeps` its variable over the lanes or is serial."""
-        start, stride = self.stride(variable) if sweeps else ("0", 1)
+        start, stride = self.stride() if sweeps else ("0", 1)
         stop, counter = self.stop(variable), self.text.fresh("k")
         partial = {fold: self.declare(fold.type, on_lanes) for fold in folds}
         long = variable.extent > RUN * stride
@@ -309,14 +306,12 @@ class Writer(ABC):
         with ExitStack() as runs:
             if sums:
                 run = self.text.fresh("k")
-                header = f"for (idx {run} = {start}; {run} < {stop}; {run} += {RUN * stride})"
-                runs.enter_context(self.scope(header))
+                runs.enter_context(self.loop(run, start, stop, RUN * stride))
                 start, end = run, f"smaller({run} + {RUN * stride}, {stop})"
             in_lanes = sweeps and long and self.folds_in_lanes
-            header = f"for (idx {counter} = {start}; {counter} < {end if sums else stop}; "
             with (
                 self._running_lanes(partial, stride) if in_lanes else nullcontext(partial) as into,
-                self.scope(f"{header}{counter} += {stride})"),
+                self.loop(counter, start, end if sums else stop, stride),
             ):
                 if sweeps:
                     self.spread(self.lanes_at(variable, counter, stop))
@@ -335,15 +330,15 @@ class Writer(ABC):
         """Pass each fold's terms to its running result, after folding the lanes if it `joins`."""
         bodies = {fold: fold.operands[0] for fold in into}
 
-        def absorb() -> None:
+        def pass_on() -> None:
             for fold, body in bodies.items():
-                (self._join if joins else self._absorb)(fold, into[fold], self.names[body])
+                (self._join if joins else self.absorb)(fold, into[fold], self.names[body])
 
         if joins:
             self.compute([*bodies.values()])
-            absorb()
+            pass_on()
         else:
-            self.compute([*bodies.values()], absorb, on_lanes)
+            self.compute([*bodies.values()], pass_on, on_lanes)
 
     @contextmanager
     def _running_lanes(self, into: dict[Value, str], width: int) -> Iterator[dict[Value, str]]:
@@ -357,13 +352,13 @@ class Writer(ABC):
             for fold, name in running.items():
                 self._join(fold, into[fold], name)
 
-    def _absorb(self, fold: Value, into: str, term: str) -> None:
+    def absorb(self, fold: Value, into: str, term: str) -> None:
         self.text.line(f"{into} = {fold.detail.text(into, term)};")
 
     def _join(self, fold: Value, into: str, lanes: str) -> None:
         term, array = self.text.fresh("v"), lanes.removesuffix("[l]")
         self.text.line(f"const {fold.type} {term} = {self.across_lanes(fold, array)};")
-        self._absorb(fold, into, term)
+        self.absorb(fold, into, term)
 
     # The kernel's own loops
 
@@ -376,10 +371,8 @@ class Writer(ABC):
             return
         self.compute(self.kernel.roots)
         counter, stop = self.text.fresh("k"), self.stop(axes[0])
-        start, stride = ("0", 1) if axes[1:] else self.stride(axes[0])
-        with self.scope(
-            f"for (idx {counter} = {start}; {counter} < {stop}; {counter} += {stride})"
-        ):
+        start, stride = ("0", 1) if axes[1:] else self.stride()
+        with self.loop(counter, start, stop, stride):
             if axes[1:]:
                 self.bind(axes[0], counter)
                 self.write_row(axes[1:], None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from ...ops.coordinates import Window, ravel, shape_of
 from ...ops.leaves import Parameter
 from ...ops.node import Lookup, Op, Read
 from ...ops.pointwise import Check
-from ...regions.index import Atom, Index, Var
+from ...regions.index import Atom, Index, Var, trips
 from ...runtime.types import DType
 from ..plan.elements import At, loaded
 from ..plan.fusion import SHORT
@@ -63,7 +62,7 @@ class Kernel:
 
     @property
     def size(self) -> int:
-        return math.prod(axis.extent for axis in self.axes)
+        return trips(self.axes)
 
     @functools.cached_property
     def folds(self) -> list[Value]:
@@ -74,10 +73,8 @@ class Kernel:
     def work(self) -> int:
         """About how many operations the kernel takes. A row's fold runs once for the row."""
         return sum(
-            _work(value) * math.prod(axis.extent for axis in self.axes[: self.depth(value)])
-            if value.kind == FOLD
-            else self.size
-            for value in outermost(self.roots)
+            _work(v) * trips(self.axes[: self.depth(v)]) if v.kind == FOLD else self.size
+            for v in outermost(self.roots)
         )
 
     def depth(self, value: Value) -> int:
@@ -87,37 +84,30 @@ class Kernel:
     def of_kind(self, kind: str) -> list[Value]:
         return [value for value in self.values if value.kind == kind]
 
-    def changed(
-        self,
-        axes: Sequence[Var],
-        change: Callable[[list[Value]], list[Value]],
-        indices: Mapping[Var, Index],
+    def _changed(
+        self, axes: Sequence[Var], roots: Sequence[Value], indices: Mapping[Var, Index]
     ) -> Kernel:
-        """A kernel with other axes, changed values, and indices in place of some variables."""
-        roots = iter(change(self.roots))
+        """A kernel with other axes, other roots, and indices in place of some variables."""
+        given = iter(roots)
         stores = [
-            Store(
-                s.array,
-                s.offset.substituted(indices),
-                next(roots),
-                s.condition and next(roots),
-                s.atomic,
-            )
-            for s in self.stores
+            Store(array, offset.substituted(indices), next(given), test and next(given), atomic)
+            for array, offset, _, test, atomic in self.stores
         ]
         return Kernel(tuple(axes), tuple(stores))
+
+    def transformed(self, change: Callable[[Value, list[Value]], Value]) -> Kernel:
+        """The kernel with `change(value, new operands)` for each value, from the leaves up."""
+        return self._changed(self.axes, values.transformed(self.roots, change), {})
 
     def substituted(self, axis: Var, index: Index) -> Kernel:
         """The part of the kernel where one axis takes the values of an index."""
         axes = [each for old in self.axes for each in (index.free if old == axis else [old])]
-        return self.changed(
-            axes, lambda roots: values.substituted(roots, axis, index), {axis: index}
-        )
+        return self._changed(axes, values.substituted(self.roots, axis, index), {axis: index})
 
     def renamed(self, indices: Mapping[Var, Index], loops: Mapping[Var, Sequence[Var]]) -> Kernel:
         """The same kernel, with other loops in place of some."""
         axes = [each for old in self.axes for each in loops.get(old, [old])]
-        return self.changed(axes, lambda roots: values.renamed(roots, indices, loops), indices)
+        return self._changed(axes, values.renamed(self.roots, indices, loops), indices)
 
 
 def outermost(roots: Sequence[Value]) -> list[Value]:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ...ops.coordinates import ravel
 from ...ops.leaves import Parameter
 from ...regions.index import CLAMP, QUOTIENT, REMAINDER, Index, Var
 from ..plan.fusion import SHORT, TINY
@@ -35,7 +36,7 @@ def normalised(kernel: Kernel) -> Kernel:
         kernel = simpler
     if kernel.work < LEAST_UNROLLED_WORK:
         return kernel
-    kernel = kernel.changed(kernel.axes, lambda roots: values.transformed(roots, _unrolled), {})
+    kernel = kernel.transformed(_unrolled)
     for axis in reversed(kernel.axes):
         if _worth_unrolling(kernel, axis):
             parts = [kernel.substituted(axis, Index.of(k)) for k in range(axis.extent)]
@@ -116,7 +117,7 @@ def _unrolled(value: Value, operands: list[Value]) -> Value:
             while len(terms) > 1:
                 terms = [*terms[2:], Value(APPLY, value.type, tuple(terms[:2]), value.detail)]
             return terms[0]
-    return values.rebuilt(value, operands, value.index)
+    return values.rebuilt(value, operands, {})
 
 
 def _worth_unrolling(kernel: Kernel, axis: Var) -> bool:
@@ -174,13 +175,9 @@ def split_folds(kernel: Kernel, pieces: int, least: int) -> tuple[Kernel, Kernel
     if piece.extent < 2 or variable in kernel.axes:
         return None
     start = Index.of(piece) * length
-    ragged = variable.extent % length
-    term = Var(
-        variable.level, length, (variable.extent - start).clamped(0, length) if ragged else None
-    )
-    offset = Index.of(piece)
-    for axis in kernel.axes:
-        offset = offset * axis.extent + Index.of(axis)
+    stop = (variable.extent - start).clamped(0, length) if variable.extent % length else None
+    term, axes = Var(variable.level, length, stop), (piece, *kernel.axes)
+    offset = ravel([*map(Index.of, axes)], tuple(axis.extent for axis in axes))
     bodies = values.substituted([f.operands[0] for f in folds], variable, start + Index.of(term))
     stores, totals = [], {}
     for fold, body in zip(folds, bodies, strict=True):
@@ -190,7 +187,6 @@ def split_folds(kernel: Kernel, pieces: int, least: int) -> tuple[Kernel, Kernel
         totals[fold] = values.fold(fold.detail, values.load(fold.type, partials, offset), [piece])
 
     def finished(value: Value, operands: list[Value]) -> Value:
-        return totals.get(value) or values.rebuilt(value, operands, value.index)
+        return totals.get(value) or values.rebuilt(value, operands, {})
 
-    second = kernel.changed(kernel.axes, lambda roots: values.transformed(roots, finished), {})
-    return Kernel((piece, *kernel.axes), tuple(stores)), second
+    return Kernel(axes, tuple(stores)), kernel.transformed(finished)

@@ -24,10 +24,6 @@ class Nesting(NamedTuple):
     by_columns: bool
     """Whether the one inner axis is cut into tasks too. If not, folds may use the lanes."""
 
-    @property
-    def row_count(self) -> int:
-        return math.prod(axis.extent for axis in self.rows)
-
 
 def nesting(kernel: Kernel) -> Nesting:
     axes = kernel.axes

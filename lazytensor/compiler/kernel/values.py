@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from ...ops.graph import inputs_first
 from ...ops.node import Op
 from ...ops.table import Elementwise
 from ...regions.index import Index, Var
@@ -123,21 +124,12 @@ def ordered(
     roots: Iterable[Value], below: Callable[[Value], Iterable[Value]] = lambda v: v.operands
 ) -> list[Value]:
     """Everything that the roots reach, operands first."""
-    found: dict[Value, None] = {}
-    stack = [(None, iter(roots))]
-    while stack:
-        for value in stack[-1][1]:
-            if value not in found:
-                stack.append((value, iter(below(value))))  # type: ignore[arg-type]
-                break
-        else:
-            if (finished := stack.pop()[0]) is not None:
-                found[finished] = None
-    return list(found)
+    return inputs_first(roots, below)
 
 
-def rebuilt(value: Value, operands: Sequence[Value], index: Index | None) -> Value:
-    """A value like this one, of other operands, simplified where that is now possible."""
+def rebuilt(value: Value, operands: Sequence[Value], indices: Mapping[Var, Index]) -> Value:
+    """A value on other operands, and `indices` for some variables, simplified if it now can be."""
+    index = value.index and value.index.substituted(indices)
     if value.kind == SELECT:
         return select(*operands)
     if value.kind == INSIDE and index is not None:
@@ -159,13 +151,8 @@ def transformed(
 
 def substituted(roots: Sequence[Value], variable: Var, index: Index) -> list[Value]:
     """The roots, with an index wherever a variable is free."""
-    return transformed(
-        roots,
-        lambda v, operands: rebuilt(
-            v, operands, v.index and v.index.substituted({variable: index})
-        ),
-        lambda value: variable in value.free,
-    )
+    change = functools.partial(rebuilt, indices={variable: index})
+    return transformed(roots, change, lambda value: variable in value.free)
 
 
 def renamed(
@@ -176,6 +163,6 @@ def renamed(
     def change(value: Value, operands: list[Value]) -> Value:
         if value.variable in loops:
             return fold(value.detail, operands[0], loops[value.over])
-        return rebuilt(value, operands, value.index and value.index.substituted(indices))
+        return rebuilt(value, operands, indices)
 
     return transformed(roots, change)

@@ -6,10 +6,8 @@ coordinates, so the price of computing it there is known, and can be set against
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from ...ops.coordinates import Window, size_of, whole
 from ...ops.indexed import Scatter
@@ -20,7 +18,7 @@ from ...ops.patchwork import Update
 from ...ops.pointwise import Check
 from ...ops.reduction import Fold
 from ...regions.cuts import cropped
-from ...regions.index import Var
+from ...regions.index import Var, trips
 from .elements import At, expand
 from .graph import Graph, call_of, is_scalar
 from .moving import MovedWrite, Shift
@@ -46,22 +44,6 @@ Uses = dict[tuple[Group, At], Loops]
 """The kernels that need an element of a node, with the loops that enclose it there."""
 
 
-@dataclass
-class Fused:
-    steps: list[Step] = field(default_factory=list)
-    windows: dict[Op, Window] = field(default_factory=dict)
-    """The part of each stored node that is stored."""
-
-
-def fuse(graph: Graph, target: Target) -> Fused:
-    """The steps that evaluate a graph, in order."""
-    return _Fusion(graph, target).run()
-
-
-def _trips(loops: Loops) -> int:
-    return math.prod(variable.extent for variable in loops)
-
-
 def _unshifted(node: Op) -> Op:
     return node.inputs[0] if type(node) is Shift else node
 
@@ -72,14 +54,18 @@ def _is_long(node: Op) -> bool:
 
 def _evaluations(at: At, loops: Loops) -> int:
     """How often an element is computed. The steps of a tiny loop are unrolled, and share it."""
-    return _trips(tuple(v for v in loops if v.extent > TINY or any(v in c.free for c in at)))
+    return trips(tuple(v for v in loops if v.extent > TINY or any(v in c.free for c in at)))
 
 
-class _Fusion:
+class Fusion:
+    """The `steps` that evaluate a graph, in order."""
+
     def __init__(self, graph: Graph, target: Target) -> None:
+        self.steps: list[Step] = []
+        self.windows: dict[Op, Window] = {}
+        """The part of each stored node that is stored."""
         self._graph = graph
         self._target = target
-        self._fused = Fused()
         self._waiting = graph.nodes
         self._order = {node: position for position, node in enumerate(graph.nodes)}
         self._uses: dict[Op, Uses] = defaultdict(dict)
@@ -94,18 +80,18 @@ class _Fusion:
         for node in graph.nodes:
             if isinstance(node, Update) and self._suits_in_place(node):
                 self._in_place.add(node)
+        self._visit_all()
 
-    def run(self) -> Fused:
+    def _visit_all(self) -> None:
         while self._waiting:
             node = self._waiting.pop()
             uses = self._uses.pop(node, {})
             if type(node) is Parameter or type(node) is Constant:
-                self._fused.windows[node] = whole(node.shape)
+                self.windows[node] = whole(node.shape)
                 self._load(node, uses)
             elif uses or node in self._required:
                 self._visit(node, uses)
-        self._fused.steps.reverse()
-        return self._fused
+        self.steps.reverse()
 
     def _estimate(self, nodes: list[Op]) -> None:
         """The cost of one element of each node, were everything below it fused."""
@@ -126,21 +112,20 @@ class _Fusion:
             for (group, at), loops in uses.items():
                 self._inline(node, group, at, loops)
             return
+        is_whole = window == whole(node.shape)
         if not node.size or type(node) is Blank:
             window = whole(node.shape)
             self._add(Step([node], reason))
-        elif isinstance(node, Write) or (window == whole(node.shape) and node in self._in_place):
+        elif isinstance(node, Write) or (is_whole and node in self._in_place):
             window = whole(node.shape)
             self._write(node, reason)
         elif not is_fusible(node):
             window = self._call(node, window, reason)
-        elif (
-            type(node) is Reshape and window == whole(node.shape) and not is_scalar(node.inputs[0])
-        ):
+        elif is_whole and type(node) is Reshape and not is_scalar(node.inputs[0]):
             self._take_over(Alias([node], reason), node.inputs[0], reason)
         else:
             uses = self._compute(node, window, uses, reason)
-        self._fused.windows[node] = window
+        self.windows[node] = window
         self._load(node, uses)
 
     def _reason_to_store(self, node: Op, uses: Uses, window: Window) -> str | None:
@@ -152,10 +137,8 @@ class _Fusion:
             return "every element has to be checked"
         if any(self._is_full(group, node) for group, _ in uses):
             return "the kernel that uses it is at its limit of operands or length"
-        size, computed = (
-            size_of(window),
-            sum(_evaluations(at, uses[group, at]) for group, at in uses),
-        )
+        size = size_of(window)
+        computed = sum(_evaluations(at, loops) for (_, at), loops in uses.items())
         if MINOR * computed < size:
             return None
         if MINOR * size >= node.size and node in self._in_place:
@@ -178,11 +161,11 @@ class _Fusion:
 
     def _can_reduce(self, node: Op, group: Group, at: At, loops: Loops) -> bool:
         """Whether a kernel can run a reduction in its own loops, and still keep the device busy."""
-        if _trips(loops) * node.cost <= SERIAL_SIZE and group.widest <= SERIAL_SIZE:
+        if trips(loops) * node.cost <= SERIAL_SIZE and group.widest <= SERIAL_SIZE:
             return True
-        if group.rows < min(_trips(loops), self._target.least_rows):
+        if group.rows < min(trips(loops), self._target.least_rows):
             return False
-        repeats = _trips(group.loops[len(loops) :])
+        repeats = trips(group.loops[len(loops) :])
         if repeats <= TINY and (node, at) not in group.hoisted:
             return True
         reads, terms, _ = expand(node, at, len(loops))
@@ -191,7 +174,7 @@ class _Fusion:
             swept = [not c.free.isdisjoint(terms) for c, extent in axes if extent > 1]
             if swept != sorted(swept):
                 return False
-        return _trips(loops) >= self._target.least_rows
+        return trips(loops) >= self._target.least_rows
 
     def _suits_in_place(self, node: Update) -> bool:
         """Whether a write is best made into its base's memory."""
@@ -205,8 +188,8 @@ class _Fusion:
         return reusable and not reads_own_window(node, self._order)
 
     def _add(self, step: Step) -> None:
-        self._later[step] = len(self._fused.steps)
-        self._fused.steps.append(step)
+        self._later[step] = len(self.steps)
+        self.steps.append(step)
 
     def _take_over(self, step: Step, base: Op, reason: str) -> None:
         self._add(step)
@@ -229,7 +212,7 @@ class _Fusion:
                 self._waiting += added
                 self._take_over(Alias([node], reason), part, reason)
                 return window
-        last = self._fused.steps[-1] if self._fused.steps else None
+        last = self.steps[-1] if self.steps else None
         if isinstance(last, Call) and call_of(last.results[0]) == call_of(node):
             last.results.append(node)
             return whole(node.shape)
@@ -264,7 +247,7 @@ class _Fusion:
 
     def _compute(self, node: Op, window: Window, uses: Uses, reason: str) -> Uses:
         """Store a node, from the next kernel if possible. Returns the uses that load it."""
-        group = self._fused.steps[-1] if self._fused.steps else None
+        group = self.steps[-1] if self.steps else None
         if not (
             isinstance(group, Group)
             and group.base is None
@@ -273,7 +256,7 @@ class _Fusion:
             and all(at == group.at for user, at in uses if user is group)
             and not self._is_full(group, node)
             and len(group.operands) + len(group.results) < self._target.most_operands
-            and self._can_join(node, group)
+            and (not _is_long(node) or self._can_reduce(node, group, group.at, group.loops))
         ):
             group = Group(window, reason)
             self._add(group)
@@ -281,21 +264,17 @@ class _Fusion:
         self._inline(node, group, group.at, group.loops)
         return {use: loops for use, loops in uses.items() if use[0] is not group}
 
-    def _can_join(self, node: Op, group: Group) -> bool:
-        return not _is_long(node) or self._can_reduce(node, group, group.at, group.loops)
-
     def _inline(self, node: Op, group: Group, at: At, loops: Loops) -> None:
         expansion = group.expansions[node, at] = expand(node, at, len(loops))
         group.operands.discard(node)
         if _is_long(node) and len(loops) < len(group.loops):
-            group.rows = min(group.rows, _trips(loops))
+            group.rows = min(group.rows, trips(loops))
         loops += expansion.loops
-        group.widest = max(group.widest, _trips(loops))
+        group.widest = max(group.widest, trips(loops))
         for source, where in expansion.reads:
             self._ask(source, group, where, loops)
-            if (node, at) in group.hoisted or _trips(self._uses[source][group, where]) * SHORT < (
-                _trips(loops)
-            ):
+            rare = trips(self._uses[source][group, where]) * SHORT < trips(loops)
+            if rare or (node, at) in group.hoisted:
                 group.hoisted.add((source, where))
         self._look_up(group, expansion.tables)
 

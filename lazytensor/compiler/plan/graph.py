@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...ops.graph import reachable, rewritten
+from ...ops.graph import on_inputs, reachable, rewritten
 from ...ops.leaves import Constant, External, Parameter
 from ...ops.library import MatMul, Routine
 from ...ops.node import Op
@@ -44,7 +44,7 @@ class Graph:
         graph = Graph(self.inputs, [], self.donated, {})
 
         def apply(node: Op, inputs: tuple[Op, ...]) -> Op:
-            twin = node if is_input(node) else rule(node, inputs) or _on(node, inputs)
+            twin = node if is_input(node) else rule(node, inputs) or on_inputs(node, inputs)
             graph.add(twin, self.places[node])
             return twin
 
@@ -93,7 +93,7 @@ def sharing(alike: Mapping[Op, Hashable]) -> Rule:
 
     def share(node: Op, inputs: tuple[Op, ...]) -> Op:
         key = node.definition, *[alike.get(source, source) for source in inputs]
-        return first.get(key) or first.setdefault(key, _on(node, inputs))
+        return first.get(key) or first.setdefault(key, on_inputs(node, inputs))
 
     return share
 
@@ -113,7 +113,3 @@ def call_of(node: Op) -> Hashable:
     if isinstance(node, Routine) and node.part is not None:
         return node.function, node.options, node.place, node.inputs
     return node
-
-
-def _on(node: Op, inputs: tuple[Op, ...]) -> Op:
-    return node if inputs == node.inputs else node.rebuild(inputs)

@@ -11,7 +11,7 @@ from ...ops.movement import Reshape
 from ...ops.node import Op
 from ...runtime.types import DType, Shape
 from .elements import expand
-from .fusion import Fused
+from .fusion import Fusion
 from .graph import Graph, is_input
 from .overlap import is_harmless
 from .rewrites import Placement
@@ -31,24 +31,16 @@ class Slot:
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-@dataclass
 class Layout:
-    steps: list[Step]
-    """The fused steps, with a copy wherever a write or an output can't have its base's memory."""
-    slots: dict[Op, Slot]
-    outputs: list[Op]
+    """The `slots` of a graph's stored nodes, and the nodes that hold its `outputs`."""
 
-
-def lay_out(graph: Graph, fused: Fused) -> Layout:
-    return _Planner(graph, fused).run()
-
-
-class _Planner:
-    def __init__(self, graph: Graph, fused: Fused) -> None:
+    def __init__(self, graph: Graph, fused: Fusion) -> None:
+        self.steps: list[Step] = []
+        """The fused steps, with a copy wherever a write or an output can't have its base's slot."""
+        self.slots: dict[Op, Slot] = {}
+        self.outputs: list[Op] = []
         self._graph = graph
         self._fused = fused
-        self._steps: list[Step] = []
-        self._slots: dict[Op, Slot] = {}
         self._needed_until: dict[Slot, int] = defaultdict(int)
         self._last_use: dict[Op, int] = {}
         for time, step in enumerate(fused.steps):
@@ -59,8 +51,9 @@ class _Planner:
             if isinstance(step, Alias) and step.base is not None:
                 times = (self._last_use.get(node, 0) for node in (step.base, *step.results))
                 self._last_use[step.base] = max(times)
+        self._assign_all()
 
-    def run(self) -> Layout:
+    def _assign_all(self) -> None:
         for node in self._graph.nodes:
             if is_input(node):
                 self._assign(node, Slot(node.shape, node.dtype, node in self._graph.donated))
@@ -74,17 +67,16 @@ class _Planner:
             else:
                 if not isinstance(step, Alias) and not self._can_overwrite(step, time):
                     step.base = self._copy(step.base, "it is written into while still in use")
-                self._assign(step.results[0], self._slots[step.base])
-            self._steps.append(step)
-        outputs, taken = [], set()
+                self._assign(step.results[0], self.slots[step.base])
+            self.steps.append(step)
+        taken = set()
         for node in self._graph.outputs:
-            shared = self._slots[node] in taken or not self._slots[node].writable
-            outputs.append(self._copy(node, "it is a result") if shared else node)
-            taken.add(self._slots[outputs[-1]])
-        return Layout(self._steps, self._slots, outputs)
+            shared = self.slots[node] in taken or not self.slots[node].writable
+            self.outputs.append(self._copy(node, "it is a result") if shared else node)
+            taken.add(self.slots[self.outputs[-1]])
 
     def _assign(self, node: Op, slot: Slot) -> None:
-        self._slots[node] = slot
+        self.slots[node] = slot
         self._needed_until[slot] = max(self._needed_until[slot], self._last_use.get(node, 0))
 
     def _fresh(self, node: Op) -> Slot:
@@ -95,8 +87,8 @@ class _Planner:
 
     def _reads_are_harmless(self, step: Step, like: Op) -> bool:
         """Whether a step can write into the memory of `like`, addressing it as `like` does."""
-        slot, windows = self._slots[like], self._fused.windows
-        sharing = [node for node in step.reads if self._slots[node] is slot]
+        slot, windows = self.slots[like], self._fused.windows
+        sharing = [node for node in step.reads if self.slots[node] is slot]
         if not sharing:
             return True
         return (
@@ -113,17 +105,17 @@ class _Planner:
 
     def _can_overwrite(self, step: Step, time: int) -> bool:
         assert step.base is not None
-        dead = self._is_dead(self._slots[step.base], time)
+        dead = self._is_dead(self.slots[step.base], time)
         return dead and self._reads_are_harmless(step, step.base)
 
     def _spare(self, step: Step, time: int) -> list[Slot]:
         """The memory that a kernel reads for the last time, an element before it writes one."""
         return [
-            self._slots[node]
+            self.slots[node]
             for node in step.reads
             if isinstance(step, Group)
             and self._fused.windows[node] == step.window
-            and self._is_dead(self._slots[node], time)
+            and self._is_dead(self.slots[node], time)
             and self._reads_are_harmless(step, node)
         ]
 
@@ -133,11 +125,11 @@ class _Planner:
         self._fused.windows[twin] = window = whole(node.shape)
         self._assign(twin, self._fresh(twin))
         if not size_of(window):
-            self._steps.append(Step([twin], reason))
+            self.steps.append(Step([twin], reason))
             return twin
         group = Group(window, reason)
         group.results.append(twin)
         group.expansions[twin, group.at] = expand(twin, group.at, len(group.loops))
         group.reads[node] = [group.at]
-        self._steps.append(group)
+        self.steps.append(group)
         return twin

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.coordinates import replaced
 from ...ops.movement import reshape
 from ...ops.origin import operation
 from ...ops.patchwork import Concat
@@ -68,8 +69,7 @@ def concatenate(
     wanted = dtype_of(getattr(out, "dtype", dtype)) or promote(*{node.dtype for node in nodes})
     for node in nodes:
         check_cast("concatenate", node.dtype, wanted, casting)
-        others = (*node.shape[:axis], shape[axis], *node.shape[axis + 1 :])
-        if node.ndim != len(shape) or others != shape:
+        if node.ndim != len(shape) or replaced(node.shape, axis, shape[axis]) != shape:
             raise ValueError(
                 f"concatenate: shapes {shape} and {node.shape} may differ only on axis {axis}"
             )

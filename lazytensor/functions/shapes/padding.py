@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.coordinates import replaced
 from ...ops.movement import broadcast_to, crop
 from ...ops.node import Op
 from ...ops.patchwork import Concat, Pad
@@ -84,7 +85,7 @@ def _border(node: Op, axis: int, mode: str, width: int, side: int) -> Op | None:
     extent = node.shape[axis]
     forward = range(extent)[::side]
     if mode == "edge" or extent == 1:
-        shape = (*node.shape[:axis], width, *node.shape[axis + 1 :])
+        shape = replaced(node.shape, axis, width)
         return broadcast_to(_part(node, axis, forward[-1:]), shape)
     # One period of the positions that are met on the way outwards from the array's end.
     runs = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...ops.coordinates import replaced
 from ...ops.indexed import Gather
 from ...ops.movement import AxisMap, AxisView, Roll, reshape
 from ...ops.node import Op
@@ -37,7 +38,7 @@ def repeated(node: Op, axis: int, count: int, each: bool) -> Op:
     shape, new = node.shape, axis + each
     sources = tuple((0, 1, k + (k >= new)) for k in range(node.ndim))
     spread = AxisView(node, AxisMap((*shape[:new], count, *shape[new:]), sources))
-    return reshape(spread, (*shape[:axis], shape[axis] * count, *shape[axis + 1 :]))
+    return reshape(spread, replaced(shape, axis, shape[axis] * count))
 
 
 def tile(A: ArrayLike, reps: ShapeLike) -> Tensor:
