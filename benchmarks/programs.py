@@ -15,59 +15,16 @@ from pathlib import Path
 
 import numpy
 
-from . import npbench
+from . import everyday, npbench
 from .tables import markdown
-
-
-def heat(np):
-    """200 steps on a 1000 x 1000 plate."""
-    u = np.zeros((1000, 1000))
-    u[0, :] = 100.0
-    for _ in range(200):
-        around = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]
-        u[1:-1, 1:-1] = u[1:-1, 1:-1] + 0.2 * (around - 4 * u[1:-1, 1:-1])
-    return u
-
-
-def conjugate_gradients(np):
-    """A shifted Poisson problem on 10^6 unknowns."""
-
-    def apply(v):
-        result = 4.01 * v
-        result[1:, :] -= v[:-1, :]
-        result[:-1, :] -= v[1:, :]
-        result[:, 1:] -= v[:, :-1]
-        result[:, :-1] -= v[:, 1:]
-        return result
-
-    r = np.asarray(numpy.random.default_rng(0).random((1000, 1000)))
-    x, p, squared = np.zeros_like(r), r.copy(), np.sum(r * r)
-    while np.sqrt(squared) > 1e-4:
-        q = apply(p)
-        step = squared / np.sum(p * q)
-        x += step * p
-        r -= step * q
-        previous, squared = squared, np.sum(r * r)
-        p = r + (squared / previous) * p
-    return x
-
-
-def k_means(np):
-    """30 rounds on 10^5 points of 8 coordinates, with 16 centres."""
-    points = np.asarray(numpy.random.default_rng(0).normal(size=(100_000, 8)))
-    centres = points[:16].copy()
-    for _ in range(30):
-        distances = ((points[:, None, :] - centres[None, :, :]) ** 2).sum(axis=2)
-        members = (distances.argmin(axis=1)[:, None] == np.arange(16)).astype(points.dtype)
-        centres = members.T @ points / members.sum(axis=0)[:, None]
-    return centres
 
 
 def _run(program, module):
     np = importlib.import_module(module)
     start = time.perf_counter()
-    result = numpy.array(program(np))
-    return time.perf_counter() - start, result
+    found = program(np)
+    arrays = [numpy.array(each) for each in (found if type(found) is tuple else [found])]
+    return time.perf_counter() - start, numpy.concatenate([each.ravel() for each in arrays])
 
 
 def _in_new_process(program, module):
@@ -75,11 +32,13 @@ def _in_new_process(program, module):
         return pool.submit(_run, program, module).result()
 
 
-def own_table():
-    rows = []
-    for program in (heat, conjugate_gradients, k_means):
+def own_table(only, rounds):
+    rows, ratios = [], []
+    for program in everyday.PROGRAMS:
+        if only and program.__name__ not in only:
+            continue
         times = []
-        for _ in range(3):
+        for _ in range(rounds):
             with tempfile.TemporaryDirectory() as cache:
                 os.environ["LAZYTENSOR_CACHE_DIR"] = cache
                 runs = [_in_new_process(program, m) for m in ("numpy", "lazytensor", "lazytensor")]
@@ -88,8 +47,11 @@ def own_table():
             times.append([seconds for seconds, _ in runs])
         plain, *ours = map(statistics.median, zip(*times, strict=True))
         rows.append(
-            [program.__name__, f"{plain:.2f}", *(f"{s:.2f} ({plain / s:.1f}x)" for s in ours)]
+            [program.__name__, f"{plain:.2f}", *(f"{s:.2f} ({plain / s:.2f}x)" for s in ours)]
         )
+        ratios.append([plain / seconds for seconds in ours])
+    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    rows.append(["geometric mean", "", *(f"{mean:.2f}x" for mean in means)])
     return markdown(["seconds", "NumPy", "empty cache", "warm cache"], rows)
 
 
@@ -100,9 +62,10 @@ def main():
     parser.add_argument("--peers", nargs="*", default=[], choices=npbench.PORTS)
     parser.add_argument("--only", nargs="*", help="the names of some programs")
     parser.add_argument("--patience", type=float, default=120, help="seconds for each system")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each of our own programs")
     options = parser.parse_args()
     if options.npbench is None:
-        print(own_table())
+        print(own_table(options.only, options.rounds))
     else:
         chosen = options.preset, options.peers, options.only, options.patience
         print(npbench.table(options.npbench.resolve(), *chosen))
