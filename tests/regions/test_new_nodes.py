@@ -84,7 +84,8 @@ def test_it_is_read_and_explained(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_is_fused(kind, platform):
     tensor, expected = built(kind, lt.asarray(DATA) + 0)
-    assert len(lt.plan(tensor * 2).kernels) <= 1 + (kind == "lookup")
+    whole = [kernel for kernel in lt.plan(tensor * 2).kernels if "in pieces" not in kernel.reason]
+    assert len(whole) <= 1 + (kind == "lookup")
     assert_array_equal((tensor * 2).numpy(), expected * 2, strict=True)
 
 

@@ -105,7 +105,8 @@ def test_uniform_fuses_and_a_loop_compiles_once(compiled_platform):
     def step(rng):
         return (rng.uniform(-1, 3, 5001) * rng.random(5001, "float32")).max()
 
-    assert len(lt.plan(step(default_rng(0))).kernels) == 1
+    # A GPU reduces in pieces, which a second kernel of the same ops combines.
+    assert len({kernel.ops for kernel in lt.plan(step(default_rng(0))).kernels}) == 1
     assert float(step(ours)) == step(numpys)
     compiles = lt.stats().compiles
     assert [float(step(ours)) for _ in range(4)] == [step(numpys) for _ in range(4)]
