@@ -1,24 +1,28 @@
 """Decides when a pending tensor runs, and what an evaluation stores. `evaluation` carries it out.
 
-A pending tensor runs when a value is asked of it, and otherwise only:
+A pending tensor runs when a value is asked of it: by a read, a conversion, a loan (which takes all
+the storage under a view, unless that is vast), a function that runs in NumPy, or a result whose
+shape depends on values. Otherwise it runs only:
 
 1. when its graph has grown too deep (`is_overgrown`);
 2. when it keeps alive half as much memory again as it would take itself (`_burdensome`): along
    with an evaluation of the same arrays (`_companions`), or once such arrays pile up (`Backlog`);
 3. when it can fail, and NumPy's error belongs to the call that makes it (`is_checked_at_once`, and
    all arithmetic while `errstate` asks for more than a warning);
-4. when a hot loop, which runs in NumPy on arrays under `EAGER_SIZE` and makes no nodes, has had to
-   record as much work for want of its values as they cost (`tensor.hot` keeps that account).
+4. when hot work has waited for it long enough (`is_worth_buying`). That is work on arrays under
+   `EAGER_SIZE` in a loop, which NumPy runs at once, so that its own results are never pending;
+5. when `jit` takes it or returns it, or it is pinned to another device.
 
-An evaluation stores what was asked for, and of the other nodes (`_worth_storing`):
+An evaluation stores what was asked for, and of the other nodes (`job_for`):
 
 1. those that are still wanted and inexact, so that a tensor has one value;
 2. those that are still wanted and carry a loop's state;
 3. those that are still wanted and whose rent has reached their price: computing them again and
    again has cost as much as storing them, so no sequence of reads costs much more than that;
-4. the reductions and library calls under a wanted node that stays pending;
-5. all that are still wanted, if every array is small and NumPy makes them anyway;
-6. every result of a factorisation, since one call makes them all (`_siblings`).
+4. those that are still wanted and computed whole, if nobody asked for the evaluation;
+5. the reductions and library calls under a wanted node that stays pending;
+6. all that are still wanted, if every array is small and NumPy makes them anyway;
+7. every result of a factorisation, since one call makes them all (`_siblings`).
 
 A result takes the memory of an array that a write has replaced, if nothing will read that array
 again (`_donors`). Nothing is done beyond what was asked unless it `is_affordable`.
@@ -42,7 +46,7 @@ from ..ops.patchwork import Update
 from ..ops.reduction import Reduce, Scan
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
-from .costs import MOST_UNASKED, MOST_UNWATCHED, NODE_BYTES, REGION_NODE, STORE_ELEMENT
+from .costs import EAGER_SIZE, MOST_UNASKED, MOST_UNWATCHED, NODE_BYTES, REGION_NODE, STORE_ELEMENT
 from .history import keeping
 from .job import Job
 from .ownership import is_awaited, is_held, owns_memory, pending_readers
@@ -80,6 +84,14 @@ def is_overgrown(node: Op, rewritten: bool) -> bool:
 def is_checked_at_once(node: Op) -> bool:
     """Whether a node that can fail runs at its call: a factorisation, or a check of few values."""
     return (isinstance(node, Routine) or node.size < LARGE_SIZE) and is_affordable(node)
+
+
+def is_worth_buying(node: Op, rent: float) -> bool:
+    """Whether recording hot work, for want of a node's values, has cost as much as they would."""
+    lost = rent + REGION_NODE * node.state.depth
+    if lost >= node.state.reach or node.size >= EAGER_SIZE:
+        return lost >= node.state.reach
+    return lost >= sum([each.work for each in pending([node]) if each.buffer is None])
 
 
 def _charges(arrays: Sequence[Op], ignored: Container[Op], most_readers: float) -> dict[Op, float]:
@@ -216,7 +228,7 @@ def _wanted(job: Job, unseen: Collection[Op]) -> list[Op]:
 
 
 def _worth_storing(job: Job, wanted: set[Op], unasked: bool) -> list[Op]:
-    """The wanted nodes that rules 1 to 3 pick. A stored node shields its readers from all three."""
+    """The wanted nodes that rules 1 to 4 pick. A stored node shields its readers from them."""
     stored, room = set(job.outputs), settings.memory_limit // 2
     if wanted <= stored:
         return []
@@ -264,7 +276,7 @@ def _worth_storing(job: Job, wanted: set[Op], unasked: bool) -> list[Op]:
 
 
 def _exposed(job: Job, wanted: set[Op]) -> set[Op]:
-    """The nodes that a wanted one will read again. Rule 4 stores the costly ones among them."""
+    """The nodes that a wanted one will read again. Rule 5 stores the costly ones among them."""
     exposed, stored, costly = set(wanted), set(job.outputs), []
     for node in reversed(job.nodes) if not wanted <= stored else ():
         if node in exposed and node.state.buffer is None and node not in stored:

@@ -52,7 +52,7 @@ cdef bint _is_spread(mine, theirs) except -1
 cdef _key(kind, key, list arrays)
 cdef bint _is_atomic(array, key, value) except -1
 cdef double _broadcast_size(list arrays) except -1
-cdef _at_once(kind, quick, bound, Py_ssize_t out, tuple args, dict kwargs, Py_ssize_t place)
+cpdef at_once(kind, quick, bound, Py_ssize_t out, tuple args, dict kwargs, Py_ssize_t place)
 cdef bint _is_on(found, array) except -1
 
 @cython.locals(k=Py_ssize_t)

@@ -88,6 +88,7 @@ class Core:
         """Become a view onto a cell."""
         self._fields = cell, stages, shape, dtype, scalar
         self._array = self._memory = self._evaluated = None
+        self._place = 0
         self._size = math.prod(shape)
         return self
 
@@ -183,7 +184,9 @@ def _argument(kind: Kind, value: Any, arrays: list[Any]) -> Any:
     """Any argument as NumPy takes it, or `_REFUSED`. Arrays join a list, after their tensors."""
     if type(value) is int or type(value) in _INERT:
         return value
-    if (type(value) is tuple or type(value) is list) and len(value) <= _MOST_ITEMS:
+    if type(value) is tuple or type(value) is list:
+        if len(value) > _MOST_ITEMS and type(value[-1]) in _NUMBERS:
+            return _REFUSED
         items = []
         for item in value:
             plain = _argument(kind, item, arrays)
@@ -385,7 +388,7 @@ def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> 
     def call(*args: Any, **kwargs: Any) -> Any:
         place = _hot_place(_PLAIN)
         if place:
-            answer = _at_once(kind or type(args[0]), quick, bound, out, args, kwargs, place)
+            answer = at_once(kind or type(args[0]), quick, bound, out, args, kwargs, place)
             if answer is not None:
                 return answer
         return lazy(*args, **kwargs)
@@ -403,7 +406,7 @@ def ufunc_method(kind: Kind, name: str, bound: Bound, lazy: Lazy) -> Lazy:
         if place and "where" not in kwargs:
             quick = self._numpy if is_call else getattr(self._numpy, name)
             out = self._arity if is_call else 3
-            answer = _at_once(kind, quick, bound, out, args, kwargs, place)
+            answer = at_once(kind, quick, bound, out, args, kwargs, place)
             if answer is not None:
                 return answer
         return lazy(self, *args, **kwargs)
@@ -419,7 +422,7 @@ def ufunc_protocol(operators: dict[Any, Method], lazy: Lazy) -> Lazy:
         if place and how == "__call__" and not kwargs:
             # On two scalars, an operator takes a tenth of the ufunc's time.
             quick = operators.get(ufunc, ufunc) if args[0] is not self else ufunc
-            answer = _at_once(type(self), quick, None, len(args), args, kwargs, place)
+            answer = at_once(type(self), quick, None, len(args), args, kwargs, place)
             if answer is not None:
                 return answer
         return lazy(self, ufunc, how, *args, **kwargs)
@@ -433,7 +436,7 @@ def _broadcast_size(arrays: list[Any]) -> float:
     return primitives.spread(arrays[1], arrays[-1]) if arrays else 1
 
 
-def _at_once(
+def at_once(
     kind: Kind, quick: Method, bound: Bound, out: Word, args: Any, kwargs: Any, place: Word
 ) -> Any:
     """NumPy's answer to a hot call, or `None` unless that is small."""

@@ -170,6 +170,10 @@ class Handle(Core, Access, Enqueue):
 
     def numpy(self) -> Array:
         """The elements, as a read-only NumPy array that never changes."""
+        if self._fields is None and self._scalar:
+            value = np.array(self._array)
+            value.flags.writeable = False
+            return value
         if not self._stages:
             node = self._node
             return (node.state.buffer or enqueue([node])[0]).numpy()

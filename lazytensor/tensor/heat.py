@@ -17,13 +17,13 @@ from .callers import needs_ndarrays
 from .tracing import under_way
 
 PLAIN, SUBSCRIPT, PROTOCOL = range(3)
-"""The ways in which a place reaches a tensor: `PROTOCOL` is through one of NumPy's ufuncs."""
+"""The ways in which a place reaches a tensor: libraries come by `PROTOCOL`, from NumPy's API."""
 
 
 def hot_place(frame: FrameType) -> int:
-    """The key of the place that a frame is at, if that is hot, and otherwise 0."""
+    """The key of the place that a frame is at, if that is hot and in no library, or else 0."""
     key = id(frame.f_code) + frame.f_lasti
-    is_hot = not under_way and (places.hot[key % places.SLOTS] == key or warm(key, frame, PLAIN))
+    is_hot = not under_way and (places.hot[key % places.SLOTS] == key or warm(key, frame, PROTOCOL))
     return key if is_hot else 0
 
 

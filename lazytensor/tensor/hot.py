@@ -10,6 +10,7 @@ import numpy as np
 from ..engine.costs import EAGER_SIZE, REGION_NODE
 from ..engine.evaluation import admit, flush
 from ..engine.ownership import is_private, owns_memory
+from ..engine.policy import is_worth_buying
 from ..ops.leaves import Constant, Stored
 from ..ops.movement import AxisMap, AxisView
 from ..ops.node import LARGE_SIZE, Op, graph_lock
@@ -116,16 +117,13 @@ def _unrecorded(array: Array, origin: Origin) -> Op:
 
 
 def _on_host(cell: Cell, buying: bool) -> Array | None:
-    """A cell's values, if they are in host memory or are worth computing now.
-
-    They are if `buying`, once the work recorded for want of them has cost as much as they would.
-    """
+    """A cell's values, if they are in host memory, or if `buying` them is worth while now."""
     node = cell.current()
     if type(node) is Constant:
         return node.value
     if node.buffer is None and buying:
         cell.rent += REGION_NODE
-        if cell.rent + REGION_NODE * node.state.depth >= node.reach:
+        if is_worth_buying(node, cell.rent):
             flush(node)
     buffer = node.buffer
     if buffer is None or buffer.platform.memory != "host" or buffer._failure is not None:

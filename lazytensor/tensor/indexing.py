@@ -23,7 +23,7 @@ from .operands import node_of
 from .positions import checked, offsets, ramp, widened
 from .promotion import NUMBERS
 from .swaps import copy_row, is_compiled, past_core
-from .views import Mapping, Stage, row_major
+from .views import Mapping, Reshaping, Stage, row_major
 from .writes import assign, update
 
 T = TypeVar("T", bound=Handle)
@@ -115,11 +115,9 @@ def _get_any(tensor: T, key: Key) -> T:
         if key.axes.shape or not key.element:
             return tensor._view(Mapping(RangeSlice, key.axes))
         return _element_at(tensor, key.axes)
-    first = key.pickers[0]
-    if first.is_mask and first.node.shape == key.axes.shape == tensor.shape:
-        # One array of offsets is quicker to find and to follow than one for each axis.
+    if _is_whole_mask(tensor, key):
         flat = reshape(RangeSlice(tensor._node, key.axes), (tensor.size,))
-        return tensor._of(Gather(flat, 0, [adopt(np.flatnonzero(first.node.read()))]))
+        return tensor._of(Gather(flat, 0, [_offsets_of(key.pickers[0].node)]))
     selection = _select(tensor.shape, key)
     if all(picker.scalar and not picker.is_mask for picker in key.pickers):
         stage = Picking(selection)
@@ -132,6 +130,16 @@ def _get_any(tensor: T, key: Key) -> T:
     if node.ndim > 1 and (selection.first or is_reordered(tensor)):
         return arranged(fresh, _layout(tensor, selection, node.ndim))
     return fresh
+
+
+def _is_whole_mask(tensor: Handle, key: Key) -> bool:
+    first = key.pickers[0]
+    return first.is_mask and first.node.shape == key.axes.shape == tensor.shape
+
+
+def _offsets_of(mask: Op) -> Op:
+    """One array of offsets is quicker to find and to follow than one for each axis."""
+    return adopt(np.flatnonzero(mask.read()))
 
 
 def _layout(tensor: Handle, selection: Selection, rank: int) -> list[int]:
@@ -229,6 +237,9 @@ def _set_any(tensor: Handle, key: Key, given: Any) -> None:
         view = tensor._view(Mapping(RangeSlice, key.axes))
         where = widened(mask.node, after)
         return update(view, lambda before: Cond(where, value, before) if where.size else before)
+    if _is_whole_mask(tensor, key) and not tensor._stages:
+        picked = Selection(AxisMap.permuting((tensor.size,), [0]), 0, [_offsets_of(mask.node)])
+        return scatter(tensor._view(Reshaping((tensor.size,))), picked, value)
     scatter(tensor, _select(tensor.shape, key), value)
 
 

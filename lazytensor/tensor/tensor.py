@@ -171,10 +171,10 @@ class Tensor(Addressable, metaclass=Undecided):
         return self._shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
-        if not self.shape:
+        if not (shape := self._shape):
             raise TypeError("iteration over a 0-d tensor")
-        looped = self.ndim == 1 and self.size > _MOST_UNPACKED and self.device == "auto"
-        return elements(self) if looped else map(self.__getitem__, range(self.shape[0]))
+        looped = len(shape) == 1 and shape[0] > _MOST_UNPACKED and self.device == "auto"
+        return elements(self) if looped else map(self.__getitem__, range(shape[0]))
 
     def __contains__(self, value: Any) -> bool:
         return bool(above.lt.any(self == value))

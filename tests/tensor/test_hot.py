@@ -89,7 +89,25 @@ def draws(xp, steps):
     return total
 
 
+def following_pointers(xp, steps):
+    table, at = xp.asarray(np.arange(10**6).reshape(-1, 8) % 7), xp.arange(3).argmax()
+    for row in table[:steps]:
+        at = row[at]
+    return xp.asarray(at)
+
+
+def lists_of_results(xp, steps):
+    x, states, pairs = xp.zeros(LARGE), [], []
+    for k in range(steps):
+        x = x + k
+        states.append(x)
+        pairs.append((x[0], k))
+    return xp.stack(states)[:, :2] + xp.array(pairs) + xp.mean(states)
+
+
 LOOPS = [
+    following_pointers,
+    lists_of_results,
     recurrence,
     rows_of_a_large_matrix,
     functions,

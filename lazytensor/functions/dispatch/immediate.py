@@ -10,9 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ...runtime.places import RECORDED_PASSES
 from ...runtime.types import Array
 from ...tensor import core
 from ...tensor.tensor import Tensor
+from ...tensor.tracing import under_way
+from ...tensor.trees import leaves
 
 Bound = Callable[[Any, dict[str, Any], list[Array]], float]
 """The size of some work, from NumPy's arguments, its keywords and the arrays among them.
@@ -26,7 +29,10 @@ _UNFUSED_GAIN = 32
 
 
 def _total(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
-    return arrays[0].size if len(arrays) == 1 else sum([array.size for array in arrays])
+    if len(arrays) == 1:
+        return arrays[0].size
+    # Each of many arrays would be a node, so what counts is how large one is.
+    return sum([array.size for array in arrays]) / max(len(arrays) - RECORDED_PASSES, 1)
 
 
 def _reduced(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
@@ -115,4 +121,20 @@ def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
     code = inspect.unwrap(lazy).__code__
     positional = code.co_varnames[: code.co_argcount]
     out = positional.index("out") if "out" in positional else core.NO_OUT
-    return core.function(Tensor, _STAND_INS.get(name, function), BOUNDS[name], out, lazy)
+    quick, bound = _STAND_INS.get(name, function), BOUNDS[name]
+
+    @functools.wraps(lazy)
+    def gathering(*args: Any, **kwargs: Any) -> Any:
+        place = args and type(args[0]) is list and _source_of(args[0])
+        answer = core.at_once(Tensor, quick, bound, out, args, kwargs, place) if place else None
+        return lazy(*args, **kwargs) if answer is None else answer
+
+    rest = gathering if bound in (_total, _reduced) else lazy
+    return core.function(Tensor, quick, bound, out, rest)
+
+
+def _source_of(items: Any) -> int:
+    """The hot place that has filled a long list, if one has. Work on the list is as good as hot."""
+    if len(items) <= RECORDED_PASSES or under_way:
+        return 0
+    return next((each._place for each in leaves(items[-1]) if type(each) is Tensor), 0)

@@ -158,9 +158,10 @@ class Generator(Source, np.random.Generator, metaclass=Mirror):
             return False
         jumps = name in ("random", "uniform") and isinstance(self._bit_generator, np.random.PCG64)
         shape = _shape(name, size, *parameters) if size is None else shape_of(name, size)
-        if not (jumps or self._is_counted(shape)) or is_library_calling():
+        if not (jumps or self._is_counted(shape)):
             return False
-        return math.prod(shape) >= EAGER_SIZE or not hot_place(caller())
+        is_hot = math.prod(shape) < EAGER_SIZE and hot_place(caller())
+        return not (is_hot or is_library_calling())
 
     def _is_counted(self, shape: Shape) -> bool:
         """Whether a draw comes from the counter-based stream."""

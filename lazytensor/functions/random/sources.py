@@ -15,7 +15,7 @@ import numpy as np
 from ...engine.costs import EAGER_SIZE
 from ...ops.origin import called
 from ...runtime.errors import TraceError
-from ...runtime.types import FLOAT64
+from ...runtime.types import DTYPES, FLOAT64
 from ...tensor import tracing
 from ...tensor.callers import needs_ndarrays
 from ...tensor.core import made
@@ -23,12 +23,14 @@ from ...tensor.heat import hot_place
 from ...tensor.intake import adopt
 from ...tensor.layout import following
 from ...tensor.operands import is_foreign, node_of
-from ...tensor.promotion import WeakFloat
+from ...tensor.promotion import NUMBERS, WeakFloat
 from ...tensor.tensor import Tensor
 from ...tensor.trees import mapped
 from ..dispatch.fallback import call_numpy
 
 S = TypeVar("S", bound="type[Source]")
+
+_PLAIN = frozenset({*NUMBERS, type(None), str, tuple, type, *map(type, DTYPES)})
 
 
 class Mirror(ABCMeta):
@@ -64,10 +66,12 @@ class Source:
             with called(f"random.{name}"):
                 return call_numpy(method, *args, **kwargs)
         found = method(*args, **kwargs)
+        if type(found) is float:
+            return found
+        if _is_small(found) and _PLAIN.issuperset(map(type, given)) and (at := hot_place(caller())):
+            return made(Tensor, found, at)
         if not _becomes_tensor(found, given):
             return found
-        if found.size < EAGER_SIZE and found.flags.c_contiguous and (place := hot_place(caller())):
-            return made(Tensor, found, place)
         with called(f"random.{name}"):
             if found.ndim and found.flags.c_contiguous:
                 return Tensor._of(adopt(found))
@@ -112,6 +116,11 @@ def with_every_method(cls: S) -> S:
 def untensored(value: Any) -> Any:
     """A seed or some arguments, with NumPy's array or scalar in place of each tensor."""
     return mapped(value, lambda leaf: leaf.numpy()[()] if isinstance(leaf, Tensor) else leaf)
+
+
+def _is_small(found: Any) -> bool:
+    is_array = type(found) is np.ndarray or isinstance(found, np.generic)
+    return is_array and found.size < EAGER_SIZE and found.dtype in DTYPES and found.flags.forc
 
 
 def _becomes_tensor(found: Any, given: tuple[Any, ...]) -> bool:
