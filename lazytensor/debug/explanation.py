@@ -135,13 +135,7 @@ class Explanation:
         stack: list[tuple[Explanation, Explanation | None, int, bool]] = [(self, None, 0, True)]
         while stack:
             step, parent, level, last = stack.pop()
-            note = (
-                step._note()
-                if step in opened
-                else "…"
-                if step._element.node.inputs
-                else step._note()
-            )
+            note = "…" if step not in opened and step._element.node.inputs else step._note()
             inputs = step.inputs if step in opened else ()
             if inputs and uses[step] > 1:
                 label = labels.setdefault(step, len(labels) + 1)

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.coordinates import Window, as_key, ravel, replaced, shape_of, size_of
+from ..ops.coordinates import Window, as_key, placed, ravel, replaced, shape_of, size_of, whole
+from ..ops.movement import end_offsets
 from ..regions.sets import Box
 from ..runtime import pool
 from ..runtime.types import Array, DType, Shape, as_dtype
@@ -51,7 +52,7 @@ class RawFile(Storage):
         """Fill a block whose runs are too short to read one by one."""
         strides = [self.dtype.itemsize * math.prod(self.shape[k + 1 :]) for k in range(len(spans))]
         for piece, key in _stretches(spans, strides, RUN_BYTES):
-            first, last = (ravel([span[k] for span in piece], self.shape) for k in (0, -1))
+            first, last = end_offsets(piece, self.shape)
             stretch = np.empty(last + 1 - first, self.dtype)
             self._move(os.preadv, descriptor, first, stretch.view(np.uint8).data)
             steps = [span.step * stride for span, stride in zip(piece, strides, strict=True)]
@@ -126,7 +127,7 @@ def _run_length(spans: Window, shape: Shape) -> int:
 def _stretches(spans: Window, strides: list[int], gap: float) -> Iterator[tuple[Window, Any]]:
     """Split a box into pieces that each lie within a short stretch of bytes, with no step longer
     than `gap`. Each comes with its index in the box's block."""
-    stack = [tuple(range(len(span)) for span in spans)]
+    stack = [whole(shape_of(spans))]
     while stack:
         local = stack.pop()
         steps = [
@@ -135,8 +136,7 @@ def _stretches(spans: Window, strides: list[int], gap: float) -> Iterator[tuple[
         ]
         extent = sum(step * (len(part) - 1) for step, part in zip(steps, local, strict=True))
         if extent <= _STRETCH_BYTES and max(steps, default=0) <= gap:
-            key = as_key(local)
-            yield tuple(span[part] for span, part in zip(spans, key, strict=False)), key
+            yield placed(spans, local), as_key(local)
             continue
         axis = steps.index(max(steps))
         count = max(_STRETCH_BYTES // steps[axis], 1) if steps[axis] <= gap else 1

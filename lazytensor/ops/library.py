@@ -18,6 +18,8 @@ from .reduction import Fold
 
 # A tuned product does about this many multiply-adds in the time of one elementwise op.
 _PRODUCT_SPEED = 16
+# The element-operations that a routine spends on each element of its largest array.
+_ROUTINE_COST = 16
 
 
 class MatMul(Fold):
@@ -114,7 +116,7 @@ class Routine(Op):
 
     @property
     def work(self) -> int:
-        return 16 * max(node.size for node in (self, *self.inputs))
+        return _ROUTINE_COST * max(node.size for node in (self, *self.inputs))
 
     def _splits(self) -> Iterable[tuple[Op, Shape, Shape]]:
         """Each input, with its batch and its core."""

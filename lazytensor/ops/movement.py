@@ -213,9 +213,9 @@ class Reshape(View):
             outer = inner = window[new]
             skipped = 0
             if before != after:
-                inner = covering_run(*_ends(inner, after), after)
-                outer = covering_run(*_ends(inner, after), before)
-                skipped = _ends(inner, after)[0] - _ends(outer, before)[0]
+                inner = covering_run(*end_offsets(inner, after), after)
+                outer = covering_run(*end_offsets(inner, after), before)
+                skipped = end_offsets(inner, after)[0] - end_offsets(outer, before)[0]
             found.append(Run(new, outer, range(skipped, skipped + size_of(inner)), inner))
         return found
 
@@ -229,7 +229,7 @@ class Run(NamedTuple):
     made: Window
 
 
-def _ends(window: Window, shape: Shape) -> tuple[int, int]:
+def end_offsets(window: Window, shape: Shape) -> tuple[int, int]:
     """The offsets of a window's first and last elements."""
     return ravel([span[0] for span in window], shape), ravel([span[-1] for span in window], shape)
 

@@ -15,7 +15,6 @@ from .node import Op, Read
 from .summation import accurate_sum
 from .table import Elementwise
 
-_REGROUPED = table.ADD, table.MULTIPLY
 _NAMES = {"add": "sum", "multiply": "prod", "minimum": "min", "maximum": "max"}
 _NAMES |= {"logical_and": "all", "logical_or": "any"}
 
@@ -67,7 +66,7 @@ class Reduce(Fold):
     def __init__(
         self, fold: Elementwise, source: Op, axes: Iterable[int], keepdims: bool = False
     ) -> None:
-        assert not (is_half(source.dtype) and fold in _REGROUPED)
+        assert not (is_half(source.dtype) and fold in table.REGROUPED)
         self.fold = fold
         self.axes = tuple(sorted(axes))
         self.keepdims = keepdims
@@ -85,7 +84,7 @@ class Reduce(Fold):
 
     @property
     def exact(self) -> bool:
-        return super().exact or self.fold not in _REGROUPED
+        return super().exact or self.fold not in table.REGROUPED
 
     def reads(self, at: Coordinates) -> Sequence[Read]:
         own, term = at[: self.ndim], at[self.ndim :]
@@ -164,7 +163,7 @@ class Scan(Op):
 
     @property
     def exact(self) -> bool:
-        return super().exact or self.fold not in _REGROUPED
+        return super().exact or self.fold not in table.REGROUPED
 
     def demands(self, count: float) -> Iterable[float]:
         return (count * self.shape[self.axis],)

@@ -32,11 +32,18 @@ class Elementwise:
     call: str | None = None
     """The maths library's function for real floats, which has a vector version on CPUs."""
     cost: int = 1
+    neutral: float | None = None
+    """If it is associative, so that it can fold: the number that leaves others unchanged."""
 
     @property
     def is_ufunc(self) -> bool:
         """Whether its function takes `out`."""
         return isinstance(self.function, np.ufunc)
+
+    @property
+    def identity(self) -> int | None:
+        """NumPy's fold of no elements, if it has one."""
+        return getattr(self.function, "identity", None)
 
     def expression(self, dtype: DType) -> str | None:
         """The C expression for operands of this dtype."""
@@ -89,11 +96,11 @@ def _with_imag(number: Any, part: Any) -> Any:
 
 # fmt: off
 ADD = _row("add", np.add, real="{0} + {1}", integer=_wrapping("+"), boolean="{0} | {1}",
-           complex=_parts("{0}.re + {1}.re", "{0}.im + {1}.im"))
+           complex=_parts("{0}.re + {1}.re", "{0}.im + {1}.im"), neutral=0.0)
 SUBTRACT = _row("subtract", np.subtract, real="{0} - {1}", integer=_wrapping("-"),
                 complex=_parts("{0}.re - {1}.re", "{0}.im - {1}.im"))
 MULTIPLY = _row("multiply", np.multiply, real="{0} * {1}", integer=_wrapping("*"),
-                boolean="{0} & {1}", complex="multiply_{t}({0}, {1})")
+                boolean="{0} & {1}", complex="multiply_{t}({0}, {1})", neutral=1.0)
 DIVIDE = _row("divide", np.divide, real="{0} / {1}", complex="divide_{t}({0}, {1})", cost=2)
 FLOOR_DIVIDE = _row("floor_divide", np.floor_divide, every="floor_divide_{t}({0}, {1})", cost=8)
 REMAINDER = _row("remainder", np.remainder, every="remainder_{t}({0}, {1})", cost=8)
@@ -115,13 +122,13 @@ RECIPROCAL = _row("reciprocal", np.reciprocal, real="1 / {0}", cost=2)
 SQRT = _row("sqrt", np.sqrt, real="sqrt({0})", cost=2)
 
 MAXIMUM = _row("maximum", np.maximum, every="{0} > {1} ? {0} : {1}",
-               real="maximum_{t}({0}, {1})",
+               real="maximum_{t}({0}, {1})", neutral=-np.inf,
                complex="nan_{t}({0}) || !(nan_{t}({1}) || less_{t}({0}, {1})) ? {0} : {1}")
 MINIMUM = _row("minimum", np.minimum, every="{0} < {1} ? {0} : {1}",
-               real="minimum_{t}({0}, {1})",
+               real="minimum_{t}({0}, {1})", neutral=np.inf,
                complex="nan_{t}({0}) || !(nan_{t}({1}) || less_{t}({1}, {0})) ? {0} : {1}")
-FMAX = _row("fmax", np.fmax, every="({0} > {1}) | ({1} != {1}) ? {0} : {1}")
-FMIN = _row("fmin", np.fmin, every="({0} < {1}) | ({1} != {1}) ? {0} : {1}")
+FMAX = _row("fmax", np.fmax, every="({0} > {1}) | ({1} != {1}) ? {0} : {1}", neutral=np.nan)
+FMIN = _row("fmin", np.fmin, every="({0} < {1}) | ({1} != {1}) ? {0} : {1}", neutral=np.nan)
 
 EQUAL = _row("equal", np.equal, every="{0} == {1}", complex="equal_{t}({0}, {1})")
 NOT_EQUAL = _row("not_equal", np.not_equal, every="{0} != {1}", complex="!equal_{t}({0}, {1})")
@@ -132,13 +139,13 @@ LESS_EQUAL = _row("less_equal", np.less_equal, every="{0} <= {1}",
 GREATER_EQUAL = _row("greater_equal", np.greater_equal, every="{0} >= {1}",
                      complex="less_{t}({1}, {0}) | equal_{t}({0}, {1})")
 
-LOGICAL_AND = _row("logical_and", np.logical_and, boolean="{0} & {1}")
-LOGICAL_OR = _row("logical_or", np.logical_or, boolean="{0} | {1}")
-LOGICAL_XOR = _row("logical_xor", np.logical_xor, boolean="{0} ^ {1}")
+LOGICAL_AND = _row("logical_and", np.logical_and, boolean="{0} & {1}", neutral=1.0)
+LOGICAL_OR = _row("logical_or", np.logical_or, boolean="{0} | {1}", neutral=0.0)
+LOGICAL_XOR = _row("logical_xor", np.logical_xor, boolean="{0} ^ {1}", neutral=0.0)
 LOGICAL_NOT = _row("logical_not", np.logical_not, boolean="{0} ^ 1")
-BITWISE_AND = _row("bitwise_and", np.bitwise_and, every="{0} & {1}")
-BITWISE_OR = _row("bitwise_or", np.bitwise_or, every="{0} | {1}")
-BITWISE_XOR = _row("bitwise_xor", np.bitwise_xor, every="{0} ^ {1}")
+BITWISE_AND = _row("bitwise_and", np.bitwise_and, every="{0} & {1}", neutral=-1.0)
+BITWISE_OR = _row("bitwise_or", np.bitwise_or, every="{0} | {1}", neutral=0.0)
+BITWISE_XOR = _row("bitwise_xor", np.bitwise_xor, every="{0} ^ {1}", neutral=0.0)
 BITWISE_INVERT = _row("bitwise_invert", np.invert, integer="~{0}", boolean="{0} ^ 1")
 LEFT_SHIFT = _row("bitwise_left_shift", np.left_shift,
                   integer="({u}){1} < 8 * sizeof({t}) ? ({u}){0} << {1} : 0")
@@ -200,4 +207,6 @@ RAD2DEG = _row("rad2deg", np.rad2deg, real="{0} * (180 / PI_{t})")
 # fmt: on
 
 COMPARISONS = frozenset({EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL})
+REGROUPED = frozenset({ADD, MULTIPLY})
+"""The folds whose last bits depend on how their terms are grouped."""
 LOGICAL = frozenset({LOGICAL_AND, LOGICAL_OR, LOGICAL_XOR, LOGICAL_NOT})

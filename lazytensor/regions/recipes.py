@@ -69,9 +69,8 @@ def resolved(
 
 
 def _plain(positions: Any) -> Any:
-    return (
-        positions.item() if isinstance(positions, np.ndarray) and positions.size == 1 else positions
-    )
+    is_one = isinstance(positions, np.ndarray) and positions.size == 1
+    return positions.item() if is_one else positions
 
 
 def _laid_out(
@@ -111,9 +110,8 @@ def _folded(node: Fold, region: Region) -> Recipe:
         return Recipe((), lambda: function.reduce(np.empty(0, node.dtype), dtype=node.dtype))
     # A library's fold makes no array of its terms.
     if node.fusible and region.size * count > 4 * CHUNK_SIZE:
-        return _chunk(
-            node, region, tiles(node.terms, max(CHUNK_SIZE // region.size, 1)), Total(node)
-        )
+        chunks = tiles(node.terms, max(CHUNK_SIZE // region.size, 1))
+        return _chunk(node, region, chunks, Total(node))
     return _terms(node, region, whole(node.terms), node.finish)
 
 
@@ -132,9 +130,8 @@ def _terms(
     def combine(*blocks: Array) -> Any:
         return then(node.partial(terms, *[_led_by(block, extents, rank) for block in blocks]))
 
-    return resolved(
-        node.reads((*region.at, *grid(terms, rank))), rank + len(terms), combine, staged
-    )
+    reads = node.reads((*region.at, *grid(terms, rank)))
+    return resolved(reads, rank + len(terms), combine, staged)
 
 
 def _patched(node: Patchwork, region: Region) -> Recipe:

@@ -195,11 +195,8 @@ class Restriction:
         # A node that passes keep coming back to, as they do after `p = p[p]`, is computed whole.
         revisits = self._visits[node] - _REMEMBERED_PARTS
         whole = revisits * OVERHEAD >= max(node.reach, 1) and not self._known
-        covers = (
-            [Box.whole(node.shape)] * len(needs)
-            if whole
-            else merge([need.region for need in needs], node.shape)
-        )
+        regions = [need.region for need in needs]
+        covers = [Box.whole(node.shape)] * len(needs) if whole else merge(regions, node.shape)
         # Each chunk of an outer reduction asks again for an inner one, as in a variance.
         most_kept = CHUNK_SIZE if isinstance(node, Fold) else OVERHEAD
         parts: dict[Region, _Part] = {}

@@ -53,10 +53,8 @@ class Tiled(Route):
         holder = self.platform if self.platform.memory == "host" else selector.named("host")
         buffers, taken = [], set()
         for root in self._schedule.roots:
-            storage = kept.get(root)
-            array = (
-                storage.array if isinstance(storage, Memory) else np.empty(root.shape, root.dtype)
-            )
+            sink = kept.get(root)
+            array = sink.array if isinstance(sink, Memory) else np.empty(root.shape, root.dtype)
             # Two outputs may come to the same node, but never share memory.
             array = pool.copy(array) if root in taken else array
             buffers.append(Buffer(holder, array, root.shape, root.dtype))

@@ -67,7 +67,7 @@ class Kernel:
     @functools.cached_property
     def folds(self) -> list[Value]:
         """The long folds that run outside every other fold's loop."""
-        return long_folds(self.roots)
+        return list(filter(is_long, outermost(self.roots)))
 
     @functools.cached_property
     def work(self) -> int:
@@ -118,10 +118,6 @@ def outermost(roots: Sequence[Value]) -> list[Value]:
 def is_long(value: Value) -> bool:
     """Whether a value is a fold that is worth sharing among lanes or threads."""
     return value.kind == FOLD and _terms(value) > SHORT
-
-
-def long_folds(roots: Sequence[Value]) -> list[Value]:
-    return list(filter(is_long, outermost(roots)))
 
 
 def _terms(fold: Value) -> int:

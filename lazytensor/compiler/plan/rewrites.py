@@ -82,9 +82,9 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
         product = MatMul.unrounded(*inputs)
         product.fusible = not target.has_library(product)
         return cast(product, node.dtype)
-    if isinstance(node, Scan) and not target.has_library(node) and _can_scan(node):
-        return _scan(node)
-    return _scatter(node) if isinstance(node, Scatter) and not target.has_library(node) else node
+    if isinstance(node, Scan | Scatter) and not target.has_library(node):
+        return _scan(node) if isinstance(node, Scan) else _scatter(node)
+    return node
 
 
 def _number(value: complex | None, dtype: DType) -> Op:
@@ -125,11 +125,9 @@ def _first_extreme(node: ArgReduce) -> Op:
     return cast(Reduce(table.MINIMUM, found, [axis], node.keepdims), INT64)
 
 
-def _can_scan(node: Scan) -> bool:
-    return not is_half(node.dtype) and identity(node.fold, node.dtype) is not None
-
-
 def _scan(node: Scan) -> Op:
+    if is_half(node.dtype) or identity(node.fold, node.dtype) is None:
+        return node
     order = [axis for axis in range(node.ndim) if axis != node.axis] + [node.axis]
     scanned = _scan_last_axis(node.fold, transpose(node.inputs[0], order))
     return transpose(scanned, [order.index(axis) for axis in range(node.ndim)])

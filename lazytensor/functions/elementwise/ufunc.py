@@ -161,7 +161,7 @@ class Ufunc:
     ) -> Tensor:
         """Combine the elements along some axes."""
         (out,) = out if isinstance(out, tuple) else (out,)
-        if self._row not in folding.IDENTITIES:
+        if self._row.neutral is None:
             options = {"out": out, "keepdims": keepdims, "where": where}
             options |= {} if initial is None else {"initial": initial}
             return call_numpy(self._numpy.reduce, array, axis, dtype, **options)  # type: ignore[no-any-return]
@@ -175,7 +175,7 @@ class Ufunc:
     ) -> Tensor:
         """The running results along an axis."""
         (out,) = out if isinstance(out, tuple) else (out,)
-        if self._row not in folding.IDENTITIES:
+        if self._row.neutral is None:
             return call_numpy(self._numpy.accumulate, array, axis, dtype, out=out)  # type: ignore[no-any-return]
         name = f"{self.__name__}.accumulate"
         with called(name):
@@ -221,7 +221,7 @@ def reduce_into(
 ) -> Tensor:
     """A reduction, from the arguments that the user gave."""
     node, wanted = node_of(a), dtype_of(dtype)
-    if wanted is None and row in (table.ADD, table.MULTIPLY) and hasattr(out, "dtype"):
+    if wanted is None and row in table.REGROUPED and hasattr(out, "dtype"):
         wanted = promote(node.dtype, out.dtype)
     node = folding.reduce(name, row, node, axis, wanted, keepdims, initial, where)
     return deliver(name, node, out, "unsafe")

@@ -20,29 +20,12 @@ from ...tensor.tracing import refuse_if_tracing
 from ...tensor.writes import update, write_output
 from ..arguments import Axes, axes_of, integers
 
-_ARITHMETIC = (table.ADD, table.MULTIPLY)
-IDENTITIES: dict[Elementwise, int | None] = {
-    table.ADD: 0,
-    table.MULTIPLY: 1,
-    table.LOGICAL_AND: 1,
-    table.LOGICAL_OR: 0,
-    table.LOGICAL_XOR: 0,
-    table.BITWISE_AND: -1,
-    table.BITWISE_OR: 0,
-    table.BITWISE_XOR: 0,
-    table.FMIN: None,
-    table.FMAX: None,
-    table.MINIMUM: None,
-    table.MAXIMUM: None,
-}
-"""The rows that reduce lazily, each with its result for no elements."""
-
 
 def folded_dtype(row: Elementwise, dtype: DType) -> DType:
     """The dtype of a reduction or scan, unless the user names one."""
     if row in table.LOGICAL:
         return BOOL
-    if row in _ARITHMETIC and dtype.kind in "biu":
+    if row in table.REGROUPED and dtype.kind in "biu":
         return UINT64 if dtype.kind == "u" else INT64
     return dtype
 
@@ -52,7 +35,7 @@ def _terms(row: Elementwise, node: Op, dtype: DType) -> Op:
     if loop(row, dtype, dtype)[-1] != dtype:
         raise TypeError(f"{row.name} gives no result of dtype {dtype}")
     node = converted(node, dtype)
-    return cast(node, FLOAT32) if is_half(dtype) and row in _ARITHMETIC else node
+    return cast(node, FLOAT32) if is_half(dtype) and row in table.REGROUPED else node
 
 
 def reduced_axes(name: str, axis: Axes, shape: Shape) -> tuple[int, ...]:
@@ -100,7 +83,7 @@ def reduce(
     axes = reduced_axes(name, axis, node.shape)
     dtype = folded_dtype(row, node.dtype) if dtype is None else dtype
     terms = _terms(row, node, dtype)
-    identity = IDENTITIES[row]
+    identity = row.identity
     start = None if initial is None else cast(node_of(initial, dtype), terms.dtype)
     if start is not None and start.shape:
         raise ValueError(f"{name}: initial must be a scalar, not of shape {start.shape}")

@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 from ...ops import table
+from ...ops.coordinates import replaced
 from ...ops.movement import reshape
 from ...ops.patchwork import Pad
 from ...ops.table import Elementwise
@@ -40,7 +41,7 @@ def _running(
     node = folding.accumulate(row, node, along, dtype_of(dtype))
     if include_initial:
         widths = [(int(k == along), 0) for k in range(node.ndim)]
-        node = Pad(node, widths, constant(folding.IDENTITIES[row], node.dtype))
+        node = Pad(node, widths, constant(row.identity, node.dtype))
     return deliver(name, node, out, "unsafe")
 
 
@@ -95,7 +96,7 @@ def diff(
         raise ValueError(f"diff: needs n >= 0 and an axis, not n={n} and shape {x.shape}")
     along = axis_of("diff", axis, x.shape)
     if prepend is not None or append is not None:
-        edge = tuple(1 if k == along else extent for k, extent in enumerate(x.shape))
+        edge = replaced(x.shape, along, 1)
         parts = [asarray(part) for part in (prepend, x, append) if part is not None]
         x = concatenate([p if p.shape else broadcast_to(p, edge) for p in parts], along)
     for _ in range(n):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.coordinates import replaced
+from ...ops.coordinates import replaced, whole
 from ...ops.movement import broadcast_to, crop
 from ...ops.node import Op
 from ...ops.patchwork import Concat, Pad
@@ -101,4 +101,4 @@ def _border(node: Op, axis: int, mode: str, width: int, side: int) -> Op | None:
 
 
 def _part(node: Op, axis: int, span: range) -> Op:
-    return crop(node, [span if k == axis else range(n) for k, n in enumerate(node.shape)])
+    return crop(node, replaced(whole(node.shape), axis, span))

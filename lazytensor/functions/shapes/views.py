@@ -9,6 +9,7 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...ops import movement, pointwise
+from ...ops.coordinates import replaced
 from ...ops.movement import AxisMap, AxisView, Flip, Windows
 from ...ops.origin import operation
 from ...runtime.types import Shape
@@ -225,7 +226,7 @@ class _Windowing(Stage):
     __slots__ = ("_axis",)
 
     def __init__(self, shape: Shape, width: int, axis: int) -> None:
-        extents = [n - width + 1 if k == axis else n for k, n in enumerate(shape)]
+        extents = replaced(shape, axis, shape[axis] - width + 1)
         super().__init__(lambda source: Windows(source, width, axis), (*extents, width))
         self._axis = axis
 
