@@ -9,9 +9,10 @@ from .emulation import EmulatedGpu
 
 def gpu_schedules():
     """The first OpenCL device, driven as a GPU with memory of its own, whatever it is."""
+    handle = selector.named("opencl").handle
     from lazytensor.platforms.opencl.devices import OnGpu
 
-    return OnGpu(selector.named("opencl").handle, 9)
+    return OnGpu(handle, 9)
 
 
 def through_nvrtc():
