@@ -16,7 +16,7 @@ from ..runtime.types import Array
 from .core import made
 from .handle import Handle
 from .indexing import get_item, set_item
-from .operands import node_of
+from .operands import item_of, node_of
 from .tracing import under_way
 from .writes import update
 
@@ -94,7 +94,8 @@ class Flat:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         base = self.base
-        values = _cycled(base._of(node_of(value, base.dtype)).reshape(-1), self, key)
+        taken = item_of if isinstance(key, int | np.integer) else node_of
+        values = _cycled(base._of(taken(value, base.dtype)).reshape(-1), self, key)
         if values is None:
             return
         if (flat := base.reshape(-1))._cell is base._cell:

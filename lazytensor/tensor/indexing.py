@@ -19,7 +19,7 @@ from .handle import Handle, _fitted
 from .intake import adopt
 from .keys import Key, basic_map, is_plain, parse
 from .layout import arranged, following, is_reordered, memory_order
-from .operands import node_of
+from .operands import item_of, node_of
 from .positions import checked, offsets, ramp, widened
 from .promotion import NUMBERS
 from .swaps import copy_row, is_compiled, past_core
@@ -212,7 +212,7 @@ def _element(value: Any, dtype: DType) -> Any:
 def _set_view(view: Handle, value: Any) -> None:
     # `x[key] += y` has written through the view already, and then assigns it to itself.
     if not (isinstance(value, Handle) and _same_elements(view, value)):
-        assign(view, node_of(value, view.dtype))
+        assign(view, item_of(value, view.dtype))
 
 
 def _same_elements(view: Handle, other: Handle) -> bool:
@@ -227,7 +227,8 @@ def _same_elements(view: Handle, other: Handle) -> bool:
 def _set_any(tensor: Handle, key: Key, given: Any) -> None:
     if not key.pickers:
         return _set_view(tensor._view(Mapping(RangeSlice, key.axes)), given)
-    value = node_of(given, tensor.dtype)
+    basic = all(picker.scalar and not picker.is_mask for picker in key.pickers)
+    value = (item_of if basic else node_of)(given, tensor.dtype)
     mask, *others = key.pickers
     after = len(key.axes.shape) - mask.place - max(mask.node.ndim, 1)
     varying = value.shape[: max(value.ndim - after, 0)] if key.adjacent else value.shape

@@ -9,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.evaluation import vetted
+from ..ops import table
 from ..ops.leaves import Constant
 from ..ops.movement import reshape
 from ..ops.node import Op
 from ..ops.origin import here
 from ..ops.patchwork import Concat
-from ..ops.pointwise import Cast, cast
+from ..ops.pointwise import Cast, Check, cast
 from ..runtime.buffer import Buffer
-from ..runtime.types import DType, as_dtype, is_supported
+from ..runtime.types import FLOAT64, DType, as_dtype, is_supported
 from . import above
 from .handle import Handle
 from .intake import borrow, constant, snapshot
-from .promotion import NUMBERS, Operand, WeakFloat, common_dtype
+from .promotion import NUMBERS, Operand, WeakFloat, apply, can_cast, common_dtype
 
 _LAZY_LIBRARIES = ("h5py", "zarr", "dask")
 _DEVICE_LIBRARIES = ("cupy", "pyopencl")
@@ -97,6 +99,30 @@ def node_of(value: Any, dtype: DType | None = None, copy: bool | None = None) ->
     return converted(node, dtype)
 
 
+def item_of(value: Any, dtype: DType | None) -> Op:
+    """The same for an assigned value or an item of a list. A scalar must fit a signed integer."""
+    if dtype is None or dtype.kind != "i":
+        return node_of(value, dtype)
+    if isinstance(value, np.generic):
+        return Constant(np.array([value], dtype).reshape(()), here())
+    if not (isinstance(value, Handle) and value._scalar) or can_cast(value.dtype, dtype, "safe"):
+        return node_of(value, dtype)
+    node, limits = node_of(value), np.iinfo(dtype)
+    if node.dtype.kind not in "iu":
+        node = apply(table.TRUNC, converted(node, FLOAT64))
+        node = Check(
+            node, apply(table.EQUAL, node, node), ValueError, f"cannot convert NaN to {dtype}"
+        )
+    fits = apply(
+        table.LOGICAL_AND,
+        apply(table.GREATER_EQUAL, node, limits.min),
+        apply(table.LESS, node, limits.max + 1),
+    )
+    return cast(
+        vetted(Check(node, fits, OverflowError, f"a scalar is out of bounds for {dtype}")), dtype
+    )
+
+
 def converted(node: Op, dtype: DType) -> Op:
     """The node in a dtype that the user asked for, with NumPy's warning if a part is lost."""
     if node.dtype.kind == "c" and dtype.kind not in "cb":
@@ -153,7 +179,7 @@ def _from_library(value: Any, copy: bool | None) -> Op | None:
 def _from_sequence(items: Sequence[Any], dtype: DType | None) -> Op:
     if isinstance(items, range) or not _holds_tensor(items):
         return _from_array(np.array(items, dtype), None, None)
-    nodes = [node_of(item, dtype) for item in items]
+    nodes = [item_of(item, dtype) for item in items]
     shape, common = nodes[0].shape, common_dtype(*nodes)
     if other := next((node for node in nodes if node.shape != shape), None):
         raise ValueError(f"asarray: the sequence mixes shapes {shape} and {other.shape}")
