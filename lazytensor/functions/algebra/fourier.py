@@ -73,6 +73,8 @@ def _transform(
     lengths = _lengths(name, [x.shape[axis] for axis in axes], given)
     if not axes and routine in (_rfft, _irfft):
         raise IndexError(f"{name}: needs at least one axis")
+    if not axes and out is None:
+        return x
     if len(set(axes)) == len(axes):
         return deliver(name, (_over(routine, x, lengths, axes, norm) if axes else x)._node, out)
     *others, last = zip(lengths, axes, strict=True)

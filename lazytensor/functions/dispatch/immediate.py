@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -49,7 +50,8 @@ def _outer(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
 
 def _shaped(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     shape = args[0] if args else kwargs.get("shape")
-    return math.prod(map(int, shape)) if isinstance(shape, tuple | list) else int(shape)  # type: ignore[arg-type]
+    extents: Any = shape if isinstance(shape, tuple | list) else [shape]
+    return math.prod(map(operator.index, extents))
 
 
 def _alike(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
@@ -59,19 +61,35 @@ def _alike(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
 def _counted(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     """The length of `arange` with steps of 1."""
     counts = 0 < len(args) < 3 and all(type(end) is int for end in args) and not kwargs
-    return len(range(*args)) if counts else math.inf
+    return args[-1] - sum(args[:-1]) if counts else math.inf
 
 
 def _square(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     """For a function that makes a matrix of a vector, or of one or two lengths."""
     if arrays and arrays[0].ndim > 1:
         return _total(args, kwargs, arrays)
-    lengths = [abs(each) for each in (*args, *kwargs.values()) if type(each) is int]
-    return (_total(args, kwargs, arrays) + sum(lengths)) ** 2
+    given = *args, *kwargs.values()
+    lengths: list[float] = [abs(int(each)) for each in given if isinstance(each, int | np.integer)]
+    lengths += [array.size if array.ndim else math.inf for array in arrays]
+    return sum(lengths) ** 2
 
 
 def _spaced(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
-    return math.inf if arrays else args[2] if len(args) > 2 else kwargs.get("num", 50)
+    if arrays or not {list, tuple}.isdisjoint(map(type, (*args, *kwargs.values()))):
+        return math.inf
+    return args[2] if len(args) > 2 else kwargs.get("num", 50)  # type: ignore[no-any-return]
+
+
+def _transformed(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    """For a Fourier transform, which may pad its input. NumPy's `ifft2` ignores its `out`."""
+    if "out" in kwargs or len(args) > 4:
+        return math.inf
+    size = _total(args, kwargs, arrays)
+    lengths = args[1] if len(args) > 1 else kwargs.get("n", kwargs.get("s"))
+    if lengths is None:
+        return size
+    lanes = size / (min(arrays[0].shape, default=1) or 1) if arrays else 1
+    return max(size, lanes * abs(_shaped([lengths], {}, [])))
 
 
 _NAMES: dict[Bound | None, str] = {
@@ -79,10 +97,10 @@ _NAMES: dict[Bound | None, str] = {
         nanmin nanstd nansum nanvar norm prod ptp reduce std sum trace var""",
     _total: """accumulate angle append argsort argwhere around array asarray
         ascontiguousarray astype atleast_1d atleast_2d cholesky column_stack concatenate copy cross
-        cumprod cumsum det diagonal diff dstack expand_dims fft fft2 fftn fftshift flatnonzero flip
-        fliplr flipud gradient hstack ifft ifft2 ifftn ifftshift inv irfft irfft2
-        moveaxis nonzero ravel reshape rfft rfft2 roll rot90 round searchsorted sinc
-        solve sort squeeze stack swapaxes transpose trapezoid vdot vstack""",
+        cumprod cumsum det diagonal diff dstack expand_dims fftshift flatnonzero flip fliplr flipud
+        gradient hstack ifftshift inv moveaxis nonzero ravel reshape roll rot90 round searchsorted
+        sinc solve sort squeeze stack swapaxes transpose trapezoid vdot vstack""",
+    _transformed: "fft fft2 fftn ifft ifft2 ifftn irfft irfft2 rfft rfft2",
     None: "clip isclose where",
     _product: "dot matmul",
     _outer: "inner kron outer take",
@@ -103,12 +121,30 @@ def _by_method(name: str) -> Callable[..., Any]:
     )
 
 
+def _stable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """One of NumPy's sorts, always stable."""
+
+    def sort(a: Any, axis: Any = -1, *, kind: Any = None, stable: Any = None) -> Any:
+        if kind not in (None, "stable") or (kind and stable is not None):
+            raise TypeError("the lazy form checks any other kind")
+        return function(a, axis, kind="stable")
+
+    return sort
+
+
+def _clip(*args: Any, **kwargs: Any) -> Any:
+    if "where" in kwargs:
+        raise TypeError("only the lazy form gives zeros for what `where` skips")
+    return np.clip(*args, **kwargs)
+
+
 # Where NumPy's own function would give other values than the lazy form.
 _STAND_INS: dict[str, Callable[..., Any]] = {
     "empty": np.zeros,
     "empty_like": np.zeros_like,
-    "sort": functools.partial(np.sort, kind="stable"),
-    "argsort": functools.partial(np.argsort, kind="stable"),
+    "sort": _stable(np.sort),
+    "argsort": _stable(np.argsort),
+    "clip": _clip,
     **{name: _by_method(name) for name in ("all", "any", "max", "mean", "min", "sum")},
 }
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ...ops.coordinates import replaced
@@ -18,12 +20,13 @@ from ..arguments import ArrayLike, Axes, ShapeLike, axis_of, integers, shape_of
 __all__ = ["repeat", "repeat_kv", "roll", "tile"]
 
 
-def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Tensor:
+def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> Tensor:
     """The elements shifted along some axes, or along the flattened array, wrapping round."""
     source = node_of(a)
     node = reshape(source, (source.size,)) if axis is None else source
     axes = [axis_of("roll", k, node.shape) for k in integers("roll", 0 if axis is None else axis)]
-    shifts = integers("roll", shift)
+    # NumPy truncates a shift such as `len(a) / 2`.
+    shifts = tuple(map(int, shift if np.ndim(shift) else [shift]))
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ValueError(f"roll: shifts {shifts} don't match axes {axis}")
     for k in range(len(axes) if len(shifts) == 1 else len(shifts)):

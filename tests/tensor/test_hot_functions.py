@@ -1,0 +1,152 @@
+"""A call means the same at a hot place as at a cold one."""
+
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lazytensor as lt
+from lazytensor.functions.dispatch.immediate import BOUNDS
+from lazytensor.runtime import places
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+MATRIX = np.array([[4.0, 1, 2], [2, 5, 0], [2, 0, 6]])
+INPUTS = {
+    "vector": lambda xp: xp.array([2, 0, 1]),
+    "matrix": lambda xp: xp.array(MATRIX),
+    "transposed": lambda xp: xp.array(MATRIX * (1 + 1j)).T,
+    "strided": lambda xp: xp.arange(6, dtype="f4")[::-2],
+    "ndarray": lambda xp: MATRIX.copy(),
+}
+ARGUMENTS = "a | a, a | a, 1 | a, 0, 1 | a, axis=0 | [a, a] | a > 1, a, 0 | 3"
+CALLS = """
+    a.T | a.copy("F") | a.flatten() | a.reshape(-1, copy=True) | a.astype(a.dtype, copy=False)
+    a[None] | a[..., 0] | a[a > 1] | a[..., [0, 1]].T | a[a.argmax() % 2] | a ** 2 | a @ a
+    xp.add(a, 1, out=a) | xp.add(a, 1, out=(a,)) | xp.add(a, 1, out=...) | xp.add.reduce(a)
+    xp.add.accumulate(a, 0, None, a) | xp.cumsum(a, 0, None, a) | xp.round(a, 1, a)
+    xp.sort(a, stable=True) | xp.argsort(a, stable=False) | xp.sort(a, kind="heapsort")
+    xp.argsort(a, descending=True) | xp.sort(a, kind="none") | xp.sort(a, kind="stable", stable=1)
+    xp.std(a, correction=1) | xp.sum(a, where=a > 1) | xp.average(a, 0, returned=True)
+    xp.clip(a, 1, 2, where=a > 1) | xp.clip(a, min=1) | xp.clip(a, 1, 2, a)
+    xp.array(a, copy=None, ndmin=3) | xp.asarray(a, order="F") | xp.asarray(a, device="cpu")
+    xp.zeros("a") | xp.zeros(()) | xp.arange(2**70) | xp.linspace(0, 1, 3, retstep=True)
+    xp.fft.fft(a, 5) | xp.fft.fft2(a, s=(2, 4)) | xp.fft.ifft2(a, out=a) | xp.fft.fft(a, out=a)
+"""
+
+
+@pytest.fixture
+def heat(settings, monkeypatch):
+    """Makes every place hot, or every place cold."""
+    settings.platform = "auto"
+
+    def switch(hot):
+        places.cool()
+        places.known.clear()
+        places.known.grace = 0
+        monkeypatch.setattr(places, "RECORDED_PASSES", 0 if hot else math.inf)
+
+    yield switch
+    switch(False)
+
+
+def split(text):
+    return [each.strip() for each in text.strip().replace("\n", "|").split("|")]
+
+
+def outcome(call, make, heat, hot):
+    """The error, or what the results are and their values as they and the input are written."""
+    heat(False)
+    a = make(lt)
+    heat(hot)
+    try:
+        found = call(lt, a)
+    except (TypeError, ValueError, IndexError) as error:
+        return next(e for e in (TypeError, ValueError, IndexError) if isinstance(error, e)), []
+    heat(False)
+    parts = found if isinstance(found, tuple) else [found]
+    kinds = [(type(p), lt.isscalar(p), p.dtype, p.shape, p.flags.writeable) for p in parts]
+    values = [np.array(part) for part in parts]
+    a[...] = 7
+    values += map(np.array, parts)
+    for part in parts:
+        if part.shape and part.flags.writeable:
+            part[...] = 0
+    return [type(found), *kinds], [*values, np.array(a)]
+
+
+def assert_alike(source, heat, only_valid=False):
+    call = eval(f"lambda xp, a: {source}")
+    for name, make in INPUTS.items():
+        if only_valid and not is_valid(call, make):
+            continue
+        cold, hot = (outcome(call, make, heat, each) for each in (False, True))
+        assert hot[0] == cold[0], (source, name)
+        for ours, expected in zip(hot[1], cold[1], strict=True):
+            assert_allclose(ours, expected, 1e-6, 1e-6, err_msg=f"{source} of {name}")
+
+
+def is_valid(call, make):
+    try:
+        call(np, make(np))
+    except (TypeError, ValueError, IndexError):
+        return False
+    return True
+
+
+@pytest.mark.parametrize("name", sorted(BOUNDS.keys() - {"accumulate", "reduce"}))
+def test_every_listed_function(name, heat):
+    modules = {"fft.": np.fft, "linalg.": np.linalg, "": np}
+    for prefix, module in modules.items():
+        if callable(getattr(module, name, None)):
+            for arguments in split(ARGUMENTS):
+                assert_alike(f"xp.{prefix}{name}({arguments})", heat, only_valid=True)
+
+
+@pytest.mark.parametrize("source", split(CALLS))
+def test_methods_and_keywords(source, heat):
+    assert_alike(source, heat)
+
+
+@pytest.mark.parametrize(
+    "source",
+    split("""
+        lt.eye(np.int64(2000)) | lt.identity(lt.array([2000])[0]) | lt.eye(lt.array(2000))
+        lt.fft.fft(lt.ones(3), 10**6) | lt.fft.fft2(lt.ones((3, 3)), s=(1000, 1000))
+        lt.linspace(0, [1] * 200, 10**4)
+    """),
+)
+def test_a_large_result_of_small_arguments_stays_lazy(source, heat):
+    heat(True)
+    tracemalloc.start()
+    try:
+        found = eval(source)
+        assert tracemalloc.get_traced_memory()[1] < found.nbytes / 10
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("hot", [False, True])
+@pytest.mark.parametrize("dtype", ["i1", "i8", "u1"])
+@pytest.mark.parametrize(
+    "write",
+    split("""
+        x[0] = s | x[:] = s | x[xp.arange(2)[1]] = s | x.fill(s) | x[[0]] = s | x[0] = xp.asarray(s)
+        x[:] = [s, 1] | x = xp.array([s, 1], x.dtype) | x[:] = np.asarray(s)[()]
+    """),
+)
+def test_a_scalar_must_fit_a_signed_element(write, dtype, hot, heat):
+    def run(xp, value):
+        names = {"np": np, "xp": xp, "x": xp.zeros(2, dtype), "s": xp.array([value])[0]}
+        try:
+            exec(write, names)
+        except (ValueError, OverflowError) as error:
+            return type(error)
+        # What an unchecked cast makes of a float that doesn't fit is up to the processor.
+        return names["x"].tolist() if isinstance(value, int) or 0 <= value < 128 else None
+
+    heat(hot)
+    for value in [np.nan, -np.inf, 127.9, 128.0, -128.9, -129.0, 2.0**63, 127, 128, -129, 2**63]:
+        assert run(lt, value) == run(np, value), value
