@@ -80,7 +80,7 @@ def main() -> None:
     if options.programs:
         from . import programs, small
 
-        programs.main()
+        print(programs.own_table())
         small.main()
 
 

@@ -32,7 +32,7 @@ def _in_new_process(program, module):
         return pool.submit(_run, program, module).result()
 
 
-def own_table(only, rounds):
+def own_table(only=None, rounds=3):
     rows, ratios = [], []
     for program in everyday.PROGRAMS:
         if only and program.__name__ not in only:

@@ -173,4 +173,5 @@ def _source_of(items: Any) -> int:
     """The hot place that has filled a long list, if one has. Work on the list is as good as hot."""
     if len(items) <= RECORDED_PASSES or under_way:
         return 0
-    return next((each._place for each in leaves(items[-1]) if type(each) is Tensor), 0)
+    middle = leaves(items[len(items) // 2])
+    return next((each._place for each in middle if type(each) is Tensor), 0)
