@@ -145,28 +145,32 @@ def ordered(fresh: T, order: Any, like: Any = None) -> T:
     return arranged(fresh, axes[::-1] if letter == "F" else axes)
 
 
-def following(fresh: T, *operands: Any) -> T:
-    """A new array in the order of the operands that it was computed from, element by element."""
+def following(fresh: T, *operands: Any, joined: bool = False) -> T:
+    """A new array in the order of the operands that it was computed or `joined` from."""
     if len(fresh._shape) > 1:
         for each in operands:
             if is_reordered(each):
-                return arranged(fresh, memory_order(operands, len(fresh._shape)))
+                return arranged(fresh, memory_order(operands, len(fresh._shape), joined))
     return fresh
 
 
-def memory_order(operands: Iterable[Any], rank: int) -> tuple[int, ...]:
+def memory_order(operands: Iterable[Any], rank: int, joined: bool = False) -> tuple[int, ...]:
     """Broadcast operands' axes from slowest to fastest. Where two disagree, row-major wins."""
-    return _order(rank, *{(x.shape, _steps(x)) for x in operands if isinstance(x, _ARRAYS)})
+    layouts = {(x.shape, _steps(x)) for x in operands if isinstance(x, _ARRAYS)}
+    return _order(rank, joined, *layouts)
 
 
 @functools.lru_cache(256)
-def _order(rank: int, *layouts: tuple[Shape, Shape]) -> tuple[int, ...]:
+def _order(rank: int, joined: bool, *layouts: tuple[Shape, Shape]) -> tuple[int, ...]:
+    """`concatenate` sorts from the other end than ufuncs, which shows in axes of one element."""
+    way = -1 if joined else 1
     tables = [
-        [0] * (rank - len(shape)) + [abs(s) * (n > 1) for n, s in zip(shape, steps, strict=True)]
+        [0] * (rank - len(shape))
+        + [way * (abs(s) + joined) * (n > 1) for n, s in zip(shape, steps, strict=True)]
         for shape, steps in layouts
     ]
     order: list[int] = []
-    for axis in reversed(range(rank)):
+    for axis in range(rank)[::-way]:
         place = 0
         for k, other in enumerate(order):
             votes = [moves[other] > moves[axis] for moves in tables if moves[other] * moves[axis]]
@@ -174,7 +178,7 @@ def _order(rank: int, *layouts: tuple[Shape, Shape]) -> tuple[int, ...]:
                 break
             place = k + 1 if votes else place
         order.insert(place, axis)
-    return tuple(order)
+    return tuple(order[::way])
 
 
 def is_reordered(value: Any) -> bool:

@@ -1,5 +1,7 @@
 """The order in memory that a program can observe is NumPy's."""
 
+import itertools
+
 import numpy as np
 
 import lazytensor as lt
@@ -53,3 +55,15 @@ def test_keeping_the_order_adds_no_work(compiled_platform):
     y = (x.T * 2 + 1) * 3
     assert y.flags.f_contiguous and len(lt.plan(y).kernels) == 1
     assert type(y.op.inputs[0]) is lt.ops.Dual
+
+
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("shape", [(2, 3, 4), (4, 1, 3), (1, 2, 3), (3, 2, 1)])
+def test_joined_arrays_have_numpys_order(shape, axes):
+    def steps(xp):
+        x = xp.asarray(np.zeros(shape)).transpose(axes)
+        joined = [xp.concatenate([x, x], k) for k in range(3)]
+        joined += [xp.stack([x, x], k) for k in range(4)]
+        return [each.squeeze().strides for each in joined]
+
+    assert steps(lt) == steps(np)

@@ -116,7 +116,10 @@ def _array_for(tensor: Tensor, lend: bool) -> Any:
     if not is_reordered(tensor):
         return tensor.numpy()
     axes = memory_order([tensor], tensor.ndim)
-    return np.ascontiguousarray(tensor.numpy().transpose(axes)).transpose(np.argsort(axes))
+    packed = np.ascontiguousarray(tensor.numpy().transpose(axes)).transpose(np.argsort(axes))
+    # This is how `call_numpy` knows a view of it from a view of a loan.
+    packed.flags.writeable = False
+    return packed
 
 
 def _outputs(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -75,7 +75,7 @@ def concatenate(
             )
     parts = [cast(node, wanted) for node in nodes if node.shape[axis]] or [cast(nodes[0], wanted)]
     joined = deliver("concatenate", Concat(parts, axis), out)
-    return following(joined, *given) if out is None else joined
+    return following(joined, *given, joined=True) if out is None else joined
 
 
 concat = concatenate

@@ -95,3 +95,15 @@ def test_a_view_of_storage_too_large_to_compute_has_its_values():
     column = (lt.arange(10**6)[:, None] + lt.zeros(10**6, int))[:4, 7]
     windows = lt.lib.stride_tricks.as_strided(column, (3, 2), column.strides * 2)
     assert windows.tolist() == [[0, 1], [1, 2], [2, 3]] and not windows.flags.writeable
+
+
+@pytest.mark.parametrize(
+    "view", [lambda x: x.T.real, lambda x: x.T[::2], lambda x: np.einsum("ii...->...i", x[:3, :3])]
+)
+def test_numpys_view_of_a_reordered_view_is_on_the_same_memory(view):
+    def program(xp):
+        base = xp.asarray(np.arange(24).reshape(3, 4, 2) + 0j)
+        xp.rollaxis(view(base), 1)[1:, 0] = -1
+        return base
+
+    np.testing.assert_array_equal(program(lt), program(np))
