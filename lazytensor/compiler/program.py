@@ -125,6 +125,10 @@ class Program:
             held -= sum(slot.nbytes for slot in action.releases)
         return peak
 
+    @property
+    def largest(self) -> Slot:
+        return max(self.slots.values(), key=lambda slot: slot.nbytes)
+
     def bytes_moved(self, action: Action) -> int:
         """About how much a launch reads from memory and writes to it."""
         step = action.step

@@ -22,7 +22,7 @@ from ..ops.origin import Unrecorded
 from ..ops.patchwork import Update
 from ..ops.pointwise import Dual, Pointwise, Tabled, cast
 from ..runtime.errors import OverwrittenError
-from ..runtime.types import FLOAT32, is_half
+from ..runtime.types import unrounded
 from ..tensor.handle import Handle
 from .arguments import check_count, node_of
 from .causes import Causes, causes, lanes, magnitude
@@ -277,7 +277,7 @@ class _Story:
         assert isinstance(node, MatMul)
         origin = copy.copy(node.origin)
         origin.name = "term"
-        dtype = FLOAT32 if is_half(node.dtype) else node.dtype
+        dtype = unrounded(node.dtype)
         factors = []
         for source, window in lanes(element):
             axes = AxisMap((node.inner,), tuple((s.start, int(len(s) > 1), 0) for s in window))

@@ -126,8 +126,7 @@ def plan(*tensors: Handle, platform: PlatformLike | None = None) -> Plan:
         if found is None:
             return Plan(notes=notes)
         job, route = found
-        buffers = {node.buffer for node in job.nodes if node.buffer is not None}
-        transferred = sum(b.nbytes for b in buffers if not b._resident(route.platform.memory))
+        transferred = sum(buffer.nbytes for buffer in set(job.absent_from(route.platform)))
         kernels = tuple(map(Kernel._of, route.launches(job)))
         peak = route.peak_bytes(job)
         return Plan(kernels, route.platform, route.reason, transferred, peak, notes)

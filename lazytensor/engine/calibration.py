@@ -7,7 +7,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+import timeit
 
 import numpy as np
 
@@ -66,12 +66,5 @@ def _run(source: Op, platform: Platform) -> None:
 
 def _pace(source: Op, platform: Platform) -> float:
     """The seconds for one element-operation."""
-    return statistics.median(_seconds(lambda: _run(source, platform)) for _ in range(9)) / (
-        _SIZE * len(_ROWS)
-    )
-
-
-def _seconds(work: Callable[[], None]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+    seconds = timeit.repeat(lambda: _run(source, platform), repeat=9, number=1)
+    return statistics.median(seconds) / (_SIZE * len(_ROWS))

@@ -20,7 +20,7 @@ from . import policy
 from .costs import LOOKUP_NODE
 from .history import history
 from .job import Job
-from .placement import attempt, place
+from .placement import attempt, computed, place
 from .routes import Route
 from .tiling import DEVICE_SHARE
 
@@ -52,13 +52,8 @@ def enqueue(
 
 def aside(roots: Sequence[Op], target: Platform | None) -> list[Buffer]:
     """The values of some nodes, leaving the graph as it is."""
-    found: dict[Op, Buffer] = {}
     with graph_lock:
-        if todo := [root for root in roots if root.buffer is None]:
-            job = Job(todo)
-            buffers = attempt(job, target, lambda route: route.run(job))
-            found.update(zip(job.outputs, buffers, strict=True))
-        return [root.buffer or found[root] for root in roots]
+        return computed(roots, Job, target)
 
 
 def choose_target(roots: Sequence[Op], platform: PlatformLike | None) -> Platform | None:
@@ -124,11 +119,15 @@ def preview(roots: Sequence[Op], platform: PlatformLike | None = None) -> tuple[
     return job, place(job, target, trial=True)
 
 
+def _evaluate_unasked(node: Op) -> None:
+    evaluate([node], choose_target([node], None), unasked=True)
+
+
 def flush(node: Op) -> None:
     """Evaluate a node that nobody has asked for, if that is affordable."""
     if policy.is_affordable(node) and not is_nested():
         with graph_lock:
-            evaluate([node], choose_target([node], None), unasked=True)
+            _evaluate_unasked(node)
 
 
 def shorten(node: Op, rewritten: bool = False) -> None:
@@ -136,7 +135,7 @@ def shorten(node: Op, rewritten: bool = False) -> None:
     if not is_nested():
         with graph_lock:
             if policy.is_overgrown(node, rewritten):
-                evaluate([node], choose_target([node], None), unasked=True)
+                _evaluate_unasked(node)
 
 
 def vetted(node: Op) -> Op:
@@ -158,7 +157,7 @@ def _clear_backlog() -> None:
     for node in _backlog.overdue():
         # A tensor that fails stays pending, and raises when it is read.
         with suppressed(IndexError, ValueError, OSError):
-            evaluate([node], choose_target([node], None), unasked=True)
+            _evaluate_unasked(node)
     history.trim()
 
 

@@ -51,9 +51,6 @@ class _Entry:
                 return True
         return False
 
-    def large_inputs(self) -> list[Op]:
-        return [node for reference in self.large if (node := reference()) is not None]
-
     def drop(self) -> None:
         for reference in self.results:
             node = reference()
@@ -114,7 +111,7 @@ class _History:
         counted: set[Op] = set()
         taken = 0
         for entry in filter(_Entry.is_alive, reversed(self._heavy)):
-            pinned = {node for node in entry.large_inputs() if _is_pinned(node)} - counted
+            pinned = {n for each in entry.large if (n := each()) and _is_pinned(n)} - counted
             weight = sum([node.nbytes for node in pinned])
             if taken + weight <= room and len(kept) < _MOST_HEAVY:
                 taken += weight

@@ -14,6 +14,8 @@ from ..ops.library import Routine
 from ..ops.movement import Mapped, Movement
 from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.pointwise import Pointwise
+from ..runtime.buffer import Buffer
+from ..runtime.platform import Platform
 
 
 class Job:
@@ -64,6 +66,15 @@ class Job:
         self.outputs = list(dict.fromkeys([*self.outputs, *nodes]))
         if self.extensive and any(self.needed[node] < node.size for node in nodes):
             self._measure()
+
+    def absent_from(self, platform: Platform) -> list[Buffer]:
+        """The stored values that would have to be moved to a platform's memory."""
+        stored = (node.buffer for node in self.nodes)
+        return [buffer for buffer in stored if buffer and not buffer._resident(platform.memory)]
+
+    def unsupported(self, platform: Platform) -> Op | None:
+        """A node of a dtype that a platform lacks."""
+        return next((node for node in self.nodes if not platform.supports(node.dtype)), None)
 
     def _measure(self) -> None:
         needed: dict[Op, float] = dict.fromkeys(self.nodes, 0)

@@ -8,7 +8,7 @@ its structure repays a plan, and the work on its inputs repays moving them.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from ..compiler.plan.graph import repeats_a_call
@@ -16,6 +16,7 @@ from ..ops.movement import Reshape
 from ..ops.node import MINOR, Op
 from ..ops.patchwork import Update
 from ..runtime import selector
+from ..runtime.buffer import Buffer
 from ..runtime.errors import HalfWrittenError, PlatformError
 from ..runtime.interrupts import let_through
 from ..runtime.platform import Platform
@@ -55,6 +56,18 @@ def attempt(
         return result
 
 
+def computed(
+    roots: Sequence[Op], kind: type[Job], target: Platform | None, suggested: Platform | None = None
+) -> list[Buffer]:
+    """The values of some nodes, from a job that stores nothing on them."""
+    found: dict[Op, Buffer] = {}
+    if todo := [root for root in roots if root.buffer is None]:
+        job = kind(todo)
+        buffers = attempt(job, target, lambda route: route.run(job), suggested)
+        found.update(zip(job.outputs, buffers, strict=True))
+    return [root.buffer or found[root] for root in roots]
+
+
 def place(
     job: Job, target: Platform | None, trial: bool = False, avoided: Collection[Platform] = ()
 ) -> Route:
@@ -62,7 +75,7 @@ def place(
     if (job.extensive or is_cluster(target)) and (tiled := tiled_route(job, target)):
         return tiled
     if target is not None and target.name not in ("host", "dask"):
-        if lacking := _unsupported(job, target):
+        if lacking := job.unsupported(target):
             raise PlatformError(
                 f"{target.device} ({target.description}) can't compute in {lacking.dtype}, which "
                 f"{lacking.name} needs: use another platform or another dtype"
@@ -138,7 +151,7 @@ class _Search:
         if platform in self._avoided or not selector.is_sound(platform):
             return None
         try:
-            if lacking := _unsupported(self._job, platform):
+            if lacking := self._job.unsupported(platform):
                 self.remarks += f"; {platform.device} lacks {lacking.dtype}"
                 return None
             route = Planned(self._record.program(self._job, platform), reason + self.remarks)
@@ -161,8 +174,7 @@ def _fits(job: Job, route: Planned) -> bool:
     if platform.capacity is None or not job.extensive:
         return True
     total = sum(leaf.nbytes for leaf in job.leaves) + program.peak_bytes
-    largest = max(slot.nbytes for slot in program.slots.values())
-    return total <= platform.capacity and largest <= platform.largest
+    return total <= platform.capacity and program.largest.nbytes <= platform.largest
 
 
 def _homes(job: Job) -> list[Platform]:
@@ -174,8 +186,7 @@ def _homes(job: Job) -> list[Platform]:
     for buffer in away:
         held[buffer.platform] += buffer.nbytes
     home = max(held, key=held.__getitem__)
-    elsewhere = (n.nbytes for n in job.leaves if n.buffer and not n.buffer._resident(home.memory))
-    return [home] if held[home] >= sum(elsewhere) else []
+    return [home] if held[home] >= sum(buffer.nbytes for buffer in job.absent_from(home)) else []
 
 
 def _repays(job: Job, platform: Platform, saving: float, rent: float) -> bool:
@@ -185,10 +196,6 @@ def _repays(job: Job, platform: Platform, saving: float, rent: float) -> bool:
         return False
     if platform.memory == "host":
         return True
-    away = [n.buffer for n in job.nodes if n.buffer and not n.buffer._resident(platform.memory)]
+    away = job.absent_from(platform)
     moved = sum(buffer.nbytes for buffer in away) * costs.TRANSFER_BYTE
     return min((buffer._rent for buffer in away), default=math.inf) >= moved
-
-
-def _unsupported(job: Job, platform: Platform) -> Op | None:
-    return next((node for node in job.nodes if not platform.supports(node.dtype)), None)

@@ -8,10 +8,11 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 from ..compiler.plan.graph import is_input
+from ..compiler.plan.structure import MOST_REMEMBERED_NODES
 from ..ops.node import Op
 from ..runtime.buffer import Buffer
 from ..runtime.caches import Cache
-from ..runtime.memory import too_large, usable_memory
+from ..runtime.memory import UNCHECKED_BYTES, too_large, usable_memory
 from ..runtime.platform import Platform
 from .job import Job
 from .routes import Launch, Route, Runner, listing, observer
@@ -19,8 +20,7 @@ from .routes import Launch, Route, Runner, listing, observer
 if TYPE_CHECKING:
     from ..compiler.program import Action, Memory, Program
 
-# Records are forgotten, least recently used first, past this many nodes in all.
-_MOST_NODES = 40_000
+# A record weighs at least as much as this many nodes.
 _LEAST_NODES = 30
 
 
@@ -38,7 +38,7 @@ class Record:
         return self.programs[platform]
 
 
-records: Cache[Hashable, Record] = Cache(_MOST_NODES)
+records: Cache[Hashable, Record] = Cache(MOST_REMEMBERED_NODES)
 _tried: set[tuple[Platform, str]] = set()
 
 
@@ -62,10 +62,10 @@ class Planned(Route):
 
     def run(self, job: Job) -> list[Buffer]:
         program, platform = self.program, self.platform
-        if job.extensive and program.peak_bytes > 1 << 30:
+        if job.extensive and program.peak_bytes > UNCHECKED_BYTES:
             room = platform.capacity or usable_memory()
             if program.peak_bytes > room:
-                largest = max(program.slots.values(), key=lambda slot: slot.nbytes)
+                largest = program.largest
                 raise too_large(largest.shape, largest.dtype, program.peak_bytes, room)
         runner = self.runner(job, self._watcher(job.nodes))
         return runner.run(list(filter(is_input, job.nodes)), job.outputs)
@@ -108,14 +108,8 @@ class Planned(Route):
     def _launch(self, action: Action, nodes: list[Op]) -> Launch:
         places = sorted({self.program.graph.places[node] for node in action.step.nodes})
         computed = [nodes[place] for place in places]
-        moved = self.program.bytes_moved(action)
-        return Launch(
-            action.platform,
-            computed,
-            action.reason or action.step.reason,
-            moved,
-            action.source or listing(computed),
-        )
+        reason, source = action.reason or action.step.reason, action.source or listing(computed)
+        return Launch(action.platform, computed, reason, self.program.bytes_moved(action), source)
 
     def peak_bytes(self, job: Job) -> int:
         return self.program.peak_bytes

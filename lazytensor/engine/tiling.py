@@ -50,8 +50,7 @@ def tiled_route(job: Job, target: Platform | None) -> Route | None:
         unfused = min(unfused, int(_WIDEST_ITEM * job.work))
     # Only a job that would pass a limit with nothing fused is worth a closer look.
     if target is not None and target.capacity is not None:
-        away = (n.buffer for n in job.nodes if n.buffer and not n.buffer._resident(target.memory))
-        arriving = sum(buffer.nbytes for buffer in away)
+        arriving = sum(buffer.nbytes for buffer in job.absent_from(target))
         room = min(target.capacity - stored, target.capacity * DEVICE_SHARE - arriving)
         if (unfused > room or widest > target.largest) and (
             external or _passes(job, target, room, target.largest)
@@ -82,8 +81,7 @@ def _crowds_host(job: Job, target: Platform | None, limit: int) -> bool:
 
 def _passes(job: Job, platform: Platform, room: float, largest: float) -> bool:
     """Whether a job's fused plan needs more room than there is, or too large an array."""
-    if not all(platform.supports(node.dtype) for node in job.nodes):
+    if job.unsupported(platform):
         return False
     program = record_of(job).program(job, platform)
-    sizes = [slot.nbytes for slot in program.slots.values()]
-    return program.peak_bytes > room or max(sizes, default=0) > largest
+    return program.peak_bytes > room or program.largest.nbytes > largest

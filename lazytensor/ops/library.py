@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.types import BOOL, FLOAT32, Array, DType, Shape, is_half
+from ..runtime.types import BOOL, FLOAT32, Array, DType, Shape, is_half, unrounded
 from . import table
 from .coordinates import Coordinates, Window, broadcast, from_lanes, whole
 from .node import Op, Read
@@ -37,7 +37,7 @@ class MatMul(Fold):
     @staticmethod
     def unrounded(left: Op, right: Op) -> MatMul:
         """The product in the dtype that it accumulates in."""
-        dtype = FLOAT32 if is_half(left.dtype) else left.dtype
+        dtype = unrounded(left.dtype)
         return MatMul(cast(left, dtype), cast(right, dtype))
 
     @property

@@ -20,7 +20,7 @@ from ..ops.node import Op, graph_lock
 from ..ops.pointwise import Tabled
 from ..ops.reduction import Fold
 from ..runtime.buffer import Buffer
-from ..runtime.memory import too_large, usable_memory
+from ..runtime.memory import UNCHECKED_BYTES, too_large, usable_memory
 from ..runtime.types import Array
 from .recipes import CHUNK_SIZE, Recipe, recipe
 from .sets import OVERHEAD, Box, Region, enclose, merge, offsets
@@ -34,8 +34,6 @@ Known: TypeAlias = Mapping[Op, tuple[Box, Array]]
 _REMEMBERED_PARTS = 16
 # A transfer's fixed cost is worth about this many elements.
 _TRANSFER_GAP = 16384
-# A block that is no larger is made without asking how much memory is free.
-_UNCHECKED_BYTES = 1 << 30
 
 
 def read(node: Op, at: Coordinates) -> Array:
@@ -203,7 +201,7 @@ class Restriction:
         for need, region in zip(needs, covers, strict=True):
             if region not in parts:
                 nbytes = region.size * node.dtype.itemsize
-                if nbytes > _UNCHECKED_BYTES and nbytes > (room := usable_memory()):
+                if nbytes > UNCHECKED_BYTES and nbytes > (room := usable_memory()):
                     raise too_large(region.shape, node.dtype, nbytes, room)
                 parts[region] = _Part(region, kept=whole or region.size <= most_kept)
             need.part = parts[region]

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from .types import DType, Shape
 
+UNCHECKED_BYTES = 1 << 30
+"""No more than this is allocated without asking how much memory there is."""
+
 _PREFIXES = "KMGTPE"
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -44,3 +44,8 @@ def kind(dtype: DType) -> str:
 def is_half(dtype: DType) -> bool:
     """Whether this is a 16-bit float, which is computed as float32, then rounded."""
     return dtype.itemsize == 2 and kind(dtype) == "f"
+
+
+def unrounded(dtype: DType) -> DType:
+    """The dtype in which values of this one are computed."""
+    return FLOAT32 if is_half(dtype) else dtype

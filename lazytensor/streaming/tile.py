@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..engine.costs import TRANSFER_BYTE
-from ..engine.job import Job
-from ..engine.placement import attempt, place
+from ..engine.placement import computed, place
 from ..engine.routes import Launch
 from ..engine.tiling import TileJob
 from ..ops.graph import pending, rewritten
@@ -43,13 +42,11 @@ class Tile:
             for source in sources:
                 _lend(source, source.apply())
             with _kernel_lock:
-                results = {}
-                if job := self._job():
-                    named = None if isinstance(platform, Totals) else platform
-                    best = platform.best_platform() if isinstance(platform, Totals) else None
-                    buffers = attempt(job, named, lambda route: route.run(job), best)
-                    results = dict(zip(job.outputs, buffers, strict=True))
-                return [(root.buffer or results[root]).wait()._host() for root in self.roots]
+                if isinstance(platform, Totals):
+                    buffers = computed(self.roots, TileJob, None, platform.best_platform())
+                else:
+                    buffers = computed(self.roots, TileJob, platform)
+                return [buffer.wait()._host() for buffer in buffers]
         finally:
             for source in sources:
                 source.state.buffer = None
@@ -58,12 +55,10 @@ class Tile:
         """What `run` would launch. The tile can't be run afterwards."""
         for source in self._sources():
             _lend(source, None)
-        job = self._job()
-        return place(job, platform, trial=True).launches(job) if job else []
-
-    def _job(self) -> Job | None:
-        todo = [root for root in self.roots if root.buffer is None]
-        return TileJob(todo) if todo else None
+        if not (todo := [root for root in self.roots if root.buffer is None]):
+            return []
+        job = TileJob(todo)
+        return place(job, platform, trial=True).launches(job)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Blocks that only this process can read are read now. Inputs go first, so that pickle

@@ -20,8 +20,8 @@ from .moving import Movable, moving, parted
 
 # Offsets that come back this often, among this many others, have a plan to themselves again.
 _STEADY_VISITS, _MOST_POSITIONS = 32, 16
-# Habits are forgotten past this many nodes in all.
-_MOST_NODES = 40_000
+# Habits and plans are forgotten, least recently used first, past this many nodes in all.
+MOST_REMEMBERED_NODES = 40_000
 
 
 class _Habit:
@@ -56,7 +56,7 @@ def _numbered(labels: Iterable[Hashable]) -> tuple[int, ...]:
     return tuple([numbers.setdefault(label, len(numbers)) for label in labels])
 
 
-_habits: Cache[Hashable, _Habit] = Cache(_MOST_NODES)
+_habits: Cache[Hashable, _Habit] = Cache(MOST_REMEMBERED_NODES)
 
 
 class Structure:

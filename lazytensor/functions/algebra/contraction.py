@@ -13,7 +13,7 @@ from ...ops.movement import AxisMap, AxisView, reshape
 from ...ops.node import Op
 from ...ops.pointwise import Dual, cast
 from ...ops.reduction import Reduce
-from ...runtime.types import BOOL, FLOAT32, is_half
+from ...runtime.types import BOOL, unrounded
 
 
 class Term(NamedTuple):
@@ -48,7 +48,7 @@ class Term(NamedTuple):
 
 
 def _widened(node: Op) -> Op:
-    return cast(node, FLOAT32) if is_half(node.dtype) else node
+    return cast(node, unrounded(node.dtype))
 
 
 def _total(node: Op, axes: Iterable[int]) -> Op:

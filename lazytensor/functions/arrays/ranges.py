@@ -10,7 +10,7 @@ import numpy as np
 
 from ...ops.leaves import Linear
 from ...ops.origin import called
-from ...runtime.types import FLOAT32, INT64, is_half, kind
+from ...runtime.types import INT64, kind, unrounded
 from ...tensor.devices import Device, pinned
 from ...tensor.layout import following
 from ...tensor.operands import operand
@@ -64,7 +64,7 @@ def arange(
     if count <= 2:
         return asarray([start, start + step][:count], wanted, device=device)
     # As NumPy does, take the step from the first two values once they are in the dtype.
-    ends = np.array([start, start + step], wanted).astype(FLOAT32 if is_half(wanted) else wanted)
+    ends = np.array([start, start + step], wanted).astype(unrounded(wanted))
     first, (delta,) = ends[0], np.diff(ends)
     position = Tensor._of(pinned(Linear(count), device))
     values = position.astype(ends.dtype, copy=False)

@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 
 from ...ops.origin import operation
-from ...runtime.types import BOOL, FLOAT32, is_half, kind
+from ...runtime.types import BOOL, kind, unrounded
 from ...tensor import promotion
 from ...tensor.layout import following
 from ...tensor.operands import node_of, operand
@@ -157,7 +157,7 @@ def logn(base: ArrayLike, x: ArrayLike) -> Tensor:
     """The logarithm of `x` to a base. It is NaN for a negative real."""
     base, x = _weak(base), _weak(x)
     dtype = log(asarray(1, result_type(base, x))).dtype
-    inner = FLOAT32 if is_half(dtype) else dtype
+    inner = unrounded(dtype)
     return (log(asarray(x, inner)) / log(asarray(base, inner))).astype(dtype)
 
 

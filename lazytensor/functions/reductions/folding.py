@@ -12,7 +12,7 @@ from ...ops.node import Op
 from ...ops.pointwise import Cond, broadcast_shapes, cast
 from ...ops.reduction import Reduce, Scan
 from ...ops.table import Elementwise
-from ...runtime.types import BOOL, FLOAT32, INT64, UINT64, DType, Shape, is_half
+from ...runtime.types import BOOL, INT64, UINT64, DType, Shape, unrounded
 from ...tensor.handle import Handle
 from ...tensor.operands import converted, node_of
 from ...tensor.promotion import binary, check_cast, loop
@@ -35,7 +35,7 @@ def _terms(row: Elementwise, node: Op, dtype: DType) -> Op:
     if loop(row, dtype, dtype)[-1] != dtype:
         raise TypeError(f"{row.name} gives no result of dtype {dtype}")
     node = converted(node, dtype)
-    return cast(node, FLOAT32) if is_half(dtype) and row in table.REGROUPED else node
+    return cast(node, unrounded(dtype)) if row in table.REGROUPED else node
 
 
 def reduced_axes(name: str, axis: Axes, shape: Shape) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from ...ops.movement import reshape
 from ...ops.pointwise import cast
 from ...ops.reduction import ArgReduce
 from ...ops.table import Elementwise
-from ...runtime.types import FLOAT32, FLOAT64, is_half
+from ...runtime.types import FLOAT64, unrounded
 from ...tensor.operands import node_of
 from ...tensor.promotion import Operand, binary
 from ...tensor.tensor import Tensor
@@ -131,7 +131,7 @@ def mean(
     """The mean over some axes, in float64 for integers. The mean of no elements is NaN."""
     node = node_of(a)
     wanted = dtype_of(dtype) or (FLOAT64 if node.dtype.kind in "biu" else node.dtype)
-    inner = FLOAT32 if is_half(wanted) else wanted
+    inner = unrounded(wanted)
     axes = axes_of("mean", axis, node.shape)
     total = folding.reduce("mean", table.ADD, node, axes, inner, keepdims, None, where)
     count: Operand = float(math.prod(node.shape[k] for k in axes))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...ops.library import Routine
 from ...ops.pointwise import cast
-from ...runtime.types import BOOL, FLOAT32, INT64, DType, is_half, kind
+from ...runtime.types import BOOL, INT64, DType, kind, unrounded
 from ...tensor.operands import node_of
 from ...tensor.promotion import common_dtype
 from ...tensor.tensor import Tensor, result
@@ -64,7 +64,7 @@ def _flatnonzero(xp: Any, mask: Any) -> Any:
 
 def _comparable(dtype: DType) -> DType:
     """A dtype that keeps the order of this one, and that every library sorts."""
-    return FLOAT32 if is_half(dtype) else np.dtype(np.uint8) if dtype == BOOL else dtype
+    return np.dtype(np.uint8) if dtype == BOOL else unrounded(dtype)
 
 
 def _reversed(x: Tensor) -> Tensor:

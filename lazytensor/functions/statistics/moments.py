@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.types import FLOAT32, FLOAT64, DType, is_half, kind
+from ...runtime.types import FLOAT64, DType, kind, unrounded
 from ...tensor.tensor import Tensor, result
 from ..algebra.products import matmul
 from ..arguments import ArrayLike, Axes, DTypeLike, axes_of, deliver, dtype_named
@@ -29,7 +29,7 @@ def floating(dtype: DType) -> DType:
 
 def widened(x: Tensor) -> Tensor:
     """The values as floats that have room for their squares and sums."""
-    return x.astype(FLOAT32 if is_half(x.dtype) else floating(x.dtype), copy=False)
+    return x.astype(unrounded(floating(x.dtype)), copy=False)
 
 
 def squared_magnitude(x: Tensor) -> Tensor:
@@ -118,7 +118,7 @@ def average(
     else:
         given = weights if isinstance(weights, Tensor) else np.asarray(weights)
         dtype = np.result_type(floating(x.dtype), given.dtype)
-        wide = FLOAT32 if is_half(dtype) else dtype
+        wide = unrounded(dtype)
         shares = _aligned(given, x, axis).astype(wide)
         total = shares.sum(axes, keepdims=keepdims)
         total = checked(total, total != 0, ZeroDivisionError, "average: the weights sum to zero")

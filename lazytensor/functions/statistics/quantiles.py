@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.indexed import Gather
-from ...runtime.types import FLOAT32, FLOAT64, INT64, is_half, kind
+from ...runtime.types import FLOAT64, INT64, kind, unrounded
 from ...tensor.positions import ramp
 from ...tensor.promotion import promotion_type
 from ...tensor.tensor import Tensor, operand
@@ -125,7 +125,7 @@ def _quantile(
     found = ranked.at(places)
     at_ends = method == "linear" and whole == 1 and shares.dtype.kind in "iu"
     if method in _INTERPOLATED and not at_ends:
-        wide = FLOAT32 if is_half(dtype) else floating(dtype)
+        wide = unrounded(floating(dtype))
         low, high = found.astype(wide), ranked.at(ceil(places)).astype(wide)
         part, gap = (places - floor(places)).astype(wide), high - low
         # Measuring from the nearer end keeps the result between the two.
