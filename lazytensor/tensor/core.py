@@ -280,7 +280,7 @@ def matrix_product(lazy: Lazy) -> Lazy:
 def product_size(left: Any, right: Any) -> Word:
     """At most how many elements the matrix product of two arrays has."""
     inner = primitives.last_extent(left) if right.ndim else 1
-    return primitives.size(left) * primitives.size(right) // (inner * inner or 1)
+    return primitives.size(left) * primitives.size(right) // (inner * inner) if inner else _LARGE
 
 
 def converter(symbol: Method, lazy: Lazy) -> Lazy:
@@ -318,7 +318,7 @@ def getter(lazy: Lazy) -> Lazy:
         else:
             arrays: list[Any] = []
             plain = _key(type(self), key, arrays)
-            if plain is _REFUSED or (arrays and picked_size(array, arrays) >= _LARGE):
+            if plain is _REFUSED or (arrays and picked_size(array, plain) >= _LARGE):
                 return lazy(self, key)
             found = array[plain]
             viewed = type(found) is _ndarray and _is_on(found, array)
@@ -368,7 +368,7 @@ def setter(lazy: Lazy) -> Lazy:
                         return
                 elif type(array) is _ndarray and (
                     self._size < _LARGE
-                    or (picked_size(array, arrays) if arrays else _size_of(array[plain])) < _LARGE
+                    or (picked_size(array, plain) if arrays else _size_of(array[plain])) < _LARGE
                 ):
                     with _lock:
                         if _is_writable(self, array):
@@ -465,8 +465,7 @@ def at_once(
             return _received(kind, quick(*given, **named), arrays, place)
         with _lock:
             if _is_writable(target, written):
-                quick(*given, **named)
-                return target
+                return target if quick(*given, **named) is written else None
     except TypeError:
         # The lazy form takes the array API's keywords too, or else says what is wrong.
         pass

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import dis
 import math
+from itertools import zip_longest
 from types import FrameType
 from typing import Any
+
+import numpy as np
 
 from ..engine.costs import PLAN_NODE
 from ..engine.history import keeping
@@ -50,11 +53,15 @@ def warm(key: int, frame: FrameType | None, way: int) -> bool:
     return True
 
 
-def picked_size(array: Any, arrays: list[Any]) -> int:
-    """At most how many elements some index arrays pick, each listed after its tensor."""
-    indices = arrays[1::2]
+def picked_size(array: Any, key: Any) -> int:
+    """At most how many elements a key with index arrays picks from an array."""
+    parts = key if type(key) is tuple else (key,)
+    indices = [np.asarray(part) for part in parts if type(part) in (np.ndarray, list, tuple)]
     if len(indices) == 1 and indices[0].dtype.kind == "b":
         return int(array.size)
     shapes = {index.shape for index in indices}
     count = indices[0].size if len(shapes) == 1 else math.prod([index.size for index in indices])
-    return int(count * math.prod(sorted(array.shape)[: max(array.ndim - len(indices), 0)]))
+    if any(part is None or part is ... for part in parts):
+        return count * math.prod(sorted(array.shape)[len(indices) :])
+    axes: Any = zip_longest(array.shape, parts[: array.ndim], fillvalue=slice(None))
+    return count * math.prod([extent for extent, part in axes if type(part) is slice])

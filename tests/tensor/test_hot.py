@@ -197,6 +197,13 @@ def test_a_hot_place_keeps_huge_work_lazy():
         assert table(n).read_value((2, 2)) == 8
 
 
+def test_only_small_picks_run_at_once():
+    tall, rows = lt.asarray(np.zeros((10_000, 2))), lt.asarray(np.zeros(500, int))
+    for _ in range(PASSES):
+        small, large = tall[rows], tall[:, rows]
+    assert (small.op.buffer is None, large.op.buffer is None) == (False, True)
+
+
 def test_large_work_at_hot_places_is_still_fused():
     u = lt.asarray(np.zeros((LARGE, LARGE)))
     for _ in range(PASSES):

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pytest
 
 import lazytensor as lt
 from tests.agreement import assert_program_agrees, assert_program_fails_alike, programs
