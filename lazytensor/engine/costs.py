@@ -21,7 +21,7 @@ RECURRENCE = 6
 """A graph that has come back is expected to do this many times the work that it has done."""
 
 # Sizes of an array, in elements:
-EAGER_SIZE = 2**17
+EAGER_SIZE = 2**18
 """Below here NumPy runs an op in less time than the engine takes to record and launch it."""
 CACHED_SIZE = 2**21
 """Up to here NumPy's temporaries stay in the last cache, and blocks gain nothing."""

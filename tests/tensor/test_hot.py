@@ -19,7 +19,7 @@ from lazytensor.runtime import places
 from lazytensor.tensor import core
 
 PASSES = 4 * places.RECORDED_PASSES
-LARGE = 400
+LARGE = 600
 
 
 @pytest.fixture(autouse=True)

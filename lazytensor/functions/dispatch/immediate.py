@@ -26,7 +26,7 @@ Bound = Callable[[Any, dict[str, Any], list[Array]], float]
 
 # A stored array is reduced to a scalar at once up to this many times the usual size: nothing could
 # be fused with that.
-_UNFUSED_GAIN = 32
+_UNFUSED_GAIN = 16
 
 
 def _total(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
