@@ -45,6 +45,11 @@ def is_ours(thing):
     return str(getattr(thing, "__module__", "")).startswith("lazytensor")
 
 
+def is_our_function(thing):
+    """One that only wraps NumPy's has the signature of whichever NumPy is installed."""
+    return inspect.isroutine(thing) and is_ours(inspect.unwrap(thing))
+
+
 def members(name, kind):
     own = {member for base in kind.__mro__ if is_ours(base) for member in vars(base)}
     own |= {f.name for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
@@ -52,9 +57,7 @@ def members(name, kind):
     for member in PUBLIC_MEMBERS.get(kind, () if is_node else own):
         if not member.startswith("_") or PROTOCOLS.fullmatch(member):
             value = getattr(kind, member, None)
-            yield f"{name}.{member}" + (
-                signature(value) if inspect.isroutine(value) and is_ours(value) else ""
-            )
+            yield f"{name}.{member}" + (signature(value) if is_our_function(value) else "")
 
 
 def surface():
@@ -62,8 +65,7 @@ def surface():
     for prefix, module in MODULES.items():
         for name in vars(module).get("_defined", module.__all__):
             thing, name = getattr(module, name), f"{prefix}.{name}"
-            is_function = inspect.isroutine(thing) and is_ours(thing)
-            lines.add(name + (signature(thing) if is_function else ""))
+            lines.add(name + (signature(thing) if is_our_function(thing) else ""))
             if inspect.isclass(thing) and is_ours(thing):
                 lines.update(members(name, thing))
     return lines

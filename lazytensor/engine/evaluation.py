@@ -158,7 +158,7 @@ def _clear_backlog() -> None:
         # A tensor that fails stays pending, and raises when it is read.
         with suppressed(IndexError, ValueError, OSError):
             _evaluate_unasked(node)
-    history.trim()
+        history.trim()
 
 
 def _share(node: Op) -> bool:

@@ -115,7 +115,7 @@ class Convertible(Hot):
         """The elements' bytes."""
         return above.lt.ravel(self, "C" if order == "K" else order).numpy().tobytes()
 
-    def tofile(self, file: Any, /, sep: str = "", format: str = "%s") -> None:
+    def tofile(self, file: Any, sep: str = "", format: str = "%s") -> None:
         """Write the elements to a file, with no header."""
         self.numpy().tofile(file, sep, format)
 

@@ -152,7 +152,7 @@ class Addressable(Convertible):
 
     # Lending
 
-    def __array__(self, dtype: Any = None, /, *, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         copies = copy or (dtype is not None and dtype != self.dtype)
         source = self.numpy() if copies and not self._stages else self._converted()
         return np.array(source, dtype, copy=copy)
