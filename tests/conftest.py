@@ -2,11 +2,12 @@
 
 import functools
 import os
+import sys
 
 import pytest
 
 import lazytensor as lt
-from lazytensor.runtime import selector
+from lazytensor.runtime import places, selector
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 
@@ -15,7 +16,17 @@ COMPILED = ["native", "opencl", "cuda"]
 REQUIRED = os.environ.get("REQUIRED_PLATFORMS", "").split(",")
 
 
+@pytest.fixture(autouse=True)
+def cold():
+    """No place is hot at the start of a test, or NumPy would be tested in place of the graph."""
+    places.cool()
+    places.known.clear()
+    places.known.grace = 0
+
+
 def using(name):
+    """A platform runs all of a test's work: on `host` too, no loop becomes hot."""
+    places.cool(sys.maxsize)
     try:
         with lt.use_platform(name):
             pass

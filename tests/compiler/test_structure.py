@@ -97,7 +97,8 @@ def test_rows_that_move_together_are_one_kernel_in_place(compiled_platform):
 
 
 def test_offsets_that_settle_get_their_own_kernel_back(compiled_platform):
-    x = lt.asarray(np.arange(70_001.0))
+    # Platforms share what they have seen of a graph, so each has a size of its own.
+    x = lt.asarray(np.arange(70_001.0 + sum(compiled_platform.name.encode())))
     sources = [lt.plan(lt.roll(x, k) + 1).kernels[0].source for k in [500, *[900] * 40]]
     assert sources[0] == sources[-1] != sources[1]
 

@@ -98,7 +98,7 @@ def test_a_fault_in_the_index_algebra_is_caught(monkeypatch):
 
 
 def test_a_fault_in_the_in_place_rule_is_caught(monkeypatch):
-    plant(monkeypatch, memory._Planner, "_reads_are_harmless", "if not sharing:", "if True:")
+    plant(monkeypatch, memory.Layout, "_reads_are_harmless", "if not sharing:", "if True:")
     with pytest.raises(Disagreement):
         sample("host", range(2000), 0, first="lower('in_place', 'planned', 'blocks')")
 
@@ -110,6 +110,6 @@ def test_a_fault_in_the_tail_of_a_cpu_reduction_is_caught(monkeypatch):
 
 
 def test_a_fault_in_the_tail_of_a_gpu_reduction_is_caught(monkeypatch):
-    plant(monkeypatch, gpu.GpuWriter, "across_lanes", "if self.lanes.guard", "if False")
+    plant(monkeypatch, gpu.GpuWriter, "across_lanes", "if guard", "if False")
     with pytest.raises(Disagreement):
         sample(target("emulated"), range(300), large_share=50)

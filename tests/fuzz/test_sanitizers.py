@@ -21,7 +21,7 @@ PROGRAMS = """
     sample("native", range(200, 200 + {count}), large_share=40)
 """
 OVERRUN = """
-    from lazytensor.compiler.text import Text
+    from lazytensor.compiler.codegen.text import Text
 
     right = Text.element
     Text.element = lambda *given, **named: right(*given, **named)[:-1] + " + 1]"

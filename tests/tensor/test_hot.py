@@ -23,10 +23,8 @@ LARGE = 600
 
 
 @pytest.fixture(autouse=True)
-def cold(settings):
+def automatic(settings):
     settings.platform = "auto"
-    places.known.clear()
-    places.known.grace = 0
 
 
 def nodes_built(work):
