@@ -148,6 +148,9 @@ class Cast(Pointwise):
 
     def apply(self, *arrays: Array) -> Array:
         (array,) = arrays
+        if array.dtype == BOOL and self.dtype.kind == "V":
+            # ml_dtypes would convert the byte itself.
+            array = array.astype(np.uint8)
         drops_imaginary = array.dtype.kind == "c" and self.dtype.kind not in "cb"
         return (array.real if drops_imaginary else array).astype(self.dtype)
 

@@ -35,7 +35,6 @@ cdef Py_ssize_t _size_of(array) except -1
 @cython.locals(inner=Py_ssize_t)
 cpdef Py_ssize_t product_size(left, right) except -1
 
-@cython.locals(tensor=Core)
 cdef Core _made(kind, array, Memory memory, Py_ssize_t place)
 
 @cython.locals(memory=Memory)
@@ -43,7 +42,6 @@ cdef _array_of(Core tensor, int access)
 
 cdef Memory _memory_of(Core tensor)
 
-@cython.locals(tensor=Core)
 cdef _operand(kind, value, Py_ssize_t most)
 
 cdef _argument(kind, value, list arrays)

@@ -51,7 +51,7 @@ _DTYPES = frozenset(DTYPES)
 _SCALARS = frozenset(dtype.type for dtype in DTYPES)
 _NUMBERS = _SCALARS | {bool, int, float, complex}
 _INERT = frozenset({type(None), type(...), slice, str, type, *map(type, DTYPES)})
-_REFUSED: Any = object()
+_REFUSED = object()
 
 
 class Memory:

@@ -186,8 +186,11 @@ class Template:
         for slot, position, home in shortcut.varying:
             inputs[slot] = node = arguments[position]
             buffer = node.state.buffer
-            if home is not None and (buffer is None or buffer.platform.memory != home):
-                return None
+            if home is not None:
+                if buffer is None or buffer.platform.memory != home:
+                    return None
+                # A constant would be passed by value, where the plan reads an array.
+                inputs[slot] = Stored(buffer) if type(node) is Constant else node
         try:
             buffers = runner.run(inputs, self._roots)
         except Exception as error:

@@ -66,3 +66,9 @@ def test_moving_a_bool_keeps_its_byte(name, bools, platform):
     expected = MOVES[name](np, *BYTES.view(bool))
     for dtype in (np.uint8, np.uint16):
         assert_array_equal(MOVES[name](lt, *bools).view(dtype).numpy(), expected.view(dtype))
+
+
+def test_any_true_byte_is_one_in_bfloat16(platform):
+    truths = lt.asarray(np.array([0, 3, 255], np.uint8).view(bool))
+    assert (truths * lt.ones(3, lt.bfloat16)).tolist() == [0, 1, 1]
+    assert truths.astype(lt.bfloat16).read_value(2) == 1

@@ -29,6 +29,18 @@ def is_float(array):
     return np.asarray(array).dtype.kind in "fcV"
 
 
+def is_bfloat16(value):
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "V"
+
+
+def tidied(value):
+    """A value, or a list of them, whose bools have the byte 0 or 1."""
+    if isinstance(value, list):
+        return [*map(tidied, value)]
+    is_bool = isinstance(value, np.ndarray) and value.dtype == bool
+    return value.astype("u1").astype(bool) if is_bool else value
+
+
 def parts(array):
     """Every real number in an array, as float64."""
     array = np.asarray(array)
@@ -62,9 +74,13 @@ class Oracle:
     def _call(self, name, *operands, **options):
         function = getattr(np, name, None) or getattr(np.ndarray, name)
         # With AVX-512, NumPy 2.4's default sort leaves some float16 arrays out of order.
-        result = function(*operands, **options, **({"stable": True} if name == "sort" else {}))
+        stable = {"stable": True} if name == "sort" else {}
+        result = function(*operands, **options, **stable)
         if name in VIEWS:
             return result
+        if is_bfloat16(result) or any(map(is_bfloat16, operands)):
+            # ml_dtypes takes a bool's byte for its value.
+            result = function(*map(tidied, operands), **options, **stable)
         arrays = [each for each in operands if isinstance(each, np.ndarray | np.generic)]
         if name in SIGNS and is_float(signed := operands[name == "copysign"]):
             require(not np.isnan(signed).any())

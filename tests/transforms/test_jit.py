@@ -226,3 +226,8 @@ def test_a_static_float_that_keeps_changing_compiles_few_kernels(scheduled_platf
     for rate in np.linspace(0.1, 0.9, 12).tolist():
         assert_array_equal(fast(lt.asarray(RAMP), rate).numpy(), (RAMP - rate) / (RAMP + 1.5))
     assert lt.stats().compiles - before <= 2
+
+
+def test_a_constant_may_be_given_for_an_array(scheduled_platform):
+    doubled = lt.jit(lambda x: x * 2)
+    assert [doubled(lt.asarray(np.array(k + 0.5))).item() for k in range(3)] == [1, 3, 5]
