@@ -154,9 +154,15 @@ def following(fresh: T, *operands: Any, joined: bool = False) -> T:
     return fresh
 
 
-def memory_order(operands: Iterable[Any], rank: int, joined: bool = False) -> tuple[int, ...]:
-    """Broadcast operands' axes from slowest to fastest. Where two disagree, row-major wins."""
-    layouts = {(x.shape, _steps(x)) for x in operands if isinstance(x, _ARRAYS)}
+def memory_order(
+    operands: Iterable[Any], rank: int, joined: bool = False, core: int = 0
+) -> tuple[int, ...]:
+    """Broadcast operands' axes from slowest to fastest, but for the last `core` of each.
+
+    Where two disagree, row-major wins.
+    """
+    kept = slice(-core or None)
+    layouts = {(x.shape[kept], _steps(x)[kept]) for x in operands if isinstance(x, _ARRAYS)}
     return _order(rank, joined, *layouts)
 
 

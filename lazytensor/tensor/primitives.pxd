@@ -28,7 +28,11 @@ cdef extern from "Python.h":
     #define lt_rank(array) PyArray_NDIM((PyArrayObject*)(array))
     #define lt_size(array) ((Py_ssize_t)lt_spread(array, array))
     #define lt_last_extent(array) lt_extent(array, 1)
-    #define lt_blank(base, kind) ((PyTypeObject*)(base))->tp_new((PyTypeObject*)(kind), 0, 0)
+    static inline PyObject* lt_blank(PyObject* base, PyObject* kind) {
+        static PyObject* nothing;
+        if (!nothing && !(nothing = PyTuple_New(0))) return NULL;
+        return ((PyTypeObject*)base)->tp_new((PyTypeObject*)kind, nothing, NULL);
+    }
     """
     object caller "lt_caller" ()
     Py_ssize_t position "lt_position" ()

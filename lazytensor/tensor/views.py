@@ -249,10 +249,10 @@ def _overlaps(shape: Shape, strides: Sequence[int] | None) -> bool:
 
 def view_strides(storage: Op | Array, stages: Sequence[Stage]) -> Sequence[int] | None:
     """The strides, in bytes, of a view of row-major storage; `None` if it has none."""
-    shape = storage.shape
+    shape, step = storage.shape, storage.dtype.itemsize if storage.size else 0
     if stages and type(stages[0]) is Reshaping:
         shape, stages = stages[0].shape, stages[1:]
-    strides: Sequence[int] | None = row_major(shape, storage.dtype.itemsize)
+    strides: Sequence[int] | None = row_major(shape, step)
     for stage in stages:
         if strides is not None:
             strides, shape = stage.strides(shape, strides), stage.shape

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,10 @@ from ..engine.evaluation import flush
 from ..ops.graph import pending
 from ..ops.node import Op
 from ..tensor.cell import Cell
+from ..tensor.layout import arranged, memory_order
 from ..tensor.operands import node_of
 from ..tensor.tensor import Tensor
+from ..tensor.trees import leaves as leaves_of
 from ..tensor.trees import mapped
 from ..tensor.views import Stage
 from .guards import BYTES_A_CHECK
@@ -35,6 +38,8 @@ class _Returned:
     """Counting the arguments, then the new arrays."""
     stages: tuple[Stage, ...]
     scalar: bool
+    order: tuple[int, ...] = ()
+    """The axes in memory of a new array that isn't row-major. It is computed as if it were."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Recording:
         # The signature names these by their addresses.
         self._kept = run.copies.others
         cells = list(run.cells)
+        uses = Counter(x._cell for x in leaves_of(run.returned) if type(x) is Tensor)
 
         def described(item: Any) -> Any:
             if type(item) is not Tensor:
@@ -64,6 +70,9 @@ class Recording:
             if item._cell not in cells:
                 if item._cell not in run.trace.own_cells:
                     return item
+                if item._stages and uses[item._cell] == 1 and _is_whole(item):
+                    cells.append(Tensor._of(item._node)._cell)
+                    return _Returned(len(cells) - 1, (), False, memory_order([item], item.ndim))
                 cells.append(item._cell)
             return _Returned(cells.index(item._cell), item._stages, item._scalar)
 
@@ -122,7 +131,8 @@ class Recording:
 
     def _deliver(self, leaves: list[Any], nodes: list[Op], given: Any) -> Any:
         returned = self._returned
-        if not self._written and type(returned) is _Returned and nodes and not returned.stages:
+        plain = type(returned) is _Returned and not (returned.stages or returned.order)
+        if plain and nodes and not self._written:
             return Tensor._of(nodes[0], returned.scalar)
         for position, node in zip(self._written, nodes, strict=False):
             write(leaves[position], node)
@@ -132,6 +142,8 @@ class Recording:
             if type(item) is not _Returned:
                 return item.make(given) if type(item) is _Made else item
             tensor = bases[item.cell]
+            if item.order:
+                return _laid_out(tensor._node, item.order)
             if item.cell >= len(leaves):
                 tensor._restage(tensor._stages, item.scalar)
             elif item.stages and type(tensor) is not Tensor:
@@ -139,6 +151,16 @@ class Recording:
             return functools.reduce(Tensor._view, item.stages, tensor)
 
         return mapped(returned, rebuilt)
+
+
+def _is_whole(tensor: Tensor) -> bool:
+    return tensor.flags.owndata and tensor.flags.writeable
+
+
+def _laid_out(node: Op, order: tuple[int, ...]) -> Tensor:
+    tensor = arranged(Tensor._of(node), order)
+    tensor._evaluated = tensor._cell.version, node, node.state.claim()
+    return tensor
 
 
 def _other(item: Any, run: Rehearsal, given: Any) -> Any:

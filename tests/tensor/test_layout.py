@@ -68,3 +68,13 @@ def test_joined_arrays_have_numpys_order(shape, axes):
         return [each.squeeze().strides for each in joined]
 
     assert steps(lt) == steps(np)
+
+
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(4))))
+def test_products_and_empty_reductions_have_numpys_order(axes):
+    def steps(xp):
+        x, empty = (xp.zeros((n, 3, 4, 5)).transpose(axes) for n in (2, 0))
+        products = [x @ xp.zeros((x.shape[-1], *rest)) for rest in [(), (2,)]]
+        return [each.strides for each in (*products, empty, empty.prod(axes.index(0)))]
+
+    assert steps(lt) == steps(np)

@@ -231,3 +231,18 @@ def test_a_static_float_that_keeps_changing_compiles_few_kernels(scheduled_platf
 def test_a_constant_may_be_given_for_an_array(scheduled_platform):
     doubled = lt.jit(lambda x: x * 2)
     assert [doubled(lt.asarray(np.array(k + 0.5))).item() for k in range(3)] == [1, 3, 5]
+
+
+def test_a_result_in_another_order_takes_one_kernel(compiled_platform):
+    def shifted(x):
+        return x.transpose(2, 0, 1) + 1
+
+    fast, data = lt.jit(shifted), np.arange(60_000.0).reshape(100, 200, 3)
+    x = lt.asarray(data)
+    for _ in range(3):
+        before = lt.stats().launches
+        found = fast(x)
+        assert np.array_equal(found.enqueue().numpy(), shifted(data))
+        assert lt.stats().launches == before + 1 and found.strides == shifted(data).strides
+        found[0, 0] = -1
+        assert found[0, :2, 0].tolist() == [-1, 601]

@@ -14,6 +14,7 @@ from ...ops.movement import reshape
 from ...ops.node import Op
 from ...ops.origin import operation
 from ...ops.pointwise import Unary, broadcast_shapes, cast
+from ...tensor.layout import arranged, is_reordered, memory_order
 from ...tensor.operands import node_of
 from ...tensor.promotion import common_dtype
 from ...tensor.tensor import Tensor, result
@@ -82,9 +83,12 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Any = None, *, dtype: DTypeLike
         reshape(right, (right.size, 1)) if right.ndim == 1 else right,
     )
     columns = right.shape[-1:] if right.ndim > 1 else ()
-    return deliver(
-        "matmul", reshape(product, product.shape[:-2] + left.shape[-2:-1] + columns), out
-    )
+    batch = product.shape[:-2]
+    fresh = deliver("matmul", reshape(product, batch + left.shape[-2:-1] + columns), out)
+    if out is not None or len(batch) < 2 or not (is_reordered(x1) or is_reordered(x2)):
+        return fresh
+    order = memory_order([x1, x2], len(batch), core=2)
+    return arranged(fresh, [*order, *range(len(batch), fresh.ndim)])
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Tensor:
