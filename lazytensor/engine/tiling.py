@@ -39,8 +39,8 @@ def tiled_route(job: Job, target: Platform | None) -> Route | None:
     external = False
     for node in job.nodes:
         nbytes = node.size * node.dtype.itemsize
-        widest = max(widest, nbytes)
-        if node.buffer is not None:
+        widest = nbytes if nbytes > widest else widest
+        if node.state.buffer is not None:
             stored += nbytes
         else:
             unfused += nbytes

@@ -14,8 +14,8 @@ _MOST_PLACES = 1 << 16
 SLOTS = 1 << 16
 
 hot = [0] * SLOTS
-"""The keys of hot places, each at its remainder."""
-_heated: set[int] = set()
+"""The keys of hot places, each at its remainder, and negated those of places that never are."""
+_marked: set[int] = set()
 
 
 class Place:
@@ -44,14 +44,14 @@ class _Places(dict[int, Place]):
 known = _Places()
 
 
-def heat(key: int) -> None:
-    _heated.add(key % SLOTS)
-    hot[key % SLOTS] = key
+def mark(key: int, is_hot: bool) -> None:
+    _marked.add(key % SLOTS)
+    hot[key % SLOTS] = key if is_hot else -key
 
 
 def cool(grace: int = 0) -> None:
     """Make every place ask again whether it may be hot, but not for this many passes."""
-    for slot in _heated.copy():
+    for slot in _marked.copy():
         hot[slot] = 0
-        _heated.discard(slot)
+        _marked.discard(slot)
     known.grace = max(known.grace, grace)

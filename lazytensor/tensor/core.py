@@ -128,7 +128,7 @@ def _hot_place(way: Word) -> Word:
     if _tracing:
         return 0
     known = _hot[key & _SLOT]
-    return key if known == key or warm(key, primitives.caller(), way) else 0
+    return key if known == key or (known != -key and warm(key, primitives.caller(), way)) else 0
 
 
 def _size_of(array: Any) -> Word:

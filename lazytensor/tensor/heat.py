@@ -42,6 +42,7 @@ def warm(key: int, frame: FrameType | None, way: int) -> bool:
         never = swapping or is_ours(code) or (way == PROTOCOL and needs_ndarrays(frame))
         place = places.Place(code, offset, -math.inf if never else 0)
     elif place.passes < 0:
+        places.mark(key, False)
         return False
     if not places.known.count(key, place) or keeping() or observer.get():
         return False
@@ -49,7 +50,7 @@ def warm(key: int, frame: FrameType | None, way: int) -> bool:
         return False
     if any(least < PLAN_NODE for least in settings.thresholds.values()):
         return False
-    places.heat(key)
+    places.mark(key, True)
     return True
 
 
