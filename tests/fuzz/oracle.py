@@ -81,6 +81,9 @@ class Oracle:
         if is_bfloat16(result) or any(map(is_bfloat16, operands)):
             # ml_dtypes takes a bool's byte for its value.
             result = function(*map(tidied, operands), **options, **stable)
+        if isinstance(function, np.ufunc) and result.dtype == bool:
+            # NumPy 2.4 compares the bytes themselves at the end of a row, if one is broadcast.
+            require(np.array_equal(tidied(result), function(*map(tidied, operands), **options)))
         arrays = [each for each in operands if isinstance(each, np.ndarray | np.generic)]
         if name in SIGNS and is_float(signed := operands[name == "copysign"]):
             require(not np.isnan(signed).any())
