@@ -14,7 +14,7 @@ from ..runtime.platform import Platform
 from ..runtime.types import DType, Shape
 from ..tensor.handle import Handle
 from ..tensor.positions import offsets, ramp
-from ..tensor.views import Mapping, Reshaping, row_major
+from ..tensor.views import row_major, view_offset, view_strides
 
 
 class Strided(NamedTuple):
@@ -31,16 +31,12 @@ class Strided(NamedTuple):
     @staticmethod
     def of_view(tensor: Handle) -> Strided | None:
         """A tensor within its storage, unless it shows that in another dtype."""
-        shape, strides, start = Strided.whole(tensor._cell.node.shape)
-        for stage in tensor._stages:
-            following = stage.strides(shape, strides)
-            if following is None or not isinstance(stage, Mapping | Reshaping):
-                return None
-            if isinstance(stage, Mapping):
-                pairs = zip(stage.axes.sources, strides, strict=True)
-                start += sum(source[0] * stride for source, stride in pairs)
-            shape, strides = stage.shape, following
-        return Strided(shape, strides, start).plain()
+        storage, stages, size = tensor._cell.node, tensor._stages, tensor.dtype.itemsize
+        strides = view_strides(storage, stages)
+        if strides is None or any(stage.dtype is not None for stage in stages):
+            return None
+        steps = [stride // size for stride in strides]
+        return Strided(tensor.shape, steps, view_offset(storage, stages) // size).plain()
 
     @staticmethod
     def of_array(array: Any) -> Strided:

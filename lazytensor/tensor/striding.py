@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import TypeVar
@@ -13,7 +14,7 @@ from ..ops.node import Op
 from ..runtime.types import Array, Shape
 from .handle import Handle
 from .positions import offsets, ramp
-from .views import Mapping, Stage
+from .views import Mapping, Reshaping, Stage, row_major
 
 T = TypeVar("T", bound=Handle)
 
@@ -62,6 +63,8 @@ def stage_of(storage: Array, view: Array) -> Stage:
 
 def _stage(storage: Shape, start: int, shape: Shape, steps: Sequence[int], writable: bool) -> Stage:
     if (axes := _axis_map(storage, start, shape, steps)) is None:
+        if writable and math.prod(shape) == math.prod(storage) and [*steps] == row_major(shape):
+            return Reshaping(shape)
         return _Striding(start, shape, steps, writable)
     moving = [axis for _, step, axis in axes.sources if step]
     sliced = moving == [axis for axis, extent in enumerate(shape) if extent > 1]

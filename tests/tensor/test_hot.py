@@ -186,6 +186,15 @@ def test_views_that_hot_work_took_stay_views(view, order):
         assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("rows", [slice(None), slice(1, 3)])
+def test_a_hot_reshape_is_lent_without_a_copy(rows):
+    for _ in range(PASSES):
+        base = lt.zeros((4, 6))
+        view = base[rows].reshape(-1, 4)
+    np.from_dlpack(view, copy=False)[1, 1] = 5
+    assert base[rows][0, 5] == 5
+
+
 def test_a_hot_place_keeps_huge_work_lazy():
     def table(n):
         ramp = lt.arange(n)
