@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # A record weighs at least as much as this many nodes.
 _LEAST_NODES = 30
+_MOST_IN_STEP = 128
 
 
 class Record:
@@ -50,7 +51,9 @@ def record_of(job: Job) -> Record:
 
 def family_of(job: Job) -> Record:
     """The record of the graphs that have the job's ops, at any shapes, and so share its kernels."""
-    key = tuple([type(node) for node in job.nodes if node.buffer is None])
+    kinds = [type(node) for node in job.nodes if node.buffer is None]
+    # A long graph is some steps of a loop, which is cut at no particular op.
+    key = frozenset(kinds) if len(kinds) > _MOST_IN_STEP else tuple(kinds)
     return records.get(key) or records.put(key, Record(), len(key) // _LEAST_NODES + 1)
 
 

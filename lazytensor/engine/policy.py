@@ -88,9 +88,9 @@ def is_checked_at_once(node: Op) -> bool:
 
 def is_worth_buying(node: Op, rent: float) -> bool:
     """Whether recording hot work, for want of a node's values, has cost as much as they would."""
-    lost = rent + REGION_NODE * node.state.depth
-    if lost >= node.state.reach or node.size >= EAGER_SIZE:
-        return lost >= node.state.reach
+    lost, reach = rent + REGION_NODE * node.state.depth, node.state.reach
+    if reach < EAGER_SIZE or node.size >= EAGER_SIZE:
+        return lost >= reach
     return lost >= sum([each.work for each in pending([node]) if each.buffer is None])
 
 

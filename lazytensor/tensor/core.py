@@ -280,7 +280,9 @@ def matrix_product(lazy: Lazy) -> Lazy:
 def product_size(left: Any, right: Any) -> Word:
     """At most how many elements the matrix product of two arrays has."""
     inner = primitives.last_extent(left) if right.ndim else 1
-    return primitives.size(left) * primitives.size(right) // (inner * inner) if inner else _LARGE
+    if not inner:
+        return min(math.prod(filter(None, left.shape + right.shape)), _LARGE)
+    return primitives.size(left) * primitives.size(right) // (inner * inner)
 
 
 def converter(symbol: Method, lazy: Lazy) -> Lazy:

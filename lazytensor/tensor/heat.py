@@ -56,6 +56,8 @@ def warm(key: int, frame: FrameType | None, way: int) -> bool:
 
 def picked_size(array: Any, key: Any) -> int:
     """At most how many elements a key with index arrays picks from an array."""
+    if type(key) is np.ndarray and array.ndim == 1:
+        return key.size
     parts = key if type(key) is tuple else (key,)
     indices = [np.asarray(part) for part in parts if type(part) in (np.ndarray, list, tuple)]
     if len(indices) == 1 and indices[0].dtype.kind == "b":
