@@ -24,6 +24,12 @@ def cold():
     places.known.grace = 0
 
 
+@pytest.fixture
+def recorded():
+    """Every pass of a loop builds its nodes."""
+    places.cool(sys.maxsize)
+
+
 def using(name):
     """A platform runs all of a test's work: on `host` too, no loop becomes hot."""
     places.cool(sys.maxsize)

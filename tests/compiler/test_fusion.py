@@ -36,7 +36,7 @@ def test_a_costly_value_is_stored_rather_than_computed_again_and_again():
     assert "exp" in first.ops and "exp" not in second.ops and "300 times" in first.reason
 
 
-def test_repeated_stencils_take_linear_time_to_plan():
+def test_repeated_stencils_take_linear_time_to_plan(recorded):
     u = lt.asarray(np.ones(1000))
     for _ in range(100):
         u = lt.roll(u, 1) + lt.roll(u, -1)

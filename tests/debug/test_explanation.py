@@ -127,7 +127,7 @@ def test_an_empty_sum_has_no_terms():
     assert (root.value, root.inputs) == (0, ())
 
 
-def test_depth_limits_what_prints_and_not_what_can_be_reached():
+def test_depth_limits_what_prints_and_not_what_can_be_reached(recorded):
     x = lt.asarray([0.0])
     for _ in range(30):
         x = -x
@@ -137,7 +137,7 @@ def test_depth_limits_what_prints_and_not_what_can_be_reached():
     assert leaves(x.explain(0, depth=0)) == [("input", (0,), 0.0)]
 
 
-def test_shared_steps_print_once():
+def test_shared_steps_print_once(recorded):
     x = lt.asarray([1.0])
     for _ in range(40):
         x = lt.sin(x) + lt.cos(x)

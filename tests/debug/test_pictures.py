@@ -81,7 +81,7 @@ def test_drawing_of_an_evaluated_tensor_shows_its_history():
     assert re.findall(r'label="(\w+)\\n', tensor.visualize()) == ["input", "exp", "sum"]
 
 
-def test_drawing_of_a_long_graph_is_cut():
+def test_drawing_of_a_long_graph_is_cut(recorded):
     x = lt.asarray([1.0])
     for _ in range(400):
         x = -x
