@@ -67,7 +67,7 @@ def test_bfloat16_rounds_each_step_and_sums_in_float32(platform, bfloat16):
     assert rounded.numpy().tolist() == [0, 0] and total.numpy().tolist() == [1000, 1000]
 
 
-def test_every_ufunc_of_float16_takes_bfloat16(recordedbfloat16):
+def test_every_ufunc_of_float16_takes_bfloat16(bfloat16, recorded):
     values = np.array([0.25, 0.5, 1.5, 3.0], "float32")
     ufuncs = [
         name for name in lt._defined if "e" in "".join(getattr(getattr(lt, name), "types", ""))
