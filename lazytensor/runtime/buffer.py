@@ -63,10 +63,12 @@ class Buffer:
         array, owner = self._host(), self._base or self
         if owner is not self and owner._resident("host"):
             return owner.numpy().reshape(self.shape)
-        shown = self._shown and self._shown()
-        if shown is None:
-            shown = tracked(array, writable=False)
-            self._shown = weakref.ref(shown)
+        while (shown := (known := self._shown) and known()) is None:
+            fresh = tracked(array, writable=False)
+            reference = weakref.ref(fresh)
+            # A signal's handler may have shown it meanwhile, and can't run between these lines.
+            if self._shown is known:
+                self._shown = reference
         return shown.view(self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -118,7 +120,8 @@ class Buffer:
         shared = Buffer(platform, data, shape, self.dtype)
         shared._base = owner = self._base or self
         shared._failure = self._failure
-        sharers = owner._sharers = owner._sharers or set()
+        # In one step, since a signal's handler or another thread may be making the set too.
+        sharers = vars(owner).setdefault("_sharers", set())
         sharers.add(weakref.ref(shared, sharers.discard))
         return shared
 

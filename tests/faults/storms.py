@@ -19,7 +19,7 @@ import numpy as np
 
 import lazytensor as lt
 
-SIZES = {"small": 1000, "large": 2**17}
+SIZES = {"small": 1000, "medium": 2**17, "large": 2**18}
 KINDS = list(itertools.product(["host", "native"], SIZES, ["plain", "jit"]))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.runtime import buffer
 
 from .processes import run
 from .storms import KINDS
@@ -98,7 +99,7 @@ def test_an_update_is_whole_wherever_the_interrupt_lands(settings, name, step):
 
 
 def test_signals_at_random_moments():
-    assert run("from tests.faults.storms import storm; storm(12)") == "576 signals\n"
+    assert run("from tests.faults.storms import storm; storm(12)") == "864 signals\n"
 
 
 @pytest.mark.slow
@@ -141,3 +142,18 @@ def test_a_handlers_error_is_not_taken_for_a_platforms(
     finally:
         signal.signal(signal.SIGUSR1, earlier)
     assert x.enqueue().platform.name == "native"
+
+
+def test_what_a_handler_keeps_while_the_same_is_being_taken_never_changes(monkeypatch):
+    u, kept, tracked = lt.asarray(np.zeros(2**18)), [], buffer.tracked
+
+    def interrupted(*args, **kwargs):
+        monkeypatch.setattr(buffer, "tracked", tracked)
+        kept.append(u.numpy())
+        return tracked(*args, **kwargs)
+
+    monkeypatch.setattr(buffer, "tracked", interrupted)
+    u.numpy()
+    u += 1
+    u.enqueue()
+    assert not kept[0].any()
