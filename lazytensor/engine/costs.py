@@ -23,6 +23,8 @@ RECURRENCE = 6
 # Sizes of an array, in elements:
 EAGER_SIZE = 2**18
 """Below here NumPy runs an op in less time than the engine takes to record and launch it."""
+UNFUSED_SIZE = 2**22
+"""Below here hot work gives a stored array to a call that has nothing to fuse with."""
 CACHED_SIZE = 2**21
 """Up to here NumPy's temporaries stay in the last cache, and blocks gain nothing."""
 UNCACHED_SIZE = 2**24

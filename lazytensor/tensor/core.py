@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..engine.costs import EAGER_SIZE
+from ..engine.costs import EAGER_SIZE, UNFUSED_SIZE
 from ..ops.node import graph_lock
 from ..runtime import places
 from ..runtime.types import DTYPES
@@ -38,8 +38,7 @@ NO_OUT = 1 << 30
 
 _IS_COMPILED = IS_COMPILED
 _LARGE = EAGER_SIZE
-# Up to this many elements, stored operands may go to a call that has nothing to fuse with.
-_MOST_OPERAND = 16 * EAGER_SIZE
+_MOST_OPERAND = UNFUSED_SIZE
 _MOST_ITEMS = 256
 _PLAIN, _SUBSCRIPT, _PROTOCOL = PLAIN, SUBSCRIPT, PROTOCOL
 _READ, _WRITE = READ, WRITE

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 
 from ..engine.costs import EAGER_SIZE, REGION_NODE
-from ..engine.evaluation import admit, flush
+from ..engine.evaluation import flush
 from ..engine.ownership import is_private, owns_memory
 from ..engine.policy import is_worth_buying
-from ..ops.leaves import Constant, Stored
+from ..ops.leaves import Constant
 from ..ops.movement import AxisMap, AxisView
 from ..ops.node import LARGE_SIZE, Op, graph_lock
 from ..ops.origin import Origin, Unrecorded
-from ..runtime import places, selector
-from ..runtime.buffer import Buffer
+from ..runtime import places
 from ..runtime.interrupts import uninterrupted
 from ..runtime.types import Array, as_dtype
 from .cell import Cell
 from .core import WRITE, Memory
 from .handle import Handle
+from .intake import adopt
 from .striding import stage_of
 from .views import Mapping, Stage, laid_over
 
@@ -109,10 +109,8 @@ def _viewed(storage: Array, stages: tuple[Stage, ...]) -> Array:
 
 
 def _unrecorded(array: Array, origin: Origin) -> Op:
-    buffer = Buffer(selector.devices("host")[0], array, array.shape, as_dtype(array.dtype))
-    node = Stored(buffer, forgotten=True)
-    node.origin = origin
-    admit(node)
+    node = adopt(array)
+    node.origin, node.state.forgotten = origin, True
     return node
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.costs import EAGER_SIZE, UNFUSED_SIZE
 from ...runtime.places import RECORDED_PASSES
 from ...runtime.types import Array
 from ...tensor import core
@@ -24,9 +25,8 @@ Bound = Callable[[Any, dict[str, Any], list[Array]], float]
 `None` in its place stands for the size that the arrays broadcast to.
 """
 
-# A stored array is reduced to a scalar at once up to this many times the usual size: nothing could
-# be fused with that.
-_UNFUSED_GAIN = 16
+# A reduction of a stored array to a scalar has nothing to fuse with.
+_UNFUSED_GAIN = UNFUSED_SIZE // EAGER_SIZE
 
 
 def _total(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
