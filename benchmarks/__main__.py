@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import cases, tables
+from . import cases, expressions, tables
 from .comparison import compare
 from .systems import ON_CPU, ON_GPU
 from .workloads import CPU_SIZE, GPU_SIZE
@@ -42,16 +42,29 @@ def copy_bandwidth(gpu: bool, size: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help="workloads to time (default: all)")
+    parser.add_argument("names", nargs="*", help="rows to time (default: all)")
     parser.add_argument("--gpu", action="store_true", help="compare on a CUDA GPU")
     parser.add_argument("--size", type=int, help="elements in the largest array")
     parser.add_argument("--systems", nargs="+", help="the first is the reference for results")
     parser.add_argument("--usual", action="store_true", help="skip the odd shapes and dtypes")
     parser.add_argument("--programs", action="store_true", help="also whole programs, small arrays")
+    parser.add_argument(
+        "--expressions", action="store_true", help="time masks, scans, searches ... instead"
+    )
+    parser.add_argument(
+        "--dtype", default="float64", choices=["float32", "float64"], help="of the expressions"
+    )
     parser.add_argument("--json", type=Path, help="write all the figures here")
     parser.add_argument("--chart", help="draw the leads here")
     options = parser.parse_args()
 
+    if options.expressions:
+        if unknown := set(options.names) - set(expressions.EXPRESSIONS):
+            parser.error(f"{', '.join(unknown)}: choose among {', '.join(expressions.EXPRESSIONS)}")
+        size = options.size or (expressions.GPU_SIZE if options.gpu else expressions.CPU_SIZE)
+        systems = ["CuPy", "cuda", "opencl"] if options.gpu else ["NumPy", "auto"]
+        print(expressions.table(options.names, options.systems or systems, size, options.dtype))
+        return
     size = options.size or (GPU_SIZE if options.gpu else CPU_SIZE)
     chosen = cases.usual(size) + ([] if options.usual else cases.unusual(size, halves=options.gpu))
     chosen = [case for case in chosen if case.workload in options.names or not options.names]
