@@ -22,17 +22,29 @@ _unmeasured: dict[Path, int] = {}
 
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """The binary for a key, which names the source, the compiler, its flags and the device."""
-    folder = settings.cache_dir
-    path = folder and folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
-    with suppressed(OSError):
-        if path and (found := _read(path)) is not None:
-            return found
-    binary = build()
-    counters.compiles += 1
-    with suppressed(OSError):
-        if path:
-            _write(path, binary)
+    if (binary := find(key)) is None:
+        binary = build()
+        counters.compiles += 1
+        keep(key, binary)
     return binary
+
+
+def find(key: str) -> bytes | None:
+    with suppressed(OSError):
+        if path := _path(key):
+            return _read(path)
+    return None
+
+
+def keep(key: str, binary: bytes) -> None:
+    with suppressed(OSError):
+        if path := _path(key):
+            _write(path, binary)
+
+
+def _path(key: str) -> Path | None:
+    folder = settings.cache_dir
+    return folder and folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
 
 
 def _is_private(folder: Path) -> bool:

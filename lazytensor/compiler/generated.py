@@ -81,6 +81,10 @@ class Generated(Backend):
     def compile(self, source: str) -> Any:
         """The loaded function `run`. This is called from several threads at once."""
 
+    def has_compiled(self, source: str) -> bool:
+        """Whether `compile` would be as quick as it can be. If not, it starts in the background."""
+        return True
+
     @abstractmethod
     def launcher(self, function: Any, rendered: Rendered) -> Launcher:
         """How to start a loaded function."""

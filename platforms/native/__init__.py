@@ -26,12 +26,15 @@ class Native(Generated):
 
     def __init__(self) -> None:
         super().__init__()
-        self._toolchain = Toolchain()
-        self.dialect = C(self._toolchain.has_vector_function)
-        self.description = self._toolchain.version
+        self.toolchain = Toolchain()
+        self.dialect = C(self.toolchain.has_vector_function)
+        self.description = self.toolchain.version
+
+    def has_compiled(self, source: str) -> bool:
+        return self.toolchain.build(source).ready()
 
     def compile(self, source: str) -> Any:
-        function = self._toolchain.load(source).run
+        function = self.toolchain.build(source).library().run
         function.argtypes = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64
         function.restype = None
         return function

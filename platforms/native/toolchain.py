@@ -1,18 +1,16 @@
-"""Builds C with the system's compiler, and loads the result."""
+"""The system's C compiler, with the flags that keep NumPy's bits."""
 
-import _ctypes
 import contextlib
 import ctypes
 import os
 import shlex
-import signal
 import subprocess
-import tempfile
-import weakref
-from pathlib import Path
 
-from lazytensor.compiler.cache import cached
-from lazytensor.runtime.errors import CompileError, PlatformError
+from lazytensor.runtime.caches import Cache
+from lazytensor.runtime.errors import PlatformError
+from lazytensor.runtime.interrupts import let_through
+
+from .building import TIMEOUT_SECONDS, Build
 
 # These vectorise, and keep NumPy's bits: no contraction, no regrouping, no flush to zero.
 FLAGS = ["-O2", "-ftree-vectorize", "-march=native", "-fopenmp-simd", "-fno-math-errno"]
@@ -22,27 +20,20 @@ FLAGS += ["-fno-trapping-math", "-ffp-contract=off", "-fno-strict-aliasing", "-w
 GCC_FLAGS = ["-fno-tree-pre", "-funswitch-loops"]
 # Outside loops, GCC 12's vectoriser drops a cast of two doubles to floats and back.
 GCC_FLAGS += ["-fno-tree-slp-vectorize"]
-# GCC 12 crashes on some loops over bytes when it vectorises them for AVX-512.
-SCALAR_FLAGS = ["-fno-tree-vectorize", "-fno-openmp-simd"]
-TIMEOUT_SECONDS = 60.0
+_MOST_BUILDS = 256
 
 
 class Toolchain:
     def __init__(self) -> None:
         self._command = shlex.split(os.environ.get("CC") or "cc")
-        try:
-            # The predefined macros name the compiler's version and the CPU's instruction sets.
-            self._identity = self._run("-march=native", "-dM", "-E", "-x", "c", os.devnull)
-        except CompileError as error:
-            raise PlatformError(
-                f"{error}\n  Install a C compiler (gcc or clang), or name one in CC."
-            ) from None
+        self._builds: Cache[str, Build] = Cache(_MOST_BUILDS)
+        self._identity = _macros(self._command)
         macros = dict(
             line.split(" ", 2)[1:] for line in self._identity.splitlines() if line.count(" ") > 1
         )
         self.version = f"{self._command[0]} {macros.get('__VERSION__', '').strip(chr(34))}"
         is_gcc = "__GNUC__" in macros and "__clang__" not in macros
-        self._flags = [*FLAGS, *GCC_FLAGS] if is_gcc else FLAGS
+        self.flags = FLAGS + GCC_FLAGS * is_gcc
         self._vector_maths: ctypes.CDLL | None = None
         with contextlib.suppress(OSError):
             self._vector_maths = ctypes.CDLL("libmvec.so.1")
@@ -52,58 +43,30 @@ class Toolchain:
         lanes = 4 if name.endswith("f") else 2
         return hasattr(self._vector_maths, f"_ZGVbN{lanes}{'v' * arity}_{name}")
 
-    def load(self, source: str) -> ctypes.CDLL:
-        """The library built from some source. It is unloaded when nothing refers to it."""
+    def build(self, source: str) -> Build:
+        """The library of some source. Nothing is compiled until that is asked for."""
+        if (known := self._builds.get(source)) is not None:
+            return known
+        command = [*self._command, *self.flags, "-shared"]
         libraries = ["-lmvec", "-lm"] if self._vector_maths else ["-lm"]
-        key = [*self._command, *self._flags, *libraries, self._identity, source]
+        key = "\n".join([*command, *libraries, self._identity, source])
+        return self._builds.put(source, Build(command, source, libraries, key))
 
-        def build(folder: str) -> bytes:
-            code, built = Path(folder, "kernel.c"), Path(folder, "built.so")
-            code.write_text(source)
-            files = "-shared", str(code), "-o", str(built), *libraries
-            try:
-                self._run(*self._flags, *files)
-            except CompileError as error:
-                if "internal compiler error" not in str(error):
-                    raise
-                self._run(*self._flags, *SCALAR_FLAGS, *files)
-            # What doesn't load must not reach the cache.
-            _ctypes.dlclose(ctypes.CDLL(str(built))._handle)
-            return built.read_bytes()
 
-        try:
-            with tempfile.TemporaryDirectory(prefix="lazytensor-") as folder:
-                binary = Path(folder, "kernel.so")
-                binary.write_bytes(cached("\n".join(key), lambda: build(folder)))
-                library = ctypes.CDLL(str(binary))
-        except OSError as error:
-            raise CompileError(f"a compiled kernel could not be loaded: {error}") from None
-        weakref.finalize(library, _ctypes.dlclose, library._handle).atexit = False
-        return library
-
-    def _run(self, *arguments: str) -> str:
-        name = shlex.join(self._command)
-        try:
-            process = subprocess.Popen(
-                [*self._command, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-                errors="replace",
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise CompileError(f"the C compiler {name} could not be run: {error}") from None
-        with process:
-            try:
-                output, errors = process.communicate(timeout=TIMEOUT_SECONDS)
-            except BaseException as error:
-                os.killpg(process.pid, signal.SIGKILL)
-                if isinstance(error, subprocess.TimeoutExpired):
-                    message = f"the C compiler {name} was stopped after {TIMEOUT_SECONDS:g} seconds"
-                    raise CompileError(message) from None
-                raise
-        if process.returncode:
-            raise CompileError(f"the C compiler {name} failed:\n{errors[-2000:]}")
-        return output
+def _macros(command: list[str]) -> str:
+    """The predefined macros, which name the compiler's version and the CPU's instruction sets."""
+    arguments = [*command, "-march=native", "-dM", "-E", "-x", "c", os.devnull]
+    try:
+        ran = subprocess.run(
+            arguments, input=b"", capture_output=True, timeout=TIMEOUT_SECONDS, check=False
+        )
+        if not ran.returncode:
+            return ran.stdout.decode(errors="replace")
+        fault = f"failed:\n{ran.stderr.decode(errors='replace')[-2000:]}"
+    except (OSError, subprocess.TimeoutExpired) as error:
+        let_through(error)
+        fault = f"could not be run: {error}"
+    raise PlatformError(
+        f"the C compiler {shlex.join(command)} {fault}\n"
+        "  Install a C compiler (gcc or clang), or name one in CC."
+    )

@@ -4,9 +4,12 @@ import tempfile
 
 import numpy as np
 import pytest
-from lazytensor.platforms.native import toolchain
+from lazytensor.platforms.native import building
+from lazytensor.platforms.native.toolchain import Toolchain
 
 import lazytensor as lt
+
+from .processes import run
 
 VALUES = np.arange(2.0**16)
 WRITE_JUNK = 'for last; do [ "$before" = -o ] && echo junk > "$last"; before=$last; done; exit 0'
@@ -29,8 +32,8 @@ def compiler(rediscovered, monkeypatch, tmp_path):
         path.chmod(0o700)
         monkeypatch.setenv("CC", str(path))
         assert "native" in lt.Platform.available()
-        if "sleep" in command:
-            monkeypatch.setattr(toolchain, "TIMEOUT_SECONDS", 1)
+        if "sleep 600" in command:
+            monkeypatch.setattr(building, "TIMEOUT_SECONDS", 1)
 
     return install
 
@@ -108,3 +111,33 @@ def test_no_folder_to_compile_in(rediscovered, monkeypatch, tmp_path):
     with pytest.raises(lt.CompileError, match="gone"):
         x.enqueue("native")
     np.testing.assert_array_equal(x.enqueue("host"), expected)
+
+
+def test_a_build_goes_on_beside_the_program_and_is_found_on_disk(compiler, tmp_path):
+    compiler(f"until [ -e {tmp_path}/go ]; do sleep 0.01; done")
+    source = "int answer(void) { return 42; }"
+    build = Toolchain().build(source)
+    assert not any(build.ready() for _ in range(50))
+    (tmp_path / "go").touch()
+    assert build.library().answer() == 42
+    assert Toolchain().build(source).ready()
+
+
+def test_a_fork_and_the_exit_leave_a_build_whole(tmp_path):
+    script = """
+        import os, sys
+        from lazytensor.platforms.native.toolchain import Toolchain
+
+        first, second = (Toolchain().build(f"int answer(void) {{ return {k}; }}") for k in (1, 2))
+        lt.settings.threads = 3
+        print(first.ready(), second.ready(), flush=True)
+        if not (child := os.fork()):
+            sys.exit(first.library().answer())
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1, first.library().answer())
+    """
+    (scratch := tmp_path / "scratch").mkdir()
+    given = {"LAZYTENSOR_CACHE_DIR": tmp_path / "cache", "TMPDIR": scratch}
+    quiet = {"PYTHONWARNINGS": "ignore::DeprecationWarning"}
+    assert run(script, **given, **quiet) == "False False\nTrue 1\n"
+    assert run(script, **given, **quiet).startswith("True")
+    assert list(scratch.iterdir()) == []

@@ -78,8 +78,7 @@ class EmulatedGpu(Native):
         super().__init__()
         self.dialect = _Coroutines(lambda name, arity: False)
         # Compiling takes longer than running, and far less with no optimiser.
-        build = self._toolchain._run
-        self._toolchain._run = lambda *arguments: build(*arguments, "-O0")
+        self.toolchain.flags.append("-O0")
 
     def launcher(self, function, rendered):
         def launch(arrays, arguments):
