@@ -1,5 +1,6 @@
 """The table of elementwise ops."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from ..runtime.types import DType, kind
 
 CALL_COST = 8
+_LN2, _LN10 = math.log(2), math.log(10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,15 @@ class Elementwise:
     cost: int = 1
     neutral: float | None = None
     """If it is associative, so that it can fold: the number that leaves others unchanged."""
+    slope: Callable[..., Any] | None = None
+    """Its derivative by each operand, as NumPy code on the operands and then the result."""
+    conjugate_slope: Callable[..., Any] | None = None
+    """The same by their conjugates, if it has a complex result and is not holomorphic."""
+
+    def __call__(self, *operands: Any) -> Any:
+        """The op on tensors or on NumPy's values, for a slope that NumPy has no function for."""
+        tensors = [each for each in operands if hasattr(each, "_tabled")]
+        return tensors[0]._tabled(self, operands) if tensors else self.function(*operands)
 
     @property
     def is_ufunc(self) -> bool:
@@ -94,41 +105,95 @@ def _with_imag(number: Any, part: Any) -> Any:
     return result
 
 
+def _scale(factor: Any, other: Any) -> Any:
+    return np.where(factor == 0, factor, factor * other)
+
+
+def flat(*values: Any) -> tuple[int, ...]:
+    """The slope of an op that is constant between its jumps."""
+    return (0,) * (len(values) - 1)
+
+
+def _shares(first_wins: Any, tie: Any) -> tuple[Any, Any]:
+    """The slopes of a choice between two operands. At a tie each gets half."""
+    share = np.where(tie, np.float32(0.5), first_wins)
+    return share, 1 - share
+
+
+def _abs_slope(x: Any, y: Any) -> Any:
+    if x.dtype.kind == "c":
+        return np.conj(x) / np.where(y == 0, 1, y)
+    return np.where(x >= 0, np.float32(1), np.float32(-1))
+
+
+def _power_slopes(a: Any, b: Any, y: Any) -> tuple[Any, Any]:
+    """Where a base of zero would give 0 times infinity, they are 0."""
+    lower = b - 1 if isinstance(b, np.generic) and b else np.where((a == 0) & (b == 0), 1, b - 1)
+    return b * a**lower, y * np.log(np.where(a == 0, 1, a))
+
+
+def _softened_shares(exp: Any) -> Callable[..., Any]:
+    """The slopes of the logarithm of a sum of powers, which is a maximum at infinity."""
+
+    def slopes(a: Any, b: Any, y: Any) -> tuple[Any, ...]:
+        pairs = zip((a, b), _shares(a > b, a == b), strict=True)
+        return tuple(np.where(np.isinf(y), share, exp(x - y)) for x, share in pairs)
+
+    return slopes
+
+
 # fmt: off
 ADD = _row("add", np.add, real="{0} + {1}", integer=_wrapping("+"), boolean="{0} | {1}",
-           complex=_parts("{0}.re + {1}.re", "{0}.im + {1}.im"), neutral=0.0)
+           complex=_parts("{0}.re + {1}.re", "{0}.im + {1}.im"), neutral=0.0,
+           slope=lambda a, b, y: (1, 1))
 SUBTRACT = _row("subtract", np.subtract, real="{0} - {1}", integer=_wrapping("-"),
-                complex=_parts("{0}.re - {1}.re", "{0}.im - {1}.im"))
+                complex=_parts("{0}.re - {1}.re", "{0}.im - {1}.im"), slope=lambda a, b, y: (1, -1))
 MULTIPLY = _row("multiply", np.multiply, real="{0} * {1}", integer=_wrapping("*"),
-                boolean="{0} & {1}", complex="multiply_{t}({0}, {1})", neutral=1.0)
-DIVIDE = _row("divide", np.divide, real="{0} / {1}", complex="divide_{t}({0}, {1})", cost=2)
-FLOOR_DIVIDE = _row("floor_divide", np.floor_divide, every="floor_divide_{t}({0}, {1})", cost=8)
-REMAINDER = _row("remainder", np.remainder, every="remainder_{t}({0}, {1})", cost=8)
-FMOD = _row("fmod", np.fmod, real="fmod({0}, {1})", integer="fmod_{t}({0}, {1})", cost=8)
-POW = _row("pow", np.power, call="pow", integer="power_{t}({0}, {1})", cost=16)
-FLOAT_POWER = _row("float_power", np.float_power, call="pow", cost=16)
+                boolean="{0} & {1}", complex="multiply_{t}({0}, {1})", neutral=1.0,
+                slope=lambda a, b, y: (b, a))
+# A product in which a first factor of zero wins over NaN and infinity. Derivatives use it.
+SCALE = _row("scale", _scale, real="{0} == 0 ? {0} : {0} * {1}",
+             complex="({0}.re == 0) & ({0}.im == 0) ? {0} : multiply_{t}({0}, {1})",
+             slope=lambda a, b, y: (b, a))
+DIVIDE = _row("divide", np.divide, real="{0} / {1}", complex="divide_{t}({0}, {1})", cost=2,
+              slope=lambda a, b, y: (1 / b, -y * (1 / b)))
+FLOOR_DIVIDE = _row("floor_divide", np.floor_divide, every="floor_divide_{t}({0}, {1})", cost=8,
+                    slope=flat)
+REMAINDER = _row("remainder", np.remainder, every="remainder_{t}({0}, {1})", cost=8,
+                 slope=lambda a, b, y: (1, -(a // b)))
+FMOD = _row("fmod", np.fmod, real="fmod({0}, {1})", integer="fmod_{t}({0}, {1})", cost=8,
+            slope=lambda a, b, y: (1, np.rint((y - a) / b)))
+POW = _row("pow", np.power, call="pow", integer="power_{t}({0}, {1})", cost=16, slope=_power_slopes)
+FLOAT_POWER = _row("float_power", np.float_power, call="pow", cost=16, slope=_power_slopes)
 NEGATIVE = _row("negative", np.negative, real="-{0}", integer="0 - ({u}){0}",
-                complex=_parts("-{0}.re", "-{0}.im"))
-POSITIVE = _row("positive", np.positive, every="{0}", complex="{0}")
+                complex=_parts("-{0}.re", "-{0}.im"), slope=lambda x, y: -1)
+POSITIVE = _row("positive", np.positive, every="{0}", complex="{0}", slope=lambda x, y: 1)
 ABS = _row("abs", np.absolute, real="fabs({0})", boolean="{0}",
-           integer="{0} < 0 ? 0 - ({u}){0} : ({u}){0}", complex="hypot({0}.re, {0}.im)")
-FABS = _row("fabs", np.fabs, real="fabs({0})")
+           integer="{0} < 0 ? 0 - ({u}){0} : ({u}){0}", complex="hypot({0}.re, {0}.im)",
+           slope=_abs_slope)
+FABS = _row("fabs", np.fabs, real="fabs({0})", slope=_abs_slope)
 SIGN = _row("sign", np.sign, integer="({0} > 0) - ({0} < 0)",
             real="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})-1 : {0} == 0 ? ({t})0 : {0}",
-            bfloat16="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})-1 : {0}")
+            bfloat16="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})-1 : {0}",
+            slope=lambda x, y: 0.5 / np.where(x == 0, np.inf, abs(x)) if x.dtype.kind == "c" else 0,
+            conjugate_slope=lambda x, y: -0.5 * y * y / np.where(x == 0, np.inf, abs(x)))
 SQUARE = _row("square", np.square, real="{0} * {0}", integer="({u}){0} * ({u}){0}",
-              complex="multiply_{t}({0}, {0})")
-RECIPROCAL = _row("reciprocal", np.reciprocal, real="1 / {0}", cost=2)
-SQRT = _row("sqrt", np.sqrt, real="sqrt({0})", cost=2)
+              complex="multiply_{t}({0}, {0})", slope=lambda x, y: 2 * x)
+RECIPROCAL = _row("reciprocal", np.reciprocal, real="1 / {0}", cost=2, slope=lambda x, y: -(y * y))
+SQRT = _row("sqrt", np.sqrt, real="sqrt({0})", cost=2, slope=lambda x, y: 0.5 / y)
 
 MAXIMUM = _row("maximum", np.maximum, every="{0} > {1} ? {0} : {1}",
                real="maximum_{t}({0}, {1})", neutral=-np.inf,
-               complex="nan_{t}({0}) || !(nan_{t}({1}) || less_{t}({0}, {1})) ? {0} : {1}")
+               complex="nan_{t}({0}) || !(nan_{t}({1}) || less_{t}({0}, {1})) ? {0} : {1}",
+               slope=lambda a, b, y: _shares(a > b, a == b))
 MINIMUM = _row("minimum", np.minimum, every="{0} < {1} ? {0} : {1}",
                real="minimum_{t}({0}, {1})", neutral=np.inf,
-               complex="nan_{t}({0}) || !(nan_{t}({1}) || less_{t}({1}, {0})) ? {0} : {1}")
-FMAX = _row("fmax", np.fmax, every="({0} > {1}) | ({1} != {1}) ? {0} : {1}", neutral=np.nan)
-FMIN = _row("fmin", np.fmin, every="({0} < {1}) | ({1} != {1}) ? {0} : {1}", neutral=np.nan)
+               complex="nan_{t}({0}) || !(nan_{t}({1}) || less_{t}({1}, {0})) ? {0} : {1}",
+               slope=lambda a, b, y: _shares(a < b, a == b))
+FMAX = _row("fmax", np.fmax, every="({0} > {1}) | ({1} != {1}) ? {0} : {1}", neutral=np.nan,
+            slope=lambda a, b, y: _shares((a > b) | np.isnan(b), False))
+FMIN = _row("fmin", np.fmin, every="({0} < {1}) | ({1} != {1}) ? {0} : {1}", neutral=np.nan,
+            slope=lambda a, b, y: _shares((a < b) | np.isnan(b), False))
 
 EQUAL = _row("equal", np.equal, every="{0} == {1}", complex="equal_{t}({0}, {1})")
 NOT_EQUAL = _row("not_equal", np.not_equal, every="{0} != {1}", complex="!equal_{t}({0}, {1})")
@@ -152,61 +217,73 @@ LEFT_SHIFT = _row("bitwise_left_shift", np.left_shift,
 RIGHT_SHIFT = _row("bitwise_right_shift", np.right_shift,
                    integer="({u}){1} < 8 * sizeof({t}) ? {0} >> {1} : {0} < 0 ? ({t})-1 : ({t})0")
 
-FLOOR = _row("floor", np.floor, every="{0}", real="floor({0})")
-CEIL = _row("ceil", np.ceil, every="{0}", real="ceil({0})")
-TRUNC = _row("trunc", np.trunc, every="{0}", real="trunc({0})")
-RINT = _row("rint", np.rint, real="rint({0})", complex=_parts("rint({0}.re)", "rint({0}.im)"))
+FLOOR = _row("floor", np.floor, every="{0}", real="floor({0})", slope=flat)
+CEIL = _row("ceil", np.ceil, every="{0}", real="ceil({0})", slope=flat)
+TRUNC = _row("trunc", np.trunc, every="{0}", real="trunc({0})", slope=flat)
+RINT = _row("rint", np.rint, real="rint({0})", complex=_parts("rint({0}.re)", "rint({0}.im)"),
+            slope=flat)
 ISNAN = _row("isnan", np.isnan, every="{0} != {0}", complex="nan_{t}({0})")
 ISINF = _row("isinf", np.isinf, every="0", real="fabs({0}) == INFINITY",
              complex="(fabs({0}.re) == INFINITY) | (fabs({0}.im) == INFINITY)")
 ISFINITE = _row("isfinite", np.isfinite, every="1", real="fabs({0}) < INFINITY",
                 complex="(fabs({0}.re) < INFINITY) & (fabs({0}.im) < INFINITY)")
 SIGNBIT = _row("signbit", np.signbit, real="copysign(({t})1, {0}) < 0")
-COPYSIGN = _row("copysign", np.copysign, real="copysign({0}, {1})")
-NEXTAFTER = _row("nextafter", np.nextafter)
-SPACING = _row("spacing", np.spacing)
-LDEXP = _row("ldexp", np.ldexp)
+COPYSIGN = _row("copysign", np.copysign, real="copysign({0}, {1})",
+                slope=lambda a, b, y: (np.where(np.signbit(a) == np.signbit(b), 1, -1), 0))
+NEXTAFTER = _row("nextafter", np.nextafter, slope=lambda a, b, y: (1, 0))
+SPACING = _row("spacing", np.spacing, slope=flat)
+LDEXP = _row("ldexp", np.ldexp, slope=lambda a, b, y: (np.ldexp(y.dtype.type(1), b), 0))
 GCD = _row("gcd", np.gcd)
 LCM = _row("lcm", np.lcm)
 BITWISE_COUNT = _row("bitwise_count", np.bitwise_count)
 HEAVISIDE = _row("heaviside", np.heaviside,
-                 real="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})0 : {0} == 0 ? {1} : {0}")
+                 real="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})0 : {0} == 0 ? {1} : {0}",
+                 slope=lambda a, b, y: (0, a == 0))
 
-CONJ = _row("conj", np.conjugate, every="{0}", complex=_parts("{0}.re", "-{0}.im"))
-REAL = _row("real", np.real, complex="{0}.re")
-IMAG = _row("imag", np.imag, complex="{0}.im")
-WITH_REAL = _row("with_real", _with_real, complex=_parts("{1}.re", "{0}.im"))
-WITH_IMAG = _row("with_imag", _with_imag, complex=_parts("{0}.re", "{1}.re"))
+CONJ = _row("conj", np.conjugate, every="{0}", complex=_parts("{0}.re", "-{0}.im"),
+            slope=lambda x, y: int(x.dtype.kind != "c"), conjugate_slope=lambda x, y: 1)
+REAL = _row("real", np.real, complex="{0}.re", slope=lambda x, y: 1)
+IMAG = _row("imag", np.imag, complex="{0}.im", slope=lambda x, y: -1j)
+WITH_REAL = _row("with_real", _with_real, complex=_parts("{1}.re", "{0}.im"),
+                 slope=lambda a, b, y: (0.5, 0.5), conjugate_slope=lambda a, b, y: (-0.5, 0.5))
+WITH_IMAG = _row("with_imag", _with_imag, complex=_parts("{0}.re", "{1}.re"),
+                 slope=lambda a, b, y: (0.5, 0.5j), conjugate_slope=lambda a, b, y: (0.5, 0.5j))
 
-EXP = _row("exp", np.exp, call="exp")
-EXP2 = _row("exp2", np.exp2, call="exp2")
-EXPM1 = _row("expm1", np.expm1, call="expm1")
-LOG = _row("log", np.log, call="log")
-LOG2 = _row("log2", np.log2, call="log2")
-LOG10 = _row("log10", np.log10, call="log10")
-LOG1P = _row("log1p", np.log1p, call="log1p")
-LOGADDEXP = _row("logaddexp", np.logaddexp, real="logaddexp_{t}({0}, {1})", cost=2 * CALL_COST)
-LOGADDEXP2 = _row("logaddexp2", np.logaddexp2, cost=2 * CALL_COST)
-CBRT = _row("cbrt", np.cbrt, call="cbrt")
-HYPOT = _row("hypot", np.hypot, call="hypot")
-SIN = _row("sin", np.sin, call="sin")
-COS = _row("cos", np.cos, call="cos")
-TAN = _row("tan", np.tan, call="tan")
-ASIN = _row("asin", np.arcsin, call="asin")
-ACOS = _row("acos", np.arccos, call="acos")
-ATAN = _row("atan", np.arctan, call="atan")
-ATAN2 = _row("atan2", np.arctan2, call="atan2")
-SINH = _row("sinh", np.sinh, call="sinh")
-COSH = _row("cosh", np.cosh, call="cosh")
-TANH = _row("tanh", np.tanh, call="tanh")
-ASINH = _row("asinh", np.arcsinh, call="asinh")
-ACOSH = _row("acosh", np.arccosh, call="acosh")
-ATANH = _row("atanh", np.arctanh, call="atanh")
-DEG2RAD = _row("deg2rad", np.deg2rad, real="{0} * (PI_{t} / 180)")
-RAD2DEG = _row("rad2deg", np.rad2deg, real="{0} * (180 / PI_{t})")
+EXP = _row("exp", np.exp, call="exp", slope=lambda x, y: y)
+EXP2 = _row("exp2", np.exp2, call="exp2", slope=lambda x, y: _LN2 * y)
+EXPM1 = _row("expm1", np.expm1, call="expm1", slope=lambda x, y: np.exp(x))
+LOG = _row("log", np.log, call="log", slope=lambda x, y: 1 / x)
+LOG2 = _row("log2", np.log2, call="log2", slope=lambda x, y: 1 / _LN2 / x)
+LOG10 = _row("log10", np.log10, call="log10", slope=lambda x, y: 1 / _LN10 / x)
+LOG1P = _row("log1p", np.log1p, call="log1p", slope=lambda x, y: 1 / (1 + x))
+LOGADDEXP = _row("logaddexp", np.logaddexp, real="logaddexp_{t}({0}, {1})", cost=2 * CALL_COST,
+                 slope=_softened_shares(np.exp))
+LOGADDEXP2 = _row("logaddexp2", np.logaddexp2, cost=2 * CALL_COST, slope=_softened_shares(np.exp2))
+CBRT = _row("cbrt", np.cbrt, call="cbrt", slope=lambda x, y: 1 / (3 * y * y))
+HYPOT = _row("hypot", np.hypot, call="hypot",
+             slope=lambda a, b, y: (np.where(y == 0, 0.5, a / y), np.where(y == 0, 0.5, b / y)))
+SIN = _row("sin", np.sin, call="sin", slope=lambda x, y: np.cos(x))
+COS = _row("cos", np.cos, call="cos", slope=lambda x, y: -np.sin(x))
+TAN = _row("tan", np.tan, call="tan", slope=lambda x, y: 1 + y * y)
+ASIN = _row("asin", np.arcsin, call="asin", slope=lambda x, y: 1 / np.sqrt((1 - x) * (1 + x)))
+ACOS = _row("acos", np.arccos, call="acos", slope=lambda x, y: -1 / np.sqrt((1 - x) * (1 + x)))
+ATAN = _row("atan", np.arctan, call="atan", slope=lambda x, y: 1 / (1 + x * x))
+ATAN2 = _row("atan2", np.arctan2, call="atan2",
+             slope=lambda a, b, y: (b / (a * a + b * b), -a / (a * a + b * b)))
+SINH = _row("sinh", np.sinh, call="sinh", slope=lambda x, y: np.cosh(x))
+COSH = _row("cosh", np.cosh, call="cosh", slope=lambda x, y: np.sinh(x))
+TANH = _row("tanh", np.tanh, call="tanh", slope=lambda x, y: (1 - y) * (1 + y))
+ASINH = _row("asinh", np.arcsinh, call="asinh", slope=lambda x, y: 1 / np.sqrt(x * x + 1))
+ACOSH = _row("acosh", np.arccosh, call="acosh",
+             slope=lambda x, y: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+ATANH = _row("atanh", np.arctanh, call="atanh", slope=lambda x, y: 1 / ((1 - x) * (1 + x)))
+DEG2RAD = _row("deg2rad", np.deg2rad, real="{0} * (PI_{t} / 180)", slope=lambda x, y: math.pi / 180)
+RAD2DEG = _row("rad2deg", np.rad2deg, real="{0} * (180 / PI_{t})", slope=lambda x, y: 180 / math.pi)
 # fmt: on
 
 COMPARISONS = frozenset({EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL})
 REGROUPED = frozenset({ADD, MULTIPLY})
 """The folds whose last bits depend on how their terms are grouped."""
+CHOICES = frozenset({MAXIMUM, MINIMUM, FMAX, FMIN})
+"""The rows that give one operand and discard the other."""
 LOGICAL = frozenset({LOGICAL_AND, LOGICAL_OR, LOGICAL_XOR, LOGICAL_NOT})

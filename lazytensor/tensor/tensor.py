@@ -25,7 +25,7 @@ from .likeness import Undecided, apparent_class
 from .memory import Addressable
 from .operands import operand as operand
 from .operators import equality, in_place, operator, power, prefix, through_function
-from .promotion import WeakFloat
+from .promotion import WeakFloat, apply
 from .swaps import past_core
 from .trees import mapped
 
@@ -145,6 +145,10 @@ class Tensor(Addressable, metaclass=Undecided):
 
     def __imatmul__(self, other: Any) -> Tensor:
         return above.lt.matmul(self, other, out=self)
+
+    def _tabled(self, row: table.Elementwise, operands: Sequence[Any]) -> Tensor:
+        """A row of the table, called on operands of which this is one."""
+        return result(apply(row, *map(operand, operands)))
 
     # Elements
 

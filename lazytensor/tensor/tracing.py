@@ -47,8 +47,8 @@ class Trace:
 
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
-under_way: list[Trace] = []
-"""The traces of all threads. Hot paths test this first, as that is quicker than `current`."""
+under_way: list[object] = []
+"""What needs every node, in all threads. Hot paths test this first: it beats `current`."""
 
 
 @contextmanager
@@ -62,6 +62,16 @@ def recording() -> Iterator[Trace]:
         trace.admit_threads()
         under_way.remove(trace)
         current.reset(token)
+
+
+@contextmanager
+def unhurried() -> Iterator[None]:
+    """Have every op build its node, as a derivative needs: no work is hot in this block."""
+    under_way.append(token := object())
+    try:
+        yield
+    finally:
+        under_way.remove(token)
 
 
 def note(cell: Any, new: bool = False, written: bool = False) -> None:
