@@ -8,6 +8,10 @@ from lazytensor.compiler.codegen.cpu import MOST_TASK_WORK
 from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.generated import Generated, Launcher
 from lazytensor.compiler.plan.target import Target, has_numpy_library
+from lazytensor.ops.library import MatMul
+from lazytensor.ops.movement import Mapped, Reshape
+from lazytensor.ops.node import Op
+from lazytensor.ops.pointwise import Pointwise
 from lazytensor.runtime.platform import Platform
 from lazytensor.runtime.settings import settings
 from lazytensor.runtime.threads import share
@@ -19,9 +23,20 @@ from .toolchain import Toolchain
 _LEAST_SHARED_WORK = 1 << 19
 
 
+def _has_library(node: Op) -> bool:
+    """A product with a vector reads its matrix once, so a kernel is quicker if it computes that."""
+    if isinstance(node, MatMul) and 1 in node.shape[-2:] and node.dtype.kind == "f":
+        matrix = max(node.inputs, key=lambda source: source.size)
+        while isinstance(matrix, Mapped | Reshape):
+            matrix = matrix.inputs[0]
+        if isinstance(matrix, Pointwise) and matrix.size >= node.size * node.inner:
+            return False
+    return has_numpy_library(node)
+
+
 class Native(Generated):
     name = "native"
-    target = Target(has_numpy_library, argument_bytes=4096)
+    target = Target(_has_library, argument_bytes=4096)
     overhead = 2048
 
     def __init__(self) -> None:

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazytensor as lt
+from lazytensor.runtime.counters import counters
 
 
 def kernels(*tensors):
@@ -85,3 +86,77 @@ def test_a_loop_that_reads_its_state_does_not_start_over_each_time(compiled_plat
         sources |= {kernel.source for kernel in lt.plan(x[5]).kernels}
         last = float(x[5])
     assert len(sources) <= 5 and last == pytest.approx(56)
+
+
+def smoothed(xp, v):
+    result = 3 * v
+    result[1:] -= v[:-1]
+    result[..., :-1] -= v[..., 1:]
+    return result
+
+
+MAPS = {
+    "plain": lambda xp, v: v * 2 - 1,
+    "edged": smoothed,
+    "rolled": lambda xp, v: xp.roll(v, 2, -1) + v,
+    "complex": lambda xp, v: v * 1j + 2,
+}
+REDUCTIONS = {
+    "all": lambda y: (y * y).sum(),
+    "flat": lambda y: y.ravel() @ y.ravel(),
+    "rows": lambda y: y.sum(-1),
+    "columns": lambda y: y.sum(0),
+}
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("name", MAPS)
+def test_a_result_is_stored_by_the_reduction_that_follows_it(name, reduction):
+    shape = (70_001,) if reduction == "flat" else (301, 257)
+    data = np.random.default_rng(0).integers(-9, 9, shape).astype(float)
+    y = MAPS[name](lt, lt.asarray(data))
+    total = REDUCTIONS[reduction](y)
+    assert {"sum", "matmul"} & set(kernels(y, total)[0].ops)
+    found, expected = lt.enqueue(y, total, platform="native"), MAPS[name](np, data)
+    assert_array_equal(found[0], expected)
+    assert_array_equal(found[1], REDUCTIONS[reduction](expected))
+
+
+@pytest.mark.parametrize("hazard", ["none", "neighbours", "second pass"])
+def test_updates_in_a_reductions_loop_read_the_old_values(compiled_platform, hazard):
+    def step(xp, x, r):
+        x += 2 * r
+        r -= xp.roll(r, 1) if hazard == "neighbours" else 3 * x
+        total = (r * r).sum()
+        return (r - total % 7).max() if hazard == "second pass" else total, x, r
+
+    data = np.random.default_rng(1).integers(-9, 9, 100_003)
+    found = lt.enqueue(*step(lt, lt.asarray(data), lt.asarray(data[::-1])))
+    for each, expected in zip(found, step(np, data.copy(), data[::-1].copy()), strict=True):
+        assert_array_equal(each, expected)
+
+
+def test_updates_and_their_residual_take_one_pass_and_no_memory():
+    x, r, q = (lt.asarray(np.full(10**5, k)) for k in (1.0, 2.0, 3.0))
+    x += 0.5 * r
+    r -= 0.5 * q
+    residual, before = lt.linalg.norm(r), counters.allocated_bytes
+    assert {"add", "subtract", "norm"} <= set(kernels(residual, x, r)[0].ops)
+    lt.enqueue(residual, x, r, platform="native")
+    assert counters.allocated_bytes == before
+    assert (float(x[7]), float(r[7]), float(residual)) == (2, 0.5, 25_000**0.5)
+
+
+def test_a_product_with_a_vector_takes_in_what_computes_its_matrix():
+    def products(xp, a, u):
+        a += xp.outer(u, u)
+        return u @ a, 3 * a.T @ u, a
+
+    data = np.arange(300.0**2).reshape(300, 300) % 7
+    found = products(lt, lt.asarray(data), lt.asarray(data[1]))
+    first, *others = kernels(*found)
+    assert {"outer", "add", "matmul"} <= set(first.ops)
+    assert all("Arguments" in kernel.source for kernel in others)
+    expected = products(np, data.copy(), data[1])
+    for each, values in zip(lt.enqueue(*found, platform="native"), expected, strict=True):
+        assert_array_equal(each, values)

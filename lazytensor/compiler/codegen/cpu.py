@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from ...regions.index import Index, Var, trips
 from ..kernel.arithmetic import type_size
 from ..kernel.form import Kernel, Store, loads_in
-from ..kernel.loops import segments, split_folds
+from ..kernel.loops import segments, split_folds, trimmed
 from ..kernel.nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
 from ..kernel.values import CALL, LOAD, Value
 from .dialect import VECTOR
@@ -56,6 +56,7 @@ _FOLD = """(const {type}* terms, idx count) {{
 
 def divided(kernel: Kernel) -> list[Kernel]:
     """The kernel, in two stages if its folds leave too few tasks. Threads play no part in this."""
+    kernel = trimmed(kernel)
     nest = nesting(kernel)
     if not kernel.folds or kernel.work < _LEAST_SPLIT_WORK or (nest.inner and not nest.by_columns):
         return [kernel]

@@ -27,6 +27,7 @@ from ..kernel.values import (
     POSITION,
     SCALAR,
     SELECT,
+    STORING,
     WIDEN,
     Value,
     ordered,
@@ -241,6 +242,11 @@ class Writer(ABC):
             tests = [f"({index} >= {self.text.number(low)})"] if value.offset.low < low else []
             tests += [f"({index} <= {self.text.number(high)})"] if value.offset.high > high else []
             return " & ".join(tests)
+        if value.kind == STORING:
+            places = [
+                self.text.element(a, value.offset, self.variables, True) for a in value.detail
+            ]
+            return f"({''.join(map('{} = {}, '.format, places, operands[1:]))}{operands[0]})"
         if value.kind == SELECT:
             return "{} ? {} : {}".format(*operands)
         if value.kind == CALL:

@@ -164,10 +164,17 @@ def lower(
             return arithmetic.unpacked(scalar, node.dtype)
         return load(node, offset(node, at), node.dtype)
 
+    def after_stores(term: Value) -> Value:
+        assert group.sweep is not None
+        stored = {n: arithmetic.packed(known[n, at], n.dtype) for n, at in group.swept.items()}
+        return values.storing(term, stored, group.sweep.offset)
+
     for key, (reads, loops, _) in reversed(group.expansions.items()):
-        known[key] = combined(*key, loops, [element(*read) for read in reads])
+        operands = [element(*read) for read in reads]
+        sweeps = group.swept and group.sweep and key == group.sweep.fold
+        known[key] = combined(*key, loops, operands, after_stores if sweeps else None)
     stores = []
-    for node in group.results:
+    for node in (node for node in group.results if node not in group.swept):
         source = node if group.base is None else node.inputs[1]
         at = group.at if group.base is None else group.spread(source)
         value = arithmetic.packed(element(source, at), node.dtype)

@@ -135,9 +135,8 @@ def _worth_unrolling(kernel: Kernel, axis: Var) -> bool:
     return axis == kernel.axes[-1] or (sharing and not kernel.folds)
 
 
-def segments(kernel: Kernel) -> Iterator[tuple[int, Kernel]]:
-    """The kernel on each stretch of its last axis between the edges of pads, concats and rolls."""
-    axis = kernel.axes[-1]
+def _cuts(kernel: Kernel, axis: Var) -> list[int]:
+    """The ends of a loop, with the edges of the pads, concats and rolls between them."""
     edges = [(v.offset, v.detail[0], v.detail[1] + 1) for v in kernel.of_kind(INSIDE)]
     for atom in kernel.atoms:
         if atom.kind == CLAMP:
@@ -149,7 +148,35 @@ def segments(kernel: Kernel) -> Iterator[tuple[int, Kernel]]:
         if index.free == {axis} and (stride := index.stride(axis)):
             gaps = [threshold - index.constant for threshold in thresholds]
             cuts.update(-(-gap // stride) if stride > 0 else gap // stride + 1 for gap in gaps)
-    starts = sorted(cut for cut in cuts if 0 <= cut <= axis.extent)
+    return sorted(cut for cut in cuts if 0 <= cut <= axis.extent)
+
+
+def trimmed(kernel: Kernel) -> Kernel:
+    """The kernel, with the few terms beyond such edges taken out of each innermost fold's loop."""
+
+    def change(value: Value, operands: list[Value]) -> Value:
+        if value.kind == FOLD and value.over.extent >= 4 * SHORT and value.over not in kernel.axes:
+            over, body = value.over, values.ordered(operands)
+            start, stop = max(itertools.pairwise(_cuts(kernel, over)), key=lambda p: p[1] - p[0])
+            innermost = not any(each.kind == FOLD and over in each.free for each in body)
+            spare = over.extent - (stop - start)
+            if innermost and 0 < spare <= TINY and _length(body) * spare <= _MOST_UNROLLED_STEPS:
+                part = Var(f"{over.level}s", stop - start)
+                (term,) = values.substituted(operands, over, Index.of(part) + start)
+                total = values.fold(value.detail, term, [part])
+                for step in (*range(start), *range(stop, over.extent)):
+                    (term,) = values.substituted(operands, over, Index.of(step))
+                    total = Value(APPLY, value.type, (total, term), value.detail)
+                return total
+        return values.rebuilt(value, operands, {})
+
+    return kernel.transformed(change) if kernel.folds and kernel.atoms else kernel
+
+
+def segments(kernel: Kernel) -> Iterator[tuple[int, Kernel]]:
+    """The kernel on each stretch of its last axis between such edges."""
+    axis = kernel.axes[-1]
+    starts = _cuts(kernel, axis)
     if len(starts) == 2 or axis.extent < 4 * SHORT:
         yield 0, kernel
         return

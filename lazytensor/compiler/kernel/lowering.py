@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,13 +25,19 @@ from .draws import drawn
 from .values import FALSE, TRUE, Value, formula, select
 
 
-def combined(node: Op, at: At, loops: Sequence[Var], operands: Sequence[Value]) -> Value:
+def combined(
+    node: Op,
+    at: At,
+    loops: Sequence[Var],
+    operands: Sequence[Value],
+    each_term: Callable[[Value], Value] | None = None,
+) -> Value:
     """What is not a primitive applies its row to its reads, and folds them over `loops`."""
     if operands and node.row:
         operands = [arithmetic.applied(node.row, node.inputs[0].dtype, node.dtype, *operands)]
     match node:
         case Fold() if operands:
-            return _folded(node, operands[0], loops)
+            return _folded(node, each_term(operands[0]) if each_term else operands[0], loops)
         case Fold():
             empty = Operation(node.fold, node.dtype).identity
             return formula(arithmetic.computed_type(node.dtype), empty)

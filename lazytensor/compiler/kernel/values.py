@@ -14,7 +14,7 @@ from ...regions.index import Index, Var
 
 LOAD, SCALAR, POSITION, INSIDE = "load", "scalar", "position", "inside"
 APPLY, CALL, SELECT, FOLD = "apply", "call", "select", "fold"
-WIDEN, NARROW, FORMULA = "widen", "narrow", "formula"
+WIDEN, NARROW, FORMULA, STORING = "widen", "narrow", "formula", "storing"
 
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Value] = weakref.WeakValueDictionary()
 
@@ -90,6 +90,11 @@ TRUE, FALSE = formula("b8", "1"), formula("b8", "0")
 
 def load(type: str, array: Op, offset: Index) -> Value:
     return Value(LOAD, type, (), array, offset)
+
+
+def storing(term: Value, stored: Mapping[Op, Value], offset: Index) -> Value:
+    """A fold's term, once some values have been stored at one offset of their arrays."""
+    return Value(STORING, term.type, (term, *stored.values()), tuple(stored), offset)
 
 
 def position(index: Index) -> Value:

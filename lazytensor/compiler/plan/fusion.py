@@ -9,22 +9,22 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ...ops.coordinates import Window, size_of, whole
+from ...ops.coordinates import Window, ravel, size_of, whole
 from ...ops.indexed import Scatter
 from ...ops.leaves import Constant, Parameter
 from ...ops.movement import Mapped, Reshape
 from ...ops.node import MINOR, Op
-from ...ops.patchwork import Update
-from ...ops.pointwise import Check
+from ...ops.patchwork import Patchwork, Update
+from ...ops.pointwise import Check, Cond
 from ...ops.reduction import Fold
 from ...regions.cuts import cropped
-from ...regions.index import Var, trips
-from .elements import At, expand
+from ...regions.index import Index, Var, trips
+from .elements import At, Expansion, expand
 from .graph import Graph, call_of, is_scalar
 from .moving import MovedWrite, Shift
 from .overlap import reads_own_window
 from .rewrites import Blank, Placement, is_fusible
-from .steps import Alias, Call, Group, Operand, Step, writing
+from .steps import Alias, Call, Group, Operand, Step, Sweep, writing
 from .target import Target
 
 # What a kernel spends on writing an element and reading it back, and on a load, in its operations.
@@ -248,27 +248,42 @@ class Fusion:
     def _compute(self, node: Op, window: Window, uses: Uses, reason: str) -> Uses:
         """Store a node, from the next kernel if possible. Returns the uses that load it."""
         group = self.steps[-1] if self.steps else None
-        if not (
-            isinstance(group, Group)
-            and group.base is None
-            and group.window == window
-            and node not in group.reads
-            and all(at == group.at for user, at in uses if user is group)
-            and not self._is_full(group, node)
-            and len(group.operands) + len(group.results) < self._target.most_operands
-            and (not _is_long(node) or self._can_reduce(node, group, group.at, group.loops))
-        ):
+        if not (isinstance(group, Group) and (place := self._place_in(group, node, window, uses))):
             group = Group(window, reason)
             self._add(group)
+            place = group.at, group.loops
+        elif group.window != window:
+            group.swept[node] = place[0]
         group.results.insert(0, node)
-        self._inline(node, group, group.at, group.loops)
+        self._inline(node, group, *place)
         return {use: loops for use, loops in uses.items() if use[0] is not group}
+
+    def _place_in(
+        self, group: Group, node: Op, window: Window, uses: Uses
+    ) -> tuple[At, Loops] | None:
+        """Where a kernel could store a node too: in its own loops, or in a reduction's."""
+        crowded = len(group.operands) + len(group.results) >= self._target.most_operands
+        if crowded or group.base is not None or node in group.reads or self._is_full(group, node):
+            return None
+        if group.window == window:
+            at, loops = group.at, group.loops
+        elif (sweep := group.sweep) and size_of(window) == node.size == trips(sweep.loops):
+            at, loops = sweep.at(node), sweep.loops
+            if node.fallible or _is_long(node):
+                return None
+        else:
+            return None
+        if _is_long(node) and not self._can_reduce(node, group, at, loops):
+            return None
+        return (at, loops) if all(at == where for user, where in uses if user is group) else None
 
     def _inline(self, node: Op, group: Group, at: At, loops: Loops) -> None:
         expansion = group.expansions[node, at] = expand(node, at, len(loops))
         group.operands.discard(node)
         if _is_long(node) and len(loops) < len(group.loops):
             group.rows = min(group.rows, trips(loops))
+        if _is_long(node) and loops == group.loops and self._target.stores_in_folds:
+            group.sweep = group.sweep or _sweep(group, node, at, expansion)
         loops += expansion.loops
         group.widest = max(group.widest, trips(loops))
         for source, where in expansion.reads:
@@ -294,6 +309,20 @@ class Fusion:
     def _load(self, node: Op, uses: Uses) -> None:
         for group, at in uses:
             group.reads.setdefault(node, []).append(at)
+
+
+def _sweep(group: Group, fold: Op, at: At, expansion: Expansion) -> Sweep | None:
+    """A fold's loops, if they go once through a large array with long rows."""
+    loops = group.loops + expansion.loops
+    # A kernel leaves out what it knows that a selection won't pick.
+    if any(isinstance(node, Patchwork | Cond) for node, _ in group.expansions):
+        return None
+    for source, where in expansion.reads:
+        moving = [c for c, extent in zip(where, source.shape, strict=True) if extent > 1]
+        is_once = source.size == trips(loops) and set(moving) == set(map(Index.of, loops))
+        if is_once and source.size > SERIAL_SIZE and moving[-1].high >= SHORT:
+            return Sweep((fold, at), Index.of(ravel(where, source.shape)), loops)
+    return None
 
 
 def _enclosing(node: Op, uses: Uses) -> Window:

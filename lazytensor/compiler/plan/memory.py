@@ -59,11 +59,12 @@ class Layout:
                 self._assign(node, Slot(node.shape, node.dtype, node in self._graph.donated))
         for time, step in enumerate(self._fused.steps):
             if step.base is None:
-                spare = self._spare(step, time)
+                spare = {node: self._spare(step, node, time) for node in step.results}
+                used = set()
                 for node in step.results:
-                    fits = (slot for slot in spare if slot.dtype == node.dtype)
-                    self._assign(node, slot := next(fits, None) or self._fresh(node))
-                    spare = [other for other in spare if other is not slot]
+                    fits = (slot for slot in spare[node] if slot not in used)
+                    self._assign(node, next(fits, None) or self._fresh(node))
+                    used.add(self.slots[node])
             else:
                 if not isinstance(step, Alias) and not self._can_overwrite(step, time):
                     step.base = self._copy(step.base, "it is written into while still in use")
@@ -108,16 +109,27 @@ class Layout:
         dead = self._is_dead(self.slots[step.base], time)
         return dead and self._reads_are_harmless(step, step.base)
 
-    def _spare(self, step: Step, time: int) -> list[Slot]:
+    def _spare(self, step: Step, result: Op, time: int) -> list[Slot]:
         """The memory that a kernel reads for the last time, an element before it writes one."""
+        if not isinstance(step, Group):
+            return []
+        windows = self._fused.windows
+        is_safe = self._is_read_in_sweep if result in step.swept else self._reads_are_harmless
         return [
             self.slots[node]
             for node in step.reads
-            if isinstance(step, Group)
-            and self._fused.windows[node] == step.window
+            if (windows[node], node.dtype) == (windows[result], result.dtype)
             and self._is_dead(self.slots[node], time)
-            and self._reads_are_harmless(step, node)
+            and is_safe(step, node)
         ]
+
+    def _is_read_in_sweep(self, group: Group, like: Op) -> bool:
+        """Whether only the step of a sweep that writes an element of some memory reads that."""
+        assert group.sweep is not None
+        slot, at = self.slots[like], group.sweep.at(like)
+        sharing = [node for node in group.reads if self.slots[node] is slot]
+        folds = sum(bool(expansion.loops) for expansion in group.expansions.values())
+        return folds == 1 and sharing == [like] and set(group.reads[like]) == {at}
 
     def _copy(self, node: Op, reason: str) -> Op:
         twin = Reshape(node, node.shape)

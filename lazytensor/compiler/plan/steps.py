@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...ops.coordinates import Window, broadcast, shape_of, size_of, whole
+from ...ops.coordinates import Window, broadcast, shape_of, size_of, unravel, whole
 from ...ops.movement import AxisMap
 from ...ops.node import Lookup, Op
 from ...ops.patchwork import Update
-from ...regions.index import Var
+from ...regions.index import Index, Var
 from .elements import At, Expansion, loaded, loops_over, symbolic
 from .moving import MovedWrite
 
@@ -53,6 +53,18 @@ class Call(Step):
     """One for each input but the base."""
 
 
+class Sweep(NamedTuple):
+    """A fold's `loops` with those around it, which meet each `offset` of an array exactly once."""
+
+    fold: tuple[Op, At]
+    offset: Index
+    loops: tuple[Var, ...]
+
+    def at(self, node: Op) -> At:
+        """The element of a node of that size which each step meets."""
+        return symbolic(unravel(self.offset, node.shape))
+
+
 class Group(Step):
     """Nodes that one kernel computes, in a pass over one window of its results."""
 
@@ -72,6 +84,9 @@ class Group(Step):
         """The most tasks that the pass can have, given the reductions that precede its loops."""
         self.widest = size_of(window)
         """The most elements of any one node that the pass computes."""
+        self.sweep: Sweep | None = None
+        self.swept: dict[Op, At] = {}
+        """The results that are stored from inside the sweep, rather than over the window."""
 
     @property
     def nodes(self) -> list[Op]:

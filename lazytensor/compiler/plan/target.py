@@ -29,6 +29,11 @@ class Target:
         return 256 if self.group_size else 8
 
     @property
+    def stores_in_folds(self) -> bool:
+        """Whether a fold's loop may store. A GPU's idle threads repeat the terms of others."""
+        return self.compiled and not self.group_size
+
+    @property
     def most_numbers(self) -> int:
         """How many extents, strides and offsets a kernel takes as arguments."""
         return self.argument_bytes // 32
