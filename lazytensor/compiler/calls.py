@@ -10,7 +10,7 @@ import numpy as np
 from ..ops.indexed import Scatter
 from ..ops.library import MatMul, Routine
 from ..ops.node import Op
-from ..runtime import pool, selector
+from ..runtime import flags, pool, selector
 from ..runtime.counters import counters
 from ..runtime.types import Array, is_half
 from .plan.graph import is_scalar
@@ -45,7 +45,7 @@ def run_in_numpy(call: Call, program: Program, memory: Memory) -> None:
     for source, shift, view in call.operands:
         array = program.moved(memory, fetched(source), shift)
         arrays.append(view.view(array) if view else array)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="call", under="ignore", call=flags.note):
         if isinstance(node, Scatter):
             node.store(base := fetched(node), *arrays)
             found = [base]

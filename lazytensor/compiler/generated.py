@@ -123,6 +123,11 @@ class Generated(Backend):
     def call(self, call: Call, program: Program) -> Action:
         return calls.in_numpy(call, program)
 
+    def has_built(self, actions: Sequence[Action]) -> bool:
+        sources = dict.fromkeys(action.source for action in actions if action.source)
+        # Each is asked, so that all may be compiled side by side.
+        return all([self._functions.get(s) or self.has_compiled(s) for s in sources])  # noqa: C419
+
     def build(self, actions: Sequence[Action]) -> None:
         kernels = [action.run for action in actions if isinstance(action.run, _Kernel)]
         functions = {k.rendered.source: self._functions.get(k.rendered.source) for k in kernels}

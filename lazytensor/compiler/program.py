@@ -14,7 +14,7 @@ from ..ops.coordinates import shape_of, size_of
 from ..ops.leaves import Constant
 from ..ops.node import Op
 from ..ops.pointwise import Check
-from ..runtime import pool
+from ..runtime import flags, pool
 from ..runtime.counters import counters
 from ..runtime.errors import HalfWrittenError
 from ..runtime.platform import Platform
@@ -70,9 +70,16 @@ class Backend(Platform):
     def build(self, actions: Sequence[Action]) -> None:
         """Compile whatever these launches need."""
 
+    def has_built(self, actions: Sequence[Action]) -> bool:
+        """Whether `build` would be quick. If not, the compiler works in the background."""
+        return True
+
 
 class Program:
     """Evaluates a graph, again and again, for any values of its inputs."""
+
+    due: float | None = None
+    """When the engine expects its kernels, in element-operations."""
 
     def __init__(self, graph: Graph, platform: Backend) -> None:
         self.platform = platform
@@ -161,6 +168,10 @@ class Program:
             self.platform.build(self.actions)
             self._built = True
 
+    def is_ready(self) -> bool:
+        """Whether it can run without waiting for a compiler. If not, one works meanwhile."""
+        return self._built or self.platform.has_built(self.actions)
+
     def has_overwritten(self, count: int) -> bool:
         """Whether the first so many launches write into an input."""
         begun = self.actions[:count]
@@ -207,6 +218,8 @@ class Program:
                     message = f"{error}\n  The tensors that were being updated in place are lost."
                     raise HalfWrittenError(message) from error
                 raise
+            if flags.raised:
+                flags.blame(self.graph.places[node] for node in action.step.nodes)
             for slot in action.releases:
                 del memory[slot]
         counters.launches += len(self.actions)

@@ -16,6 +16,13 @@ STORE_ELEMENT = 4
 """... write an element to memory and read it back."""
 TRANSFER_BYTE = 8
 """... move a byte to a device, and a byte of the result back."""
+COMPILE_KERNEL = 1.2e8
+"""... compile a kernel."""
+
+FIRST_WAIT, WAITING_SHARE = 3 * COMPILE_KERNEL, 1 / 16
+"""A process waits for the compiler at most this long, and then for this share of its work."""
+HEAD_START = 8
+"""A graph that has come back is compiled beside the program this many times sooner."""
 
 RECURRENCE = 6
 """A graph that has come back is expected to do this many times the work that it has done."""

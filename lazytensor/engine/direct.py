@@ -18,7 +18,7 @@ from ..ops.movement import Movement, Reshape
 from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.patchwork import Update
 from ..ops.pointwise import Tabled
-from ..runtime import pool
+from ..runtime import flags, pool
 from ..runtime.counters import counters
 from ..runtime.types import Array
 from .costs import MOST_UNWATCHED
@@ -61,7 +61,7 @@ class Script:
             self.overwrites = [k for k, node in enumerate(self.inputs) if node in memory.taken]
             self._undo = memory.undo
 
-    @np.errstate(all="ignore")
+    @np.errstate(all="call", under="ignore", call=flags.note)
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """The outputs, each a row-major array of its own. If this fails, no input has changed."""
         values: list[Any] = [None] * self._count

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MappingProxyType
+from typing import TypeVar
 
-from ..compiler.plan.structure import Structure
+from ..compiler.plan.structure import Outline, Structure
 from ..ops.graph import pending
 from ..ops.leaves import Constant
 from ..ops.library import Routine
@@ -16,6 +16,8 @@ from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.pointwise import Pointwise
 from ..runtime.buffer import Buffer
 from ..runtime.platform import Platform
+
+T = TypeVar("T")
 
 
 class Job:
@@ -33,6 +35,8 @@ class Job:
     """If its plan will be replayed, the constants that stay the same, with their bits."""
     repeats = 1
     """How many evaluations it stands for."""
+    is_patient = False
+    """Whether it may run in NumPy while its kernels are compiled."""
     extensive: bool
     """Whether any node is large. If none is, `work` is a rough bound and `needed` is empty."""
     needed: Mapping[Op, float] = MappingProxyType({})
@@ -45,6 +49,8 @@ class Job:
     """Whether `work` is a minor share of what computing every node whole would take."""
     widest: int
     """The size of the largest array that NumPy would make, running the nodes one by one."""
+    _outline: Outline | None = None
+    _structure: Structure | None = None
 
     def __init__(self, roots: Sequence[Op]) -> None:
         self.outputs = list(dict.fromkeys(roots))
@@ -56,15 +62,31 @@ class Job:
         if self.extensive:
             self._measure()
 
-    @functools.cached_property
+    @property
+    def outline(self) -> Outline:
+        self._outline = outline = self._outline or Outline(self.nodes)
+        return outline
+
+    @property
     def structure(self) -> Structure:
         """What a plan has to know of it, once its outputs and donors are settled."""
-        return Structure(self.nodes, self.outputs, self.donated, self.frozen)
+        if self._structure is None:
+            self._structure = Structure(self.outline, self.outputs, self.donated, self.frozen)
+        return self._structure
+
+    def recall(self, question: Callable[..., T], *facts: Hashable) -> T:
+        """`question(job, *facts)`, which is asked only once for all graphs of this kind.
+
+        So its answer depends on no value, offset or state but the facts, and names nodes by place.
+        """
+        answers, key = (self._outline or self.outline).kind.answers, (question, facts)
+        known: tuple[T] = answers.get(key) or answers.put(key, (question(self, *facts),))
+        return known[0]
 
     def store_too(self, nodes: Sequence[Op]) -> None:
         """Add some of its own nodes to the outputs."""
         self.outputs = list(dict.fromkeys([*self.outputs, *nodes]))
-        if self.extensive and any(self.needed[node] < node.size for node in nodes):
+        if self.extensive and nodes:
             self._measure()
 
     def absent_from(self, platform: Platform) -> list[Buffer]:
@@ -74,9 +96,16 @@ class Job:
 
     def unsupported(self, platform: Platform) -> Op | None:
         """A node of a dtype that a platform lacks."""
-        return next((node for node in self.nodes if not platform.supports(node.dtype)), None)
+        place = self.recall(_unsupported, platform)
+        return None if place is None else self.nodes[place]
 
     def _measure(self) -> None:
+        counts, self.work, self.library_work, self.widest, self.sparse = self.recall(
+            Job._weighed, self.outline.places_of(self.outputs)
+        )
+        self.needed = dict(zip(self.nodes, counts))  # noqa: B905  A keyword takes too long.
+
+    def _weighed(self, outputs: tuple[int, ...]) -> tuple[list[float], float, float, int, bool]:
         needed: dict[Op, float] = dict.fromkeys(self.nodes, 0)
         copied = [root.size for root in self.outputs if not root.cost]
         total, library, widest, whole = float(sum(copied)), 0.0, max(copied, default=0), 0
@@ -105,5 +134,8 @@ class Job:
                 widest = max(widest, size if isinstance(node, Movement) else work)
             for source, demand in zip(state.inputs, node.demands(count), strict=True):
                 needed[source] += demand
-        self.needed, self.work, self.library_work = needed, total, library
-        self.widest, self.sparse = widest, MINOR * total < whole
+        return list(needed.values()), total, library, widest, MINOR * total < whole
+
+
+def _unsupported(job: Job, platform: Platform) -> int | None:
+    return next((k for k, node in enumerate(job.nodes) if not platform.supports(node.dtype)), None)

@@ -23,6 +23,7 @@ from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from . import costs
 from .job import Job
+from .patience import may_switch
 from .planned import Planned, family_of, record_of
 from .routes import Direct, Route
 from .tiling import is_cluster, tiled_route
@@ -128,7 +129,7 @@ class _Search:
                 return route
         work = job.work * job.repeats
         expected = job.work + costs.RECURRENCE * (family.rent + work - job.work)
-        rent = self._record.rent + work
+        is_back, rent = self._record.rent > 0, self._record.rent + work
         if not self._trial:
             family.rent += work
             self._record.rent = rent
@@ -137,16 +138,19 @@ class _Search:
         for name, threshold in selector.thresholds().items():
             # Every CPU platform calls the same libraries.
             saving = 1 - job.library_work / max(job.work, 1) if name == "native" else 1
-            if expected * saving < threshold or not (platform := selector.candidate(name)):
+            # Work that passes the threshold on its own is quicker for waiting.
+            patient = name == "native" and job.is_patient and job.work * saving < threshold
+            start = threshold / costs.HEAD_START if patient and is_back else threshold
+            if expected * saving < start or not (platform := selector.candidate(name)):
                 continue
             by_hand = name in settings.thresholds and job.work >= threshold
             if by_hand or _repays(job, platform, saving, rent):
-                why = f"its work, with repeats, is {expected:.2g}; the threshold is {threshold:.2g}"
-                if route := self._through(platform, why):
+                why = f"its work, with repeats, is {expected:.2g}; it moves up from {start:.2g}"
+                if route := self._through(platform, why, patient and not by_hand):
                     return route
         return None
 
-    def _through(self, platform: Platform, reason: str) -> Route | None:
+    def _through(self, platform: Platform, reason: str, patient: bool = False) -> Route | None:
         """The route through a platform that nobody asked for, unless it can't do the work."""
         if platform in self._avoided or not selector.is_sound(platform):
             return None
@@ -159,6 +163,9 @@ class _Search:
                 self.remarks += f"; it doesn't fit on {platform.device}"
                 raise MemoryError("the work doesn't fit in its memory")
             if not self._trial:
+                if patient and not may_switch(self._job, route.program):
+                    self.remarks += f"; its kernels for {platform.device} are being compiled"
+                    return None
                 route.get_ready()
                 route.insure(self._job)
         except Exception as error:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
-from ..compiler.plan.graph import is_input
 from ..compiler.plan.structure import MOST_REMEMBERED_NODES
 from ..ops.node import Op
 from ..runtime.buffer import Buffer
@@ -51,10 +50,14 @@ def record_of(job: Job) -> Record:
 
 def family_of(job: Job) -> Record:
     """The record of the graphs that have the job's ops, at any shapes, and so share its kernels."""
+    key = job.recall(_family)
+    return records.get(key) or records.put(key, Record(), len(key) // _LEAST_NODES + 1)
+
+
+def _family(job: Job) -> frozenset[type] | tuple[type, ...]:
     kinds = [type(node) for node in job.nodes if node.buffer is None]
     # A long graph is some steps of a loop, which is cut at no particular op.
-    key = frozenset(kinds) if len(kinds) > _MOST_IN_STEP else tuple(kinds)
-    return records.get(key) or records.put(key, Record(), len(key) // _LEAST_NODES + 1)
+    return frozenset(kinds) if len(kinds) > _MOST_IN_STEP else tuple(kinds)
 
 
 class Planned(Route):
@@ -71,7 +74,7 @@ class Planned(Route):
                 largest = program.largest
                 raise too_large(largest.shape, largest.dtype, program.peak_bytes, room)
         runner = self.runner(job, self._watcher(job.nodes))
-        return runner.run(list(filter(is_input, job.nodes)), job.outputs)
+        return runner.run(job.outline.inputs, job.outputs)
 
     def runner(self, job: Job, watch: Callable[[Action, Memory], None] | None = None) -> Runner:
         run = functools.partial(self.program.run, offsets=job.structure.arguments, watch=watch)

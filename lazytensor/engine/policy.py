@@ -26,14 +26,18 @@ An evaluation stores what was asked for, and of the other nodes (`job_for`):
 
 A result takes the memory of an array that a write has replaced, if nothing will read that array
 again (`_donors`). Nothing is done beyond what was asked unless it `is_affordable`.
+
+What is stored is ruled on once for each kind of graph and standing of its nodes (`_ruling`), so a
+loop's later steps only look the ruling up.
 """
 
 from __future__ import annotations
 
 import itertools
+import operator
 import weakref
 from collections import defaultdict
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container, Hashable, Sequence
 
 from ..compiler.plan.graph import call_of
 from ..ops.graph import pending, reachable
@@ -59,6 +63,10 @@ MOST_WRITTEN_DEPTH = 32
 BACKLOG_BYTES = 32 << 20
 # Element-operations: a fraction of a second.
 MOST_UNINTERRUPTED = 2**30
+
+Places = tuple[int, ...]
+# All that the rules for storing ask of a node's state, besides whether it is wanted.
+_STANDING = operator.attrgetter("state.rent", "state.replaced", "state.reach")
 
 
 # When
@@ -88,10 +96,20 @@ def is_checked_at_once(node: Op) -> bool:
 
 def is_worth_buying(node: Op, rent: float) -> bool:
     """Whether recording hot work, for want of a node's values, has cost as much as they would."""
-    lost, reach = rent + REGION_NODE * node.state.depth, node.state.reach
+    most, reach = rent + REGION_NODE * node.state.depth, node.state.reach
     if reach < EAGER_SIZE or node.size >= EAGER_SIZE:
-        return lost >= reach
-    return lost >= sum([each.work for each in pending([node]) if each.buffer is None])
+        return most >= reach
+    # Only the small nodes are work that could have run at once.
+    found, seen, price = [node], {node}, 0
+    for each in found:
+        if each.state.buffer is None:
+            rent += REGION_NODE * (each.size < EAGER_SIZE and bool(each.state.inputs))
+            price += each.work
+            if price > most:
+                return False
+            found += [source for source in each.state.inputs if source not in seen]
+            seen.update(each.state.inputs)
+    return rent >= price
 
 
 def _charges(arrays: Sequence[Op], ignored: Container[Op], most_readers: float) -> dict[Op, float]:
@@ -160,7 +178,7 @@ def _companions(job: Job) -> list[Op]:
         return node.size >= least and not node.state.is_claimed and node.nbytes <= most_bytes
 
     arrays = [n for n in job.nodes if len(n.state.readers) > 1 and is_loose(n) and n not in outputs]
-    if not arrays:
+    if all(members.issuperset(pending_readers(array)) for array in arrays):
         return []
     charges = _charges(arrays, members, MINOR * len(members))
     # What these read besides, such as the old `x` of `x += step * p`, counts too.
@@ -193,14 +211,34 @@ def job_for(
         job = Job(roots := [*roots, *siblings])
     if (job.extensive or job.work > MOST_UNWATCHED) and (companions := _companions(job)):
         job = Job([*roots, *companions])
+    job.is_patient = True
+    wanted = _wanted(job, unseen)
     if not job.extensive and (target is None or target.name == "host"):
-        job.store_too(_wanted(job, unseen))
+        job.store_too(wanted)
         return job
-    wanted = set(_wanted(job, unseen))
-    job.store_too(_worth_storing(job, wanted, unasked))
-    exposed = _exposed(job, wanted.union(unseen))
-    job.donated = _donors(job, exposed)
+    nodes, places_of = job.nodes, job.outline.places_of
+    stored, exposed = job.recall(
+        _ruling,
+        places_of(job.outputs),
+        places_of(wanted),
+        places_of(filter(job.outline.places.__contains__, unseen)),
+        unasked,
+        (job.extensive, settings.memory_limit, *map(_STANDING, nodes)),
+    )
+    job.store_too([nodes[place] for place in stored])
+    job.donated = _donors(job, {nodes[place] for place in exposed})
     return job
+
+
+def _ruling(
+    job: Job, roots: Places, wanted: Places, unseen: Places, unasked: bool, standing: Hashable
+) -> tuple[Places, Places]:
+    """The nodes to store besides the roots, and the leaves that a wanted node will read again."""
+    held = {job.nodes[place] for place in wanted}
+    job.store_too(_worth_storing(job, held, unasked))
+    exposed = _exposed(job, held.union(job.nodes[place] for place in unseen))
+    places_of = job.outline.places_of
+    return places_of(job.outputs[len(roots) :]), places_of(exposed.intersection(job.leaves))
 
 
 def _siblings(job: Job) -> list[Op]:
@@ -303,7 +341,7 @@ def _donors(job: Job, exposed: set[Op]) -> frozenset[Op]:
 def donated(job: Job, arrays: Collection[Op]) -> frozenset[Op]:
     """Some arrays that nothing will read after a job, unless the job must leave them whole."""
     # After an error, the old values have to be there still.
-    if not arrays or keeping() or any(n.fallible and n.buffer is None for n in job.nodes):
+    if not arrays or keeping() or job.recall(_is_fallible):
         return frozenset()
     # A job that overwrites can't be interrupted, and a long one can well afford a copy.
     if job.work > max(MOST_UNINTERRUPTED, MOST_DEPTH * sum(array.size for array in arrays)):
@@ -311,9 +349,17 @@ def donated(job: Job, arrays: Collection[Op]) -> frozenset[Op]:
     return frozenset(arrays)
 
 
+def _is_fallible(job: Job) -> bool:
+    return any(node.fallible and node.buffer is None for node in job.nodes)
+
+
 def charge_rent(job: Job) -> None:
     """Count against each node what an evaluation has computed of it."""
-    visit = REGION_NODE if job.sparse else 1
+    visit, needed = REGION_NODE if job.sparse else 1, job.needed
     for node in job.nodes:
         if (state := node.state).buffer is None:
-            state.rent += max(job.needed.get(node, node.size), visit if state.inputs else 1)
+            size = node.size or 1
+            if (count := needed.get(node, size)) < size:
+                count = state.rent + max(count, visit if state.inputs else 1)
+            # More would change no ruling, but make each look new.
+            state.rent = count if count < size else size

@@ -35,17 +35,7 @@ def tiled_route(job: Job, target: Platform | None) -> Route | None:
         return None
     if is_cluster(target):
         return _tiled(job, target, "its tiles go to the cluster's workers")
-    stored = unfused = widest = 0
-    external = False
-    for node in job.nodes:
-        nbytes = node.size * node.dtype.itemsize
-        widest = nbytes if nbytes > widest else widest
-        if node.state.buffer is not None:
-            stored += nbytes
-        else:
-            unfused += nbytes
-            if not node.inputs and node.size >= LARGE_SIZE and isinstance(node, External):
-                external = True
+    stored, unfused, widest, external = job.recall(_sizes)
     if not external:
         unfused = min(unfused, int(_WIDEST_ITEM * job.work))
     # Only a job that would pass a limit with nothing fused is worth a closer look.
@@ -63,6 +53,15 @@ def tiled_route(job: Job, target: Platform | None) -> Route | None:
     if external and any(isinstance(node, Slice) and node.buffer is None for node in job.nodes):
         return _tiled(job, target, "it reads only the blocks that it needs", fits=True)
     return None
+
+
+def _sizes(job: Job) -> tuple[int, int, int, bool]:
+    """The bytes of its stored nodes, of the others and of the largest; whether it reads a file."""
+    stored = sum(node.nbytes for node in job.leaves)
+    waiting = [node for node in job.nodes if node.buffer is None]
+    external = any(isinstance(node, External) and node.size >= LARGE_SIZE for node in waiting)
+    widest = max(node.nbytes for node in job.nodes)
+    return stored, sum(node.nbytes for node in waiting), widest, external
 
 
 def _tiled(job: Job, target: Platform | None, reason: str, fits: bool = False) -> Route:

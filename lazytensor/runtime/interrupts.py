@@ -3,6 +3,7 @@
 import _signal as signals  # type: ignore[import-not-found]  # `signal` is ten times slower.
 import _thread
 import functools
+import itertools
 import sys
 import threading
 import traceback
@@ -35,7 +36,8 @@ class Lock(_thread.RLock):  # type: ignore[misc]
 def _handlers() -> dict[int, Handler]:
     if threading.current_thread() is not threading.main_thread():
         return {}
-    return {n: handler for n in _NUMBERS if callable(handler := signals.getsignal(n))}
+    found = list(map(signals.getsignal, _NUMBERS))
+    return dict(itertools.compress(zip(_NUMBERS, found), map(callable, found)))  # noqa: B905
 
 
 def uninterrupted(needed: bool = True) -> AbstractContextManager[None]:

@@ -1,5 +1,6 @@
 """Finds platforms by name, or by the size of the work."""
 
+import functools
 import importlib
 import warnings
 from collections.abc import Iterator
@@ -48,6 +49,8 @@ def named(platform: PlatformLike) -> Platform:
     """The platform with this name; a `PlatformError` that says what to do if it can't run."""
     if isinstance(platform, Platform):
         return platform
+    if isinstance(known := _found.get(platform) if type(platform) is str else None, list):
+        return known[0]
     family, _, ordinal = platform_name(platform).partition(":")
     found = devices(family)
     if int(ordinal or 0) >= len(found):
@@ -71,10 +74,14 @@ def available() -> list[Platform]:
 
 def thresholds() -> dict[str, float]:
     """The work from which each platform is chosen, best platform first."""
-    merged = DEFAULT_THRESHOLDS | saved_thresholds() | settings.thresholds
-    ranked = [name for name in merged if name.partition(":")[0] in DEFAULT_THRESHOLDS]
-    ranked.sort(key=lambda name: (-PLATFORM_NAMES.index(name.partition(":")[0]), -len(name)))
-    return {name: merged[name] for name in ranked}
+    return _ranked(*(DEFAULT_THRESHOLDS | saved_thresholds() | settings.thresholds).items())
+
+
+@functools.lru_cache(1)
+def _ranked(*pairs: tuple[str, float]) -> dict[str, float]:
+    ranked = [pair for pair in pairs if pair[0].partition(":")[0] in DEFAULT_THRESHOLDS]
+    ranked.sort(key=lambda pair: (-PLATFORM_NAMES.index(pair[0].partition(":")[0]), -len(pair[0])))
+    return dict(ranked)
 
 
 def candidate(name: str) -> Platform | None:

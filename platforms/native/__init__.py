@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import struct
 from typing import Any
 
 from lazytensor.compiler.codegen.cpu import MOST_TASK_WORK
@@ -12,6 +13,7 @@ from lazytensor.ops.library import MatMul
 from lazytensor.ops.movement import Mapped, Reshape
 from lazytensor.ops.node import Op
 from lazytensor.ops.pointwise import Pointwise
+from lazytensor.runtime import flags
 from lazytensor.runtime.platform import Platform
 from lazytensor.runtime.settings import settings
 from lazytensor.runtime.threads import share
@@ -21,6 +23,8 @@ from .toolchain import Toolchain
 
 # Waking a thread takes about as long as this many operations.
 _LEAST_SHARED_WORK = 1 << 19
+# NumPy's ABI puts an array's address first after Python's header. `array.ctypes` is far slower.
+_DATA, _pointer_at = object.__basicsize__, ctypes.c_void_p.from_address
 
 
 def _has_library(node: Op) -> bool:
@@ -51,25 +55,25 @@ class Native(Generated):
     def compile(self, source: str) -> Any:
         function = self.toolchain.build(source).library().run
         function.argtypes = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64
-        function.restype = None
+        function.restype = ctypes.c_int
         return function
 
     def launcher(self, function: Any, rendered: Rendered) -> Launcher:
-        addresses = ctypes.c_void_p * len(rendered.arrays)
+        addresses = struct.Struct(f"{len(rendered.arrays)}P").pack
         tasks, work = rendered.tasks, rendered.work
+        # Threads wake one after another, so n of them repay only n squared times the work.
+        repaid = math.isqrt(4 * work // _LEAST_SHARED_WORK)
 
         def launch(arrays: list[Any], arguments: bytes) -> None:
-            pointers = addresses(*[array.ctypes.data for array in arrays])
+            def run(first: int, last: int, alive: object = arrays) -> None:
+                if raised := function(pointers, arguments, first, last):
+                    flags.raised.append(raised)
+
+            pointers = addresses(*[_pointer_at(id(array) + _DATA).value or 0 for array in arrays])
             if work < _LEAST_SHARED_WORK:
-                function(pointers, arguments, 0, tasks)
-                return
-            # Threads wake one after another, so n of them repay only n squared times the work.
-            pieces = min(math.isqrt(4 * work // _LEAST_SHARED_WORK), 4 * settings.threads)
-            share(
-                lambda first, last, alive=arrays: function(pointers, arguments, first, last),  # type: ignore[misc]
-                tasks,
-                max(pieces, work // MOST_TASK_WORK),
-            )
+                run(0, tasks)
+            else:
+                share(run, tasks, max(min(repaid, 4 * settings.threads), work // MOST_TASK_WORK))
 
         return launch
 

@@ -6,10 +6,13 @@ import sys
 
 import numpy as np
 import pytest
+from lazytensor.platforms.native import Native
 
 import lazytensor as lt
-from lazytensor.engine import planned
+from lazytensor.engine import patience, planned, policy
+from lazytensor.ops import Op
 from lazytensor.runtime import selector
+from lazytensor.runtime.counters import counters
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +47,8 @@ def test_size_is_work_rather_than_the_result():
     assert where(lt.arange(2 * 10**8)[:5] * 2) == "host"
 
 
-def test_a_hot_loop_moves_up_and_a_small_one_never_does():
+def test_a_hot_loop_moves_up_and_a_small_one_never_does(monkeypatch):
+    monkeypatch.setattr(Native, "has_compiled", lambda self, source: True)
     for size, last in ((10**6, "native"), (100, "host")):
         x = lt.asarray(np.ones(size))
         places = [where(x * k + x) for k in range(60)]
@@ -104,3 +108,46 @@ def test_calibrate_saves_thresholds_that_later_processes_use(tmp_path, monkeypat
     measured = float(dict(pair.split("=") for pair in saved.split(","))["native"])
     program = "import lazytensor as lt; print(lt.runtime.selector.thresholds()['native'])"
     assert float(subprocess.check_output([sys.executable, "-c", program])) == measured > 0
+
+
+def passes(step, count):
+    """Where each pass of a loop runs."""
+    x = lt.asarray(np.ones(2**19))
+    return [where(step(x, k)) for k in range(count)]
+
+
+def test_an_exact_loop_runs_in_numpy_until_its_kernels_are_ready(monkeypatch):
+    monkeypatch.setattr(Native, "has_compiled", lambda self, source: False)
+    assert set(passes(lambda x, k: (x - k) * x / 3 - x * x, 40)) == {"host"}
+    monkeypatch.setattr(Native, "has_compiled", lambda self, source: True)
+    assert passes(lambda x, k: (x - k) * x / 3 - x * x, 2)[-1] == "native"
+
+
+def test_inexact_loops_switch_at_a_count_whatever_the_compiler_does(monkeypatch):
+    def switches(is_quick):
+        monkeypatch.setattr(Native, "has_compiled", lambda self, source: is_quick)
+        monkeypatch.setattr(planned, "records", type(planned.records)(10_000))
+        monkeypatch.setattr(patience, "_model", type(patience._model)())
+        monkeypatch.setattr(counters, "operations", 0.0)
+        steps = [lambda x, k, f=f: f(x + k) for f in (lt.exp, lt.log, lt.cos, lt.sin, lt.tanh)]
+        return [passes(step, 30).index("native") for step in steps]
+
+    counts = switches(False)
+    assert counts == switches(True)
+    # Only the first few kernels are waited for at once.
+    assert max(counts[:3]) < 10 < counts[-1]
+
+
+def test_a_graph_that_has_come_before_is_not_weighed_again(monkeypatch):
+    def step(k):
+        u[1:-1] += k * (u[2:] - u[:-2])
+        return float(abs(u).max())
+
+    u = lt.asarray(np.zeros(2**18))
+    with lt.use_platform("native"):
+        assert [step(k) for k in range(4)] == [0] * 4
+        for name in ("_worth_storing", "_exposed"):
+            monkeypatch.setattr(policy, name, pytest.fail)
+        monkeypatch.setattr(Native, "prepare", pytest.fail)
+        monkeypatch.setattr(Op, "demands", pytest.fail)
+        assert [step(k) for k in range(4, 8)] == [0] * 4

@@ -55,7 +55,7 @@ def test_a_concat_takes_work_in_proportion(name):
 def test_changing_shapes_and_scalars_leave_nothing_behind(platform, settings, monkeypatch):
     settings.history_limit = 1 << 16
     monkeypatch.setattr(planned, "records", type(planned.records)(600))
-    monkeypatch.setattr(structure, "_habits", Cache(600))
+    monkeypatch.setattr(structure, "_kinds", Cache(600))
     monkeypatch.setattr(platform, "_groups", Cache(20), raising=False)
 
     def objects_after(steps):

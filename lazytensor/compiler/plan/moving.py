@@ -70,10 +70,15 @@ def parted(node: Movable) -> tuple[Hashable, list[tuple[int, int]]]:
     if isinstance(node, Roll):
         start = -node.shift % node.shape[node.axis]
         return node.axis, [(start, start) if k == node.axis else (0, 0) for k in range(node.ndim)]
-    form: list[Hashable] = [node.shape]
+    return _parted_map(node.axes)
+
+
+@functools.lru_cache(1024)
+def _parted_map(axes: AxisMap) -> tuple[Hashable, list[tuple[int, int]]]:
+    form: list[Hashable] = [axes.shape]
     ends = []
-    for start, step, axis in node.axes.sources:
-        end = start + step * (node.shape[axis] - 1) if step else start
+    for start, step, axis in axes.sources:
+        end = start + step * (axes.shape[axis] - 1) if step else start
         form += step, axis
         ends.append((start, end) if step > 0 else (end, start))
     return tuple(form), ends

@@ -7,6 +7,7 @@ move together, that two scalars are equal. A graph that breaks one gets a more g
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,26 +21,87 @@ from .moving import Movable, moving, parted
 
 # Offsets that come back this often, among this many others, have a plan to themselves again.
 _STEADY_VISITS, _MOST_POSITIONS = 32, 16
-# Habits and plans are forgotten, least recently used first, past this many nodes in all.
+# Kinds and plans are forgotten, least recently used first, past this many nodes in all.
 MOST_REMEMBERED_NODES = 40_000
+_MOST_ANSWERS = 48
+
+Motion = tuple[tuple[int, int], ...]
+"""Each offset's group, of which 0 stays put, and its lead over the group's first."""
+
+
+class Kind:
+    """All the graphs of one `form`, with what has been worked out about them."""
+
+    def __init__(self, form: tuple[Hashable, ...]) -> None:
+        self.form = form
+        self.answers: Cache[Hashable, Any] = Cache(_MOST_ANSWERS)
+
+
+_kinds: Cache[int, Kind] = Cache(MOST_REMEMBERED_NODES)
+
+
+class Outline:
+    """Some nodes, parted into their `kind` and what differs among graphs of that kind."""
+
+    def __init__(self, nodes: Sequence[Op]) -> None:
+        self.nodes = nodes
+        self.places = dict(zip(nodes, range(len(nodes))))  # noqa: B905  Keywords are slow.
+        self.inputs: list[Op] = []
+        self.scalars: list[Constant] = []
+        self.ends: dict[Op, Sequence[tuple[int, int]]] = {}
+        place = self.places.__getitem__
+        parts: list[Hashable] = []
+        for node in nodes:
+            state = node.state
+            if state.buffer is None and (inputs := state.inputs):
+                if isinstance(node, Movable) and node.size:
+                    part, self.ends[node] = parted(node)
+                    parts.append((type(node), part))
+                else:
+                    parts.append(node.definition)
+                parts += map(place, inputs)
+            elif type(node) is Constant:
+                self.inputs.append(node)
+                self.scalars.append(node)
+                parts.append((None, node.dtype))
+            elif is_input(node):
+                self.inputs.append(node)
+                parts.append((state.buffer is None, is_scalar(node), node.shape, node.dtype))
+            else:
+                parts.append(node.definition)
+        form = tuple(parts)
+        kind = _kinds.get(label := hash(form))
+        if kind is None or kind.form != form:
+            kind = _kinds.put(label, Kind(form), len(nodes))
+        self.kind = kind
+
+    def places_of(self, nodes: Iterable[Op]) -> tuple[int, ...]:
+        return tuple(map(self.places.__getitem__, nodes))
 
 
 class _Habit:
-    """What has held for one kind of graph. Offsets or scalars that are alike share a number."""
+    """What has held for one kind of graph."""
 
     def __init__(self, offsets: tuple[int, ...], free: list[bool], scalars: int) -> None:
         self.free = free
-        self.motion = tuple((0, offset) for offset in offsets)
-        """Each offset's group, of which 0 stays put, and its lead over the group's first."""
+        self.motion = _fixed(offsets)
         self.equals = (0,) * scalars
+        """For each scalar, the first that has always been equal to it."""
         self.visits: Cache[tuple[int, ...], int] = Cache(_MOST_POSITIONS)
         self.visits.put(offsets, _STEADY_VISITS)
+        self._steady: tuple[tuple[int, ...] | None, Motion] = offsets, self.motion
+        """The last offsets, if they were steady, with their motion."""
 
-    def follow(self, offsets: tuple[int, ...]) -> tuple[tuple[tuple[int, int], ...], list[int]]:
+    def follow(self, offsets: tuple[int, ...]) -> tuple[Motion, list[int]]:
         """The motion of some offsets, with how far each group has come."""
+        last, motion = self._steady
+        if offsets == last:
+            return motion, [0]
         visits = self.visits.put(offsets, (self.visits.get(offsets) or 0) + 1)
         if visits > _STEADY_VISITS:
-            return tuple([(0, offset) for offset in offsets]), [0]
+            self._steady = _, motion = offsets, _fixed(offsets)
+            return motion, [0]
+        self._steady = None, ()
         each = zip(self.motion, offsets, self.free, strict=True)
         steps = [(group, now - lead if free else 0) for (group, lead), now, free in each]
         groups = _numbered([(0, 0), *steps])[1:]
@@ -50,13 +112,23 @@ class _Habit:
         self.motion = motion = tuple(zip(groups, leads, strict=True))
         return motion, distances
 
+    def compare(self, bits: list[bytes]) -> tuple[int, ...]:
+        """`equals`, once it holds for these scalars too."""
+        equals = self.equals
+        if list(map(bits.__getitem__, equals)) != bits:
+            first: dict[Hashable, int] = {}
+            pairs = enumerate(zip(equals, bits, strict=True))
+            self.equals = equals = tuple([first.setdefault(pair, k) for k, pair in pairs])
+        return equals
+
+
+def _fixed(offsets: tuple[int, ...]) -> Motion:
+    return tuple([(0, offset) for offset in offsets])
+
 
 def _numbered(labels: Iterable[Hashable]) -> tuple[int, ...]:
     numbers: dict[Hashable, int] = {}
     return tuple([numbers.setdefault(label, len(numbers)) for label in labels])
-
-
-_habits: Cache[Hashable, _Habit] = Cache(MOST_REMEMBERED_NODES)
 
 
 class Structure:
@@ -64,47 +136,27 @@ class Structure:
 
     def __init__(
         self,
-        nodes: Sequence[Op],
+        outline: Outline,
         outputs: Sequence[Op],
         donated: Collection[Op],
         frozen: Mapping[Op, bytes] | None = None,
     ) -> None:
         """With `frozen`, the plan is replayed at these offsets, with only those constants known."""
-        self._given = nodes, outputs, donated, frozen or {}
-        self._ends: dict[Op, list[tuple[int, int]]] = {}
-        places: dict[Op, int] = {}
-        place = places.__getitem__
-        key: list[Hashable] = []
-        scalars = []
-        for node in nodes:
-            places[node], state = len(places), node.state
-            if state.buffer is None and (inputs := state.inputs):
-                if frozen is None and isinstance(node, Movable) and node.size:
-                    form, self._ends[node] = parted(node)
-                    key += type(node), form, *map(place, inputs)
-                else:
-                    key += node.definition, *map(place, inputs)
-            elif type(node) is Constant:
-                scalars.append(node)
-                key.append(node.dtype)
-            elif is_input(node):
-                key += None, is_scalar(node), node.shape, node.dtype, node in donated
-            else:
-                key.append(node.definition)
-        key += None, *map(place, outputs), *[(place(n), bits) for n, bits in (frozen or {}).items()]
-        form = tuple(key)
+        self._given = outline.nodes, outputs, donated, frozen or {}
+        self._ends, kind = outline.ends, outline.kind
+        self._scalars = outline.scalars
+        roles = outline.places_of(outputs), frozenset(outline.places_of(donated))
         offsets = tuple([low for ends in self._ends.values() for low, _ in ends])
-        if frozen is not None:
-            scalars.clear()
-        # Two kinds of graph with one hash only make each other's plans more general.
-        kind = hash(form), len(offsets), len(scalars)
-        if (habit := _habits.get(kind)) is None:
-            habit = _habits.put(kind, _Habit(offsets, self._free(), len(scalars)), len(nodes))
-        self._motion, self._distances = habit.follow(offsets)
-        bits = [node.value.tobytes() for node in scalars]
-        habit.equals = equals = _numbered(zip(habit.equals, bits, strict=True))
-        self._alike: Mapping[Op, Hashable] = frozen or dict(zip(scalars, equals, strict=True))
-        self.key = form, self._motion, equals
+        self._equals: tuple[Hashable, ...]
+        if frozen is None:
+            if (habit := kind.answers.get(roles)) is None:
+                habit = kind.answers.put(roles, _Habit(offsets, self._free(), len(self._scalars)))
+            self._motion, self._distances = habit.follow(offsets)
+            self._equals = habit.compare([node.value.tobytes() for node in self._scalars])
+        else:
+            self._motion, self._distances = _fixed(offsets), [0]
+            self._equals = tuple(map(frozen.get, self._scalars))
+        self.key = kind, roles, self._motion, self._equals
         self.arguments = [np.array(distance, INT64) for distance in self._distances[1:]]
 
     def graph(self) -> Graph:
@@ -124,7 +176,8 @@ class Structure:
             return moving(node, inputs, [self._distances[g] for g in own], moves) if moves else None  # type: ignore[arg-type]
 
         graph.inputs += scalars
-        alike = {twins[node]: (node.dtype, label) for node, label in self._alike.items()}
+        labels = zip(self._scalars, self._equals, strict=True)
+        alike = {twins[node]: (node.dtype, label) for node, label in labels if label is not None}
         return (graph.rewritten(move) if scalars else graph).rewritten(sharing(alike))
 
     def _free(self) -> list[bool]:

@@ -1,0 +1,61 @@
+"""Says when a graph that has been running in NumPy switches to its kernels.
+
+An exact graph gives the same bits either way, so it switches once they are ready. An inexact one
+must switch at the same step on every run, so it goes by a model of the compiler whose clock is the
+count of element-operations, and waits if the real one is behind.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..ops.library import Routine
+from ..runtime.caches import Cache
+from ..runtime.counters import counters
+from .costs import COMPILE_KERNEL, FIRST_WAIT, WAITING_SHARE
+from .job import Job
+
+if TYPE_CHECKING:
+    from ..compiler.program import Program
+
+_MOST_SOURCES = 2048
+
+
+class _Model:
+    """A compiler that takes kernels in turn, and is waited for while that is affordable."""
+
+    def __init__(self) -> None:
+        self._dues: Cache[str, float] = Cache(_MOST_SOURCES)
+        self._waited = self._busy_until = 0.0
+
+    def due(self, source: str) -> float:
+        """When a kernel is done."""
+        if (due := self._dues.get(source)) is not None:
+            return due
+        due = now = counters.operations
+        waited = min(COMPILE_KERNEL, FIRST_WAIT + WAITING_SHARE * now - self._waited)
+        self._waited += waited
+        if waited < COMPILE_KERNEL:
+            due = self._busy_until = max(self._busy_until, now) + COMPILE_KERNEL - waited
+        return self._dues.put(source, due)
+
+
+_model = _Model()
+
+
+def may_switch(job: Job, program: Program) -> bool:
+    """Whether to run a job's kernels now. If not, they are compiled meanwhile."""
+    if job.recall(_is_exact):
+        return program.is_ready()
+    if program.due is None:
+        program.due = max([_model.due(a.source) for a in program.actions if a.source], default=0)
+    if counters.operations >= program.due:
+        return True
+    program.is_ready()
+    return False
+
+
+def _is_exact(job: Job) -> bool:
+    """A library may round by how its operands are laid out, which a plan can change."""
+    waiting = [node for node in job.nodes if node.buffer is None]
+    return all(node.exact and not isinstance(node, Routine) for node in waiting)
