@@ -129,7 +129,8 @@ def test_inexact_loops_switch_at_a_count_whatever_the_compiler_does(monkeypatch)
         monkeypatch.setattr(planned, "records", type(planned.records)(10_000))
         monkeypatch.setattr(patience, "_model", type(patience._model)())
         monkeypatch.setattr(counters, "operations", 0.0)
-        steps = [lambda x, k, f=f: f(x + k) for f in (lt.exp, lt.log, lt.cos, lt.sin, lt.tanh)]
+        functions = lt.exp, lt.log, lt.cos, lt.sin, lt.tanh, lt.arctan, lt.log1p
+        steps = [lambda x, k, f=f: f(x + k) for f in functions]
         return [passes(step, 30).index("native") for step in steps]
 
     counts = switches(False)

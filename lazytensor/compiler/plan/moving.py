@@ -73,7 +73,7 @@ def parted(node: Movable) -> tuple[Hashable, list[tuple[int, int]]]:
     return _parted_map(node.axes)
 
 
-@functools.lru_cache(1024)
+@functools.lru_cache(128)
 def _parted_map(axes: AxisMap) -> tuple[Hashable, list[tuple[int, int]]]:
     form: list[Hashable] = [axes.shape]
     ends = []
