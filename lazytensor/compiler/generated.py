@@ -104,7 +104,7 @@ class Generated(Backend):
         known = known or _Rendering(self._render(group, program, literals), slots, frozen)
         kernels = known.kernels
         # A check's number belongs to one program.
-        if not any(isinstance(node, Check) for node in group.results):
+        if not any(isinstance(node, Check) for node in group.nodes):
             self._groups.put((key, literals), known)
         fault = program.slots[program.fault]
         own = {**dict(zip(known.slots, slots, strict=True)), fault: fault}

@@ -23,7 +23,8 @@ from .plan.fusion import Fusion
 from .plan.graph import Graph
 from .plan.memory import Layout, Slot
 from .plan.moving import Moved
-from .plan.rewrites import INT32, Blank, restated
+from .plan.primitives import INT32, Blank
+from .plan.rewrites import restated
 from .plan.steps import Alias, Call, Group, Step
 from .plan.target import Target
 

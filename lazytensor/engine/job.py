@@ -9,11 +9,13 @@ from typing import TypeVar
 
 from ..compiler.plan.structure import Outline, Structure
 from ..ops.graph import pending
+from ..ops.indexed import Scatter, Search
 from ..ops.leaves import Constant
 from ..ops.library import Routine
 from ..ops.movement import Mapped, Movement
 from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.pointwise import Pointwise
+from ..ops.reduction import Scan
 from ..runtime.buffer import Buffer
 from ..runtime.platform import Platform
 
@@ -121,7 +123,7 @@ class Job:
             work = node.work
             whole += work
             total += work * count / size
-            if not node.fusible:
+            if not (node.fusible or isinstance(node, Scan | Scatter | Search)):
                 library += work * count / size
             if isinstance(node, Pointwise):
                 widest = size if size > widest else widest

@@ -26,6 +26,7 @@ from .shapes.repetition import *
 from .shapes.taking import *
 from .shapes.views import *
 from .sorting.ordering import *
+from .sorting.searching import *
 from .sorting.sets import *
 from .statistics.histograms import *
 from .statistics.missing import *

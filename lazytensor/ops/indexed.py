@@ -1,15 +1,15 @@
-"""Nodes that read or write at positions held in other arrays."""
+"""Nodes that find positions, or read or write at positions held in other arrays."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from ..runtime.types import INT64, Array
-from .coordinates import Coordinates, broadcast, ravel
+from ..runtime.types import BOOL, INT64, Array
+from .coordinates import Coordinates, broadcast, from_lanes, ravel, whole
 from .movement import Slice
 from .node import Lookup, Op, Read
 from .pointwise import broadcast_shapes
@@ -60,12 +60,15 @@ class Scatter(Op):
     name = "write"
     ufunc: np.ufunc | None
     fusible = False
-    exact = True
 
     def __init__(self, base: Op, offsets: Op, values: Op, ufunc: np.ufunc | None = None) -> None:
         assert offsets.dtype == INT64 and offsets.ndim == 1 and offsets.shape == values.shape
         super().__init__(base.shape, base.dtype, (base, offsets, values))
         self.ufunc = ufunc
+
+    @property
+    def exact(self) -> bool:
+        return super().exact or self.ufunc not in (np.add, np.subtract, np.multiply)
 
     @property
     def work(self) -> int:
@@ -106,3 +109,73 @@ class Scatter(Op):
         wanted = np.asarray(ravel(at, self.shape))
         places = np.searchsorted(wanted.ravel(), targets.ravel())
         return self.apply(np.broadcast_arrays(before, wanted)[0], places, values.ravel())
+
+
+class Search(Op):
+    """How many of a sorted table's entries come before each value: on the `right`, equal ones too.
+
+    Tables lie along the last axis of the first input, whose others broadcast with the values.
+    """
+
+    name = "searchsorted"
+    side: Literal["left", "right"]
+    fusible = False
+
+    def __init__(self, tables: Op, values: Op, side: Literal["left", "right"]) -> None:
+        assert tables.dtype == values.dtype != BOOL
+        shape = broadcast_shapes(self.name, tables.shape[:-1], values.shape)
+        super().__init__(shape, INT64, (tables, values))
+        self.side = side
+        self.cost = 2 * tables.shape[-1].bit_length() + 2
+
+    def demands(self, count: float) -> Iterable[float]:
+        return count * self.inputs[0].shape[-1], count
+
+    def reads(self, at: Coordinates) -> Sequence[Read]:
+        tables, values = self.inputs
+        lane = (*broadcast(at, tables.shape[:-1]), range(tables.shape[-1]))
+        return Read(tables, lane), Read(values, broadcast(at, values.shape))
+
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
+        return self.apply(*blocks)
+
+    def apply(self, *arrays: Array) -> Array:
+        tables, values = arrays
+        if tables.ndim == 1:
+            return np.asarray(np.searchsorted(tables, values, self.side))
+        batch = tables.shape[:-1]
+        found = np.empty(np.broadcast_shapes(batch, values.shape), INT64)
+        values = np.broadcast_to(values, found.shape)
+        for at in np.ndindex(batch):
+            key: Any = (..., *(k if n > 1 else slice(None) for k, n in zip(at, batch, strict=True)))
+            found[key] = np.searchsorted(tables[at], values[key], self.side)
+        return found
+
+
+class Nonzero(Op):
+    """The row-major offsets of a mask's true elements, which have been counted."""
+
+    lanes = (0,)
+    fusible = False
+
+    def __init__(self, mask: Op, count: int) -> None:
+        assert mask.dtype == BOOL
+        super().__init__((count,), INT64, (mask,))
+
+    @property
+    def work(self) -> int:
+        return self.inputs[0].size
+
+    def demands(self, count: float) -> Iterable[float]:
+        return (self.inputs[0].size,)
+
+    def reads(self, at: Coordinates) -> Sequence[Read]:
+        return [Read(self.inputs[0], whole(self.inputs[0].shape))]
+
+    def combine(self, at: Coordinates, *blocks: Array) -> Array:
+        return from_lanes(self.apply(*blocks), at)
+
+    def apply(self, *arrays: Array) -> Array:
+        found = np.flatnonzero(arrays[0])
+        # A mask that is computed again may round otherwise than when it was counted.
+        return found if len(found) == self.size else np.resize(found, self.size)

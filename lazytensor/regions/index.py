@@ -35,7 +35,7 @@ class Atom(NamedTuple):
     low: int
     high: int
     detail: Any = None
-    """The divisor, or the stored array that is loaded from."""
+    """The divisor, or the node that is loaded from. In a kernel's value, an operand's number."""
 
 
 Term: TypeAlias = Var | Atom

@@ -16,11 +16,10 @@ from ..ops.pointwise import Cond, broadcast_shapes
 from ..runtime.types import DType, Shape
 from .callers import needs_ndarrays
 from .handle import Handle, _fitted
-from .intake import adopt
 from .keys import Key, basic_map, is_plain, parse
 from .layout import arranged, following, is_reordered, memory_order
 from .operands import item_of, node_of
-from .positions import checked, offsets, ramp, widened
+from .positions import checked, offsets, ramp, true_coordinates, true_offsets, widened
 from .promotion import NUMBERS
 from .swaps import copy_row, is_compiled, past_core
 from .views import Mapping, Reshaping, Stage, row_major
@@ -117,7 +116,7 @@ def _get_any(tensor: T, key: Key) -> T:
         return _element_at(tensor, key.axes)
     if _is_whole_mask(tensor, key):
         flat = reshape(RangeSlice(tensor._node, key.axes), (tensor.size,))
-        return tensor._of(Gather(flat, 0, [_offsets_of(key.pickers[0].node)]))
+        return tensor._of(Gather(flat, 0, [true_offsets(key.pickers[0].node)]))
     selection = _select(tensor.shape, key)
     if all(picker.scalar and not picker.is_mask for picker in key.pickers):
         stage = Picking(selection)
@@ -137,11 +136,6 @@ def _is_whole_mask(tensor: Handle, key: Key) -> bool:
     return first.is_mask and first.node.shape == key.axes.shape == tensor.shape
 
 
-def _offsets_of(mask: Op) -> Op:
-    """One array of offsets is quicker to find and to follow than one for each axis."""
-    return adopt(np.flatnonzero(mask.read()))
-
-
 def _layout(tensor: Handle, selection: Selection, rank: int) -> list[int]:
     """NumPy puts the picked axes slowest in memory, and keeps the order of the others."""
     first, count = selection.first, len(selection.indices)
@@ -157,8 +151,7 @@ def _select(shape: Shape, key: Key) -> Selection:
     indices: list[Op] = []
     for picker in key.pickers:
         if picker.is_mask:
-            found = np.nonzero(np.atleast_1d(picker.node.read()))
-            indices += [adopt(np.ascontiguousarray(positions)) for positions in found]
+            indices += true_coordinates(picker.node)
         else:
             indices.append(picker.node)
         places += range(picker.place, picker.place + len(indices) - len(places))
@@ -239,7 +232,7 @@ def _set_any(tensor: Handle, key: Key, given: Any) -> None:
         where = widened(mask.node, after)
         return update(view, lambda before: Cond(where, value, before) if where.size else before)
     if _is_whole_mask(tensor, key) and not tensor._stages:
-        picked = Selection(AxisMap.permuting((tensor.size,), [0]), 0, [_offsets_of(mask.node)])
+        picked = Selection(AxisMap.permuting((tensor.size,), [0]), 0, [true_offsets(mask.node)])
         return scatter(tensor._view(Reshaping((tensor.size,))), picked, value)
     scatter(tensor, _select(tensor.shape, key), value)
 

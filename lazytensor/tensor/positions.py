@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..engine.evaluation import vetted
+from ..engine.evaluation import enqueue, vetted
 from ..ops import table
+from ..ops.indexed import Nonzero
 from ..ops.leaves import Constant, Linear
 from ..ops.movement import AxisMap, AxisView, Mapped, Reshape
 from ..ops.node import Op, graph_lock
 from ..ops.pointwise import Check, cast
+from ..ops.reduction import Reduce
 from ..runtime.types import INT64, UINT64, Array
 from .intake import constant
 from .promotion import binary, select
 
 # Looking through a longer chain of views costs more than it saves.
 _MOST_VIEWS = 4
+# The least and greatest of the indices that have been looked at, which a loop uses again.
+_ends: WeakKeyDictionary[Op, tuple[int, int]] = WeakKeyDictionary()
 
 
 def at_hand(node: Op) -> tuple[Array, bool] | None:
@@ -56,8 +61,9 @@ def checked(index: Op, axis: int, extent: int) -> Op:
     with graph_lock:
         if found := at_hand(index):
             values, settled = found
-            values = values[tuple(slice(None if step else 1) for step in values.strides)]
-            low, high = int(np.min(values)), int(np.max(values))
+            low, high = _ends.get(index) or _extremes(values)
+            if settled:
+                _ends[index] = low, high
             if low < -extent or high >= extent:
                 raise out_of_bounds(high if high >= extent else low, axis, extent)
     position = cast(index, INT64)
@@ -69,6 +75,28 @@ def checked(index: Op, axis: int, extent: int) -> Op:
     valid = binary(table.LESS, cast(position, UINT64), constant(extent, UINT64))
     message = f"an index is out of bounds for axis {axis} with size {extent}"
     return vetted(Check(position, valid, IndexError, message))
+
+
+def _extremes(values: Array) -> tuple[int, int]:
+    values = values[tuple(slice(None if step else 1) for step in values.strides)]
+    return int(np.min(values)), int(np.max(values))
+
+
+def true_offsets(mask: Op) -> Op:
+    """The row-major offsets of a mask's true elements. It is evaluated where it is, and counted."""
+    (buffer,) = enqueue([mask])
+    if buffer._resident("host"):
+        return Nonzero(mask, int(np.count_nonzero(buffer.numpy())))
+    return Nonzero(mask, int(Reduce(table.ADD, cast(mask, INT64), range(mask.ndim)).read()))
+
+
+def true_coordinates(mask: Op) -> list[Op]:
+    """The same elements' coordinates on each axis, of which there is one at least."""
+    offsets, found = true_offsets(mask), []
+    for extent in mask.shape[:0:-1]:
+        found.append(binary(table.REMAINDER, offsets, extent))
+        offsets = binary(table.FLOOR_DIVIDE, offsets, extent)
+    return [offsets, *reversed(found)]
 
 
 def ramp(extent: int, trailing: int) -> Op:

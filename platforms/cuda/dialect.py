@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lazytensor.compiler.codegen.dialect import Dialect, macros, type_names
+from lazytensor.compiler.codegen.dialect import Dialect, atomics, macros, type_names
 from lazytensor.compiler.codegen.prelude import definition
 
 
@@ -16,6 +16,12 @@ FUNCTION f32 {name}(f32 a, f32 b) {{
 #else
 {definition(name)}
 #endif"""
+
+
+def _atomic(name: str, type: str) -> str:
+    """CUDA has most 64-bit ones only for unsigned integers."""
+    type = "u64" if type == "i64" and name not in ("max", "min") else type
+    return f"atomic{name.title()}(({type}*)(a), ({type})(b))"
 
 
 class CudaC(Dialect):
@@ -45,8 +51,8 @@ class CudaC(Dialect):
             LOCAL="__shared__",
             BARRIER="__syncthreads()",
             SHUFFLE="(a, b) __shfl_xor_sync(0xffffffff, +(a), b)",
-            ATOMIC_MAX="atomicMax",
         ),
+        **atomics(_atomic),
     }
 
     def entry(self, pointers: Sequence[str], body: str, group_size: int) -> str:

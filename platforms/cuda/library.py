@@ -18,7 +18,7 @@ from lazytensor.ops.node import Op
 
 
 def has_library(node: Op) -> bool:
-    """CuPy's scans and scatters don't give the same result on every run, so kernels make those."""
+    """Kernels make short products, and all else that a library would make in passes of its own."""
     return isinstance(node, MatMul) and node.dtype.kind in "fc" and node.inner > SHORT
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lazytensor.compiler.codegen.dialect import VECTOR, Dialect, macros, type_names
+from lazytensor.compiler.codegen.dialect import VECTOR, Dialect, atomics, macros, type_names
 from lazytensor.compiler.codegen.inline_maths import INLINE_MATHS, SINGLE_INSTRUCTIONS, built_in
 
 _HALVES = {
@@ -34,8 +34,13 @@ class OpenCLC(Dialect):
                 THREAD="((idx)get_local_id(0))",
                 LOCAL="__local",
                 BARRIER="barrier(CLK_LOCAL_MEM_FENCE)",
-                ATOMIC_MAX="atomic_max",
             ),
+            **atomics(lambda name, type: f"{'atomic' if type == 'i32' else 'atom'}_{name}(a, b)"),
+            **{
+                f"atom_{name}": f"#pragma OPENCL EXTENSION cl_khr_int64_{level}_atomics : enable"
+                for level, names in (("base", "add"), ("extended", "max min and or xor"))
+                for name in names.split()
+            },
         }
 
     def entry(self, pointers: Sequence[str], body: str, group_size: int) -> str:

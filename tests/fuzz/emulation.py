@@ -8,7 +8,7 @@ import ctypes
 from lazytensor.platforms.native import Native
 from lazytensor.platforms.native.dialect import C
 
-from lazytensor.compiler.codegen.dialect import macros
+from lazytensor.compiler.codegen.dialect import atomics, macros
 from lazytensor.compiler.plan.target import Target
 
 _STATE = """
@@ -20,6 +20,8 @@ static char stacks[256][1 << 16], lent[256][16];
 _SHUFFLE = """(a, b) ({ __auto_type mine = +(a); \\
   __builtin_memcpy(lent[thread], &mine, sizeof mine); BARRIER; \\
   __builtin_memcpy(&mine, lent[thread ^ (b)], sizeof mine); BARRIER; mine; })"""
+_ATOMICS = {"max": "*(a) < (b) ? (b) : *(a)", "min": "*(a) < (b) ? *(a) : (b)"}
+_ATOMICS |= {"add": "(u64)*(a) + (b)", "and": "*(a) & (b)", "or": "*(a) | (b)", "xor": "*(a) ^ (b)"}
 _IN_TURN = "for (thread = 0; thread < {size}; thread++) one_thread();"
 _TOGETHER = """running = {size};
     for (thread = 0; thread < {size}; thread++) {{
@@ -46,8 +48,8 @@ class _Coroutines(C):
             ROLLED="",
             BARRIER="swapcontext(&threads[thread], &scheduler)",
             SHUFFLE=_SHUFFLE,
-            ATOMIC_MAX="(a, b) if (*(a) < (b)) *(a) = (b)",
         )
+        | atomics(lambda name, type: f"*(a) = {_ATOMICS[name]}")
         | {"fma": "#define fma(a, b, c) ((a) * (b) + (c))"}
     )
 

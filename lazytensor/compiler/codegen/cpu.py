@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
+from ...ops.node import MINOR
+from ...ops.table import REGROUPED
 from ...regions.index import Index, Var, trips
 from ..kernel.arithmetic import type_size
 from ..kernel.form import Kernel, Store, loads_in
-from ..kernel.loops import segments, split_folds, trimmed
+from ..kernel.loops import segments, trimmed
 from ..kernel.nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
-from ..kernel.values import CALL, LOAD, Value
+from ..kernel.pieces import split_folds, split_scans, split_scatter
+from ..kernel.values import CALL, LOAD, SCAN, Value
+from ..plan.folds import identity
 from .dialect import VECTOR
 from .text import Text
 from .writer import Lanes, Writer
@@ -55,7 +59,9 @@ _FOLD = """(const {type}* terms, idx count) {{
 
 
 def divided(kernel: Kernel) -> list[Kernel]:
-    """The kernel, in two stages if its folds leave too few tasks. Threads play no part in this."""
+    """The kernel, in stages if its long loops leave too few tasks. Threads play no part in this."""
+    if kernel.serial:
+        return list(_serial_stages(kernel) or [kernel])
     kernel = trimmed(kernel)
     nest = nesting(kernel)
     if not kernel.folds or kernel.work < _LEAST_SPLIT_WORK or (nest.inner and not nest.by_columns):
@@ -67,6 +73,20 @@ def divided(kernel: Kernel) -> list[Kernel]:
     step_work = kernel.work // tasks // kernel.folds[0].over.extent
     least = next_power_of_two(max(_LEAST_PIECE_WORK / max(step_work, 1), 1))
     return list(split_folds(kernel, pieces, least) or [kernel])
+
+
+def _serial_stages(kernel: Kernel) -> tuple[Kernel, ...] | None:
+    """Pieces of a scatter that folds into a small array, or of a scan that pieces don't change."""
+    pieces = min(kernel.work // _LEAST_SPLIT_WORK, 2 * _LEAST_TASKS)
+    scans, scatters = kernel.of_kind(SCAN), [store for store in kernel.stores if store.ordered]
+    if scatters and not scans and (combine := scatters[0].combine):
+        pieces = min(pieces, kernel.size // (MINOR * scatters[0].array.size), kernel.axes[0].extent)
+        if pieces > 1 and identity(*combine) is not None:
+            return split_scatter(kernel, pieces)
+    exact = not any(scan.row in REGROUPED and scan.type[0] in "fc" for scan in scans)
+    if not scatters and exact and len(kernel.axes) == 1 and pieces >= _LEAST_TASKS:
+        return split_scans(kernel, pieces, WIDE)
+    return None
 
 
 def _width(kernel: Kernel) -> int:
@@ -88,7 +108,7 @@ def _most_lanes(kernel: Kernel) -> int:
 
 
 class CpuWriter(Writer):
-    lane_pragma = "VECTORISE"
+    lane_pragma, serial_pragma = "VECTORISE", ""
     folds_in_lanes = True
 
     def __init__(self, kernel: Kernel, text: Text) -> None:
@@ -97,7 +117,9 @@ class CpuWriter(Writer):
 
     def write(self) -> None:
         nest = nesting(self.kernel)
-        if not nest.by_columns:
+        if self.kernel.serial:
+            self._write_in_order()
+        elif not nest.by_columns:
             with self._each_task(nest.rows):
                 row = shared_row(self.kernel, nest, min(_most_lanes(self.kernel), _LONGEST_ROW))
                 width = max(next_power_of_two(row.extent), WIDE) if row else 0
@@ -115,6 +137,29 @@ class CpuWriter(Writer):
         with self.scope("for (idx task = first; task < last; task++)"):
             self.decode(axes, "task")
             yield
+
+    def _write_in_order(self) -> None:
+        """A task runs through all of the serial axes, for one row or for one block of columns."""
+        kernel, last = self.kernel, self.kernel.axes[-1]
+        rows = [axis for axis in kernel.axes[:-1] if axis not in kernel.serial]
+        blocks = [] if last in kernel.serial else [Var("span", -(-last.extent // self._width))]
+        self.cooperative = False
+        with self._each_task((*rows, *blocks)), ExitStack() as loops:
+            for block in blocks:
+                start = f"{self.variables[block]} * {self._width}"
+                self.spread(self.lanes_at(last, start, self.stop(last)))
+            self.start_scans()
+            for axis in kernel.serial:
+                self.compute(kernel.roots)
+                counter, stop = self.text.fresh("k"), self.stop(axis)
+                loops.enter_context(
+                    self.loop(counter, "0", stop, self._width if axis == last else 1)
+                )
+                if axis == last:
+                    self.spread(self.lanes_at(axis, counter, stop))
+                else:
+                    self.bind(axis, counter)
+            self.write_stores(kernel)
 
     def _write_columns(self, rows: tuple[Var, ...], axis: Var) -> None:
         span = self._width if self.kernel.folds else _SPAN
@@ -142,7 +187,7 @@ class CpuWriter(Writer):
         places = [(load.detail, load.offset) for load in loads_in(kernel.roots)]
         places += [(store.array, store.offset) for store in kernel.stores]
         for array, offset in places[:_MOST_PREFETCHED]:
-            linear = not any(atom.inner.free for atom in offset.atoms())
+            linear = not any(a.inner.free or type(a.detail) is int for a in offset.atoms())
             known = linear and offset.free <= {variable, *self.variables}
             if known and offset.stride(variable) == 1 and array.nbytes > _CACHED_BYTES:
                 later = {variable: f"({start} + {_AHEAD // array.dtype.itemsize} + l)"}
@@ -186,10 +231,27 @@ class CpuWriter(Writer):
         self.text.vectorised.update(self.variables[variable] for variable in lanes.variables)
 
     def write_stores(self, kernel: Kernel, on_lanes: bool = True) -> None:
-        """Scattered stores get a loop of their own, as scattered loads do."""
-        if on_lanes and any(map(self._is_scattered, kernel.stores)):
+        """Scattered stores get a loop of their own, as scattered loads do, and so do checks."""
+        if not on_lanes or self.lanes is None:
+            return super().write_stores(kernel, on_lanes)
+        checks = [store for store in kernel.stores if store.condition and not store.offset.terms]
+        stores = [store for store in kernel.stores if store not in checks]
+        failures = {store: self.text.fresh("failed") for store in checks}
+        self.text.line(*(f"int {name} = 0;" for name in failures.values()))
+
+        def finish() -> None:
+            self.write_each(stores)
+            self.text.line(*(f"{n} |= {self.names[s.roots[1]]};" for s, n in failures.items()))
+
+        if any(store.ordered or self._is_scattered(store) for store in stores):
             self.compute(kernel.roots)
-        super().write_stores(kernel, on_lanes)
+            with self.each_lane(in_order=any(store.ordered for store in stores)):
+                finish()
+        else:
+            self.compute(kernel.roots, finish)
+        for store, name in failures.items():
+            self.text.line(f"if ({name}) {self.place_of(store)} = {self.names[store.value]};")
+        return None
 
     def is_apart(self, value: Value) -> bool:
         """Calls go through whole vectors, and a scattered load would stop its loop vectorising."""

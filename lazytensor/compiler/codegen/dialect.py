@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ...ops.table import TABLE
 from . import prelude
@@ -81,3 +81,13 @@ def macros(**bodies: str) -> dict[str, str]:
         name: f"#define {name}{'' if body.startswith('(a, b)') else ' '}{body}"
         for name, body in bodies.items()
     }
+
+
+def atomics(define: Callable[[str, str], str]) -> dict[str, str]:
+    """The atomic operations, given the body in `a` and `b` for each short name and type."""
+    rows = {"add": "add", "maximum": "max", "minimum": "min"}
+    rows |= {f"bitwise_{name}": name for name in ("and", "or", "xor")}
+    each = ((row, short, type) for row, short in rows.items() for type in ("i32", "i64"))
+    return macros(
+        **{f"atomic_{row}_{type}": f"(a, b) {define(short, type)}" for row, short, type in each}
+    )

@@ -10,8 +10,9 @@ from ...ops.table import DIVIDE, RECIPROCAL, SQRT
 from ...regions.index import Var, trips
 from ..kernel.arithmetic import type_size
 from ..kernel.form import Kernel, is_long, loads_in
-from ..kernel.loops import segments, split_folds
+from ..kernel.loops import segments
 from ..kernel.nesting import nesting, next_power_of_two, shared_row, suits_lanes
+from ..kernel.pieces import split_folds, split_scans
 from ..kernel.values import CALL, LOAD, Value
 from ..plan.target import Target
 from .text import Text
@@ -34,7 +35,15 @@ GROUP_SIZE = 256
 
 
 def divided(kernel: Kernel) -> list[Kernel]:
-    """The kernel, in stages if its folds leave too few threads. The order of terms is fixed."""
+    """The kernel, in stages if long loops leave too few threads. The order of terms is fixed."""
+    if kernel.serial:
+        (axis,) = kernel.serial
+        sharing = scanning_threads(kernel)
+        pieces = 2 * _ENOUGH_THREADS // (kernel.size // axis.extent * sharing)
+        if pieces < 8 or axis.extent <= 2 * sharing * _LEAST_STEPS:
+            return [kernel]
+        totalling, scanning, last = split_scans(kernel, pieces, sharing * _LEAST_STEPS)
+        return [totalling, *divided(scanning), last]
     nest = nesting(kernel)
     if not kernel.folds or kernel.work < _SMALL_WORK or (nest.inner and not nest.by_columns):
         return [kernel]
@@ -53,6 +62,12 @@ def divided(kernel: Kernel) -> list[Kernel]:
     return [stages[0], *divided(stages[1])] if stages else [kernel]
 
 
+def scanning_threads(kernel: Kernel) -> int:
+    """A warp shares a scan along a row. Down columns, each thread has its own."""
+    last = kernel.axes[-1]
+    return min(next_power_of_two(last.extent), WARP) if last in kernel.serial else 1
+
+
 def _branches(value: Value) -> bool:
     """A correctly rounded quotient or root has a second path, for extreme operands."""
     return value.row in (DIVIDE, RECIPROCAL, SQRT) and value.type[0] == "f" and bool(value.free)
@@ -64,7 +79,7 @@ def _is_narrow(kernel: Kernel) -> bool:
 
 
 class GpuWriter(Writer):
-    lane_pragma = "UNROLL"
+    lane_pragma = serial_pragma = "UNROLL"
 
     def __init__(self, kernel: Kernel, text: Text, target: Target) -> None:
         super().__init__(kernel, text)

@@ -10,6 +10,7 @@ from ..kernel.nesting import next_power_of_two, transposed
 from ..kernel.values import APPLY, FOLD, LOAD, Value, ordered
 from ..plan.target import Target
 from .gpu import GROUP_SIZE, WARP, GpuWriter
+from .gpu_sweeps import Scans, Tally, is_tally
 from .text import Text
 from .writer import Lanes
 
@@ -25,6 +26,10 @@ _LARGE_PRODUCT = 1 << 20
 
 def writer_for(kernel: Kernel, text: Text, target: Target) -> GpuWriter:
     """The schedule that suits a kernel."""
+    if kernel.serial:
+        return Scans(kernel, text, target)
+    if is_tally(kernel, target):
+        return Tally(kernel, text, target)
     if len(kernel.axes) >= 2 and target.group_size == GROUP_SIZE:
         if found := transposed(kernel):
             return _Transpose(kernel, text, target, *found)
@@ -37,7 +42,12 @@ def writer_for(kernel: Kernel, text: Text, target: Target) -> GpuWriter:
 
 def product_factors(kernel: Kernel, target: Target) -> tuple[Value, Value] | None:
     """If a kernel sums `a[i, k] * b[k, j]` for its last two axes, those two values."""
-    if len(kernel.axes) < 2 or len(kernel.folds) != 1 or target.group_size != GROUP_SIZE:
+    if (
+        len(kernel.axes) < 2
+        or len(kernel.folds) != 1
+        or kernel.serial
+        or target.group_size != GROUP_SIZE
+    ):
         return None
     (fold,), (row, column) = kernel.folds, kernel.axes[-2:]
     (body,) = fold.operands
@@ -61,7 +71,7 @@ def _interleaves(kernel: Kernel, target: Target) -> bool:
     expected = [(first.array, first.offset + k, None, None) for k in range(count)]
     return (
         first.offset.stride(kernel.axes[0]) == count
-        and [(s.array, s.offset, s.condition, s.atomic) for s in kernel.stores] == expected
+        and [(s.array, s.offset, s.condition, s.combine) for s in kernel.stores] == expected
         and count * type_size(first.value.type) * target.group_size <= target.local_bytes // 2
     )
 

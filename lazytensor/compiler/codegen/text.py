@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 from ...ops.node import Op
 from ...regions.index import CLAMP, LOADED, QUOTIENT, Atom, Index, Term, Var
-from ..plan.graph import is_scalar
 from ..plan.memory import Slot
 
 # Told a stride, GCC loads all the elements in between and shuffles them. That takes it minutes
@@ -16,6 +15,9 @@ from ..plan.memory import Slot
 _MOST_KNOWN_STRIDE = 16
 # Integers up to the first are worth compiling in, as are powers of two up to the second.
 SMALL_NUMBER, ROUND_NUMBER = 128, 4096
+
+Names = Mapping[Var | int, str]
+"""The text of each loop variable, and of each computed term of an index by its number."""
 
 
 class Text:
@@ -66,9 +68,7 @@ class Text:
     def scalar(self, node: Op) -> str:
         return "arguments." + self.scalars.setdefault(node, f"s{len(self.scalars)}")
 
-    def element(
-        self, array: Op, offset: Index, names: Mapping[Var, str], write: bool = False
-    ) -> str:
+    def element(self, array: Op, offset: Index, names: Names, write: bool = False) -> str:
         """One element of an array. Offsets are relative to the first, as a stencil's are steady."""
         slot = self._slots[array]
         if write:
@@ -77,7 +77,7 @@ class Text:
         pointer = self.arrays.setdefault(slot, f"p{len(self.arrays)}")
         return f"{pointer}[{_plus(self.index(offset - base, names), self.number(base, True))}]"
 
-    def index(self, index: Index, names: Mapping[Var, str]) -> str:
+    def index(self, index: Index, names: Names) -> str:
         total = "0"
         for term, coefficient in sorted(index.terms.items(), key=_outer_first):
             name, stride = self._term(term, names), abs(coefficient)
@@ -86,13 +86,12 @@ class Text:
             total = _plus(total, "-" * (coefficient < 0) + name + factor)
         return _plus(total, self.number(index.constant))
 
-    def _term(self, term: Term, names: Mapping[Var, str]) -> str:
+    def _term(self, term: Term, names: Names) -> str:
         if isinstance(term, Var):
             return names[term]
-        if term.kind == LOADED and is_scalar(term.detail):
-            return f"(idx){self.scalar(term.detail)}"
         if term.kind == LOADED:
-            return f"(idx){self.element(term.detail, term.inner, names)}"
+            computed = isinstance(term.detail, int)
+            return f"(idx){names[term.detail] if computed else self.scalar(term.detail)}"
         inner = self.index(term.inner, names)
         if term.kind == CLAMP:
             if term.inner.low < term.low:

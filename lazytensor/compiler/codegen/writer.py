@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from ...ops.table import ADD
 from ...regions.index import Var
-from ..kernel.form import Kernel, is_long
+from ..kernel.form import Kernel, Store, is_long
 from ..kernel.nesting import suits_lanes
 from ..kernel.values import (
     APPLY,
@@ -26,13 +26,14 @@ from ..kernel.values import (
     NARROW,
     POSITION,
     SCALAR,
+    SCAN,
     SELECT,
     STORING,
     WIDEN,
     Value,
     ordered,
 )
-from .text import Text
+from .text import Names, Text
 
 # A float sum adds this many terms in a row, then passes the result on with compensation.
 RUN = 32
@@ -56,6 +57,8 @@ class Writer(ABC):
     tasks = 1
     group_size = 0
     lane_pragma: str
+    serial_pragma: str
+    """For lanes that have to run in order."""
     folds_in_lanes = False
     """Whether each lane of a long sweep keeps a running result, so that steps need no joining."""
 
@@ -63,8 +66,10 @@ class Writer(ABC):
         self.kernel = kernel
         self.text = text
         self.names: dict[Value, str] = {}
-        self.variables: dict[Var, str] = {}
+        self.variables: dict[Var | int, str] = {}
         self.lanes: Lanes | None = None
+        self.carries: dict[Value, str] = {}
+        """What each scan has come to in the steps before this one."""
         self.cooperative = True
         """Whether a fold may spread its own variable over the lanes."""
 
@@ -97,6 +102,14 @@ class Writer(ABC):
 
     def write_calls(self, calls: list[Value]) -> None:
         self._write_lanes(calls, set(calls))
+
+    def write_scan(self, scan: Value) -> None:
+        """Take a scan on by one step, or by one in each lane if its loop is on the lanes."""
+        carry, name = self.carries[scan], self.declare(scan.type, self.on_lanes(scan))
+        with self.each_lane(self.on_lanes(scan), in_order=not carry.endswith("[l]")):
+            self.absorb(scan, carry, self.names[scan.operands[0]])
+            self.text.line(f"{name} = {carry};")
+        self.names[scan] = name
 
     def store_guards(self) -> list[str]:
         return [self.lanes.guard] if self.lanes and self.lanes.guard else []
@@ -145,11 +158,12 @@ class Writer(ABC):
         return self.lanes is not None and not value.free.isdisjoint(self.lanes.variables)
 
     @contextmanager
-    def each_lane(self, wanted: bool = True) -> Iterator[None]:
+    def each_lane(self, wanted: bool = True, in_order: bool = False) -> Iterator[None]:
         if not wanted or self.lanes is None:
             yield
             return
-        with self.scope(f"{self.lane_pragma} for (idx l = 0; l < {self.lanes.used}; l++)"):
+        pragma = self.serial_pragma if in_order else self.lane_pragma
+        with self.scope(f"{pragma} for (idx l = 0; l < {self.lanes.used}; l++)".lstrip()):
             for variable, value in self.lanes.variables.items():
                 self.text.line(f"const idx {self.variables[variable]} = {value};")
             yield
@@ -207,17 +221,37 @@ class Writer(ABC):
             finish()
 
     def write_stores(self, kernel: Kernel, on_lanes: bool = True) -> None:
-        def finish() -> None:
-            for store in kernel.stores:
-                place = self.text.element(store.array, store.offset, self.variables, write=True)
-                value, guards = self.names[store.value], self.store_guards()
-                guards += [self.names[store.condition]] if store.condition else []
-                action = f"{place} = {value}"
-                if store.atomic:
-                    action = f"ATOMIC_{store.atomic.upper()}(&{place}, {value})"
-                self.text.line(f"if ({' && '.join(guards)}) {action};" if guards else f"{action};")
+        self.compute(kernel.roots, lambda: self.write_each(kernel.stores), on_lanes)
 
-        self.compute(kernel.roots, finish, on_lanes)
+    def write_each(self, stores: Sequence[Store]) -> None:
+        for store in stores:
+            guards = self.store_guards() + (
+                [self.names[store.condition]] if store.condition else []
+            )
+            action = self.storing(store, self.place_of(store), self.names[store.value])
+            self.text.line(f"if ({' && '.join(guards)}) {action};" if guards else f"{action};")
+
+    def place_of(self, store: Store) -> str:
+        return self.text.element(store.array, store.offset, self.terms(store.given), write=True)
+
+    def storing(self, store: Store, place: str, value: str) -> str:
+        if store.combine is None:
+            return f"{place} = {value}"
+        if store.ordered:
+            return f"{place} = {store.combine.text(place, value)}"
+        return f"atomic_{store.combine.row.name}_{store.value.type}(&{place}, {value})"
+
+    def terms(self, operands: Sequence[Value]) -> Names:
+        """What an index with these computed terms is written in."""
+        return self.variables | {k: self.names[each] for k, each in enumerate(operands)}
+
+    def start_scans(self) -> None:
+        for scan in self.kernel.of_kind(SCAN):
+            self.carries[scan] = self.declare(scan.type, self.on_lanes(scan))
+            # Only a negative zero leaves both zeros as they are.
+            sign = "-" if scan.row is ADD and scan.type[0] == "f" else ""
+            with self.each_lane(self.on_lanes(scan)):
+                self.text.line(f"{self.carries[scan]} = {sign}{scan.detail.identity};")
 
     def _is_row_fold(self, value: Value) -> bool:
         whole = self.lanes.variables if self.lanes and self.lanes.whole else ()
@@ -227,18 +261,19 @@ class Writer(ABC):
         return value.operands if self._is_row_fold(value) else value.needs
 
     def _stands_apart(self, value: Value) -> bool:
-        return value.kind == FOLD or (self.on_lanes(value) and self.is_apart(value))
+        return value.kind in (FOLD, SCAN) or (self.on_lanes(value) and self.is_apart(value))
 
     def _expression(self, value: Value) -> str:
         operands = [self.names[operand] for operand in value.operands]
         if value.kind == LOAD:
-            return self.text.element(value.detail, value.offset, self.variables)
+            return self.text.element(value.detail, value.offset, self.terms(value.operands))
         if value.kind == SCALAR:
             return self.text.scalar(value.detail)
         if value.kind == POSITION:
-            return self.text.index(value.offset, self.variables)
+            return self.text.index(value.offset, self.terms(value.operands))
         if value.kind == INSIDE:
-            (low, high), index = value.detail, self.text.index(value.offset, self.variables)
+            low, high = value.detail
+            index = self.text.index(value.offset, self.terms(value.operands))
             tests = [f"({index} >= {self.text.number(low)})"] if value.offset.low < low else []
             tests += [f"({index} <= {self.text.number(high)})"] if value.offset.high > high else []
             return " & ".join(tests)
@@ -276,8 +311,10 @@ class Writer(ABC):
         self.names |= arrays
 
     def _write_apart(self, values: list[Value]) -> None:
-        self.write_plain([value for value in values if value.kind not in (CALL, FOLD)])
+        self.write_plain([value for value in values if value.kind not in (CALL, FOLD, SCAN)])
         self.write_calls([value for value in values if value.kind == CALL])
+        for scan in (value for value in values if value.kind == SCAN):
+            self.write_scan(scan)
         siblings: dict[tuple[Var, bool, bool], list[Value]] = defaultdict(list)
         for fold in (value for value in values if value.kind == FOLD):
             if self._is_row_fold(fold):

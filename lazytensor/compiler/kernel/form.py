@@ -1,4 +1,4 @@
-"""The loop form: stores of values, inside a nest of loops whose steps are independent."""
+"""The loop form: stores of values, inside a nest of loops."""
 
 from __future__ import annotations
 
@@ -7,20 +7,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ...ops import table
 from ...ops.coordinates import Window, ravel, shape_of
 from ...ops.leaves import Parameter
-from ...ops.node import Lookup, Op, Read
+from ...ops.node import Op
 from ...ops.pointwise import Check
-from ...regions.index import Atom, Index, Var, trips
-from ...runtime.types import DType
-from ..plan.elements import At, loaded
+from ...regions.index import LOADED, Atom, Index, Term, Var, trips
+from ...runtime.types import BOOL, DType
+from ..plan.elements import At, element_as_index
 from ..plan.fusion import SHORT
 from ..plan.graph import is_scalar
-from ..plan.rewrites import Placement
+from ..plan.primitives import Placement
 from ..plan.steps import Group
 from . import arithmetic, values
+from .arithmetic import Operation
 from .lowering import combined
-from .values import FOLD, LOAD, SCALAR, Value, formula
+from .values import FOLD, LOAD, SCALAR, SCAN, Value, formula
 
 
 class Store(NamedTuple):
@@ -28,17 +30,34 @@ class Store(NamedTuple):
     offset: Index
     value: Value
     condition: Value | None = None
-    atomic: str | None = None
+    given: tuple[Value, ...] = ()
+    """The computed terms of the offset."""
+    combine: Operation | None = None
+    """How the value joins what is there: atomically, unless the steps are `ordered`."""
+    ordered: bool = False
+
+    @property
+    def roots(self) -> list[Value]:
+        return [self.value, *filter(None, [self.condition]), *self.given]
 
 
 @dataclass(frozen=True)
 class Kernel:
     axes: tuple[Var, ...]
     stores: tuple[Store, ...]
+    apart: int = 0
+    """How many of the first axes keep ordered stores out of one another's way."""
 
     @property
     def roots(self) -> list[Value]:
-        return [each for store in self.stores for each in (store.value, store.condition) if each]
+        return [each for store in self.stores for each in store.roots]
+
+    @functools.cached_property
+    def serial(self) -> tuple[Var, ...]:
+        """The axes whose steps have to run in order. Those of the others are independent."""
+        if any(store.ordered for store in self.stores):
+            return self.axes[self.apart :]
+        return tuple({axis for scan in self.of_kind(SCAN) for axis in scan.offset.free})
 
     @functools.cached_property
     def values(self) -> list[Value]:
@@ -84,30 +103,35 @@ class Kernel:
     def of_kind(self, kind: str) -> list[Value]:
         return [value for value in self.values if value.kind == kind]
 
-    def _changed(
+    def changed(
         self, axes: Sequence[Var], roots: Sequence[Value], indices: Mapping[Var, Index]
     ) -> Kernel:
         """A kernel with other axes, other roots, and indices in place of some variables."""
         given = iter(roots)
         stores = [
-            Store(array, offset.substituted(indices), next(given), test and next(given), atomic)
-            for array, offset, _, test, atomic in self.stores
+            store._replace(
+                offset=store.offset.substituted(indices),
+                value=next(given),
+                condition=store.condition and next(given),
+                given=tuple([next(given) for _ in store.given]),
+            )
+            for store in self.stores
         ]
         return Kernel(tuple(axes), tuple(stores))
 
     def transformed(self, change: Callable[[Value, list[Value]], Value]) -> Kernel:
         """The kernel with `change(value, new operands)` for each value, from the leaves up."""
-        return self._changed(self.axes, values.transformed(self.roots, change), {})
+        return self.changed(self.axes, values.transformed(self.roots, change), {})
 
     def substituted(self, axis: Var, index: Index) -> Kernel:
         """The part of the kernel where one axis takes the values of an index."""
         axes = [each for old in self.axes for each in (index.free if old == axis else [old])]
-        return self._changed(axes, values.substituted(self.roots, axis, index), {axis: index})
+        return self.changed(axes, values.substituted(self.roots, axis, index), {axis: index})
 
     def renamed(self, indices: Mapping[Var, Index], loops: Mapping[Var, Sequence[Var]]) -> Kernel:
         """The same kernel, with other loops in place of some."""
         axes = [each for old in self.axes for each in loops.get(old, [old])]
-        return self._changed(axes, values.renamed(self.roots, indices, loops), indices)
+        return self.changed(axes, values.renamed(self.roots, indices, loops), indices)
 
 
 def outermost(roots: Sequence[Value]) -> list[Value]:
@@ -169,22 +193,72 @@ def lower(
         stored = {n: arithmetic.packed(known[n, at], n.dtype) for n, at in group.swept.items()}
         return values.storing(term, stored, group.sweep.offset)
 
-    for key, (reads, loops, _) in reversed(group.expansions.items()):
-        operands = [element(*read) for read in reads]
+    positions: dict[tuple[Op, Index], Value] = {}
+
+    def index_of(node: Op, at: At) -> None:
+        positions[node, Index.of(ravel(at, node.shape))] = element(node, at)
+
+    for key, (reads, loops, lookups) in reversed(group.expansions.items()):
+        count = len(reads) - lookups
+        operands = [element(*read) for read in reads[:count]]
         sweeps = group.swept and group.sweep and key == group.sweep.fold
         known[key] = combined(*key, loops, operands, after_stores if sweeps else None)
+        for read in reads[count:]:
+            index_of(*read)
     stores = []
     for node in (node for node in group.results if node not in group.swept):
         source = node if group.base is None else node.inputs[1]
         at = group.at if group.base is None else group.spread(source)
         value = arithmetic.packed(element(source, at), node.dtype)
-        if isinstance(node, Placement):
-            place = loaded(Lookup(Read(node.inputs[2], group.at), node.size))
-            stores.append(Store(node, place, value, atomic=node.atomic))
-        else:
+        if not isinstance(node, Placement):
             stores.append(Store(node, offset(node, group.at), value))
+            continue
+        _, _, offsets, *masks = node.inputs
+        index_of(offsets, group.at)
+        place = element_as_index(offsets, group.at, node.size)
+        where = element(masks[0], group.spread(masks[0])) if masks else None
+        combine = Operation(node.fold, node.dtype) if node.fold else None
+        stores.append(Store(node, place, value, where, (), combine, node.ordered))
+    for (node, _), expansion in reversed(group.expansions.items()):
         if isinstance(node, Check):
             checks.append(node)
-            failed = formula("b8", "!{0}", element(node.inputs[1], at))
+            failed = formula("b8", "!{0}", element(*expansion.reads[1]))
+            terms = sorted(failed.free.difference(group.loops), key=lambda term: int(term.level))
+            failed = values.fold(Operation(table.LOGICAL_OR, BOOL), failed, terms)
             stores.append(Store(fault, Index.of(0), formula("i32", str(len(checks))), failed))
-    return Kernel(group.loops, tuple(stores))
+    return _with_positions(Kernel(group.loops, tuple(stores)), positions)
+
+
+def _with_positions(kernel: Kernel, positions: Mapping[tuple[Op, Index], Value]) -> Kernel:
+    """The kernel, with each element that stands in an index made an operand of what has it."""
+
+    def numbered(index: Index, found: list[Value]) -> Index:
+        terms: dict[Term, int] = {}
+        for term, coefficient in index.terms.items():
+            if isinstance(term, Atom) and term.kind != LOADED:
+                term = term._replace(inner=numbered(term.inner, found))
+            elif isinstance(term, Atom) and not is_scalar(term.detail):
+                found.append(positions[term.detail, term.inner])
+                term = term._replace(detail=len(found) - 1)
+            terms[term] = coefficient
+        return Index(terms, index.constant)
+
+    def needs(value: Value) -> list[Value]:
+        found = list(value.operands)
+        indices[value] = value.index and numbered(value.index, found)
+        operands[value] = found
+        return found
+
+    if all(is_scalar(node) for node, _ in positions):
+        return kernel
+    indices: dict[Value, Index | None] = {}
+    operands: dict[Value, list[Value]] = {}
+    stores = []
+    for store in kernel.stores:
+        given: list[Value] = []
+        stores.append(store._replace(offset=numbered(store.offset, given), given=tuple(given)))
+    kernel, new = Kernel(kernel.axes, tuple(stores)), dict[Value, Value]()
+    for old in values.ordered(kernel.roots, needs):
+        own = tuple([new[each] for each in operands[old]])
+        new[old] = Value(old.kind, old.type, own, old.detail, indices[old], old.variable)
+    return kernel.changed(kernel.axes, [new[root] for root in kernel.roots], {})

@@ -7,16 +7,11 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from ...ops.coordinates import ravel
-from ...ops.leaves import Parameter
 from ...regions.index import CLAMP, QUOTIENT, REMAINDER, Index, Var
 from ..plan.fusion import SHORT, TINY
 from . import values
-from .arithmetic import type_size
-from .form import Kernel, Store, outermost
-from .values import APPLY, FOLD, INSIDE, LOAD, NARROW, WIDEN, Value
+from .form import Kernel
+from .values import APPLY, FOLD, INSIDE, LOAD, NARROW, SCAN, WIDEN, Value
 
 # Unrolling specialises a kernel to an extent, which small work doesn't repay.
 LEAST_UNROLLED_WORK = 4096
@@ -55,7 +50,7 @@ def _without_division(kernel: Kernel) -> Kernel | None:
         (term, divisor // math.gcd(coefficient, divisor))
         for index, divisor in divisions
         for term, coefficient in index.terms.items()
-        if isinstance(term, Var)
+        if isinstance(term, Var) and not _is_scanned(term, kernel)
     )
     for variable, extent in candidates:
         if 1 < extent < variable.extent and variable.extent % extent == 0:
@@ -66,6 +61,10 @@ def _without_division(kernel: Kernel) -> Kernel | None:
             if len(_divisions(split)) < len(divisions):
                 return split
     return None
+
+
+def _is_scanned(variable: Var, kernel: Kernel) -> bool:
+    return any(variable in scan.offset.free for scan in kernel.of_kind(SCAN))
 
 
 def _merged(kernel: Kernel) -> Kernel | None:
@@ -124,6 +123,8 @@ def _worth_unrolling(kernel: Kernel, axis: Var) -> bool:
     """Whether the steps of a short axis share work or cache lines, or would leave lanes idle."""
     varying = _length(value for value in kernel.values if axis in value.free)
     if axis.extent > SHORT or varying * axis.extent > _MOST_UNROLLED_STEPS:
+        return False
+    if _is_scanned(axis, kernel) or axis in kernel.serial[:-1]:
         return False
     if len(kernel.stores) * axis.extent > 2 * SHORT:
         return False
@@ -186,34 +187,3 @@ def segments(kernel: Kernel) -> Iterator[tuple[int, Kernel]]:
     for start, stop in itertools.pairwise(starts):
         part = Var(f"{axis.level}s", stop - start)
         yield start, kernel.substituted(axis, Index.of(part) + start)
-
-
-def split_folds(kernel: Kernel, pieces: int, least: int) -> tuple[Kernel, Kernel] | None:
-    """A kernel that folds pieces of at least `least` terms side by side, and one that ends them."""
-    folds = kernel.folds
-    variable = folds[0].over
-    independent = all(set(folds).isdisjoint(outermost(fold.needs)) for fold in folds)
-    if not independent or variable.stop:
-        return None
-    folds = [fold for fold in folds if fold.over == variable]
-    length = max(-(-variable.extent // pieces), least)
-    length += -length % least
-    piece = Var("piece" + variable.level, -(-variable.extent // length))
-    if piece.extent < 2 or variable in kernel.axes:
-        return None
-    start = Index.of(piece) * length
-    stop = (variable.extent - start).clamped(0, length) if variable.extent % length else None
-    term, axes = Var(variable.level, length, stop), (piece, *kernel.axes)
-    offset = ravel([*map(Index.of, axes)], tuple(axis.extent for axis in axes))
-    bodies = values.substituted([f.operands[0] for f in folds], variable, start + Index.of(term))
-    stores, totals = [], {}
-    for fold, body in zip(folds, bodies, strict=True):
-        dtype = np.dtype(f"{fold.type[0]}{type_size(fold.type)}")
-        partials = Parameter((piece.extent * kernel.size,), dtype)
-        stores.append(Store(partials, offset, values.fold(fold.detail, body, [term])))
-        totals[fold] = values.fold(fold.detail, values.load(fold.type, partials, offset), [piece])
-
-    def finished(value: Value, operands: list[Value]) -> Value:
-        return totals.get(value) or values.rebuilt(value, operands, {})
-
-    return Kernel(axes, tuple(stores)), kernel.transformed(finished)

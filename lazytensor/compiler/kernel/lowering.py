@@ -18,7 +18,7 @@ from ...ops.reduction import Fold
 from ...regions.index import Index, Var
 from ...runtime.types import kind
 from ..plan.elements import At
-from ..plan.rewrites import Inside
+from ..plan.primitives import Inside, Running
 from . import arithmetic, values
 from .arithmetic import Operation
 from .draws import drawn
@@ -41,6 +41,11 @@ def combined(
         case Fold():
             empty = Operation(node.fold, node.dtype).identity
             return formula(arithmetic.computed_type(node.dtype), empty)
+        case Running():
+            (along,) = at[node.axis].free
+            return values.scan(
+                Operation(node.fold, node.dtype), arithmetic.truth(operands[0]), along
+            )
         case Linear():
             return values.position(at[0])
         case Inside():

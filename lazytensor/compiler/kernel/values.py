@@ -13,7 +13,7 @@ from ...ops.table import Elementwise
 from ...regions.index import Index, Var
 
 LOAD, SCALAR, POSITION, INSIDE = "load", "scalar", "position", "inside"
-APPLY, CALL, SELECT, FOLD = "apply", "call", "select", "fold"
+APPLY, CALL, SELECT, FOLD, SCAN = "apply", "call", "select", "fold", "scan"
 WIDEN, NARROW, FORMULA, STORING = "widen", "narrow", "formula", "storing"
 
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Value] = weakref.WeakValueDictionary()
@@ -25,6 +25,9 @@ class Value:
     `detail` is the array of a load, the node of a scalar, the `Operation` that is applied or folded
     with, the name of a call, the ends of a test for `inside`, the 16-bit dtype that is widened or
     narrowed to, or the text of a formula, which nothing looks into.
+
+    The operands of a load, a position or a test are the computed terms of its `index`. A scan's
+    index is the loop that it runs along.
     """
 
     kind: str
@@ -69,7 +72,7 @@ class Value:
     @property
     def row(self) -> Elementwise | None:
         """The op of the table that is applied or folded with."""
-        return self.detail.row if self.kind in (APPLY, FOLD) else None
+        return self.detail.row if self.kind in (APPLY, FOLD, SCAN) else None
 
     @functools.cached_property
     def needs(self) -> tuple[Value, ...]:
@@ -101,13 +104,13 @@ def position(index: Index) -> Value:
     return Value(POSITION, "i64", index=index)
 
 
-def inside(index: Index, low: int, high: int) -> Value:
+def inside(index: Index, low: int, high: int, operands: Sequence[Value] = ()) -> Value:
     """Whether an index lies in `low..high`."""
     if low <= index.low and index.high <= high:
         return TRUE
     if index.high < low or high < index.low:
         return FALSE
-    return Value(INSIDE, "b8", (), (low, high), index)
+    return Value(INSIDE, "b8", tuple(operands), (low, high), index)
 
 
 def select(condition: Value, then: Value, otherwise: Value) -> Value:
@@ -125,6 +128,11 @@ def fold(operation: Any, body: Value, variables: Sequence[Var]) -> Value:
     return body
 
 
+def scan(operation: Any, body: Value, variable: Var) -> Value:
+    """The body, combined by an `Operation` over the steps so far of one of the kernel's loops."""
+    return Value(SCAN, body.type, (body,), operation, Index.of(variable))
+
+
 def ordered(
     roots: Iterable[Value], below: Callable[[Value], Iterable[Value]] = lambda v: v.operands
 ) -> list[Value]:
@@ -138,7 +146,7 @@ def rebuilt(value: Value, operands: Sequence[Value], indices: Mapping[Var, Index
     if value.kind == SELECT:
         return select(*operands)
     if value.kind == INSIDE and index is not None:
-        return inside(index, *value.detail)
+        return inside(index, value.detail[0], value.detail[1], operands)
     return Value(value.kind, value.type, tuple(operands), value.detail, index, value.variable)
 
 

@@ -15,11 +15,11 @@ At: TypeAlias = tuple[Index, ...]
 
 
 class Expansion(NamedTuple):
-    """The reads are made inside `loops`, and their coordinates load from the stored `tables`."""
+    """The reads are made inside `loops`. The last few are `lookups`, which give coordinates."""
 
     reads: Sequence[tuple[Op, At]]
     loops: tuple[Var, ...] = ()
-    tables: Sequence[Op] = ()
+    lookups: int = 0
 
 
 def symbolic(at: Coordinates) -> At:
@@ -38,9 +38,12 @@ def loops_over(shape: Shape, depth: int = 0) -> tuple[At, tuple[Var, ...]]:
 
 
 def loaded(lookup: Lookup) -> Index:
-    table, at = lookup.read
-    offset = Index.of(ravel(at, table.shape))
-    return Index.of(lookup.then(Index.of(Atom(LOADED, offset, 0, lookup.bound - 1, table))))
+    return Index.of(lookup.then(element_as_index(*lookup.read, lookup.bound)))
+
+
+def element_as_index(node: Op, at: Coordinates, bound: int) -> Index:
+    """An element of a node, which lies in `range(bound)`."""
+    return Index.of(Atom(LOADED, Index.of(ravel(at, node.shape)), 0, bound - 1, node))
 
 
 def expand(node: Op, at: At, depth: int) -> Expansion:
@@ -52,6 +55,6 @@ def expand(node: Op, at: At, depth: int) -> Expansion:
     if 0 in node.terms or not all(source.size for source, _ in reads):
         return Expansion(())
     if found := {each: loaded(each) for each in lookups(reads)}:
-        reads = [read.given(found) for read in reads]
+        reads = [*(read.given(found) for read in reads), *(each.read for each in found)]
     resolved = [(source, at if where is at else symbolic(where)) for source, where in reads]
-    return Expansion(resolved, loops, [each.read.node for each in found])
+    return Expansion(resolved, loops, len(found))

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ...ops.coordinates import Window, ravel, size_of, whole
+from ...ops.coordinates import Window, ravel, replaced, size_of, whole
+from ...ops.graph import reachable
 from ...ops.indexed import Scatter
 from ...ops.leaves import Constant, Parameter
 from ...ops.movement import Mapped, Reshape
@@ -18,12 +19,12 @@ from ...ops.patchwork import Patchwork, Update
 from ...ops.pointwise import Check, Cond
 from ...ops.reduction import Fold
 from ...regions.cuts import cropped
-from ...regions.index import Index, Var, trips
+from ...regions.index import LOADED, Index, Var, trips
 from .elements import At, Expansion, expand
 from .graph import Graph, call_of, is_scalar
 from .moving import MovedWrite, Shift
 from .overlap import reads_own_window
-from .rewrites import Blank, Placement, is_fusible
+from .primitives import Blank, Placement, Running, is_fusible
 from .steps import Alias, Call, Group, Operand, Step, Sweep, writing
 from .target import Target
 
@@ -107,6 +108,8 @@ class Fusion:
 
     def _visit(self, node: Op, uses: Uses) -> None:
         window = whole(node.shape) if node in self._required else _enclosing(node, uses)
+        if isinstance(node, Running):
+            window = replaced(window, node.axis, range(max(window[node.axis].stop, 2)))
         reason = self._required.get(node) or self._reason_to_store(node, uses, window)
         if reason is None:
             for (group, at), loops in uses.items():
@@ -133,12 +136,14 @@ class Fusion:
             return "it is written at computed positions"
         if not is_fusible(node):
             return "a library computes it"
-        if isinstance(node, Check):
-            return "every element has to be checked"
+        if isinstance(node, Running) and (len(uses) > 1 or not _can_scan(node, *next(iter(uses)))):
+            return "a scan needs a pass along its axis"
         if any(self._is_full(group, node) for group, _ in uses):
             return "the kernel that uses it is at its limit of operands or length"
         size = size_of(window)
         computed = sum(_evaluations(at, loops) for (_, at), loops in uses.items())
+        if isinstance(node, Check) and not (self._target.compiled and _covers(uses, size)):
+            return "every element has to be checked"
         if MINOR * computed < size:
             return None
         if MINOR * size >= node.size and node in self._in_place:
@@ -161,6 +166,8 @@ class Fusion:
 
     def _can_reduce(self, node: Op, group: Group, at: At, loops: Loops) -> bool:
         """Whether a kernel can run a reduction in its own loops, and still keep the device busy."""
+        if group.in_order:
+            return False
         if trips(loops) * node.cost <= SERIAL_SIZE and group.widest <= SERIAL_SIZE:
             return True
         if group.rows < min(trips(loops), self._target.least_rows):
@@ -240,10 +247,27 @@ class Fusion:
         base, value, *tables = node.inputs
         group = writing(node, reason)
         self._take_over(group, base, "it is written into")
+        if isinstance(node, Placement):
+            group.in_order = True
+            for source in (value, *tables):
+                if self._is_made_from(source, base):
+                    self._required.setdefault(source, "it reads the array that is written into")
+                self._ask(source, group, group.spread(source), group.loops)
+            return
         self._look_up(group, tables)
-        if not isinstance(node, Placement) and reads_own_window(node, self._order):
+        if reads_own_window(node, self._order):
             self._required.setdefault(value, "it overlaps the window that it is written into")
         self._ask(value, group, group.spread(value), group.loops)
+
+    def _is_made_from(self, node: Op, base: Op) -> bool:
+        """Whether a kernel that computes a node may read another's memory."""
+        while type(base) is Reshape:
+            base = base.inputs[0]
+        first = self._order[base]
+        fused = reachable(
+            [node], lambda n: n.inputs if self._order[n] > first and is_fusible(n) else ()
+        )
+        return base in fused
 
     def _compute(self, node: Op, window: Window, uses: Uses, reason: str) -> Uses:
         """Store a node, from the next kernel if possible. Returns the uses that load it."""
@@ -273,6 +297,8 @@ class Fusion:
                 return None
         else:
             return None
+        if isinstance(node, Running) and not _can_scan(node, group, at):
+            return None
         if _is_long(node) and not self._can_reduce(node, group, at, loops):
             return None
         return (at, loops) if all(at == where for user, where in uses if user is group) else None
@@ -280,6 +306,7 @@ class Fusion:
     def _inline(self, node: Op, group: Group, at: At, loops: Loops) -> None:
         expansion = group.expansions[node, at] = expand(node, at, len(loops))
         group.operands.discard(node)
+        group.in_order |= isinstance(node, Running)
         if _is_long(node) and len(loops) < len(group.loops):
             group.rows = min(group.rows, trips(loops))
         if _is_long(node) and loops == group.loops and self._target.stores_in_folds:
@@ -291,7 +318,11 @@ class Fusion:
             rare = trips(self._uses[source][group, where]) * SHORT < trips(loops)
             if rare or (node, at) in group.hoisted:
                 group.hoisted.add((source, where))
-        self._look_up(group, expansion.tables)
+        looked_up = expansion.reads[len(expansion.reads) - expansion.lookups :]
+        guiding = (node, at) in group.positions or isinstance(node, Check)
+        group.positions.update(expansion.reads if guiding else looked_up)
+        if not self._target.compiled:
+            self._look_up(group, [table for table, _ in looked_up])
 
     def _look_up(self, group: Group, tables: Sequence[Op]) -> None:
         for table in tables:
@@ -308,7 +339,29 @@ class Fusion:
 
     def _load(self, node: Op, uses: Uses) -> None:
         for group, at in uses:
-            group.reads.setdefault(node, []).append(at)
+            # A spare lane repeats a read, and must not find a result where a position was.
+            group.reads.setdefault(node, []).append(None if (node, at) in group.positions else at)
+
+
+def _can_scan(node: Running, group: Group, at: At) -> bool:
+    """Whether one of a kernel's own loops, and nothing else, steps along the axis of a scan."""
+    others = [c for axis, c in enumerate(at) if axis != node.axis]
+    along = [v for v in group.loops if at[node.axis] == Index.of(v)]
+    if not along or any(along[0] in c.free for c in others):
+        return False
+    return not any(
+        each.loops or (isinstance(other, Running) and (other, where) != (node, at))
+        for (other, where), each in group.expansions.items()
+    )
+
+
+def _covers(uses: Uses, size: int) -> bool:
+    """Whether the kernels that use some elements go through them all, a new one at each step."""
+    return sum(map(trips, uses.values())) >= size and all(
+        set(loops) <= {v for c in at for v in c.free}
+        and not any(atom.kind == LOADED for c in at for atom in c.atoms())
+        for (_, at), loops in uses.items()
+    )
 
 
 def _sweep(group: Group, fold: Op, at: At, expansion: Expansion) -> Sweep | None:

@@ -14,7 +14,7 @@ from .elements import expand
 from .fusion import Fusion
 from .graph import Graph, is_input
 from .overlap import is_harmless
-from .rewrites import Placement
+from .primitives import Placement
 from .steps import Alias, Group, Step
 
 

@@ -8,7 +8,7 @@ from ...ops.node import Op
 from ...ops.patchwork import Update
 from ...regions.index import Atom, Index
 from .elements import At, expand
-from .rewrites import is_fusible
+from .primitives import is_fusible
 from .steps import Group, writing
 
 # A value that takes more elements than this is too long to share a kernel with its write.
@@ -43,8 +43,6 @@ def reads_own_window(update: Op, order: Mapping[Op, int]) -> bool:
             return True
         if order[node] > order[base] and is_fusible(node) and not isinstance(node, Update):
             expansion = expand(node, at, len(group.loops))
-            if base in expansion.tables:
-                return True
             found += [read for read in dict.fromkeys(expansion.reads) if read not in seen]
             seen.update(expansion.reads)
     return False

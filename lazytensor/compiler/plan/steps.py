@@ -80,6 +80,10 @@ class Group(Step):
         """The nodes that are read, or that have been asked for and not yet fused."""
         self.hoisted: set[tuple[Op, At]] = set()
         """The elements that are computed ahead of a long loop which uses them."""
+        self.positions: set[tuple[Op, At]] = set()
+        """The elements that positions to read at are computed from."""
+        self.in_order = False
+        """Whether the pass scans or scatters, which leaves no room for a long reduction."""
         self.rows = math.inf
         """The most tasks that the pass can have, given the reductions that precede its loops."""
         self.widest = size_of(window)

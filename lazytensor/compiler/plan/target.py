@@ -12,7 +12,7 @@ class Target:
     """The limits and abilities that shape a plan."""
 
     has_library: Callable[[Op], bool]
-    """Whether a tuned library call computes this matmul, scan or scatter."""
+    """Whether a tuned library call computes this matmul or compaction."""
     group_size: int = 0
     """How many threads can work together, or 0 on a CPU."""
     local_bytes: int = 0

@@ -11,14 +11,14 @@ from ...ops.library import Routine
 from ...ops.pointwise import cast
 from ...runtime.types import BOOL, INT64, DType, kind, unrounded
 from ...tensor.operands import node_of
-from ...tensor.promotion import common_dtype
-from ...tensor.tensor import Tensor, result
+from ...tensor.positions import true_coordinates, true_offsets
+from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, Axes, axis_of
 from ..arrays.creation import asarray
 from ..shapes.joining import stack
 from ..shapes.views import moveaxis
 
-__all__ = ["argsort", "argwhere", "count_nonzero", "flatnonzero", "nonzero", "searchsorted", "sort"]
+__all__ = ["argsort", "argwhere", "count_nonzero", "flatnonzero", "nonzero", "sort"]
 
 
 def _sort(xp: Any, lanes: Any) -> Any:
@@ -43,10 +43,6 @@ def _argsort(xp: Any, lanes: Any) -> Any:
     return order
 
 
-def _searchsorted(xp: Any, ordered: Any, values: Any, side: str) -> Any:
-    return xp.searchsorted(_keys(xp, ordered.ravel()), _keys(xp, values), side=side)
-
-
 def _keys(xp: Any, values: Any) -> Any:
     """CuPy misplaces NaN and flushes subnormals, so it gets floats as integers of equal order."""
     if xp is np or values.dtype.kind != "f":
@@ -58,11 +54,7 @@ def _keys(xp: Any, values: Any) -> Any:
     return xp.where((bits < 0) & (size <= infinity), -size, size)
 
 
-def _flatnonzero(xp: Any, mask: Any) -> Any:
-    return xp.flatnonzero(mask)
-
-
-def _comparable(dtype: DType) -> DType:
+def comparable(dtype: DType) -> DType:
     """A dtype that keeps the order of this one, and that every library sorts."""
     return np.dtype(np.uint8) if dtype == BOOL else unrounded(dtype)
 
@@ -77,7 +69,7 @@ def _ordered(
 ) -> Tensor:
     x = x.reshape(-1) if axis is None else x
     axis = axis_of(routine.__name__.strip("_"), axis or 0, x.shape)
-    keys = cast(moveaxis(x, axis, -1)._node, _comparable(x.dtype))
+    keys = cast(moveaxis(x, axis, -1)._node, comparable(x.dtype))
     node = Routine(routine, [keys], [1], keys.shape[-1:], dtype or keys.dtype) if x.size else keys
     ordered = Tensor._of(cast(node, dtype or x.dtype))
     return ordered if axis == x.ndim - 1 else moveaxis(ordered, -1, axis).copy()
@@ -122,27 +114,6 @@ def argsort(
     return _ordered(_argsort, _reversed(x) if descending else x, axis, INT64)
 
 
-def searchsorted(
-    a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None
-) -> Tensor:
-    """Where each of `v` goes in the sorted vector `a`: to the left of its equals, or the right."""
-    ordered, values = asarray(a), asarray(v)
-    if ordered.ndim != 1:
-        raise ValueError(f"searchsorted: needs a vector to search, not shape {ordered.shape}")
-    if side not in ("left", "right"):
-        raise ValueError(f"searchsorted: side is 'left' or 'right', not {side!r}")
-    if sorter is not None:
-        sorter = asarray(sorter)
-        if sorter.dtype.kind not in "iu":
-            raise TypeError(f"searchsorted: sorter must hold integers, not {sorter.dtype}")
-        if sorter.shape != ordered.shape:
-            raise ValueError(f"searchsorted: sorter has shape {sorter.shape}, not {ordered.shape}")
-        ordered = ordered[sorter]
-    dtype = _comparable(common_dtype(ordered._node, values._node))
-    inputs = [cast(ordered._node, dtype), cast(values._node, dtype)]
-    return result(Routine(_searchsorted, inputs, [1, 0], (), INT64, (side,)))
-
-
 def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """How many elements along some axes are other than zero."""
     return asarray(a).astype(BOOL).sum(axis, keepdims=keepdims)
@@ -150,21 +121,11 @@ def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) ->
 
 def flatnonzero(a: ArrayLike) -> Tensor:
     """The row-major offsets of the elements other than zero. It evaluates `a != 0`."""
-    mask = cast(node_of(a), BOOL)
-    buffer = mask.enqueue()
-    on_host = buffer._resident("host")
-    count = int(np.count_nonzero(buffer.numpy()) if on_host else Tensor._of(mask).sum())
-    offsets = Routine(_flatnonzero, [mask], [mask.ndim], (count,), INT64)
-    offsets.enqueue()
-    return Tensor._of(offsets)
+    return Tensor._of(true_offsets(cast(node_of(a), BOOL)))
 
 
 def _coordinates(x: Tensor) -> list[Tensor]:
-    offsets, found = flatnonzero(x), []
-    for extent in x.shape[:0:-1]:
-        found.append(offsets % extent)
-        offsets = offsets // extent
-    return [offsets, *reversed(found)]
+    return [*map(Tensor._of, true_coordinates(cast(x._node, BOOL)))]
 
 
 def nonzero(a: ArrayLike) -> tuple[Tensor, ...]:

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ops.indexed import Gather, Scatter
+from ...ops.indexed import Scatter
 from ...runtime.types import BOOL, INT64, kind
 from ...tensor.handle import enqueue_all
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike
 from ..arrays.creation import asarray, ones, zeros
 from ..dispatch.fallback import call_numpy
-from ..elementwise.named import isnan, minimum
+from ..elementwise.named import isnan
 from ..shapes.joining import concatenate
-from .ordering import argsort, flatnonzero, searchsorted, sort
+from .ordering import argsort, flatnonzero, sort
+from .searching import picked, searchsorted
 
 __all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
@@ -61,16 +62,16 @@ def unique(
     x = asarray(ar)
     flat = x.reshape(-1)
     order = argsort(flat)
-    ordered = flat[order] if return_index or return_inverse else sort(flat)
+    ordered = picked(flat, order) if return_index or return_inverse else sort(flat)
     enqueue_all([ordered, order] if return_index or return_inverse else [ordered], None)
     changes = ordered[1:] != ordered[:-1]
     if equal_nan and kind(x.dtype) in "fc":
         changes &= ~isnan(ordered[:-1])
     starts = concatenate([ones(min(x.size, 1), BOOL), changes])
     firsts = flatnonzero(starts)
-    found = [ordered[firsts]]
+    found = [picked(ordered, firsts)]
     if return_index:
-        found.append(order[firsts])
+        found.append(picked(order, firsts))
     if return_inverse:
         ranks = Scatter(zeros(x.size, INT64)._node, order._node, (starts.cumsum() - 1)._node)
         found.append(Tensor._of(ranks).reshape(x.shape))
@@ -119,6 +120,6 @@ def isin(
         ordered = sort(candidates)
         # int64 and uint64 would meet in float64. A key that wraps fails the exact test below.
         whole = x.dtype.kind in "iu" and ordered.dtype.kind in "iu"
-        places = searchsorted(ordered, x.astype(ordered.dtype) if whole else x)
-        found = result(Gather(ordered._node, 0, [minimum(places, ordered.size - 1)._node])) == x
+        places = searchsorted(ordered[:-1], x.astype(ordered.dtype) if whole else x)
+        found = picked(ordered, places) == x
     return ~found if invert else found

@@ -16,7 +16,7 @@ from ..arguments import ArrayLike
 from ..arrays.creation import asarray, ones, zeros
 from ..elementwise.composed import clip, where
 from ..elementwise.named import minimum
-from ..sorting.ordering import searchsorted
+from ..sorting.searching import searchsorted
 
 __all__ = ["bincount", "histogram"]
 

@@ -1,0 +1,150 @@
+"""Computed indices, scans, scatters and searches, at sizes that reach each of their schedules."""
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from tests.agreement import assert_same_values
+
+
+def whole(shape, dtype="float32", high=9, seed=0):
+    """Small whole numbers, whose sums are exact in any order."""
+    return np.random.default_rng(seed).integers(0, high, shape).astype(dtype)
+
+
+def agree(function, *arrays):
+    with np.errstate(all="ignore"):
+        expected = function(np, *map(np.array, arrays))
+    found = function(lt, *map(lt.asarray, arrays))
+    assert_same_values(found.numpy(), expected)
+
+
+def kernels(tensor):
+    return len(lt.plan(tensor).kernels)
+
+
+def test_a_gather_computes_and_checks_its_indices(scheduled_platform):
+    x, index = whole(40_000), whole(50_000, "int32", 40_000)
+    assert kernels(lt.asarray(x)[lt.asarray(index) - 7] * 2) == 1
+    agree(lambda xp, x, index: x[index - 7] * 2 + x[(index * 3) % 99][0], x, index)
+    agree(lambda xp, x, index: x[index[index // 2] - 1].reshape(-1, 500).sum(1), x, index)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, index: x[index] + 1,
+        lambda x, index: x[index].sum(),
+        lambda x, index: lt.ones_like(x)[index],
+        lambda x, index: x[index].cumsum(),
+        lambda x, index: (lt.add.at(x, index, 1), x)[1],
+    ],
+)
+def test_a_kernel_reports_one_bad_index(scheduled_platform, use):
+    index = whole(50_000, "int64", 100)
+    index[-3] = 2**40
+    result = use(lt.asarray(whole(100)), lt.asarray(index) - 1)
+    with pytest.raises(IndexError, match="out of bounds for axis 0 with size 100"):
+        result.numpy()
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((70_001,), 0), ((300, 257), 1), ((5003, 40), 0), ((5003, 3), 0)]
+)
+def test_scans(scheduled_platform, shape, axis):
+    agree(lambda xp, x: xp.cumsum(x * 2, axis) + x, whole(shape))
+
+
+def test_a_long_exact_scan_runs_in_pieces(scheduled_platform):
+    x = whole(2**20 + 5, "int32", 2**30)
+    agree(lambda xp, x: xp.maximum.accumulate(x + xp.arange(x.size)) - x, x)
+
+
+def test_a_scan_takes_its_producers_and_followers(compiled_platform):
+    x = lt.asarray(whole((40_000, 30)))
+    assert kernels(lt.cumsum(x * 2, 1) + 1) == 1
+
+
+def test_a_cpu_scans_floats_in_numpys_order():
+    with lt.use_platform("native"):
+        agree(lambda xp, x: xp.cumsum(x * 2), np.random.default_rng(0).random(2**20, "float32"))
+
+
+def scattered(xp, base, index, values, name):
+    if name == "write":
+        base[index] = values * 1
+    else:
+        getattr(xp, name).at(base, index, values * 1)
+    return base
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "size", "count"),
+    [
+        ("write", "float64", 30_000, 70_001),
+        ("write", "int8", 300_000, 999),
+        ("add", "float32", 100, 300_001),
+        ("add", "float64", 30_000, 70_001),
+        ("subtract", "float32", 300_000, 999),
+        ("maximum", "float32", 100, 70_001),
+        ("minimum", "uint64", 30_000, 70_001),
+    ],
+)
+def test_scatters(scheduled_platform, name, dtype, size, count):
+    values = (whole(count, "int64", 99, 1) - 40).astype(dtype)
+    if values.dtype.kind == "f":
+        values[:6] = np.nan, np.inf, -np.inf, np.inf, -np.inf, -0.0
+    index = whole(count, "int64", size, 2)
+    index[2] = index[1]
+    agree(lambda *given: scattered(*given, name), whole(size, dtype), index, values)
+
+
+def test_rows_are_scattered_in_order(scheduled_platform):
+    for width in (3, 40):
+        given = whole((50, width)), whole(9000, "int64", 50), whole((9000, width), seed=1)
+        agree(lambda *given: scattered(*given, "write"), *given)
+        agree(lambda *given: scattered(*given, "add"), *given)
+
+
+def test_sums_into_bins_of_any_scale_are_accurate_and_repeatable(scheduled_platform):
+    rng = np.random.default_rng(0)
+    index = rng.integers(0, 64, 100_000)
+    values = rng.random(len(index)) * np.ldexp(1.0, index * 32 - 1050)
+    runs = [lt.bincount(lt.asarray(index), lt.asarray(values)).numpy() for _ in range(3)]
+    assert runs[0].tobytes() == runs[1].tobytes() == runs[2].tobytes()
+    np.testing.assert_allclose(runs[0], np.bincount(index, values), rtol=1e-13)
+
+
+def test_adding_at_a_few_indices_copies_no_array(compiled_platform):
+    x, index = lt.asarray(whole(2**20)) + 1, np.array([5, 9, 70])
+    x.enqueue()
+    x[index] += 2
+    assert sum(kernel.bytes_moved for kernel in lt.plan(x).kernels) < 1000
+
+
+@pytest.mark.parametrize("length", [1, 300])
+def test_searches(scheduled_platform, length):
+    table, values = np.sort(whole(length, high=99)), whole(40_000, high=120, seed=1) - 9
+    table[length - length // 99 :] = values[:3] = np.nan
+    assert kernels(lt.searchsorted(table, lt.asarray(values) + 1) * 2) == 1
+    agree(
+        lambda xp, t, v: xp.searchsorted(t, v + 1) * 999 + t.searchsorted(v, "right"), table, values
+    )
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((70_001,), 0), ((3, 9001), 1), ((5000, 7), 0)])
+def test_the_first_extreme_of_a_long_lane(scheduled_platform, shape, axis):
+    x = whole(shape, high=3000)
+    x.reshape(-1)[-2:] = np.nan
+    agree(lambda xp, x: xp.argmax(x * 2, axis), x)
+
+
+def test_only_the_count_of_a_mask_goes_to_the_host(scheduled_platform):
+    array = whole((301, 250))
+    x = lt.asarray(array) + 0
+    x.enqueue()
+    before = lt.stats().transferred_bytes
+    picked = (x * 2)[x > 4]
+    picked.enqueue().wait()
+    assert lt.stats().transferred_bytes - before <= 8
+    assert_same_values(picked, (array * 2)[array > 4])
