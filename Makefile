@@ -18,7 +18,7 @@ lint: $(VENV)/.lint
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# Installs one extra of pyproject.toml, and compiles core.py.
-$(VENV)/.%: pyproject.toml lazytensor/tensor/core.py $(wildcard lazytensor/tensor/*.pxd) | $(BIN)/python
+# Installs one extra of pyproject.toml, and compiles the modules for hot work.
+$(VENV)/.%: pyproject.toml lazytensor/tensor/core.py $(wildcard lazytensor/*/*.pxd lazytensor/*/*.pyx lazytensor/*/*.h) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -1,18 +1,30 @@
-"""Compiles lazytensor/tensor/core.py where a C compiler is at hand. It also runs as it is."""
+"""Compiles the modules that run hot work, where a C compiler is at hand. All runs without them."""
 
 import sysconfig
+from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-CORE = Extension("lazytensor.tensor.core", ["lazytensor/tensor/core.py"], [numpy.get_include()])
-DIRECTIVES = {"language_level": 3}
+SOURCES = [Path("lazytensor/tensor/core.py"), *sorted(Path("lazytensor").rglob("*.pyx"))]
+HEADERS = [numpy.get_include(), "lazytensor/statements"]
+MACROS = [("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")]
+DIRECTIVES = {
+    "language_level": 3,
+    "cdivision": True,
+    "boundscheck": False,
+    "initializedcheck": False,
+}
 
-# Compiled attributes are not safe between threads without the GIL.
+modules = [
+    Extension(".".join(path.with_suffix("").parts), [str(path)], HEADERS, MACROS)
+    for path in SOURCES
+]
+# The GIL guards their attributes and their buffers.
 extensions = []
 if not sysconfig.get_config_var("Py_GIL_DISABLED"):
-    extensions = cythonize([CORE], build_dir="build", compiler_directives=DIRECTIVES, quiet=True)
+    extensions = cythonize(modules, build_dir="build", compiler_directives=DIRECTIVES, quiet=True)
 for extension in extensions:
     extension.optional = True
 setup(ext_modules=extensions)

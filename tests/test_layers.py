@@ -14,7 +14,7 @@ LAYERS = [
     {"ops"},
     {"regions"},
     {"compiler"},
-    {"platforms"},
+    {"platforms", "statements"},
     {"engine"},
     {"streaming"},
     {"tensor"},

@@ -4,6 +4,7 @@ A place is an instruction. Its key is its code's address plus its offset, which 
 long as the code is kept here.
 """
 
+from array import array
 from types import CodeType
 
 RECORDED_PASSES = 16
@@ -13,7 +14,7 @@ DEBUGGING_PASSES = 50_000
 _MOST_PLACES = 1 << 16
 SLOTS = 1 << 16
 
-hot = [0] * SLOTS
+hot = array("q", bytes(8 * SLOTS))
 """The keys of hot places, each at its remainder, and negated those of places that never are."""
 _marked: set[int] = set()
 

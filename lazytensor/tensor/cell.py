@@ -13,6 +13,7 @@ from ..engine.policy import MOST_DEPTH, MOST_WRITTEN_DEPTH
 from ..ops.node import Op, graph_lock
 from ..runtime.interrupts import uninterrupted
 from ..runtime.platform import Platform
+from ..statements.tape import settle
 from .core import READ, STALE, WRITE, Memory
 from .loans import Loan
 from .tracing import note, under_way
@@ -58,6 +59,7 @@ class Cell:
                 self.node.state.escaped |= self.thread is not None
                 if (memory := self.exposed()) is not None:
                     memory.access = READ
+                    settle()
                 self.thread = get_ident()
             else:
                 self._collect()
@@ -117,6 +119,7 @@ class Cell:
         while (reference := self._memory) is not None:
             if (memory := reference()) is not None:
                 memory.access = STALE
+                settle()
                 # Another thread may be in the middle of reading it.
                 node.state.escaped |= memory.thread != get_ident()
             if self._memory is reference:
@@ -135,6 +138,7 @@ class Cell:
         self, platform: Platform, kind: type[Loan] = Loan, stages: Sequence[Stage] = ()
     ) -> Any:
         """All the storage, as a platform's data that may be written into through a view."""
+        settle()
         while True:
             with graph_lock:
                 loan = self.loan

@@ -32,7 +32,7 @@ class Hot(Handle):
     __slots__ = ()
 
     def _record(self) -> Any:
-        array = self._array
+        array = self._computed()
         scalar, dtype = type(array) is not np.ndarray, as_dtype(array.dtype)
         origin = Unrecorded(places.known.get(self._place))
         with graph_lock:

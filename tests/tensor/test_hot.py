@@ -316,16 +316,18 @@ def test_places_are_forgotten_past_their_limit(monkeypatch):
 @pytest.mark.skipif(not core.IS_COMPILED, reason="these tests have just run without it")
 def test_the_same_holds_without_the_compiled_module():
     program = (
-        "import importlib.machinery as m, sys, pytest; "
+        "import importlib.machinery as m, importlib.util as u, sys, pytest; "
         "find = m.PathFinder.find_spec; "
-        "m.PathFinder.find_spec = lambda name, *rest: "
-        "    __import__('importlib.util').util.spec_from_file_location(name, sys.argv[1]) "
-        "    if name == 'lazytensor.tensor.core' else find(name, *rest); "
+        "plain = lambda name: f'{sys.argv[1]}/{name.replace(chr(46), chr(47))}.py'; "
+        "compiled = lambda name, spec: name.startswith('lazytensor.') and spec "
+        "    and isinstance(spec.loader, m.ExtensionFileLoader); "
+        "m.PathFinder.find_spec = lambda name, *rest: u.spec_from_file_location(name, plain(name)) "
+        "    if compiled(name, spec := find(name, *rest)) else spec; "
         "from lazytensor.tensor import core; assert not core.IS_COMPILED; "
         "sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', *sys.argv[2:]]))"
     )
-    source, here = Path(core.__file__).with_name("core.py"), Path(__file__)
+    root, here = Path(core.__file__).parents[2], Path(__file__)
     tests = here, here.with_name("test_indexing.py"), here.with_name("test_tensor.py")
-    command = [sys.executable, "-c", program, source, *tests, "-k", "not opencl and not native"]
+    command = [sys.executable, "-c", program, root, *tests, "-k", "not opencl and not native"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=here.parents[2])
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-1000:]

@@ -14,6 +14,7 @@ import numpy as np
 from ...engine.costs import EAGER_SIZE, UNFUSED_SIZE
 from ...runtime.places import RECORDED_PASSES
 from ...runtime.types import Array
+from ...statements.shortcuts import shortcut_for
 from ...tensor import core
 from ...tensor.tensor import Tensor
 from ...tensor.tracing import under_way
@@ -148,6 +149,20 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     **{name: _by_method(name) for name in ("all", "any", "max", "mean", "min", "sum")},
 }
 
+_SHORTCUTS = {
+    "all": (np.logical_and, "total"),
+    "amax": (np.maximum, "total"),
+    "amin": (np.minimum, "total"),
+    "any": (np.logical_or, "total"),
+    "dot": (np.matmul, "dot"),
+    "max": (np.maximum, "total"),
+    "min": (np.minimum, "total"),
+    "outer": (np.multiply, "outer"),
+    "prod": (np.multiply, "total"),
+    "sum": (np.add, "total"),
+    "where": (np.where, "__call__"),
+}
+
 
 def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
     """A public function that gives hot small calls to one of NumPy's, if it is listed here."""
@@ -165,8 +180,9 @@ def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
         answer = core.at_once(Tensor, quick, bound, out, args, kwargs, place) if place else None
         return lazy(*args, **kwargs) if answer is None else answer
 
+    shortcut = shortcut_for(*_SHORTCUTS[name], EAGER_SIZE) if name in _SHORTCUTS else None
     rest = gathering if bound in (_total, _reduced) else lazy
-    return core.function(Tensor, quick, bound, out, rest)
+    return core.function(Tensor, quick, bound, out, rest, shortcut)
 
 
 def _source_of(items: Any) -> int:

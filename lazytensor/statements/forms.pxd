@@ -1,0 +1,4 @@
+from .nest cimport Nest
+
+
+cdef list run(Nest* nest)

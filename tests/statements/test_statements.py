@@ -1,0 +1,204 @@
+"""Fused statements give NumPy's bits and warnings, by its loops or by their kernels."""
+
+import gc
+import tracemalloc
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import lazytensor as lt
+from lazytensor.ops import table
+from lazytensor.runtime import places
+from lazytensor.statements import rules
+
+from . import looping
+
+
+def test_random_loops_agree_with_numpy():
+    warned = [looping.check(seed, exact=seed % 2) for seed in range(400)]
+    assert sum(map(bool, warned)) > 40
+
+
+def test_random_loops_agree_as_they_become_hot(monkeypatch):
+    monkeypatch.setattr(places, "RECORDED_PASSES", 3)
+    for seed in range(400, 500):
+        looping.check(seed, sums=False)
+
+
+def test_random_loops_agree_through_kernels(compiling):
+    for seed in range(500, 540):
+        looping.check(seed)
+    assert len(compiling) > 15
+
+
+def awkward(dtype):
+    """Every pair of some numbers that ops treat specially, as two arrays."""
+    numbers = [
+        0.0,
+        -0.0,
+        1,
+        -1,
+        2.5,
+        7,
+        63,
+        -128,
+        255,
+        1e-310,
+        1e38,
+        1e308,
+        np.inf,
+        -np.inf,
+        np.nan,
+    ]
+    with np.errstate(all="ignore"):
+        line = np.array(numbers * 2).astype(dtype)
+    return np.repeat(line, len(line)), np.tile(line, len(line))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u1", "?"])
+def test_every_op_that_compiles_gives_numpys_bits(dtype, compiling):
+    """Some ten ops share a kernel, which compares each with NumPy's result."""
+    arrays, checks = awkward(dtype), []
+    with np.errstate(all="ignore"):
+        for function in rules.ROWS:
+            types = rules.resolved(function, (np.dtype(dtype),) * function.nin)
+            if types and rules.compiles(function, types[:-1], types[-1]):
+                expected = function(*arrays[: function.nin])
+                name, given = function.__name__, ", ".join("ab"[: function.nin])
+                checks.append((f"lt.{name}({given})", expected))
+        names = {"lt": lt, "a": lt.asarray(arrays[0]), "b": lt.asarray(arrays[1])}
+        for first in range(0, len(checks), 8):
+            some = checks[first : first + 8]
+            for _ in range(2):
+                for k, (_, expected) in enumerate(some):
+                    choices = [f"lt.where(k == {j}, {text}, " for j, (text, _) in enumerate(some)]
+                    names["k"] = lt.full(len(expected), k)
+                    found = np.array(eval("".join(choices) + "0.0" + ")" * len(some), names))
+                    known = ~np.isnan(expected)
+                    assert_array_equal(found, expected.astype(found.dtype), some[k][0])
+                    assert_array_equal(
+                        np.signbit(found)[known], (np.signbit(expected * 1.0))[known]
+                    )
+    assert compiling and len(checks) > len(table.COMPARISONS)
+
+
+@pytest.mark.parametrize("size", [5, 100, 5000])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_fault_warns_at_its_own_line_under_its_own_errstate(size, in_place, compiling):
+    def program(xp):
+        x, y = xp.ones(size), xp.ones(size)
+        for k in range(6):
+            y[size // 2] = -float(k == 4) or 1
+            with np.errstate(divide="ignore"):
+                quiet = 1 / (x - x)
+            root = xp.sqrt(y * 2)
+            if in_place:
+                y[...] = xp.sqrt(y + 0.0) * 2
+            float(quiet[0] + root[0])
+        return y
+
+    def warned(xp):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            found = np.array(program(xp))
+        return found.tobytes(), sorted((w.filename, w.lineno, str(w.message)) for w in caught)
+
+    assert warned(lt) == warned(np) and len(warned(np)[1]) == 1 + in_place
+
+
+def test_errstate_raises_at_the_op():
+    x = lt.zeros(100)
+    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
+        x / x
+
+
+@pytest.mark.parametrize("size", [100, 100_000])
+@pytest.mark.parametrize(
+    "overwrite",
+    [
+        lambda x: x.__setitem__(3, 9),
+        lambda x: x.__imul__(9),
+        lambda x: lt.multiply(x, 9, out=x),
+        lambda x: np.asarray(x).fill(9),
+        lambda x: (x.fill(9), x.numpy()),
+        lambda x: (x[1:].sort(), x[1:].write(9), x.enqueue("native").wait()),
+        lambda x: lt.jit(lambda y: y.__imul__(9))(x).numpy(),
+    ],
+)
+def test_an_op_that_is_put_off_keeps_its_operands_values(size, overwrite):
+    for start in (lt.ones(size), lt.asarray(np.ones(size)).to_device("auto")):
+        before = start * 2 + 1
+        overwrite(start)
+        assert_array_equal(before, np.full(size, 3.0))
+
+
+def test_an_op_on_a_dead_copy_keeps_its_values_when_the_original_is_written_in_place():
+    with lt.use_platform("native"):
+        x = lt.asarray(np.ones(100_000))
+        twin = x.copy()
+        x[1:] = 9
+    before = twin * 2 + 1
+    del twin
+    x.enqueue("native").wait()
+    assert_array_equal(before, np.full(100_000, 3.0))
+
+
+def test_numpys_own_arrays_are_read_at_once():
+    x, plain = lt.ones(100), np.ones(100)
+    results = [x * plain, plain * x, lt.add(x, plain), lt.where(x > 0, plain, 0)]
+    plain[:] = 5
+    assert [float(each.sum()) for each in results] == [100, 100, 200, 100]
+
+
+def test_a_statement_makes_no_temporaries():
+    u, v = lt.ones((300, 300)), lt.ones((300, 300))
+    tracemalloc.start()
+    try:
+        for _ in range(3):
+            u[1:-1, 1:-1] = 0.25 * (v[2:, 1:-1] + v[:-2, 1:-1] + v[1:-1, 2:] + v[1:-1, :-2])
+            v += 0.5 * u - 1
+        assert tracemalloc.get_traced_memory()[1] < u.nbytes // 8
+    finally:
+        tracemalloc.stop()
+    assert u[5, 5] == -0.25
+
+
+def test_a_loop_that_reads_nothing_keeps_one_step():
+    total, arrays = lt.zeros(1000), []
+    for _ in range(50):
+        noise = lt.ones(1000)
+        arrays.append(weakref.ref(noise._array))
+        total = total + noise
+    gc.collect()
+    assert sum(array() is not None for array in arrays) <= 2
+    assert total[0] == 50
+
+
+def test_a_long_expression_is_cut():
+    x = lt.arange(100.0)
+    assert_array_equal(eval("x" + " + x * 2" * 300), np.arange(100.0) * 601)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "c16", "i4"])
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a[::2, ::-1], lambda a: a.T[:, 1:]])
+def test_small_products_have_numpys_bits(dtype, view):
+    def products(xp):
+        a = view(xp.asarray((np.random.default_rng(0).random((20, 20)) * 9).astype(dtype)))
+        row, column = a[1], a[:, 1]
+        return [row @ a[2], a @ row, column @ a, a @ a.T, xp.dot(row, a[2]), xp.dot(column, column)]
+
+    for found, expected in zip(products(lt), products(np), strict=True):
+        assert_array_equal(np.array(found), expected, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(7,), (20_001,), (300, 41), (5, 3000), (9, 8, 70)])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "c16"])
+def test_sums_have_numpys_bits(shape, dtype):
+    values = np.random.default_rng(0).random(shape).astype(dtype)
+    x = lt.asarray(values)
+    for axis in (None, 0, -1, tuple(range(len(shape)))[::2]):
+        for form in (lambda a: a, lambda a: a * 3 + 1, lambda a: a[::-2], lambda a: a[..., 1:] - 1):
+            assert_array_equal(np.array(form(x).sum(axis)), form(values).sum(axis), strict=True)
