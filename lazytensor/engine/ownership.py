@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 
 from ..ops.node import Op
+from ..statements.tape import settle
 
 # One of more readers than this is taken to be waiting: a copy costs less than listing them at
 # every evaluation.
@@ -48,6 +49,8 @@ def is_awaited(node: Op, ignored: Container[Op] = ()) -> bool:
 
 def owns_memory(node: Op) -> bool:
     """Whether a node is stored, in memory that is ours and that nobody sees in any other way."""
+    # Hot work that has been put off may have yet to read it.
+    settle()
     buffer = node.state.buffer
     return not (buffer is None or buffer._borrowed or buffer._failure or buffer._is_seen())
 

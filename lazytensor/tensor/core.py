@@ -21,7 +21,7 @@ from ..ops.node import graph_lock
 from ..runtime import places
 from ..runtime.types import DTYPES
 from ..statements import loops, shortcuts, tape
-from ..statements.rules import UFUNCS
+from ..statements.rules import ROWS, UFUNCS
 from . import primitives
 from .heat import PLAIN, PROTOCOL, SUBSCRIPT, picked_size, warm
 from .tracing import under_way
@@ -164,7 +164,7 @@ def _made_scalar(kind: Kind, number: Any, place: Word) -> Core:
     _turn = (_turn + 1) & (len(_scalars) - 1)
     is_spare = primitives.is_spare(_scalars, _turn)
     tensor: Core = _scalars[_turn]
-    if is_spare and type(tensor) is kind and tensor._fields is None:
+    if is_spare and tensor is not None and tensor._fields is None:
         tensor._array, tensor._place = number, place
         return tensor
     tensor = primitives.blank(Core, kind)
@@ -532,8 +532,7 @@ def function(
 
 def _shortcut(known: dict[Any, Any], ufunc: Any, way: str) -> Any:
     if ufunc not in known:
-        # Only so many ufuncs are NumPy's own.
-        if getattr(np, ufunc.__name__, None) is not ufunc or ufunc.nout != 1 or ufunc.signature:
+        if ufunc not in ROWS:
             return None
         known[ufunc] = shortcuts.shortcut_for(ufunc, way, _LARGE)
     return known[ufunc]

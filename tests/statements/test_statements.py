@@ -178,8 +178,8 @@ def test_a_loop_that_reads_nothing_keeps_one_step():
 
 
 def test_a_long_expression_is_cut():
-    x = lt.arange(100.0)
-    assert_array_equal(eval("x" + " + x * 2" * 300), np.arange(100.0) * 601)
+    found = eval("x" + " + x * 2" * 300, {"x": lt.arange(100.0)})
+    assert_array_equal(found, np.arange(100.0) * 601)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "c16", "i4"])
