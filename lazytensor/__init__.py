@@ -1,5 +1,6 @@
 """NumPy code as a lazy graph: fused on CPU or GPU, and readable one element at a time."""
 
+import importlib as _importlib
 import sys as _sys
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,9 @@ from .transforms.jit import jit
 
 if TYPE_CHECKING:
     from .debug import compare_platforms, find_nonfinite, plan, profile
+    from .transforms.derivatives.custom import checkpoint, custom_vjp, stop_gradient
+    from .transforms.derivatives.gradients import grad, hessian, jacobian, jvp, value_and_grad, vjp
+    from .transforms.vmap import vmap
 
 __all__ = [
     "Buffer",
@@ -41,21 +45,34 @@ __all__ = [
 __all__ += ["fft", "linalg", "random"]
 __all__ += vars(_functions)["__all__"]
 __all__ += ["compare_platforms", "find_nonfinite", "plan", "profile"]
+__all__ += ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp", "vmap"]
+__all__ += ["checkpoint", "custom_vjp", "stop_gradient"]
 __all__ += _io.__all__
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 _sys.meta_path.insert(0, _Submodules(set(__all__)))
 _from_numpy = _publish(__name__)
+_LATE = {
+    ".transforms.derivatives.custom": ["checkpoint", "custom_vjp", "stop_gradient"],
+    ".transforms.derivatives.gradients": [
+        "grad",
+        "hessian",
+        "jacobian",
+        "jvp",
+        "value_and_grad",
+        "vjp",
+    ],
+    ".transforms.vmap": ["vmap"],
+}
 
 
 def _find(name: str) -> Any:
     """The names that are loaded on first use, to keep the import short; then NumPy's."""
     if name not in globals()["_defined"]:
         return _bfloat16_type() if name == "bfloat16" else _from_numpy(name)
-    from . import debug
-
-    return getattr(debug, name)
+    home = next((module for module, names in _LATE.items() if name in names), ".debug")
+    return getattr(_importlib.import_module(home, __name__), name)
 
 
 # mypy can't resolve a module's own `def __getattr__` inside an import cycle.

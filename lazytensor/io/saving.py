@@ -98,6 +98,7 @@ def _is_kept(tensor: Tensor) -> bool:
 
 
 def _stream(tensor: Tensor, create: Callable[[Schedule], Storage]) -> None:
+    tensor._leave("save")
     node = tensor._node
     target = choose_target([node], None)
     with graph_lock:

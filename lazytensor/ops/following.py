@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, ParamSpec, Protocol, TypeVar
 
 from ..runtime.errors import TraceError
-from .origin import here
+from .origin import Origin, _open, here
 
 if TYPE_CHECKING:
     from .node import Op
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Follower(Protocol):
@@ -21,6 +28,12 @@ class Follower(Protocol):
 
 followers: list[Follower] = []
 """Those of all threads, outermost first."""
+_looking = ContextVar("looking", default=False)
+
+
+def tell(node: Op) -> None:
+    for each in tuple(followers):
+        each.record(node)
 
 
 def is_followed(node: Op) -> bool:
@@ -28,16 +41,49 @@ def is_followed(node: Op) -> bool:
     return bool(followers) and any(each.carries(node) for each in tuple(followers))
 
 
-def refuse_exit(node: Op, way: str = "reading a value out of the graph") -> None:
+def refuse_exit(node: Op, way: str = "reading a tensor into NumPy") -> None:
     """Refuse to turn a node into plain numbers, if that would drop its gradient."""
-    if followers and is_followed(node):
-        raise dropped(way)
+    if followers and is_followed(node) and not _looking.get():
+        message = (
+            f"{way} would drop its gradient. Keep to lazy functions, make it a constant with "
+            "stop_gradient, or give the derivative with custom_vjp"
+        )
+        raise TraceError(here().cite(message))
 
 
-def dropped(way: str) -> TraceError:
-    """The error for a way out of the graph that a gradient can't take."""
-    message = (
-        f"{way} would drop its gradient. Keep it a tensor, mark it as a constant with "
-        "stop_gradient, or supply the derivative with custom_vjp"
-    )
-    return TraceError(here().cite(message))
+def only_looking(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function that may read any value, since it gives only text, a truth or an integer."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if not followers:
+            return function(*args, **kwargs)
+        token = _looking.set(True)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _looking.reset(token)
+
+    return call
+
+
+class Derived(Origin):
+    """The line of a node, for the nodes of its derivative."""
+
+    __slots__ = ()
+
+    def __init__(self, node: Op) -> None:
+        for slot in Origin.__slots__:
+            setattr(self, slot, getattr(node.origin, slot))
+        if type(node.origin) is not Derived:
+            self.name = node.name
+
+
+@contextmanager
+def attributed(origin: Origin | None) -> Iterator[None]:
+    """Give the nodes that are built in this block an origin, or with `None` their own."""
+    token = _open.set(origin)
+    try:
+        yield
+    finally:
+        _open.reset(token)

@@ -20,6 +20,7 @@ from ..runtime.interrupts import Lock
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape, kind
 from .coordinates import Coordinate, Coordinates, grid, pick, spread, unravel, whole
+from .following import followers, refuse_exit, tell
 from .origin import Origin, here
 from .state import State
 from .table import Elementwise
@@ -175,6 +176,8 @@ class Op(Access, Enqueue):
         for source in inputs:
             readers = source.state.readers
             readers.add(weakref.ref(self, readers.discard))
+        if followers:
+            tell(self)
 
     def _inherit(self, pin: str) -> None:
         if self.pin is not None and self.pin.removesuffix(":0") != pin.removesuffix(":0"):
@@ -257,11 +260,13 @@ class Op(Access, Enqueue):
         return twin
 
     def read(self) -> Array:
+        refuse_exit(self)
         return self.enqueue().numpy()
 
     def read_value(self, offset: int | Sequence[int]) -> Any:
         from ..regions.walker import read
 
+        refuse_exit(self, "read_value")
         return read(self, coordinates_of(offset, self.shape))[()]
 
     def enqueue(self, platform: PlatformLike | None = None) -> Buffer:

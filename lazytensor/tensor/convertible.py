@@ -5,10 +5,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from ..ops.following import only_looking
 from ..ops.node import coordinates_of, graph_lock
 from ..runtime.types import DTYPES
 from . import above, core
-from .hot import Hot
+from .exits import Guarded
 from .indexing import get_item
 from .positions import at_hand
 
@@ -32,10 +33,12 @@ def _through_python(function: Callable[[Any], Any]) -> Callable[["Convertible"],
     def method(tensor: "Convertible") -> Any:
         return function(tensor._number(function.__name__))
 
-    return core.converter(function, method) if function in (int, float) else method
+    # An integer is constant between its jumps, so it has no gradient to lose.
+    lazy = method if function in (float, complex) else only_looking(method)
+    return core.converter(function, lazy) if function in (int, float) else lazy
 
 
-class Convertible(Hot):
+class Convertible(Guarded):
     """A handle that converts to numbers, lists, text and bytes as an ndarray does."""
 
     __slots__ = ()
@@ -53,6 +56,7 @@ class Convertible(Hot):
             raise ValueError(f"item: a tensor of shape {self.shape} has no single element")
         if type(self._array) in _SCALARS:
             return self._array.item()
+        self._leave()
         with graph_lock:
             if found := at_hand(self._node):
                 return found[0].item()
@@ -64,6 +68,7 @@ class Convertible(Hot):
         # NumPy's complex scalars convert to real numbers, with a warning, and Python's don't.
         return self._value() if self._dtype.kind == "c" else self.item()
 
+    @only_looking
     def _truth(self) -> bool:
         if self.size != 1:
             raise ValueError(
@@ -86,6 +91,7 @@ class Convertible(Hot):
 
     __index__ = core.converter(operator.index, _index)
 
+    @only_looking
     def __hash__(self) -> int:
         if not self._scalar:
             raise TypeError("unhashable type: 'Tensor'")
@@ -93,6 +99,7 @@ class Convertible(Hot):
         # Python hashes a NaN by its identity, and `item` makes a new one each time.
         return hash(number) if number == number else id(self)
 
+    @only_looking
     def __format__(self, spec: str) -> str:
         return format(self._value(), spec) if spec or not self.shape else str(self)
 

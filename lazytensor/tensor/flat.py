@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..ops.following import is_followed
 from ..ops.leaves import Constant
 from ..ops.node import Op, coordinates_of
 from ..ops.origin import here
@@ -28,7 +29,8 @@ _MOST_ITERATED = 2**27
 
 def elements(tensor: T) -> Iterator[T]:
     """Scalars in row-major order. One evaluation serves them, until the tensor is written."""
-    values = tensor.numpy() if tensor._node.reach <= _MOST_ITERATED else None
+    stays_lazy = tensor._node.reach > _MOST_ITERATED or is_followed(tensor._node)
+    values = None if stays_lazy else tensor.numpy()
     cell, version = tensor._cell, tensor._cell.version
     for k in range(tensor.size):
         if values is not None and cell.version == version and cell.loan is None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..engine.evaluation import vetted
 from ..ops import table
+from ..ops.following import is_followed
 from ..ops.movement import broadcast_to
 from ..ops.node import Op
 from ..ops.pointwise import Cast, Check, Cond, Dual, Unary, cast
@@ -147,7 +148,8 @@ def select(condition: Operand, then: Operand, otherwise: Operand) -> Op:
 def _power(base: Operand, exponent: Operand, dtype: DType) -> Op:
     known = exponent
     if isinstance(exponent, Op) and not exponent.shape and not exponent.inputs:
-        known = exponent.read_value(()).item() if exponent.reach == 1 else exponent
+        is_fixed = exponent.reach == 1 and not is_followed(exponent)
+        known = exponent.read_value(()).item() if is_fixed else exponent
     source = convert(base, dtype)
     if not isinstance(known, Op):
         if known == 2 or (kind(dtype) in "fc" and known in _EXACT_POWERS):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from ..ops import table
+from ..ops.following import only_looking
 from ..ops.node import Op, coordinates_of
 from ..runtime.selector import PlatformLike, usable
 from ..runtime.types import Array
@@ -201,6 +202,7 @@ class Tensor(Addressable, metaclass=Undecided):
 
     # Python values
 
+    @only_looking
     def __round__(self, ndigits: int | None = None) -> Any:
         if ndigits is None:
             return round(self._number("int"))
@@ -391,6 +393,7 @@ class Tensor(Addressable, metaclass=Undecided):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        self._leave("an export")
         return above.exchange.to_dlpack(
             self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
         )
@@ -400,29 +403,36 @@ class Tensor(Addressable, metaclass=Undecided):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        self._leave("an export")
         return above.exchange.cuda_array_interface(self)
 
     def to_dask(self, chunks: Any = None) -> Any:
         """A Dask array whose chunks are computed from this tensor's graph."""
+        self._leave("to_dask")
         return above.sources.to_dask(self, chunks)
 
     # Looking inside
 
+    @only_looking
     def __repr__(self) -> str:
         return above.display.represent(self)
 
+    @only_looking
     def __str__(self) -> str:
         return above.display.show(self)
 
+    @only_looking
     def _repr_html_(self) -> str:
         return above.html.tensor_card(self)
 
+    @only_looking
     def explain(
         self, index: int | Sequence[int] = (), *args: Any, **options: Any
     ) -> above.explanation.Explanation:
         """How one element came about, as a tree of values, down to `depth` steps."""
         return above.explanation.explain(self, index, *args, **options)
 
+    @only_looking
     def visualize(self) -> above.drawing.Drawing:
         """A picture of the graph behind the tensor."""
         return above.drawing.visualize(self)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar, overload
 
 from ..engine.strictness import is_strict
+from ..ops.following import followers
 from ..runtime.errors import TraceError
 from ..tensor import tracing
 from ..tensor.cell import Cell
@@ -102,7 +103,7 @@ class _Recordings:
         self._tracing = threading.RLock()
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if tracing.current.get() is not None or is_strict():
+        if tracing.current.get() is not None or followers or is_strict():
             return self._function(*args, **kwargs)
         leaves: list[Any] = []
         key: list[Hashable] = [len(args), *kwargs]

@@ -161,7 +161,10 @@ class Reach:
 
     def _function(self, function: Any) -> None:
         if package_of(function.__globals__) in ("lazytensor", "numpy"):
+            # A transform's result has the user's functions: those of `custom_vjp` may change.
             self._waiting.append(getattr(function, "__wrapped__", None))
+            if "defvjp" in vars(function):
+                self._attributes(function, "rules")
             return
         self.codes.add(function.__code__)
         code = function.__code__

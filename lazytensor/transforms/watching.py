@@ -9,6 +9,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..engine import strictness
+from ..runtime.errors import TraceError
 from ..tensor import tracing
 from ..tensor.tensor import Tensor
 from .purity import is_pure
@@ -21,6 +22,10 @@ _ASIDE = "importlib.", "_frozen_importlib", "logging."
 # These run wherever an object happens to die.
 _FINALISERS = "__del__", "finalize.__call__", ".<locals>._remove", ".__init__.<locals>.remove"
 _SHOWING = {"__repr__", "__str__", "__format__"}
+
+
+class NeedsValuesError(TraceError):
+    """The function has to evaluate as it goes, so `jit` runs it as it is."""
 
 
 class Watch(Reach):
@@ -43,6 +48,9 @@ class Watch(Reach):
         sys.setprofile(self._hear)
         try:
             return call()
+        except NeedsValuesError:
+            self.needs_values = True
+            raise
         finally:
             self.is_opaque |= sys.getprofile() != self._hear
             sys.setprofile(previous if callable(previous) else None)

@@ -219,7 +219,7 @@ def _spectra_can_be_real() -> bool:
 
 def _real_if_possible(a: Op, values: Tensor, *others: Tensor) -> list[Tensor]:
     found = [values, *others]
-    if a.dtype.kind == "f" and _spectra_can_be_real() and not values.numpy().imag.any():
+    if a.dtype.kind == "f" and _spectra_can_be_real() and not (values.imag != 0).any():
         return [part.real.copy() for part in found]
     return found
 

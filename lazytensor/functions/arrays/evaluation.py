@@ -17,4 +17,4 @@ def enqueue(*tensors: Tensor, platform: PlatformLike | None = None) -> list[Buff
             raise TypeError(
                 f"enqueue takes tensors, and a platform by keyword, not {type(each).__name__}"
             )
-    return enqueue_all(tensors, platform)
+    return list(map(Tensor._handed, tensors, enqueue_all(tensors, platform)))

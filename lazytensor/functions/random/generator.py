@@ -213,8 +213,8 @@ class Generator(Source, np.random.Generator, metaclass=Mirror):
 
 
 def _is_traced(*parameters: Any) -> bool:
-    """Whether `jit` may not know these values yet, so that they have to join the graph."""
-    return tracing.current.get() is not None and any(isinstance(p, Tensor) for p in parameters)
+    """Whether these values have to join the graph, for `jit` or for a derivative."""
+    return bool(tracing.under_way) and any(isinstance(p, Tensor) for p in parameters)
 
 
 def _shape(name: str, size: Any, *parameters: Any) -> Shape:

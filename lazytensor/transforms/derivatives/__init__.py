@@ -1,0 +1,1 @@
+"""Derivatives: a tape of what a function did, swept forwards or backwards."""
