@@ -123,8 +123,7 @@ class Generated(Backend):
     def call(self, call: Call, program: Program) -> Action:
         return calls.in_numpy(call, program)
 
-    def has_built(self, actions: Sequence[Action]) -> bool:
-        sources = dict.fromkeys(action.source for action in actions if action.source)
+    def has_built(self, sources: Sequence[str]) -> bool:
         # Each is asked, so that all may be compiled side by side.
         return all([self._functions.get(s) or self.has_compiled(s) for s in sources])  # noqa: C419
 

@@ -71,7 +71,7 @@ class Backend(Platform):
     def build(self, actions: Sequence[Action]) -> None:
         """Compile whatever these launches need."""
 
-    def has_built(self, actions: Sequence[Action]) -> bool:
+    def has_built(self, sources: Sequence[str]) -> bool:
         """Whether `build` would be quick. If not, the compiler works in the background."""
         return True
 
@@ -133,6 +133,11 @@ class Program:
             held -= sum(slot.nbytes for slot in action.releases)
         return peak
 
+    @functools.cached_property
+    def sources(self) -> list[str]:
+        """The different kernels that have to be compiled."""
+        return list(dict.fromkeys(action.source for action in self.actions if action.source))
+
     @property
     def largest(self) -> Slot:
         return max(self.slots.values(), key=lambda slot: slot.nbytes)
@@ -171,7 +176,7 @@ class Program:
 
     def is_ready(self) -> bool:
         """Whether it can run without waiting for a compiler. If not, one works meanwhile."""
-        return self._built or self.platform.has_built(self.actions)
+        return self._built or self.platform.has_built(self.sources)
 
     def has_overwritten(self, count: int) -> bool:
         """Whether the first so many launches write into an input."""

@@ -20,6 +20,7 @@ from . import policy
 from .costs import LOOKUP_NODE
 from .history import history
 from .job import Job
+from .loops import jobs_of
 from .placement import attempt, computed, place
 from .routes import Route
 from .tiling import DEVICE_SHARE
@@ -82,10 +83,11 @@ def evaluate(
             if root.nbytes > room:
                 raise too_large(root.shape, root.dtype, root.nbytes, room)
     history.trim()
-    job = policy.job_for(todo, target, unasked, unseen)
-    attempt(job, target, functools.partial(_commit, job))
-    if _backlog.is_due:
-        _clear_backlog()
+    for job in jobs_of(todo):
+        job = policy.completed(job, target, unasked, unseen)
+        attempt(job, target, functools.partial(_commit, job))
+        if _backlog.is_due:
+            _clear_backlog()
 
 
 def _commit(job: Job, route: Route) -> None:
@@ -115,7 +117,7 @@ def preview(roots: Sequence[Op], platform: PlatformLike | None = None) -> tuple[
     todo = [root for root in roots if root.buffer is None]
     if not todo:
         return None
-    job = policy.job_for(todo, target)
+    job = policy.completed(Job(todo), target)
     return job, place(job, target, trial=True)
 
 

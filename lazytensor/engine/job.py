@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Job:
-    """On its own it stores its roots and overwrites nothing. `policy.job_for` decides the rest."""
+    """On its own it stores its roots and overwrites nothing: `policy.completed` adds the rest."""
 
     nodes: list[Op]
     """All the nodes involved, in program order, so that a write is in place where NumPy's is."""
@@ -37,6 +37,8 @@ class Job:
     """If its plan will be replayed, the constants that stay the same, with their bits."""
     repeats = 1
     """How many evaluations it stands for."""
+    ahead = 0.0
+    """The work of the steps like it that are sure to follow."""
     is_patient = False
     """Whether it may run in NumPy while its kernels are compiled."""
     extensive: bool

@@ -45,10 +45,14 @@ _model = _Model()
 
 def may_switch(job: Job, program: Program) -> bool:
     """Whether to run a job's kernels now. If not, they are compiled meanwhile."""
+    # Work that takes NumPy longer than the compiler is quicker for waiting.
+    compiled = (job.work + job.ahead) * (1 - job.library_work / max(job.work, 1))
+    if compiled >= COMPILE_KERNEL * len(program.sources):
+        return True
     if job.recall(_is_exact):
         return program.is_ready()
     if program.due is None:
-        program.due = max([_model.due(a.source) for a in program.actions if a.source], default=0)
+        program.due = max(map(_model.due, program.sources))
     if counters.operations >= program.due:
         return True
     program.is_ready()

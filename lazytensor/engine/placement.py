@@ -90,21 +90,25 @@ def place(
         remarks = search.remarks
     if job.sparse:
         return _SPARSE
-    if not ((job.extensive and _is_worth_blocking(job)) or repeats_a_call(job.nodes)):
+    in_blocks = job.extensive and _is_worth_blocking(job, frugal=target is not None)
+    if not (in_blocks or repeats_a_call(job.nodes)):
         return Direct(_SMALL.reason + remarks) if remarks else _SMALL
     reason = "it was asked for" if target else "the work doesn't repay starting another platform"
     return Planned(record_of(job).program(job, selector.named("host")), reason + remarks)
 
 
-def _is_worth_blocking(job: Job) -> bool:
+def _is_worth_blocking(job: Job, frugal: bool = True) -> bool:
     repays = job.work >= costs.PLAN_NODE * len(job.nodes) or job.widest >= costs.UNCACHED_SIZE
-    # NumPy would hold the whole value of a write beside the array that it goes into.
+    if job.widest > costs.CACHED_SIZE and repays:
+        return True
+    # NumPy would hold the whole value of a write beside the array that it goes into. While that
+    # fits the cache it is quicker than blocks, and only a `frugal` choice avoids it.
     reused, largest = set(job.donated), 0
     for node in job.nodes if reused else ():
         if isinstance(node, Update | Reshape) and node.buffer is None and node.inputs[0] in reused:
             reused.add(node)
             largest = max(largest, node.work)
-    return MINOR * largest > costs.CACHED_SIZE or (job.widest > costs.CACHED_SIZE and repays)
+    return (MINOR if frugal else 1) * largest > costs.CACHED_SIZE
 
 
 def _is_worth_weighing(job: Job) -> bool:
@@ -128,7 +132,7 @@ class _Search:
             if route := self._through(home, "its data is there"):
                 return route
         work = job.work * job.repeats
-        expected = job.work + costs.RECURRENCE * (family.rent + work - job.work)
+        expected = job.work + job.ahead + costs.RECURRENCE * (family.rent + work - job.work)
         is_back, rent = self._record.rent > 0, self._record.rent + work
         if not self._trial:
             family.rent += work
@@ -138,13 +142,12 @@ class _Search:
         for name, threshold in selector.thresholds().items():
             # Every CPU platform calls the same libraries.
             saving = 1 - job.library_work / max(job.work, 1) if name == "native" else 1
-            # Work that passes the threshold on its own is quicker for waiting.
-            patient = name == "native" and job.is_patient and job.work * saving < threshold
+            patient = name == "native" and job.is_patient
             start = threshold / costs.HEAD_START if patient and is_back else threshold
             if expected * saving < start or not (platform := selector.candidate(name)):
                 continue
             by_hand = name in settings.thresholds and job.work >= threshold
-            if by_hand or _repays(job, platform, saving, rent):
+            if by_hand or _repays(job, platform, saving, rent + job.ahead):
                 why = f"its work, with repeats, is {expected:.2g}; it moves up from {start:.2g}"
                 if route := self._through(platform, why, patient and not by_hand):
                     return route
@@ -205,4 +208,4 @@ def _repays(job: Job, platform: Platform, saving: float, rent: float) -> bool:
         return True
     away = job.absent_from(platform)
     moved = sum(buffer.nbytes for buffer in away) * costs.TRANSFER_BYTE
-    return min((buffer._rent for buffer in away), default=math.inf) >= moved
+    return min((buffer._rent for buffer in away), default=math.inf) + job.ahead >= moved

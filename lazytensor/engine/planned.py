@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
-from ..compiler.plan.structure import MOST_REMEMBERED_NODES
+from ..compiler.plan.structure import LEAST_WEIGHT, MOST_REMEMBERED_NODES
 from ..ops.node import Op
 from ..runtime.buffer import Buffer
 from ..runtime.caches import Cache
@@ -19,8 +19,6 @@ from .routes import Launch, Route, Runner, listing, observer
 if TYPE_CHECKING:
     from ..compiler.program import Action, Memory, Program
 
-# A record weighs at least as much as this many nodes.
-_LEAST_NODES = 30
 _MOST_IN_STEP = 128
 
 
@@ -45,13 +43,13 @@ _tried: set[tuple[Platform, str]] = set()
 def record_of(job: Job) -> Record:
     """The record of the graphs that share the job's plan."""
     key = job.structure.key
-    return records.get(key) or records.put(key, Record(), max(len(job.nodes), _LEAST_NODES))
+    return records.get(key) or records.put(key, Record(), max(len(job.nodes), LEAST_WEIGHT))
 
 
 def family_of(job: Job) -> Record:
     """The record of the graphs that have the job's ops, at any shapes, and so share its kernels."""
     key = job.recall(_family)
-    return records.get(key) or records.put(key, Record(), len(key) // _LEAST_NODES + 1)
+    return records.get(key) or records.put(key, Record(), len(key) // LEAST_WEIGHT + 1)
 
 
 def _family(job: Job) -> frozenset[type] | tuple[type, ...]:

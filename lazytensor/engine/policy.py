@@ -13,7 +13,7 @@ shape depends on values. Otherwise it runs only:
    `EAGER_SIZE` in a loop, which NumPy runs at once, so that its own results are never pending;
 5. when `jit` takes it or returns it, or it is pinned to another device.
 
-An evaluation stores what was asked for, and of the other nodes (`job_for`):
+An evaluation stores what was asked for, and of the other nodes (`completed`):
 
 1. those that are still wanted and inexact, so that a tensor has one value;
 2. those that are still wanted and carry a loop's state;
@@ -202,15 +202,17 @@ def _companions(job: Job) -> list[Op]:
 # What
 
 
-def job_for(
-    roots: Sequence[Op], target: Platform | None, unasked: bool = False, unseen: Collection[Op] = ()
+def completed(
+    job: Job, target: Platform | None, unasked: bool = False, unseen: Collection[Op] = ()
 ) -> Job:
-    """The job that evaluates some pending nodes. The claims on `unseen` nodes don't count."""
-    job = Job(roots)
+    """A job with all that it will store and overwrite. Claims on `unseen` nodes don't count."""
     if siblings := _siblings(job):
-        job = Job(roots := [*roots, *siblings])
-    if (job.extensive or job.work > MOST_UNWATCHED) and (companions := _companions(job)):
-        job = Job([*roots, *companions])
+        ahead, job = job.ahead, Job([*job.outputs, *siblings])
+        job.ahead = ahead
+    # The later steps of a loop are about to run anyway.
+    is_watched = (job.extensive or job.work > MOST_UNWATCHED) and not job.ahead
+    if is_watched and (companions := _companions(job)):
+        job = Job([*job.outputs, *companions])
     job.is_patient = True
     wanted = _wanted(job, unseen)
     if not job.extensive and (target is None or target.name == "host"):

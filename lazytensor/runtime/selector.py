@@ -2,6 +2,8 @@
 
 import functools
 import importlib
+import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +12,7 @@ from typing import TypeAlias
 
 from . import places
 from .errors import PlatformError
-from .interrupts import let_through
+from .interrupts import let_through, suppressed
 from .platform import Platform
 from .settings import PLATFORM_NAMES, platform_name, saved_thresholds, settings
 
@@ -18,6 +20,8 @@ PlatformLike: TypeAlias = Platform | str
 
 # The work, in element-operations, that repays each platform's start-up; best platform first.
 DEFAULT_THRESHOLDS = {"cuda": 3e10, "opencl": 3e10, "native": 6e8}
+# How the files under /dev begin through which Linux reaches a GPU of any make.
+_GPU_DEVICES = "nvidia", "nvhost", "nvgpu", "dri", "kfd", "dxg", "accel", "mali", "kgsl", "galcore"
 
 # Each platform's devices, or why there are none. An error itself would keep its callers' arrays.
 _found: dict[str, list[Platform] | str] = {}
@@ -86,12 +90,25 @@ def _ranked(*pairs: tuple[str, float]) -> dict[str, float]:
 
 def candidate(name: str) -> Platform | None:
     """The platform with this name, if automatic selection may use it."""
+    is_unsought = name in ("cuda", "opencl") and name not in _found
+    if is_unsought and name not in settings.thresholds and _lacks_gpu():
+        return None
     if (platform := usable(name)) is None:
         if isinstance(reason := _found.get(name), str) and reason.startswith(_BROKEN):
             give_up(name, PlatformError(reason))
         return None
     chosen = platform.automatic or name in settings.thresholds
     return platform if chosen and is_sound(platform) else None
+
+
+@functools.cache
+def _lacks_gpu() -> bool:
+    """Whether there is surely no GPU. Asking CuPy or PyOpenCL takes as long as a compile."""
+    if sys.platform != "linux" or os.path.exists("/proc/driver/nvidia"):
+        return False
+    with suppressed(OSError):
+        return not any(name.startswith(_GPU_DEVICES) for name in os.listdir("/dev"))
+    return False
 
 
 def is_sound(platform: Platform) -> bool:

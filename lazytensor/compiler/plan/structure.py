@@ -23,6 +23,8 @@ from .moving import Movable, moving, parted
 _STEADY_VISITS, _MOST_POSITIONS = 32, 16
 # Kinds and plans are forgotten, least recently used first, past this many nodes in all.
 MOST_REMEMBERED_NODES = 40_000
+# Each weighs at least as much as this many.
+LEAST_WEIGHT = 30
 _MOST_ANSWERS = 48
 
 Motion = tuple[tuple[int, int], ...]
@@ -72,7 +74,7 @@ class Outline:
         form = tuple(parts)
         kind = _kinds.get(label := hash(form))
         if kind is None or kind.form != form:
-            kind = _kinds.put(label, Kind(form), len(nodes))
+            kind = _kinds.put(label, Kind(form), max(len(nodes), LEAST_WEIGHT))
         self.kind = kind
 
     def places_of(self, nodes: Iterable[Op]) -> tuple[int, ...]:
