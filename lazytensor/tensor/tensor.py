@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator as python
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -46,6 +47,9 @@ class _Function(Generic[R]):
 
     def __get__(self, tensor: object, owner: type | None = None) -> Callable[..., R]:
         function: Callable[..., R] = getattr(above.lt, self._name)
+        # Python binds a function sooner than this descriptor does.
+        if inspect.isroutine(function) and hasattr(function, "__get__"):
+            setattr(Tensor, self._name, function)
         return function if tensor is None else MethodType(function, tensor)
 
 

@@ -26,7 +26,7 @@ from ...tensor import tracing
 from ..building import is_inexact
 from ..marks import Mark, Stop
 
-HELD_SHARE = 4
+HELD_SHARE = 8
 """A tape holds on to nodes that would take up to this part of the memory limit."""
 
 

@@ -1,0 +1,338 @@
+"""`python -m benchmarks.gradients`: eight derivatives, beside `jax.jit` and `torch.compile`.
+
+Each problem is one function of a namespace, which all three systems run. Answers are compared.
+"""
+
+import argparse
+import contextlib
+import functools
+import json
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+OURS, PEERS = "lazytensor", ("jax.jit", "torch.compile")
+SECONDS = 0.4
+"""Each figure is the median of the calls that fit in this time."""
+
+
+def logistic(xp, w, x, y):
+    z = x @ w
+    return (xp.log1p(xp.exp(-xp.abs(z))) + xp.relu(z) - y * z).mean() + 1e-3 * (w * w).sum()
+
+
+def network(xp, layers, x, y, activation="relu"):
+    *hidden, (w, b) = layers
+    for weights, bias in hidden:
+        x = getattr(xp, activation)(x @ weights + bias)
+    z = x @ w + b
+    z = z - xp.amax(z, axis=-1, keepdims=True)
+    return (xp.log(xp.exp(z).sum(axis=-1)) - (z * y).sum(axis=-1)).mean()
+
+
+def attention(xp, qkv, target):
+    q, k, v = qkv
+    scores = q @ k.mT / q.shape[-1] ** 0.5
+    weights = xp.exp(scores - xp.amax(scores, axis=-1, keepdims=True))
+    return (((weights / weights.sum(axis=-1, keepdims=True)) @ v - target) ** 2).mean()
+
+
+def gaussian_process(xp, logs, x, y, identity):
+    scaled = x / xp.exp(logs[2:])
+    distances = ((scaled[:, None] - scaled[None]) ** 2).sum(axis=-1)
+    covariance = xp.exp(logs[0] - distances / 2) + xp.exp(logs[1]) * identity
+    return (y @ xp.linalg.solve(covariance, y) + xp.linalg.slogdet(covariance)[1]) / 2
+
+
+def lennard_jones(xp, positions, labels):
+    apart = labels[:, None] != labels[None]
+    squares = xp.where(apart, ((positions[:, None] - positions[None]) ** 2).sum(axis=-1), 1)
+    sixth = 1 / (squares * squares * squares)
+    return 2 * xp.where(apart, sixth * sixth - sixth, 0).sum()
+
+
+def wave(xp, speed, u, observed):
+    v, inner = 0 * u, np.s_[1:-1, 1:-1]
+    for _ in range(24):
+        around = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]
+        v = xp.add_into(v, inner, speed[inner] ** 2 * (around - 4 * u[inner]))
+        u = u + 0.1 * v
+    return ((u - observed) ** 2).sum()
+
+
+def usual(system, loss):
+    return system.value_and_grad(loss)
+
+
+def per_sample(system, loss):
+    return system.vmap(system.value_and_grad(loss), (None, 0, 0))
+
+
+def hessian_vector(system, loss):
+    def product(layers, *data):
+        return system.jvp(lambda at: system.grad(loss)(at, *data), (layers,), (layers,))
+
+    return product
+
+
+class Problem(NamedTuple):
+    function: Callable[..., Any]
+    inputs: Callable[[np.random.Generator, bool], tuple[Any, ...]]
+    """From a generator and whether it is for a GPU."""
+    transform: Callable[..., Any] = usual
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def samples(rng, batch, *widths):
+    pairs = zip(widths, (*widths[1:], 10), strict=True)
+    layers = [(normal(rng, m, n) / m**0.5, normal(rng, n) / 10) for m, n in pairs]
+    return (
+        layers,
+        normal(rng, batch, widths[0]),
+        np.eye(10, dtype="f")[rng.integers(10, size=batch)],
+    )
+
+
+def labelled(rng, count, width):
+    return normal(rng, width) / 10, normal(rng, count, width), rng.random(count, "f").round()
+
+
+def heads(rng, *shape):
+    return [normal(rng, *shape) for _ in range(3)], normal(rng, *shape)
+
+
+def readings(rng, count):
+    return np.array([0, -2, 0, 0, 0.0]), rng.random((count, 3)), rng.random(count), np.eye(count)
+
+
+def lattice(rng, side):
+    corners = 1.2 * np.indices((side,) * 3).reshape(3, -1).T
+    return corners + rng.uniform(-0.1, 0.1, corners.shape), np.arange(side**3)
+
+
+def fields(rng, side):
+    return tuple(rng.random((3, side, side), "f"))
+
+
+smooth_network = functools.partial(network, activation="tanh")
+PROBLEMS = {
+    "logistic": Problem(logistic, lambda rng, gpu: labelled(rng, 2**21 if gpu else 2**17, 128)),
+    "mlp": Problem(
+        network,
+        lambda rng, gpu: samples(rng, *((8192, 784, 2048, 2048) if gpu else (512, 784, 512, 512))),
+    ),
+    "attention": Problem(
+        attention, lambda rng, gpu: heads(rng, *((32, 2048, 64) if gpu else (8, 512, 64)))
+    ),
+    "gaussian_process": Problem(
+        gaussian_process, lambda rng, gpu: readings(rng, 4096 if gpu else 800)
+    ),
+    "lennard_jones": Problem(lennard_jones, lambda rng, gpu: lattice(rng, 20 if gpu else 12)),
+    "wave": Problem(wave, lambda rng, gpu: fields(rng, 2048 if gpu else 512)),
+    "per_sample": Problem(
+        smooth_network,
+        lambda rng, gpu: samples(rng, *((2048, 256, 256) if gpu else (256, 128, 128))),
+        per_sample,
+    ),
+    "hessian_vector": Problem(
+        smooth_network,
+        lambda rng, gpu: samples(rng, *((8192, 512, 1024, 1024) if gpu else (512, 256, 256, 256))),
+        hessian_vector,
+    ),
+}
+
+
+def add_in_place(array, window, values):
+    array[window] += values
+    return array
+
+
+def namespace(module, **others):
+    names = ["abs", "amax", "exp", "linalg", "log", "log1p", "tanh", "where"]
+    return SimpleNamespace(**{name: getattr(module, name) for name in names}, **others)
+
+
+def transforms(module, **others):
+    names = {"grad", "jit", "jvp", "value_and_grad", "vmap"} - set(others)
+    return SimpleNamespace(**{name: getattr(module, name) for name in names}, **others)
+
+
+def lazytensor(gpu):
+    import lazytensor as lt
+
+    lt.settings.platform = "cuda" if gpu else "native"
+
+    def put(array):
+        resident = lt.asarray(array) * 1
+        resident.enqueue().wait()
+        return resident
+
+    xp = namespace(lt, relu=lambda x: lt.maximum(x, 0), add_into=add_in_place)
+    return transforms(
+        lt, xp=xp, put=put, get=np.asarray, wait=lambda found: found[-1].enqueue().wait()
+    )
+
+
+def jax_jit(gpu):
+    os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", JAX_PLATFORMS="cuda" if gpu else "cpu")
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_matmul_precision", "highest")
+    xp = namespace(jax.numpy, relu=jax.nn.relu, add_into=lambda x, at, y: x.at[at].add(y))
+    return transforms(jax, xp=xp, put=jax.numpy.array, get=np.asarray, wait=jax.block_until_ready)
+
+
+def torch_compile(gpu):
+    import torch
+
+    def value_and_grad(function):
+        return lambda *args: torch.func.grad_and_value(function)(*args)[::-1]
+
+    return transforms(
+        torch.func,
+        xp=namespace(torch, relu=torch.relu, add_into=add_in_place),
+        jit=functools.partial(torch.compile, dynamic=False),
+        value_and_grad=value_and_grad,
+        put=lambda array: torch.tensor(array, device="cuda" if gpu else "cpu"),
+        get=lambda array: array.cpu().numpy(),
+        wait=lambda found: gpu and torch.cuda.synchronize(),
+    )
+
+
+SYSTEMS = {OURS: lazytensor, "jax.jit": jax_jit, "torch.compile": torch_compile}
+
+
+def each(change, nest):
+    if isinstance(nest, tuple | list):
+        return type(nest)(each(change, item) for item in nest)
+    return change(nest)
+
+
+def flat(nest):
+    return [x for item in nest for x in flat(item)] if isinstance(nest, tuple | list) else [nest]
+
+
+def seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def median_seconds(call):
+    end, times = time.perf_counter() + SECONDS, []
+    while len(times) < 7 or time.perf_counter() < end:
+        times.append(seconds(call))
+    return statistics.median(times[2:])
+
+
+def measure(name, problems, gpu, ready=None, turn=None):
+    """One system's figures. With a barrier and a lock, it compiles in company and times alone."""
+    system, figures, calls = SYSTEMS[name](gpu), {}, {}
+
+    def prepared(function, inputs):
+        compiled = system.jit(function)
+
+        def call():
+            system.wait(found := flat(compiled(*inputs)))
+            return found
+
+        return call
+
+    try:
+        for problem in problems:
+            function, inputs, transform = PROBLEMS[problem]
+            given = each(system.put, inputs(np.random.default_rng(0), gpu))
+            loss = functools.partial(function, system.xp)
+            calls[problem, "derivative"] = call = prepared(transform(system, loss), given)
+            first = seconds(call)
+            norms = [float(np.linalg.norm(system.get(x).astype(float))) for x in call()]
+            figures[problem] = {"first": first, "norms": norms}
+            if name == OURS and transform is usual:
+                calls[problem, "function"] = prepared(loss, given)
+                calls[problem, "function"]()
+    finally:
+        if ready:
+            ready.wait()
+    with turn or contextlib.nullcontext():
+        for (problem, what), call in calls.items():
+            figures[problem][what] = median_seconds(call)
+    return figures
+
+
+def compare(systems, problems, gpu, parallel):
+    """Each system's figures for each problem. A system has processes of its own."""
+    context, figures = multiprocessing.get_context("spawn"), {name: {} for name in systems}
+    tasks = [(s, [p]) for s in systems for p in problems] if parallel else []
+    tasks = tasks or [(name, problems) for name in systems]
+    workers = len(tasks) if parallel else 1
+    with (
+        context.Manager() as shared,
+        ProcessPoolExecutor(workers, context, max_tasks_per_child=1) as pool,
+    ):
+        order = (shared.Barrier(workers), shared.Lock()) if parallel else ()
+        futures = [pool.submit(measure, *task, gpu, *order) for task in tasks]
+        for (name, listed), future in zip(tasks, futures, strict=True):
+            if future.exception():
+                print(f"{name} failed on {', '.join(listed)}: {future.exception()!r:.300}")
+            else:
+                figures[name] |= future.result()
+    return figures
+
+
+def report(figures):
+    peers = [name for name in PEERS if figures.get(name)]
+    heads = ["problem", *(f"{name}, ms" for name in (OURS, *peers)), "lead", "of its function"]
+    rows, leads = [[*heads, "first call, s"], ["---", *["--:"] * len(heads)]], []
+    for problem, ours in figures.get(OURS, {}).items():
+        theirs = [figures[name].get(problem) for name in peers]
+        for other in filter(None, theirs):
+            np.testing.assert_allclose(ours["norms"], other["norms"], rtol=2e-3, err_msg=problem)
+        best = min((other["derivative"] for other in theirs if other), default=float("nan"))
+        leads.append(best / ours["derivative"])
+        times = [f"{1e3 * x['derivative']:.3g}" if x else "" for x in (ours, *theirs)]
+        cost = f"{ours['derivative'] / ours['function']:.1f}x" if "function" in ours else ""
+        firsts = " / ".join(f"{x['first']:.2f}" if x else "-" for x in (ours, *theirs))
+        rows.append([problem, *times, f"{leads[-1]:.2f}", cost, firsts])
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    mean = np.exp(np.mean(np.log(leads or [np.nan])))
+    return f"{table}\n\nGeometric mean of the leads: {mean:.2f}"
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks.gradients", description=__doc__)
+    parser.add_argument("names", nargs="*", help="problems to time (default: all)")
+    parser.add_argument("--gpu", action="store_true", help="compare on a CUDA GPU")
+    parser.add_argument("--systems", nargs="+", default=list(SYSTEMS), choices=list(SYSTEMS))
+    parser.add_argument("--parallel", action="store_true", help="compile all at once; time in turn")
+    parser.add_argument("--json", type=Path, help="figures to add to, and to keep")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(PROBLEMS):
+        parser.error(f"{', '.join(unknown)}: choose among {', '.join(PROBLEMS)}")
+    # Empty kernel caches make the first calls real ones.
+    with tempfile.TemporaryDirectory() as cache:
+        for system in ("LAZYTENSOR", "TORCHINDUCTOR"):
+            os.environ.setdefault(f"{system}_CACHE_DIR", os.path.join(cache, system))
+        problems = options.names or list(PROBLEMS)
+        figures = compare(options.systems, problems, options.gpu, options.parallel)
+    if options.json:
+        earlier = json.loads(options.json.read_text()) if options.json.exists() else {}
+        figures = {name: earlier.get(name, {}) | figures.get(name, {}) for name in SYSTEMS}
+        options.json.write_text(json.dumps(figures, indent=1))
+    print(report(figures))
+
+
+if __name__ == "__main__":
+    main()
