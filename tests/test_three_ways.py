@@ -3,6 +3,7 @@
 The ops of a family mostly give one shape and are enqueued together, so they share a few kernels.
 """
 
+import itertools
 import operator
 import warnings
 from functools import partial
@@ -177,6 +178,40 @@ def write():
     yield from ((name, partial(written, change=change), "") for name, change in changes.items())
 
 
+def positions():
+    """Scans, searches and scatters, with indices that repeat and that a kernel has to compute."""
+
+    def index(o):
+        return o.mask.cumsum(1) * 5 % 8 - 4
+
+    def scattered(o, name, source, rows):
+        target = getattr(o, source).copy()
+        key, values = (index(o)[:rows], index(o)[::-1][:rows]), target[::-1][:rows].copy()
+        (getattr(o.xp, name).at if name else operator.setitem)(target, key, values)
+        return target
+
+    def table(o):
+        return o.xp.sort(o.y, None)
+
+    ops = {
+        "gather": lambda o: o.x[index(o), index(o)[::-1]],
+        "cumsum": lambda o: o.tame.cumsum(1) + o.tame.cumsum(0),
+        "running maximum": lambda o: o.xp.maximum.accumulate(o.x, 1),
+        "argmax": lambda o: o.x.argmax(0) + o.y.argmin(1, keepdims=True),
+        "search on the left": lambda o: o.xp.searchsorted(table(o), o.x),
+        "search on the right": lambda o: o.xp.searchsorted(table(o), o.x, "right"),
+        "search of nothing": lambda o: o.xp.searchsorted(table(o)[:0], o.x),
+        "mask": lambda o: o.x[o.mask],
+        "empty mask": lambda o: o.x[o.mask & False],
+        "repeat": lambda o: o.x.repeat(o.mask[0] * 2, 1),
+        "reduceat": lambda o: o.xp.add.reduceat(o.tame, index(o)[0] + 2 & 3, 1),
+    }
+    for name, source in [("", "x"), ("add", "tame"), ("maximum", "x")]:
+        for rows in (4, 0):
+            ops[f"{name} at {rows} rows"] = partial(scattered, name=name, source=source, rows=rows)
+    yield from ((name, op, "") for name, op in ops.items())
+
+
 def degenerate():
     """Operands or results with no axes, or with no elements."""
     for label, key in {"0-d": (3, 5, ...), "empty": np.s_[:0]}.items():
@@ -191,10 +226,12 @@ def degenerate():
 
 
 FAMILIES = [unary, dual, cast, construction, movement, reduction, write, degenerate]
+# Each of these ops is a kernel or more, so they take one dtype for each way of combining.
+CASES = [*itertools.product(FAMILIES, DTYPES)]
+CASES += [(positions, np.dtype(code)) for code in ("?", "u8", "f4", "c8")]
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("family", "dtype"), CASES, ids=lambda x: getattr(x, "__name__", str(x)))
 def test_numpy_enqueue_and_read_value_agree(platform, family, dtype):
     cases = []
     with warnings.catch_warnings():

@@ -1,20 +1,22 @@
-"""Turns index arrays into int64 nodes whose every element is in range."""
+"""Turns index arrays, masks and counts into int64 nodes whose every element is in range."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..engine.evaluation import enqueue, vetted
 from ..ops import table
-from ..ops.indexed import Nonzero
+from ..ops.indexed import Nonzero, Scatter
 from ..ops.leaves import Constant, Linear
-from ..ops.movement import AxisMap, AxisView, Mapped, Reshape
+from ..ops.movement import AxisMap, AxisView, Mapped, Reshape, broadcast_to, crop, reshape
 from ..ops.node import Op, graph_lock
+from ..ops.patchwork import Concat
 from ..ops.pointwise import Check, cast
-from ..ops.reduction import Reduce
+from ..ops.reduction import Reduce, Scan
 from ..runtime.types import INT64, UINT64, Array
 from .intake import constant
 from .promotion import binary, select
@@ -82,12 +84,33 @@ def _extremes(values: Array) -> tuple[int, int]:
     return int(np.min(values)), int(np.max(values))
 
 
+def summary(node: Op, *folds: table.Elementwise) -> list[Any]:
+    """Some folds of all of a node's elements as Python numbers, from one pass and one transfer."""
+    totals = [reshape(Reduce(fold, node, range(node.ndim)), (1,)) for fold in folds]
+    return list((Concat(totals, 0) if totals[1:] else totals[0]).read().tolist())
+
+
+def clipped(index: Op, most: int) -> Op:
+    """Positions that were found to be in range, in case they round otherwise the next time."""
+    return binary(table.MINIMUM, binary(table.MAXIMUM, index, 0), most)
+
+
+def owners(counts: Op, total: int) -> Op:
+    """Each position in a vector of counts, as many times as its count. They come to `total`."""
+    narrow = np.dtype(np.int32) if counts.size < 2**31 else INT64
+    ends = clipped(Scan(table.ADD, crop(counts, [range(counts.size - 1)]), 0), total)
+    none, ones = (
+        broadcast_to(constant(k, narrow), (n,)) for k, n in enumerate((total + 1, ends.size))
+    )
+    return cast(Scan(table.ADD, crop(Scatter(none, ends, ones, np.add), [range(total)]), 0), INT64)
+
+
 def true_offsets(mask: Op) -> Op:
     """The row-major offsets of a mask's true elements. It is evaluated where it is, and counted."""
     (buffer,) = enqueue([mask])
     if buffer._resident("host"):
         return Nonzero(mask, int(np.count_nonzero(buffer.numpy())))
-    return Nonzero(mask, int(Reduce(table.ADD, cast(mask, INT64), range(mask.ndim)).read()))
+    return Nonzero(mask, *summary(cast(mask, INT64), table.ADD))
 
 
 def true_coordinates(mask: Op) -> list[Op]:

@@ -125,6 +125,9 @@ def test_nan_of_either_sign_and_subnormals_are_put_in_order(platform, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
 def test_another_library_is_given_only_integers_to_order(dtype):
     class Library:
+        def ElementwiseKernel(self, *text):
+            return lambda bits: np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
         def __getattr__(self, name):
             def call(*arrays, **options):
                 assert "sort" not in name or arrays[0].dtype.kind == "i"
@@ -134,3 +137,19 @@ def test_another_library_is_given_only_integers_to_order(dtype):
 
     x = awkward(dtype)
     assert lt.sort(x).op.function(Library(), x).tobytes() == np.sort(x, stable=True).tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "uint64", "int32"])
+@pytest.mark.parametrize("shape", [(140_001,), (3, 2000)])
+def test_long_lanes_are_sorted_stably(settings, dtype, shape):
+    settings.threads = 4
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 256, (*shape, np.dtype(dtype).itemsize), "uint8").view(dtype)[..., 0]
+    # Repeats, and neighbours that differ only in their last bits.
+    x[..., ::3] = x[..., :1]
+    x.view(f"u{x.itemsize}")[..., ::6] ^= rng.integers(0, 8, x[..., ::6].shape, "uint8")
+    x[..., 5:9] = np.array([0.0, -0.0, 0.0, -0.0])
+    np.testing.assert_array_equal(lt.argsort(x), np.argsort(x, stable=True))
+    found, expected = lt.sort(x).numpy(), np.sort(x, stable=True)
+    np.testing.assert_array_equal(found, expected)
+    assert found[found == 0].tobytes() == expected[expected == 0].tobytes()

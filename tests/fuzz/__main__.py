@@ -21,7 +21,7 @@ _SHRINK_SECONDS = 5
 def program(seed, options):
     """On the host, many small programs do most. Where compiles dominate, large ones are free."""
     large = options.large if options.large is not None else 2 if options.platform == "host" else 50
-    return random_program(random.Random(seed).randrange, large, options.checks)
+    return random_program(random.Random(seed).randrange, large, options.checks, options.ops)
 
 
 def failure(statements, platform, expected):
@@ -83,6 +83,7 @@ def parse():
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--large", type=int, help="the percentage of programs on large arrays")
     parser.add_argument("--checks", type=int, default=3, help="the most evaluations in a program")
+    parser.add_argument("--ops", nargs="+", help="keep to these kinds, such as gather or fold")
     return parser.parse_args()
 
 

@@ -12,6 +12,7 @@ VIEWS |= {"rollaxis", "swapaxes", "einsum", "ravel", "asfortranarray"}
 SUMS = {"sum", "cumsum", "mean"}
 PRODUCTS = {"prod", "cumprod"}
 TIES = {"max", "min", "maximum", "minimum", "fmax", "fmin", "clip", "sort"}
+ORDERS = {"sort", "argsort", "searchsorted", "isin", "unique"}
 DIVISIONS = {"divide", "floor_divide", "reciprocal"}
 SIGNS = {"copysign", "signbit", "view"}
 
@@ -61,6 +62,25 @@ def _whole_numbers(dtype):
     return 256 if dtype.kind == "V" else 2 ** (np.finfo(dtype).nmant + 1)
 
 
+def scattered(xp, name, base, index, values):
+    """A copy of `base` after a write at some indices, or after a ufunc's `at`."""
+    result = xp.copy(base)
+    if name:
+        getattr(xp, name).at(result, index, values)
+    else:
+        # NumPy may walk strided indices in another order.
+        result[xp.ravel(index)] = xp.ravel(values)
+    return result
+
+
+def segments(xp, name, array, starts, axis):
+    return getattr(xp, name).reduceat(array, starts, axis)
+
+
+def running(xp, name, array, axis):
+    return getattr(xp, name).accumulate(array, axis)
+
+
 class Oracle:
     """Stands for `xp` in a program."""
 
@@ -74,12 +94,12 @@ class Oracle:
     def _call(self, name, *operands, **options):
         function = getattr(np, name, None) or getattr(np.ndarray, name)
         # With AVX-512, NumPy 2.4's default sort leaves some float16 arrays out of order.
-        stable = {"stable": True} if name == "sort" else {}
+        stable = {"stable": True} if name in ("sort", "argsort") else {}
         result = function(*operands, **options, **stable)
         if name in VIEWS:
             return result
-        if is_bfloat16(result) or any(map(is_bfloat16, operands)):
-            # ml_dtypes takes a bool's byte for its value.
+        if name in ORDERS or is_bfloat16(result) or any(map(is_bfloat16, operands)):
+            # ml_dtypes takes a bool's byte for its value, as do NumPy's sorts and searches.
             result = function(*map(tidied, operands), **options, **stable)
         if isinstance(function, np.ufunc) and result.dtype == bool:
             # NumPy 2.4 compares the bytes themselves at the end of a row, if one is broadcast.
@@ -123,6 +143,32 @@ class Oracle:
             negative_zeros = any((np.signbit(each) & (each == 0)).any() for each in numbers)
             if negative_zeros or name not in SUMS | TIES:
                 self.zeros_are_signed = False
+
+    def scattered(self, name, base, index, values):
+        if is_float(base) and name:
+            self._check_fold(name, np.concatenate([base, np.ravel(values)]))
+            if name in ("add", "subtract"):
+                sizes = scattered(np, "add", _quarters(base), index, _quarters(values))
+                require(np.all(sizes < _whole_numbers(base.dtype)))
+        return scattered(np, name, tidied(base), index, tidied(values))
+
+    def segments(self, name, array, starts, axis):
+        if is_float(array):
+            self._check_fold(name, array)
+            require(
+                name != "add" or np.all(_quarters(array).sum(axis) < _whole_numbers(array.dtype))
+            )
+        return segments(np, name, tidied(array), starts, axis)
+
+    def running(self, name, array, axis):
+        if is_float(array):
+            self._check_fold(name, array)
+        return running(np, name, tidied(array), axis)
+
+    def _check_fold(self, name, terms):
+        require(name != "multiply" and not is_bfloat16(terms))
+        require(name not in TIES or terms.dtype.kind != "c" or not np.isnan(terms).any())
+        self.zeros_are_signed = False
 
     def coarse(self, name, *operands):
         """An inexact function, rounded to eighths: far enough from a tie, that hides its error."""

@@ -35,8 +35,11 @@ BINARY = """add subtract multiply maximum add subtract multiply minimum divide f
     heaviside gcd""".split()  # noqa: SIM905
 INEXACT = "tanh sin cos exp log log1p expm1 arctan cbrt sqrt abs".split()  # noqa: SIM905
 FOLDS = "sum max sum min sum argmax argmin any all prod mean count_nonzero".split()  # noqa: SIM905
+AT = "subtract multiply maximum minimum fmax fmin bitwise_and bitwise_or logical_xor".split()  # noqa: SIM905
 EVERYTHING = "unary binary outer where cast slice transpose reshape movement pad join gather fold "
-EVERYTHING += "normalise lanes matmul fresh binary binary slice fold stencil turned"
+EVERYTHING += (
+    "normalise lanes matmul fresh binary binary slice fold stencil turned search compact scatter"
+)
 # A program that keeps to a few kinds of op goes deeper into the schedules for those.
 THEMES = [
     EVERYTHING,
@@ -46,14 +49,16 @@ THEMES = [
     "turned transpose stencil binary reshape cast",
     "normalise normalise fold outer pad movement gather lanes",
     "unary binary cast where",
+    "gather lanes search compact scatter scatter binary reshape transpose slice fold",
     EVERYTHING,
 ]
 REFUSALS = (UnspecifiedError, TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
 
 
-def random_program(choose, large_share, most_checks=3):
+def random_program(choose, large_share, most_checks=3, theme=None):
     """Statements, with the values that they have to show. `large_share` is out of 100."""
     author = Author(choose, large=choose(100) >= 100 - large_share)
+    author.theme = theme or author.theme
     author.write_program(most_checks)
     return author.statements, author.run.expected
 
@@ -269,7 +274,45 @@ class Author(Aliasing):
             key[axis] = self.indices(array.shape[axis], self.pick([(count,), (count,), (2, 1)]))
         return ", ".join([*key, "..."])
 
+    def derived(self, name, extent):
+        """Positions that are computed from a variable's own values. They repeat."""
+        steps = f"xp.cumsum(xp.not_equal({name}, xp.flip({name})), axis={self.pick([-1, 0])})"
+        given = self.pick([steps, f"xp.argmax({name}, axis=-1)", f"xp.astype({name}, 'int64')"])
+        return f"xp.subtract(xp.remainder({given}, {2 * extent}), {extent})"
+
+    def search(self, name, array):
+        table = self.array([self.pick(SMALL + MEDIUM + LONG * self.large)], array.dtype.name)
+        if self.one_in(4):
+            return f"xp.isin({name}, {table})"
+        if self.one_in(4):
+            table, name = f"xp.ravel({name})", table
+        return f"xp.searchsorted(xp.sort({table}), {name}, '{self.pick(['left', 'right'])}')"
+
+    def compact(self, name, array):
+        axis, mask = self.axis(array), f"xp.greater({name}, {self.like(name, array.shape)})"
+        extent = array.shape[axis] if array.ndim else 1
+        count, fold = self.pick(SMALL + MEDIUM), self.pick(["add", "maximum", "bitwise_xor"])
+        forms = [
+            f"xp.copy({name}[{mask}])",
+            f"xp.argwhere({mask})",
+            f"xp.unique({self.derived(name, 50)}, return_counts=True)[1]",
+            f"xp.bincount(xp.abs(xp.ravel({self.derived(name, self.pick(MEDIUM))})))",
+            f"xp.repeat({name}, xp.abs({self.indices(2, (extent,))}), {axis})",
+            f"segments('{fold}', {name}, xp.abs({self.indices(extent - 1, (count,))}), {axis})",
+        ]
+        return self.pick(forms)
+
+    def scatter(self, name, array):
+        size = self.pick(SMALL + MEDIUM + LONG * self.large)
+        given = self.indices(size, array.shape) if self.one_in(2) else self.derived(name, size)
+        function = self.pick(["", "", "add", "add", "add", *AT])
+        value = self.pick([name, name, name, f"xp.ones((), '{array.dtype}')"])
+        return f"scattered('{function}', {self.array([size], array.dtype.name)}, {given}, {value})"
+
     def gather(self, name, array):
+        if self.one_in(3):
+            size = self.pick(SMALL + MEDIUM)
+            return f"xp.take({self.array([size])}, {self.derived(name, size)})"
         return f"xp.copy({name}[{self.fancy_key(array)}])"
 
     def fold(self, name, array, keepdims=None):
@@ -282,7 +325,9 @@ class Author(Aliasing):
         return f"xp.{self.pick(BINARY[:8])}({name}, {self.fold(name, array, keepdims=True)})"
 
     def lanes(self, name, array):
-        function = self.pick(["cumsum", "cumsum", "cumprod", "sort"])
+        function = self.pick(["cumsum", "cumsum", "cumprod", "sort", "argsort", "maximum", "fmin"])
+        if function in AT:
+            return f"running('{function}', {name}, {self.axis(array)})"
         return f"xp.{function}({name}, axis={self.axis(array)})"
 
     def matmul(self, name, array):
@@ -365,6 +410,8 @@ class Author(Aliasing):
         """Write a function under `jit`, and call it until it is replayed on new values."""
         given = [self.variable()[0] for _ in range(1 + self.choose(2))]
         body = Author(self.choose, large=False, prefix="t")
+        # A trace can't give a shape that depends on values.
+        body.theme = [kind for kind in body.theme if kind != "compact"]
         body.dtype, body.style = self.dtype, self.style
         body.variables = [f"a{k}" for k in range(len(given))]
         parameters = ", ".join(body.variables)

@@ -11,7 +11,7 @@ import numpy as np
 
 import lazytensor as lt
 
-from .oracle import Oracle, parts
+from .oracle import Oracle, parts, running, scattered, segments
 
 SPECIAL = [
     0.0,
@@ -30,6 +30,7 @@ SPECIAL = [
     3e38,
 ]
 SPECIAL += [5e-324, 1e308, 2.0**24 + 1, 2.0**31, -(2.0**63), 0.1]
+METHODS = running, scattered, segments
 
 
 def mostly_hot(key, frame, subscript):
@@ -46,6 +47,7 @@ LOWERED = {
     "flushes": {"MOST_DEPTH": 5, "MOST_WRITTEN_DEPTH": 2, "BACKLOG_BYTES": 256},
     "unrolled": {"LEAST_UNROLLED_WORK": 0, "_SMALL_WORK": 0, "_ENOUGH_THREADS": 64},
     "crowded": {"MOST_ELEMENTS": 6, "MOST_PIECES": 2, "SERIAL_SIZE": 8},
+    "pieces": {"_LEAST_SPLIT_WORK": 16, "_LONGEST_ROW": 8, "_LEAST_BLOCK": 2, "_LEAST_STEPS": 2},
     "hot": {"warm": mostly_hot},
     "forgetful": {"NODE_BYTES": 1 << 30},
 }
@@ -119,6 +121,7 @@ class Expectation(Run):
             self.oracle,
             jit=lambda function: function,
             coarse=self.oracle.coarse,
+            **{each.__name__: getattr(self.oracle, each.__name__) for each in METHODS},
             uniform=lambda seed, shape: np.random.default_rng(seed).random(shape),
             bitcast=lambda array, dtype: self.oracle.view(array, dtype).copy(),
             tricks=np.lib.stride_tricks,
@@ -146,6 +149,7 @@ class Trial(Run):
         super().__init__(
             lt,
             jit=lt.jit,
+            **{each.__name__: functools.partial(each, lt) for each in METHODS},
             coarse=lambda name, *operands: lt.rint(getattr(lt, name)(*operands) * 8) + 0,
             uniform=lambda seed, shape: lt.asarray(lt.random.default_rng(seed).random(shape)),
             bitcast=lambda tensor, dtype: tensor.view(dtype).copy(),

@@ -14,7 +14,7 @@ from ...ops.node import Op
 from ...ops.origin import called, operation
 from ...ops.pointwise import Cond, broadcast_shapes
 from ...ops.table import Elementwise
-from ...runtime.types import DType, is_half
+from ...runtime.types import INT64, DType, is_half, kind
 from ...tensor.core import ufunc_method
 from ...tensor.indexing import combine_at
 from ...tensor.intake import constant
@@ -39,6 +39,7 @@ from ..dispatch.forwarding import forwarded, ufunc_class
 from ..dispatch.immediate import BOUNDS
 from ..dispatch.rules import dispatched
 from ..reductions import folding
+from ..reductions.segments import reduce_at
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -188,6 +189,34 @@ class Ufunc:
             return deliver(name, node, out, "unsafe")
 
     @_dispatched
+    def reduceat(
+        self,
+        array: ArrayLike,
+        indices: ArrayLike,
+        axis: int = 0,
+        dtype: DTypeLike = None,
+        out: Any = None,
+    ) -> Tensor:
+        """Combine the elements from each index up to the next. It evaluates how far those are."""
+        (out,) = out if isinstance(out, tuple) else (out,)
+        if self._row.neutral is None:
+            return call_numpy(self._numpy.reduceat, array, indices, axis, dtype, out=out)  # type: ignore[no-any-return]
+        name = f"{self.__name__}.reduceat"
+        with called(name):
+            node = node_of(array)
+            starts = node_of(indices, INT64 if isinstance(indices, list | tuple) else None)
+            if not node.shape:
+                raise TypeError(f"{name}: cannot reduceat on a scalar")
+            if starts.ndim != 1:
+                raise ValueError(f"{name}: the indices must be a vector, not shape {starts.shape}")
+            check_cast(name, starts.dtype, INT64, "safe")
+            wanted = dtype_of(dtype) or getattr(out, "dtype", None)
+            wanted = wanted or folding.folded_dtype(self._row, node.dtype)
+            along = axis_of(name, axis, node.shape)
+            node = reduce_at(name, self._row, node, convert(starts, INT64), along, wanted)
+            return deliver(name, node, out, "unsafe")
+
+    @_dispatched
     def outer(self, A: ArrayLike, B: ArrayLike, /, **kwargs: Any) -> Tensor:
         """The function of every pair of one element from `A` and one from `B`."""
         if self._arity != 2:
@@ -203,9 +232,18 @@ class Ufunc:
             with called(f"{self.__name__}.at"):
                 value = operand(b)
                 types = loop(self._row, a.dtype, promotion_type(value))
-                if set(types) == {a.dtype} and self._row is not table.POW:
+                if len(set(types)) == 1 and _narrows(self._row, types[0], a.dtype):
                     return combine_at(a, indices, convert(value, a.dtype), self._numpy)
         call_numpy(self._numpy.at, a, indices, *([] if b is None else [b]))
+
+
+def _narrows(row: Elementwise, wide: DType, dtype: DType) -> bool:
+    """Whether operands may be cast to a result's dtype first, changing at most its last bits."""
+    if wide == dtype:
+        return row is not table.POW
+    if kind(wide) == kind(dtype) == "f":
+        return row in (table.ADD, table.SUBTRACT, table.MAXIMUM, table.MINIMUM)
+    return {wide.kind, dtype.kind} <= {"i", "u"} and row in (*table.REGROUPED, table.SUBTRACT)
 
 
 def reduce_into(

@@ -30,7 +30,7 @@ def folded_dtype(row: Elementwise, dtype: DType) -> DType:
     return dtype
 
 
-def _terms(row: Elementwise, node: Op, dtype: DType) -> Op:
+def terms_of(row: Elementwise, node: Op, dtype: DType) -> Op:
     """The elements in the result's dtype, then in the one that they accumulate in."""
     if loop(row, dtype, dtype)[-1] != dtype:
         raise TypeError(f"{row.name} gives no result of dtype {dtype}")
@@ -82,7 +82,7 @@ def reduce(
     """`ufunc.reduce`."""
     axes = reduced_axes(name, axis, node.shape)
     dtype = folded_dtype(row, node.dtype) if dtype is None else dtype
-    terms = _terms(row, node, dtype)
+    terms = terms_of(row, node, dtype)
     identity = row.identity
     start = None if initial is None else cast(node_of(initial, dtype), terms.dtype)
     if start is not None and start.shape:
@@ -105,4 +105,4 @@ def reduce(
 def accumulate(row: Elementwise, node: Op, axis: int, dtype: DType | None) -> Op:
     """`ufunc.accumulate`, along a checked axis."""
     dtype = folded_dtype(row, node.dtype) if dtype is None else dtype
-    return cast(Scan(row, _terms(row, node, dtype), axis), dtype)
+    return cast(Scan(row, terms_of(row, node, dtype), axis), dtype)

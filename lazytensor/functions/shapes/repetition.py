@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from ...ops import table
 from ...ops.coordinates import replaced
 from ...ops.indexed import Gather
 from ...ops.movement import AxisMap, AxisView, Roll, reshape
-from ...ops.node import Op
+from ...ops.node import MAX_SIZE, Op
 from ...ops.origin import operation
-from ...tensor.intake import adopt
+from ...ops.pointwise import cast
+from ...runtime.types import FLOAT64, INT64
 from ...tensor.layout import ordered
 from ...tensor.operands import node_of
+from ...tensor.positions import owners, summary
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, Axes, ShapeLike, axis_of, integers, shape_of
 
@@ -59,19 +62,27 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     if axis is None or not node.shape:
         node = reshape(node, (node.size,))
     axis = axis_of("repeat", axis or 0, node.shape)
-    counts = np.asarray(repeats)
+    counts = node_of(repeats)
     if counts.size and counts.dtype.kind not in "biu":
         raise TypeError(f"repeat: the counts must be integers, not {counts.dtype}")
     if counts.ndim > 1 or counts.size not in (1, node.shape[axis]):
         raise ValueError(
             f"repeat: counts of shape {counts.shape} don't fit axis {axis} of shape {node.shape}"
         )
-    if (counts < 0).any():
-        raise ValueError("repeat: a count is negative")
+    if not counts.size:
+        return Tensor._of(node)
+    counts = cast(counts, INT64)
     if counts.size == 1:
-        return Tensor._of(repeated(node, axis, int(counts.item()), each=True))
-    positions = np.arange(node.shape[axis]).repeat(counts.astype(np.int64))
-    return Tensor._of(Gather(node, axis, [adopt(positions)]))
+        least = most = total = repeats if type(repeats) is int else counts.read().item()
+    else:
+        least, most, total = summary(counts, table.MINIMUM, table.MAXIMUM, table.ADD)
+    if least < 0:
+        raise ValueError("repeat: a count is negative")
+    if least == most:
+        return Tensor._of(repeated(node, axis, most, each=True))
+    if most * counts.size > MAX_SIZE and summary(cast(counts, FLOAT64), table.ADD)[0] > MAX_SIZE:
+        raise ValueError("repeat: the counts come to more than 2**62 elements")
+    return Tensor._of(Gather(node, axis, [owners(counts, total)]))
 
 
 @operation

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.types import INT64
+from ...runtime.types import BOOL, INT64
 from ...tensor.handle import _fitted
 from ...tensor.operands import node_of
-from ...tensor.positions import ramp
+from ...tensor.positions import ramp, true_offsets
 from ...tensor.promotion import NUMBERS, check_cast
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, axis_of, deliver
@@ -21,7 +21,15 @@ from ..elementwise.composed import clip
 from ..reductions.folding import write_where
 from .views import broadcast_to
 
-__all__ = ["compress", "copyto", "ndenumerate", "put_along_axis", "take", "take_along_axis"]
+__all__ = [
+    "compress",
+    "copyto",
+    "extract",
+    "ndenumerate",
+    "put_along_axis",
+    "take",
+    "take_along_axis",
+]
 
 
 def take(
@@ -74,10 +82,15 @@ def compress(
     condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Any = None
 ) -> Tensor:
     """The slices along an axis for which a condition holds. The condition is evaluated."""
-    keep = np.asarray(condition)
+    keep = node_of(condition, BOOL)
     if keep.ndim != 1:
         raise ValueError(f"compress: the condition must have one axis, not shape {keep.shape}")
-    return take(a, np.flatnonzero(keep), axis, out)
+    return take(a, Tensor._of(true_offsets(keep)), axis, out)
+
+
+def extract(condition: ArrayLike, arr: ArrayLike) -> Tensor:
+    """The elements for which a condition holds, both flattened. The condition is evaluated."""
+    return compress(asarray(condition).reshape(-1), arr)
 
 
 def ndenumerate(arr: ArrayLike) -> Iterator[tuple[tuple[int, ...], Tensor]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,10 @@ import numpy as np
 
 from ...ops.library import Routine
 from ...ops.pointwise import cast
-from ...runtime.types import BOOL, INT64, DType, kind, unrounded
+from ...runtime import pool
+from ...runtime.settings import settings
+from ...runtime.threads import share
+from ...runtime.types import BOOL, INT64, Array, DType, kind, unrounded
 from ...tensor.operands import node_of
 from ...tensor.positions import true_coordinates, true_offsets
 from ...tensor.tensor import Tensor
@@ -20,22 +24,60 @@ from ..shapes.views import moveaxis
 
 __all__ = ["argsort", "argwhere", "count_nonzero", "flatnonzero", "nonzero", "sort"]
 
+# The shortest lanes that repay a second thread, and packing their positions into their keys.
+_LEAST_PARTED, _LEAST_PACKED = 1 << 17, 1 << 10
+
 
 def _sort(xp: Any, lanes: Any) -> Any:
-    if xp is not np and lanes.dtype.kind in "fc":
+    if lanes.dtype.kind == "c":
         return xp.take_along_axis(lanes, _argsort(xp, lanes), -1)
-    if xp is not np or lanes.dtype.kind == "c":
-        return xp.sort(lanes, axis=-1, kind="stable")
-    # NumPy's unstable sort is vectorised, and only the signs of zeros can show the difference.
-    ordered = np.sort(lanes, axis=-1)
-    if lanes.dtype.kind == "f" and not lanes.all():
-        ordered[ordered == 0] = lanes[lanes == 0]
+    if xp is np:
+        ordered = _in_threads(pool.copy(lanes))
+        # NumPy's quick sort is unstable, and only the signs of zeros can show that.
+        if lanes.dtype.kind == "f" and not ordered.all():
+            ordered[ordered == 0] = lanes[lanes == 0]
+        return ordered
+    if lanes.dtype.kind != "f":
+        return xp.sort(lanes, axis=-1)
+    # CuPy misplaces NaN and flushes subnormals, so it gets floats as integers of equal order.
+    bits = lanes.view(f"i{lanes.itemsize}")
+    keys = _turning(xp)(bits)
+    keys.sort(axis=-1)
+    ordered = _turning(xp)(keys).view(lanes.dtype)
+    # That would put a negative NaN first, and a negative zero before the others.
+    if (xp.isnan(ordered[..., 0]).any() | (keys == -1).any()).item():
+        return xp.take_along_axis(lanes, _argsort(xp, lanes), -1)
     return ordered
 
 
+@functools.cache
+def _turning(xp: Any) -> Any:
+    """CuPy's kernel that turns a float's bits into an integer of the same order, and back."""
+    return xp.ElementwiseKernel("T x", "T y", "y = x < 0 ? x ^ ~((T)1 << 8 * sizeof(T) - 1) : x")
+
+
+def _in_threads(lanes: Array) -> Array:
+    """Sorts in place. A long lane is first parted at its median, and those halves at theirs."""
+    parts, most = [lanes], settings.threads if lanes.shape[-1] == lanes.size else 1
+
+    def halve(k: int, _: int) -> None:
+        parts[k].partition(parts[k].shape[-1] // 2)
+
+    while 2 * len(parts) <= most and parts[0].size >= _LEAST_PARTED and lanes.itemsize >= 4:
+        share(halve, len(parts), len(parts))
+        parts = [half for part in parts for half in np.split(part, [part.shape[-1] // 2], -1)]
+    share(lambda k, _: parts[k].sort(), len(parts), len(parts))
+    return lanes
+
+
 def _argsort(xp: Any, lanes: Any) -> Any:
-    if xp is np or lanes.dtype.kind != "c":
-        return xp.argsort(_keys(xp, lanes), axis=-1, kind="stable")
+    if xp is np and (
+        lanes.dtype.kind == "c" or lanes.itemsize < 4 or lanes.shape[-1] < _LEAST_PACKED
+    ):
+        return np.argsort(lanes, axis=-1, kind="stable")
+    if lanes.dtype.kind != "c":
+        keys = _keys(xp, lanes)
+        return _packed_order(keys) if xp is np else xp.argsort(keys, axis=-1, kind="stable")
     # By which parts are NaN, then by the real part, then by the imaginary part.
     order = _argsort(xp, lanes.imag)
     for keys in (lanes.real, 2 * xp.isnan(lanes.real) + xp.isnan(lanes.imag)):
@@ -43,15 +85,35 @@ def _argsort(xp: Any, lanes: Any) -> Any:
     return order
 
 
+def _packed_order(keys: Array) -> Array:
+    """The stable order, from a quick sort of each key's leading bits with its position."""
+    width, least = (keys.shape[-1] - 1).bit_length(), keys.min()
+    dropped = max((int(keys.max()) - int(least)).bit_length() + width - 64, 0)
+    packed = np.subtract(keys, least, dtype=np.uint64, casting="unsafe", order="C")
+    packed >>= dropped
+    packed <<= width
+    packed |= np.arange(keys.shape[-1], dtype=np.uint64)
+    order: Array = (_in_threads(packed) & (2**width - 1)).view(INT64)
+    if dropped:
+        packed >>= width
+        follows = np.zeros(keys.shape, BOOL)
+        follows[..., 1:] = packed[..., 1:] == packed[..., :-1]
+        tied = np.nonzero(follows | np.roll(follows, -1, -1))
+        places, runs = order[tied], np.cumsum(~follows[tied])
+        order[tied] = places[np.lexsort((keys[(*tied[:-1], places)], runs))]
+    return order
+
+
 def _keys(xp: Any, values: Any) -> Any:
-    """CuPy misplaces NaN and flushes subnormals, so it gets floats as integers of equal order."""
-    if xp is np or values.dtype.kind != "f":
+    """Integers in the order of some values. All NaNs are equal, as are both zeros."""
+    if values.dtype.kind != "f":
         return values
     signed = np.dtype(f"i{values.dtype.itemsize}")
     infinity = int(np.array(np.inf, values.dtype).view(signed))
     bits = values.view(signed)
     size = xp.minimum(bits & np.iinfo(signed).max, infinity + 1)
-    return xp.where((bits < 0) & (size <= infinity), -size, size)
+    size *= 1 - 2 * ((bits < 0) & (size <= infinity)).view(np.int8)
+    return size
 
 
 def comparable(dtype: DType) -> DType:

@@ -7,9 +7,12 @@ from typing import Literal
 import numpy as np
 
 from ...ops.indexed import Gather, Search
+from ...ops.node import graph_lock
 from ...ops.pointwise import cast
+from ...ops.table import BITWISE_OR
 from ...runtime.types import FLOAT64
 from ...tensor.operands import node_of
+from ...tensor.positions import at_hand, summary
 from ...tensor.promotion import common_dtype
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike
@@ -55,17 +58,23 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     if edges.ndim != 1:
         raise ValueError(f"digitize: bins must be a vector, not of shape {edges.shape}")
     side: Literal["left", "right"] = "left" if right else "right"
-    if _falls(edges):
+    rises, falls = slopes(edges)
+    if rises and falls:
+        raise ValueError("digitize: bins must be monotonically increasing or decreasing")
+    if falls:
         return edges.size - searchsorted(edges[::-1], values, side)
     return searchsorted(edges, values, side)
 
 
-def _falls(edges: Tensor) -> bool:
-    if not (edges[1:] < edges[:-1]).any():
-        return False
-    if (edges[1:] > edges[:-1]).any():
-        raise ValueError("digitize: bins must be monotonically increasing or decreasing")
-    return True
+def slopes(edges: Tensor) -> tuple[bool, bool]:
+    """Whether a vector rises anywhere, and whether it falls anywhere."""
+    with graph_lock:
+        if found := at_hand(edges._node):
+            after, before = found[0][1:], found[0][:-1]
+            return bool((after > before).any()), bool((after < before).any())
+    later, earlier = edges[1:], edges[:-1]
+    (both,) = summary(where(later < earlier, 2, later > earlier)._node, BITWISE_OR)
+    return bool(both & 1), both > 1
 
 
 def interp(
@@ -99,9 +108,7 @@ def interp(
         knots = concatenate([knots[-1:] - period, knots, knots[:1] + period])
         heights = concatenate([heights[-1:], heights, heights[:1]])
     if not knots.size:
-        if at.size:
-            raise ValueError("interp: there are no points to interpolate between")
-        return at.astype(heights.dtype)
+        raise ValueError("interp: there are no points to interpolate between")
     found = _on_lines(at, knots, heights) if knots.size > 1 else heights[0]
     last = heights[-1] if right is None else _end("right", right, heights)
     first = heights[0] if left is None else _end("left", left, heights)

@@ -112,6 +112,8 @@ def isin(
 ) -> Tensor:
     """Whether each of `element` equals any of `test_elements`; with `invert`, none of them."""
     x, candidates = asarray(element), asarray(test_elements).reshape(-1)
+    # NumPy may compare the very bytes of bools.
+    candidates = candidates.astype(np.uint8) if candidates.dtype == BOOL else candidates
     if candidates.size <= _FEW_CANDIDATES:
         found = result(zeros(x.shape, BOOL, device=x.device)._node)
         for k in range(candidates.size):
@@ -122,4 +124,4 @@ def isin(
         whole = x.dtype.kind in "iu" and ordered.dtype.kind in "iu"
         places = searchsorted(ordered[:-1], x.astype(ordered.dtype) if whole else x)
         found = picked(ordered, places) == x
-    return ~found if invert else found
+    return Tensor._of((~found if invert else found)._node)

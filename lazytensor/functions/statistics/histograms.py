@@ -2,36 +2,38 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...ops.indexed import Gather, Scatter
+from ...ops.indexed import Scatter
+from ...ops.table import MAXIMUM, MINIMUM
 from ...runtime.types import BOOL, FLOAT64, INT64, Array, kind
-from ...tensor.handle import enqueue_all
-from ...tensor.operands import node_of
+from ...tensor.positions import clipped, summary
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike
 from ..arrays.creation import asarray, ones, zeros
-from ..elementwise.composed import clip, where
+from ..elementwise.composed import where
 from ..elementwise.named import minimum
-from ..sorting.searching import searchsorted
+from ..reductions.scans import diff
+from ..sorting.searching import picked, searchsorted, slopes
 
-__all__ = ["bincount", "histogram"]
+__all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 
 def _totals(bins: Tensor, count: int, weights: Tensor | None) -> Tensor:
     """The weight in each bin, given the bin of each element."""
-    # The kernel that computes the bins may round otherwise than the one that found their range.
-    bins = clip(bins, 0, max(count - 1, 0))
     added = ones(bins.size, INT64) if weights is None else weights
-    return Tensor._of(Scatter(zeros(count, added.dtype)._node, bins._node, added._node, np.add))
+    offsets = clipped(bins._node, max(count - 1, 0))
+    return Tensor._of(Scatter(zeros(count, added.dtype)._node, offsets, added._node, np.add))
 
 
 def _extremes(x: Tensor) -> Array:
-    """The minimum and the maximum, from one pass."""
-    return np.array([found.numpy() for found in enqueue_all([x.min(), x.max()], None)])
+    """The minimum and the maximum, if there is an element."""
+    return np.array(summary(x._node, MINIMUM, MAXIMUM) if x.size else [], x.dtype)
 
 
 def _weights_for(name: str, x: Tensor, weights: ArrayLike) -> Tensor | None:
@@ -54,7 +56,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
         raise ValueError(f"bincount: minlength can't be negative, as {minlength} is")
     added = _weights_for("bincount", bins, weights)
     bins = bins.astype(INT64)
-    least, most = _extremes(bins).tolist() if bins.size else (0, -1)
+    least, most = _extremes(bins).tolist() or (0, -1)
     if least < 0:
         raise ValueError(f"bincount: elements can't be negative, as {least} is")
     added = None if added is None else added.astype(FLOAT64, casting="safe")
@@ -77,9 +79,10 @@ def histogram(
     added = _weights_for("histogram", x, weights)
     x = x.reshape(-1).astype(np.uint8 if x.dtype == BOOL else x.dtype)
     equal = not np.ndim(bins)
-    edges = _edges(x, bins, range, equal, weighted=added is not None)
+    known = _equal_edges(x, bins, range, weighted=added is not None) if equal else None
+    edges = _given_edges("histogram", bins) if known is None else asarray(known, device=x.device)
     count = len(edges) - 1
-    found = _equal_bins(x, edges) if equal else minimum(searchsorted(edges, x, "right"), count) - 1
+    found = _bins(x, edges) if known is None else _equal_bins(x, edges, known)
     if range is not None or not equal:
         # One more bin takes whatever lies outside.
         found = where((x >= edges[0]) & (x <= edges[-1]), found, count)
@@ -90,29 +93,120 @@ def histogram(
     totals = _totals(found, count + 1, wide)[:count]
     totals = totals.astype(INT64 if added is None else added.dtype)
     if density:
-        totals = totals / np.diff(edges).astype(FLOAT64) / totals.sum()
-    return totals, asarray(edges, device=x.device)
+        totals = totals / diff(edges).astype(FLOAT64) / totals.sum()
+    return totals, edges
 
 
-def _edges(x: Tensor, bins: Any, span: Any, equal: bool, weighted: bool) -> Array:
+def histogram_bin_edges(
+    a: ArrayLike,
+    bins: int | str | ArrayLike = 10,
+    range: tuple[float, float] | None = None,
+    weights: ArrayLike = None,
+) -> Tensor:
+    """The edges that `histogram` would use."""
+    return histogram(a, bins, range, weights=weights)[1]
+
+
+def histogramdd(
+    sample: ArrayLike,
+    bins: ArrayLike = 10,
+    range: Sequence[tuple[float, float] | None] | None = None,
+    density: bool | None = None,
+    weights: ArrayLike = None,
+) -> tuple[Tensor, list[Tensor]]:
+    """The count or weight in each cell of a grid, and the grid's edges along each axis.
+
+    `sample` has a row for each point, or is a sequence of vectors, one for each axis. `bins` is a
+    number of equal bins, or for each axis a number or the edges.
+    """
+    points = asarray(sample)
+    if points.ndim > 2:
+        raise ValueError(f"histogramdd: the sample must be a matrix, not shape {points.shape}")
+    if points.ndim < 2:
+        columns = [points.reshape(-1)]
+    else:
+        columns = [*(points.T if hasattr(sample, "shape") else points)]
+    each = bins if isinstance(bins, list | tuple) or np.ndim(bins) else [bins] * len(columns)
+    spans = [None] * len(columns) if range is None else range
+    if not len(each) == len(spans) == len(columns):
+        raise ValueError(
+            f"histogramdd: bins and range need an entry for each of {len(columns)} axes"
+        )
+    grid, cells, inside = [], asarray(0), asarray(True)
+    for x, given, span in zip(columns, each, spans, strict=True):
+        if np.ndim(given):
+            edges = _given_edges("histogramdd", given)
+        else:
+            ends = _extremes(x) if span is None else np.empty(0, x.dtype)
+            known = np.histogramdd(ends, [operator.index(given)], [_numbers(span)])[1][0]
+            edges = asarray(known, device=x.device)
+        grid.append(edges)
+        cells = cells * (len(edges) - 1) + _bins(x, edges)
+        inside = inside & (x >= edges[0]) & (x <= edges[-1])
+    shape = [len(edges) - 1 for edges in grid]
+    count, added = math.prod(shape), _weights_for("histogramdd", columns[0], weights)
+    added = None if added is None else added.astype(FLOAT64, casting="safe")
+    found = _totals(where(inside, cells, count), count + 1, added)
+    totals = found[:count].astype(FLOAT64).reshape(shape)
+    if not density:
+        return totals, grid
+    whole = totals.sum()
+    for axis, edges in enumerate(grid, 1):
+        totals = totals / diff(edges).reshape(-1, *[1] * (len(grid) - axis))
+    return totals / whole, grid
+
+
+def histogram2d(
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: ArrayLike = 10,
+    range: Sequence[tuple[float, float] | None] | None = None,
+    density: bool | None = None,
+    weights: ArrayLike = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`histogramdd` of two coordinates. One vector of edges may serve both."""
+    if len(x) != len(y):
+        raise ValueError(f"histogram2d: x and y differ in length: {len(x)} != {len(y)}")
+    shared = (isinstance(bins, list | tuple) or np.ndim(bins)) and len(bins) not in (1, 2)
+    totals, grid = histogramdd([x, y], [bins, bins] if shared else bins, range, density, weights)
+    return totals, grid[0], grid[1]
+
+
+def _numbers(span: Any) -> Any:
+    if span is None:
+        return None
+    return [end.numpy()[()] if isinstance(end, Tensor) else end for end in span]
+
+
+def _given_edges(name: str, bins: ArrayLike) -> Tensor:
+    edges = asarray(bins).copy()
+    if edges.ndim != 1 or not edges.size:
+        raise ValueError(f"{name}: the edges must be a vector of some, not shape {edges.shape}")
+    if slopes(edges)[1]:
+        raise ValueError(f"{name}: the edges must increase monotonically")
+    return edges
+
+
+def _equal_edges(x: Tensor, bins: Any, span: Any, weighted: bool) -> Array:
     """NumPy's edges, from as little of the data as decides them."""
-    sample = np.empty(0, x.dtype)
-    if isinstance(bins, str):
-        if weighted:
-            raise TypeError(f"histogram: the rule {bins!r} can't choose bins for weighted data")
-        sample = x.numpy()
-    elif equal and span is None and x.size:
-        sample = _extremes(x)
-    bins = bins.numpy() if isinstance(bins, Tensor) else bins
-    if span is not None:
-        span = [end.numpy()[()] if isinstance(end, Tensor) else end for end in span]
-    return np.histogram_bin_edges(sample, bins, span)
+    if not isinstance(bins, str):
+        sample = _extremes(x) if span is None else np.empty(0, x.dtype)
+        return np.histogram_bin_edges(sample, operator.index(bins), _numbers(span))
+    if weighted:
+        raise TypeError(f"histogram: the rule {bins!r} can't choose bins for weighted data")
+    return np.histogram_bin_edges(x.numpy(), bins, _numbers(span))
 
 
-def _equal_bins(x: Tensor, edges: Array) -> Tensor:
-    """The bin of each element by arithmetic, corrected where rounding puts it one off."""
-    count, first, last = len(edges) - 1, float(edges[0]), float(edges[-1])
+def _bins(x: Tensor, edges: Tensor) -> Tensor:
+    """The nearest bin to each element."""
+    return searchsorted(edges[1:-1], x, "right")
+
+
+def _equal_bins(x: Tensor, edges: Tensor, known: Array) -> Tensor:
+    """The same by arithmetic, corrected where rounding puts it one off."""
+    count, first, last = len(known) - 1, float(known[0]), float(known[-1])
     scaled = (x.astype(FLOAT64) - first) / (last - first) * count
-    guess = where(scaled > 0, minimum(scaled, count - 1), 0).astype(INT64)
-    low, high = (Tensor._of(Gather(node_of(e), 0, [guess._node])) for e in (edges[:-1], edges[1:]))
+    guess = where(scaled > 0, minimum(scaled, count - 1), 0)
+    guess = guess.astype(np.int32 if count < 2**31 else INT64).astype(INT64)
+    low, high = picked(edges[:-1], guess), picked(edges[1:], guess)
     return minimum(guess - (x < low) + (x >= high), count - 1)

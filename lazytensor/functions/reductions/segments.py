@@ -1,0 +1,63 @@
+"""Reductions over stretches of an axis whose ends are given as an array."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...ops.indexed import Gather
+from ...ops.movement import Windows, crop
+from ...ops.node import Op
+from ...ops.patchwork import Pad
+from ...ops.pointwise import Cond, cast
+from ...ops.reduction import Reduce, Scan
+from ...ops.table import ADD, FLOOR_DIVIDE, LESS, MAXIMUM, MINIMUM, MULTIPLY, SUBTRACT, Elementwise
+from ...runtime.types import INT64, UINT64, DType
+from ...tensor.intake import constant
+from ...tensor.operands import node_of
+from ...tensor.positions import clipped, owners, ramp, summary, widened
+from ...tensor.promotion import binary
+from . import folding
+
+# A segment is folded in windows of about its mean length, within these limits.
+_LEAST_WINDOW, _MOST_WINDOW = 4, 256
+
+
+def reduce_at(name: str, row: Elementwise, x: Op, starts: Op, axis: int, dtype: DType) -> Op:
+    """`ufunc.reduceat`, from a vector of int64 starts."""
+    extent, count = x.shape[axis], starts.size
+    x = folding.terms_of(row, x, dtype)
+    if not count:
+        return cast(Gather(x, axis, [starts]), dtype)
+    least, most = summary(starts, MINIMUM, MAXIMUM)
+    if least < 0 or most >= extent:
+        raise IndexError(f"{name}: index {least if least < 0 else most} is not in [0, {extent})")
+    starts = clipped(starts, extent - 1)
+    stops = Pad(crop(starts, [range(1, count)]), [(0, 1)], constant(extent, INT64))
+    lengths = binary(MAXIMUM, binary(SUBTRACT, stops, starts), 1)
+    while True:
+        longest, total = summary(lengths, MAXIMUM, ADD)
+        width = min(max(1 << (total // count).bit_length(), _LEAST_WINDOW), _MOST_WINDOW)
+        if longest <= 2 * width:
+            return cast(_folded(row, x, axis, starts, lengths, longest), dtype)
+        # The windows' results are shorter segments of a shorter axis.
+        windows = binary(FLOOR_DIVIDE, binary(ADD, lengths, width - 1), width)
+        firsts = binary(SUBTRACT, Scan(ADD, windows, 0), windows)
+        owner = owners(windows, *summary(windows, ADD))
+        first, start, length = (Gather(each, 0, [owner]) for each in (firsts, starts, lengths))
+        done = binary(MULTIPLY, binary(SUBTRACT, ramp(owner.size, 0), first), width)
+        x = _folded(row, x, axis, binary(ADD, start, done), binary(SUBTRACT, length, done), width)
+        starts, lengths = firsts, windows
+
+
+def _folded(row: Elementwise, x: Op, axis: int, starts: Op, lengths: Op, width: int) -> Op:
+    """The fold of each segment's first `width` elements, or of all if it has fewer."""
+    corners = binary(MINIMUM, starts, x.shape[axis] - width)
+    after = x.ndim - axis
+    steps = binary(SUBTRACT, ramp(width, 0), widened(binary(SUBTRACT, starts, corners), after))
+    own = binary(LESS, cast(steps, UINT64), cast(widened(lengths, after), UINT64))
+    if row.identity is None:
+        # A minimum or a maximum may take an element twice.
+        spare = widened(Gather(x, axis, [starts]), 1)
+    else:
+        spare = node_of(np.array(row.identity).astype(x.dtype))
+    return Reduce(row, Cond(own, Gather(Windows(x, width, axis), axis, [corners]), spare), [x.ndim])

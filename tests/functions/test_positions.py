@@ -1,0 +1,92 @@
+"""Interpolation, bins, segments and repeats, against NumPy and with no call forwarded to it."""
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from tests.agreement import (
+    assert_program_agrees,
+    assert_program_fails_alike,
+    assert_same_values,
+    programs,
+)
+
+
+@programs("""
+    xp.digitize(m, [-2, 0, 0, 3]), xp.digitize(odd, [3, 1.5, 0], True), xp.digitize(s, [])
+    xp.digitize(t, xp.sort(v)[::-1]), xp.digitize(e, v[:1]), xp.digitize(u, u, right=True)
+    xp.interp(m, xp.sort(v), v), xp.interp(t, [0, 1, 1, 4], u, -1, 9), xp.interp(s, u, z)
+    xp.interp(odd, [0, 1.5], [2, 3]), xp.interp(odd, [1.5], [7], 0, 1), xp.interp(e, u, u)
+    xp.interp(m, xp.sort(v), odd), xp.interp(m, [-2, 0, 2], [np.inf, np.inf, 1])
+    xp.interp(f, [-np.inf, 2, np.inf], [1, 2, 2]), xp.interp(m, v, v * 2, period=-4.25)
+    xp.searchsorted(xp.sort(z), z), xp.searchsorted(z[:1], [np.nan, 1 + 2j], "right")
+    xp.histogram(m, xp.sort(v), weights=f), xp.histogram_bin_edges(f, 3), xp.histogram(m, [1])
+    xp.histogram2d(m[0], m[1]), xp.histogram2d(v, odd, [-2, 0, 3], weights=v)
+    xp.histogram2d(f[0], u, [2, u], [(0, 4), None], True)
+    xp.histogramdd(t.reshape(-1, 3), (2, 3, 1)), xp.histogramdd(v, 4), xp.histogramdd(e, 2)
+    xp.histogramdd([f[0], f[1]], 3, density=True), xp.histogramdd(f.T, 2, [(1, 1)] * 3)
+    xp.repeat(v, [0, 2, 0, 1, 0]), xp.repeat(m, b[0], 1), xp.repeat(t, u % 4, -1)
+    xp.repeat(v, xp.zeros(5, int)), xp.repeat(e, xp.zeros(0, int), 0), xp.repeat(e, [1, 0, 2], 1)
+    xp.extract(m, f), xp.extract(b, t), xp.compress(v, v), xp.compress([], m, 0)
+    xp.add.reduceat(m, [0, 2, 1, 1], 1), xp.add.reduceat(u, [1]), xp.add.reduceat(m, [])
+    xp.maximum.reduceat(odd, [3, 0, 1]), xp.minimum.reduceat(t, u[:2] % 2, -2)
+    xp.multiply.reduceat(z, [0, 3]), xp.logical_and.reduceat(m, [0]), xp.add.reduceat(e, [0], 1)
+    xp.bitwise_and.reduceat(u, [1, 0]), xp.add.reduceat(b, [0, 1], dtype="float32")
+    xp.add.at(f, ([0, 0], [1, 1]), v[:2]); xp.maximum.at(f, 2, m[0]); f
+    w = t.astype("int8"); xp.add.at(w, [1, 1], t * 99); w
+""")
+def test_agrees_with_numpy(settings, program):
+    settings.fallback = "error"
+    assert_program_agrees(program, ulps=4)
+
+
+@programs("""
+    xp.digitize(v, [0, 2, 1])
+    xp.digitize(z, [0])
+    xp.digitize(v, m)
+    xp.interp(v, [0, 1], [0])
+    xp.interp(v, [], [])
+    xp.interp(z, [0], [0])
+    xp.interp(v, v, v, period=0)
+    xp.histogram(v, v)
+    xp.histogram2d(v, u)
+    xp.histogramdd(m, [2, 2])
+    xp.histogramdd(odd)
+    xp.histogramdd(v, 0)
+    xp.repeat(v, [1, 1, -1, 1, 1])
+    xp.add.reduceat(v, [5])
+    xp.add.reduceat(v, [-1])
+    xp.add.reduceat(v, v)
+    xp.add.reduceat(s, [0])
+""")
+def test_fails_as_numpy_does(program):
+    assert_program_fails_alike(program)
+
+
+def test_counts_whose_sum_wraps_round_are_refused():
+    with pytest.raises(ValueError, match="more than 2"):
+        lt.repeat(lt.arange(4), [2**62, 2**62, 2**62, 2**62 + 1])
+
+
+@pytest.mark.parametrize("name", ["add", "maximum"])
+def test_segments_of_very_different_lengths(platform, name):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-99, 99, 50_000)
+    starts = np.concatenate([np.sort(rng.integers(0, 9000, 4000)), [49_990, 3]])
+    found = getattr(lt, name).reduceat(lt.asarray(x) * 2, starts)
+    assert_same_values(found, getattr(np, name).reduceat(x * 2, starts))
+
+
+def test_no_array_leaves_the_device(scheduled_platform):
+    rng = np.random.default_rng(0)
+    x, edges = (lt.asarray(a) + 0 for a in (rng.random(40_000), np.linspace(0, 1, 40)))
+    lt.enqueue(x, edges)
+    before = lt.stats().transferred_bytes
+    counts = lt.digitize(x, edges)
+    lt.enqueue(
+        lt.repeat(lt.interp(x, edges, edges), counts % 3),
+        lt.bincount(counts),
+        lt.histogram2d(x, x, edges)[0],
+        lt.add.reduceat(x, counts[:9]),
+    )
+    assert lt.stats().transferred_bytes - before < 200
