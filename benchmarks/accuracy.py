@@ -2,10 +2,12 @@
 
     python -m benchmarks.accuracy --platform native --platform opencl
 
-The reference is NumPy in a wider dtype: float64 for float32, and long double for float64.
+The reference is NumPy in a wider dtype: float64 for float32, and long double for float64. For
+`--kind special` it is mpmath, which takes about a millisecond a sample.
 """
 
 import argparse
+import functools
 
 import numpy as np
 
@@ -14,6 +16,26 @@ from lazytensor.ops.table import TABLE
 
 WIDER = {np.float32: np.float64, np.float64: np.longdouble}
 FUNCTIONS = [row.function for row in TABLE.values() if row.call and row.name != "float_power"]
+# NumPy's own formulas for the others lose digits, and ours follow them.
+COMPLEX_FUNCTIONS = [
+    row.function
+    for row in TABLE.values()
+    if row.parts and row.name not in ("pow", "float_power", "exp2", "expm1", "log1p")
+]
+# Each special function's definition in mpmath, and the stretches of arguments that it is tried on.
+SPECIAL = {
+    "erf": (lambda m, x: m.erf(x), [(-6, 6)]),
+    "erfc": (lambda m, x: m.erfc(x), [(-6, 6), (0, 27)]),
+    "erfinv": (lambda m, x: m.erfinv(x), [(-1, 1), (0.999, 1), (1 - 1e-12, 1)]),
+    "ndtr": (lambda m, x: m.ncdf(x), [(-6, 6), (-38, 0)]),
+    "expit": (lambda m, x: 1 / (1 + m.exp(-x)), [(-6, 6), (-700, 40)]),
+    "logit": (lambda m, x: m.log(x / (1 - x)), [(0, 1), (0.499, 0.501)]),
+    "xlogy": (lambda m, x: x * m.log(x), [(0, 3), (0, 1e9)]),
+    "gamma": (lambda m, x: m.gamma(x), [(-12, 12), (-35, 35), (-170, 170)]),
+    "gammaln": (lambda m, x: m.loggamma(x), [(0, 3), (0, 30), (0, 1e9)]),
+    "digamma": (lambda m, x: m.digamma(x), [(0, 3), (0, 30), (0, 1e9)]),
+    "i0": (lambda m, x: m.besseli(0, x), [(-30, 30), (0, 700)]),
+}
 EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -2.0, 3.0, -3.0, np.inf, -np.inf, np.nan]
 
 
@@ -62,28 +84,74 @@ def measure(platform, dtype, count):
     return worst
 
 
+@np.errstate(all="ignore")
+def measure_complex(platform, dtype, count):
+    """The same for complex functions, in units of the result's larger part, where it is finite."""
+    z = np.stack([inputs(dtype, count, seed) for seed in range(2)], -1)
+    z = z.view(np.result_type(dtype, 1j))[:, 0]
+    # As in NumPy, the sign and the reciprocal need a size that is a normal number.
+    z = z[(np.finfo(dtype).tiny < abs(z)) & (abs(z) < np.finfo(dtype).max / 2)]
+    tensor, worst = lt.asarray(z), {}
+    results = [getattr(lt, f.__name__)(tensor) for f in COMPLEX_FUNCTIONS]
+    for f, buffer in zip(COMPLEX_FUNCTIONS, lt.enqueue(*results, platform=platform), strict=True):
+        exact = f(z.astype(np.result_type(WIDER[dtype], 1j)))
+        unit = np.spacing(np.maximum(abs(exact.real), abs(exact.imag)).astype(dtype))
+        gaps = np.nan_to_num(abs(buffer.numpy() - exact) / unit, nan=np.inf)
+        at = np.where(np.isfinite(unit), gaps, 0).argmax()
+        worst[f.__name__] = float(gaps[at]), complex(z[at])
+    return worst
+
+
+@functools.cache
+def _special_cases(name, dtype, count):
+    import mpmath
+
+    (definition, stretches), rng = SPECIAL[name], np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(*ends, count // (len(stretches) + 1)) for ends in stretches])
+    x = np.r_[x, 2 ** rng.uniform(-100, 0, count - len(x))].astype(dtype)
+    x = x[(x > 0) & (x != 1) | (x != np.floor(x))]
+    with mpmath.workdps(30):
+        exact = [mpmath.nstr(definition(mpmath, mpmath.mpf(each)), 25) for each in x.tolist()]
+    return x, np.array(exact, np.longdouble)
+
+
+@np.errstate(all="ignore")
+def measure_special(platform, dtype, count):
+    """The same for the special functions."""
+    worst = {}
+    for name in SPECIAL:
+        x, exact = _special_cases(name, dtype, count)
+        result = getattr(lt.special, name)(*[lt.asarray(x)] * (2 if name == "xlogy" else 1))
+        gaps = errors(result.enqueue(platform).numpy(), exact)
+        worst[name] = float(gaps.max()), float(x[gaps.argmax()])
+    return worst
+
+
 def dtypes():
     """Those that this machine has a wider dtype to judge by."""
     return [dtype for dtype, wide in WIDER.items() if np.finfo(wide).eps < np.finfo(dtype).eps]
 
 
 def main():
+    kinds = {"real": measure, "complex": measure_complex, "special": measure_special}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--platform", action="append", help="may be repeated; by default, all")
-    parser.add_argument("--samples", type=int, default=2**17, help="for each function and dtype")
+    parser.add_argument("--kind", choices=kinds, default="real", help="of functions")
+    parser.add_argument("--samples", type=int, help="for each function and dtype")
     parser.add_argument("--where", action="store_true", help="show each error's operands")
     options = parser.parse_args()
     names = options.platform or [p.name for p in lt.Platform.available() if p.name != "dask"]
+    count = options.samples or (2**12 if options.kind == "special" else 2**17)
     columns = {
-        f"{name} {dtype.__name__}": measure(name, dtype, options.samples)
+        f"{name} {dtype.__name__}": kinds[options.kind](name, dtype, count)
         for dtype in dtypes()
         for name in names
     }
     print(f"| Function | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
-    for function in FUNCTIONS:
-        found = (column[function.__name__] for column in columns.values())
+    for function in next(iter(columns.values())):
+        found = (column[function] for column in columns.values())
         cells = (f"{error:.1f}" + f" at {at}" * options.where for error, at in found)
-        print(f"| `{function.__name__}` | {' | '.join(cells)} |")
+        print(f"| `{function}` | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..runtime.types import DType, kind
+from . import complex_maths as plane
+from . import special_maths
 
 CALL_COST = 8
 _LN2, _LN10 = math.log(2), math.log(10)
@@ -18,7 +20,8 @@ class Elementwise:
     """One elementwise op: its NumPy ufunc, which is also its dtype rule, and its C expressions.
 
     An expression's operands are `{0}` and `{1}`; `{t}` is their type, which also picks one of the
-    compiler's helper functions. Where a kind has no expression, kernels leave the op to NumPy.
+    compiler's helper functions. Where a kind has neither an expression nor a formula, kernels
+    leave the op to NumPy.
     """
 
     name: str
@@ -33,6 +36,10 @@ class Elementwise:
     """Where ml_dtypes departs from NumPy's own floats."""
     call: str | None = None
     """The maths library's function for real floats, which has a vector version on CPUs."""
+    formula: Callable[..., Any] | None = None
+    """For real floats, in place of an expression: NumPy code, which a kernel's values can run."""
+    parts: Callable[..., Any] | None = None
+    """The same for complex numbers, from the two parts of each operand to those of the result."""
     cost: int = 1
     neutral: float | None = None
     """If it is associative, so that it can fold: the number that leaves others unchanged."""
@@ -66,6 +73,13 @@ class Elementwise:
         if code == "f" and self.call:
             return self.call + ("({0})" if getattr(self.function, "nin", 1) == 1 else "({0}, {1})")
         return {"b": self.boolean, "f": self.real}.get(code, self.integer) or self.every
+
+    def formula_for(self, dtype: DType) -> Callable[..., Any] | None:
+        return {"f": self.formula, "c": self.parts}.get(kind(dtype))
+
+    def compiles(self, dtype: DType) -> bool:
+        """Whether a kernel can compute it for operands of this dtype."""
+        return bool(self.expression(dtype) or self.formula_for(dtype))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return row_named, (self.name,)
@@ -105,6 +119,10 @@ def _with_imag(number: Any, part: Any) -> Any:
     return result
 
 
+def _exponent(number: Any) -> Any:
+    return np.frexp(number)[1]
+
+
 def _scale(factor: Any, other: Any) -> Any:
     return np.where(factor == 0, factor, factor * other)
 
@@ -128,7 +146,8 @@ def _abs_slope(x: Any, y: Any) -> Any:
 
 def _power_slopes(a: Any, b: Any, y: Any) -> tuple[Any, Any]:
     """Where a base of zero would give 0 times infinity, they are 0."""
-    lower = b - 1 if isinstance(b, np.generic) and b else np.where((a == 0) & (b == 0), 1, b - 1)
+    is_known = isinstance(b, np.generic)
+    lower = b - 1 if is_known and b else np.where((a == 0) & (b == 0), 1, b - 1)
     return b * a**lower, y * np.log(np.where(a == 0, 1, a))
 
 
@@ -161,26 +180,29 @@ FLOOR_DIVIDE = _row("floor_divide", np.floor_divide, every="floor_divide_{t}({0}
                     slope=flat)
 REMAINDER = _row("remainder", np.remainder, every="remainder_{t}({0}, {1})", cost=8,
                  slope=lambda a, b, y: (1, -(a // b)))
-FMOD = _row("fmod", np.fmod, real="fmod({0}, {1})", integer="fmod_{t}({0}, {1})", cost=8,
+FMOD = _row("fmod", np.fmod, every="fmod_{t}({0}, {1})", cost=8,
             slope=lambda a, b, y: (1, np.rint((y - a) / b)))
-POW = _row("pow", np.power, call="pow", integer="power_{t}({0}, {1})", cost=16, slope=_power_slopes)
-FLOAT_POWER = _row("float_power", np.float_power, call="pow", cost=16, slope=_power_slopes)
+POW = _row("pow", np.power, call="pow", parts=plane.power, integer="power_{t}({0}, {1})",
+           cost=16, slope=_power_slopes)
+FLOAT_POWER = _row("float_power", np.float_power, call="pow", parts=plane.power,
+                   cost=16, slope=_power_slopes)
 NEGATIVE = _row("negative", np.negative, real="-{0}", integer="0 - ({u}){0}",
                 complex=_parts("-{0}.re", "-{0}.im"), slope=lambda x, y: -1)
 POSITIVE = _row("positive", np.positive, every="{0}", complex="{0}", slope=lambda x, y: 1)
 ABS = _row("abs", np.absolute, real="fabs({0})", boolean="{0}",
-           integer="{0} < 0 ? 0 - ({u}){0} : ({u}){0}", complex="hypot({0}.re, {0}.im)",
+           integer="{0} < 0 ? 0 - ({u}){0} : ({u}){0}", parts=plane.absolute,
            slope=_abs_slope)
 FABS = _row("fabs", np.fabs, real="fabs({0})", slope=_abs_slope)
-SIGN = _row("sign", np.sign, integer="({0} > 0) - ({0} < 0)",
+SIGN = _row("sign", np.sign, integer="({0} > 0) - ({0} < 0)", parts=plane.sign,
             real="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})-1 : {0} == 0 ? ({t})0 : {0}",
             bfloat16="{0} > 0 ? ({t})1 : {0} < 0 ? ({t})-1 : {0}",
             slope=lambda x, y: 0.5 / np.where(x == 0, np.inf, abs(x)) if x.dtype.kind == "c" else 0,
             conjugate_slope=lambda x, y: -0.5 * y * y / np.where(x == 0, np.inf, abs(x)))
 SQUARE = _row("square", np.square, real="{0} * {0}", integer="({u}){0} * ({u}){0}",
               complex="multiply_{t}({0}, {0})", slope=lambda x, y: 2 * x)
-RECIPROCAL = _row("reciprocal", np.reciprocal, real="1 / {0}", cost=2, slope=lambda x, y: -(y * y))
-SQRT = _row("sqrt", np.sqrt, real="sqrt({0})", cost=2, slope=lambda x, y: 0.5 / y)
+RECIPROCAL = _row("reciprocal", np.reciprocal, real="1 / {0}", parts=plane.reciprocal, cost=2,
+                  slope=lambda x, y: -(y * y))
+SQRT = _row("sqrt", np.sqrt, real="sqrt({0})", parts=plane.sqrt, cost=2, slope=lambda x, y: 0.5 / y)
 
 MAXIMUM = _row("maximum", np.maximum, every="{0} > {1} ? {0} : {1}",
                real="maximum_{t}({0}, {1})", neutral=-np.inf,
@@ -232,7 +254,9 @@ COPYSIGN = _row("copysign", np.copysign, real="copysign({0}, {1})",
                 slope=lambda a, b, y: (np.where(np.signbit(a) == np.signbit(b), 1, -1), 0))
 NEXTAFTER = _row("nextafter", np.nextafter, slope=lambda a, b, y: (1, 0))
 SPACING = _row("spacing", np.spacing, slope=flat)
-LDEXP = _row("ldexp", np.ldexp, slope=lambda a, b, y: (np.ldexp(y.dtype.type(1), b), 0))
+LDEXP = _row("ldexp", np.ldexp, real="ldexp_{t}({0}, {1})", cost=4,
+             slope=lambda a, b, y: (np.ldexp(y.dtype.type(1), b), 0))
+EXPONENT = _row("exponent", _exponent, real="exponent_{t}({0})")
 GCD = _row("gcd", np.gcd)
 LCM = _row("lcm", np.lcm)
 BITWISE_COUNT = _row("bitwise_count", np.bitwise_count)
@@ -249,38 +273,46 @@ WITH_REAL = _row("with_real", _with_real, complex=_parts("{1}.re", "{0}.im"),
 WITH_IMAG = _row("with_imag", _with_imag, complex=_parts("{0}.re", "{1}.re"),
                  slope=lambda a, b, y: (0.5, 0.5j), conjugate_slope=lambda a, b, y: (0.5, 0.5j))
 
-EXP = _row("exp", np.exp, call="exp", slope=lambda x, y: y)
-EXP2 = _row("exp2", np.exp2, call="exp2", slope=lambda x, y: _LN2 * y)
-EXPM1 = _row("expm1", np.expm1, call="expm1", slope=lambda x, y: np.exp(x))
-LOG = _row("log", np.log, call="log", slope=lambda x, y: 1 / x)
-LOG2 = _row("log2", np.log2, call="log2", slope=lambda x, y: 1 / _LN2 / x)
-LOG10 = _row("log10", np.log10, call="log10", slope=lambda x, y: 1 / _LN10 / x)
-LOG1P = _row("log1p", np.log1p, call="log1p", slope=lambda x, y: 1 / (1 + x))
-LOGADDEXP = _row("logaddexp", np.logaddexp, real="logaddexp_{t}({0}, {1})", cost=2 * CALL_COST,
+EXP = _row("exp", np.exp, call="exp", parts=plane.exp, slope=lambda x, y: y)
+EXP2 = _row("exp2", np.exp2, call="exp2", parts=plane.exp2, slope=lambda x, y: _LN2 * y)
+EXPM1 = _row("expm1", np.expm1, call="expm1", parts=plane.expm1, slope=lambda x, y: np.exp(x))
+LOG = _row("log", np.log, call="log", parts=plane.log, slope=lambda x, y: 1 / x)
+LOG2 = _row("log2", np.log2, call="log2", parts=plane.log2, slope=lambda x, y: 1 / _LN2 / x)
+LOG10 = _row("log10", np.log10, call="log10", parts=plane.log10, slope=lambda x, y: 1 / _LN10 / x)
+LOG1P = _row("log1p", np.log1p, call="log1p", parts=plane.log1p, slope=lambda x, y: 1 / (1 + x))
+LOGADDEXP = _row("logaddexp", np.logaddexp, formula=special_maths.logaddexp, cost=2 * CALL_COST,
                  slope=_softened_shares(np.exp))
-LOGADDEXP2 = _row("logaddexp2", np.logaddexp2, cost=2 * CALL_COST, slope=_softened_shares(np.exp2))
+LOGADDEXP2 = _row("logaddexp2", np.logaddexp2, formula=special_maths.logaddexp2,
+                  cost=2 * CALL_COST, slope=_softened_shares(np.exp2))
 CBRT = _row("cbrt", np.cbrt, call="cbrt", slope=lambda x, y: 1 / (3 * y * y))
 HYPOT = _row("hypot", np.hypot, call="hypot",
              slope=lambda a, b, y: (np.where(y == 0, 0.5, a / y), np.where(y == 0, 0.5, b / y)))
-SIN = _row("sin", np.sin, call="sin", slope=lambda x, y: np.cos(x))
-COS = _row("cos", np.cos, call="cos", slope=lambda x, y: -np.sin(x))
-TAN = _row("tan", np.tan, call="tan", slope=lambda x, y: 1 + y * y)
-ASIN = _row("asin", np.arcsin, call="asin", slope=lambda x, y: 1 / np.sqrt((1 - x) * (1 + x)))
-ACOS = _row("acos", np.arccos, call="acos", slope=lambda x, y: -1 / np.sqrt((1 - x) * (1 + x)))
-ATAN = _row("atan", np.arctan, call="atan", slope=lambda x, y: 1 / (1 + x * x))
+SIN = _row("sin", np.sin, call="sin", parts=plane.sin, slope=lambda x, y: np.cos(x))
+COS = _row("cos", np.cos, call="cos", parts=plane.cos, slope=lambda x, y: -np.sin(x))
+TAN = _row("tan", np.tan, call="tan", parts=plane.tan, slope=lambda x, y: 1 + y * y)
+ASIN = _row("asin", np.arcsin, call="asin", parts=plane.asin,
+            slope=lambda x, y: 1 / np.sqrt((1 - x) * (1 + x)))
+ACOS = _row("acos", np.arccos, call="acos", parts=plane.acos,
+            slope=lambda x, y: -1 / np.sqrt((1 - x) * (1 + x)))
+ATAN = _row("atan", np.arctan, call="atan", parts=plane.atan, slope=lambda x, y: 1 / (1 + x * x))
 ATAN2 = _row("atan2", np.arctan2, call="atan2",
              slope=lambda a, b, y: (b / (a * a + b * b), -a / (a * a + b * b)))
-SINH = _row("sinh", np.sinh, call="sinh", slope=lambda x, y: np.cosh(x))
-COSH = _row("cosh", np.cosh, call="cosh", slope=lambda x, y: np.sinh(x))
-TANH = _row("tanh", np.tanh, call="tanh", slope=lambda x, y: (1 - y) * (1 + y))
-ASINH = _row("asinh", np.arcsinh, call="asinh", slope=lambda x, y: 1 / np.sqrt(x * x + 1))
-ACOSH = _row("acosh", np.arccosh, call="acosh",
+SINH = _row("sinh", np.sinh, call="sinh", parts=plane.sinh, slope=lambda x, y: np.cosh(x))
+COSH = _row("cosh", np.cosh, call="cosh", parts=plane.cosh, slope=lambda x, y: np.sinh(x))
+TANH = _row("tanh", np.tanh, call="tanh", parts=plane.tanh, slope=lambda x, y: (1 - y) * (1 + y))
+ASINH = _row("asinh", np.arcsinh, call="asinh", parts=plane.asinh,
+             slope=lambda x, y: 1 / np.sqrt(x * x + 1))
+ACOSH = _row("acosh", np.arccosh, call="acosh", parts=plane.acosh,
              slope=lambda x, y: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-ATANH = _row("atanh", np.arctanh, call="atanh", slope=lambda x, y: 1 / ((1 - x) * (1 + x)))
+ATANH = _row("atanh", np.arctanh, call="atanh", parts=plane.atanh,
+             slope=lambda x, y: 1 / ((1 - x) * (1 + x)))
 DEG2RAD = _row("deg2rad", np.deg2rad, real="{0} * (PI_{t} / 180)", slope=lambda x, y: math.pi / 180)
 RAD2DEG = _row("rad2deg", np.rad2deg, real="{0} * (180 / PI_{t})", slope=lambda x, y: 180 / math.pi)
 # fmt: on
 
+CALLS = {row.call: getattr(row.function, "nin", 1) for row in TABLE.values() if row.call}
+CALLS |= dict.fromkeys(special_maths.LIBRARY, 1)
+"""The functions of the maths library that kernels call, with how many operands each takes."""
 COMPARISONS = frozenset({EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL})
 REGROUPED = frozenset({ADD, MULTIPLY})
 """The folds whose last bits depend on how their terms are grouped."""

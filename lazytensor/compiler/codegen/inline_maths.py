@@ -1,6 +1,6 @@
-"""The commonest float32 functions for CPUs, as straight-line code that a compiler vectorises.
+"""The commonest maths functions for CPUs, as code that is quicker inline than the C library's.
 
-They have no table and no branch, unlike the C library's. The
+Those of float32 have no table and no branch, so a compiler vectorises them. Their
 polynomials are minimax fits, each good to a tenth of a unit in the last place.
 """
 
@@ -16,7 +16,18 @@ def built_in(*names: str) -> dict[str, str]:
     }
 
 
+# The C library finds a remainder one bit at a time. While the quotient is a whole number that a
+# float holds, it is at most one too large, and one fused step leaves the remainder exactly.
+_REMAINDER = """FUNCTION {0} fmod_{0}({0} a, {0} b) {{
+  const {0} size = fabs(b), steps = trunc(fabs(a) / size);
+  if (!(steps < 1ul << DIGITS_{0} && size < INFINITY)) return fmod(a, b);
+  const {0} rest = fma(-steps, size, fabs(a));
+  return copysign(rest < 0 ? rest + size : rest, a);
+}}"""
+
 INLINE_MATHS = {
+    **built_in("fma"),
+    **{f"fmod_{type}": _REMAINDER.format(type) for type in ("f32", "f64")},
     # exp(x) = 2**n * exp(r), scaled in two steps so that subnormal results are rounded once.
     "inline_exp_f32": """FUNCTION f32 inline_exp_f32(f32 x) {
   const f32 held = copysign(104.0f < fabs(x) ? 104.0f : fabs(x), x);

@@ -32,6 +32,10 @@ _PLAIN = {
     "w256": "typedef struct { u64 a, b, c, d; } w256;",
     "PI_f32": "#define PI_f32 3.14159265358979323846f",
     "PI_f64": "#define PI_f64 3.14159265358979323846",
+    "BIAS_f32": "#define BIAS_f32 127",
+    "BIAS_f64": "#define BIAS_f64 1023",
+    "DIGITS_f32": "#define DIGITS_f32 23",
+    "DIGITS_f64": "#define DIGITS_f64 52",
     "philox": f"""FUNCTION w256 philox(i64 block, u64 key0, u64 key1, u64 draw) {{
   w256 x = {{(u64)block + 1, draw, 0, 0}};
   UNROLL for (int turn = 0; turn < {ROUNDS}; turn++) {{
@@ -128,16 +132,26 @@ _REAL = {
     "minimum": "T NAME(T a, T b) { return (a < b) | (a != a) ? a : b; }",
     "floor_divide": """T NAME(T a, T b) {
   if (b == 0) return a / b;
-  const T rest = fmod(a, b), steps = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
+  const T rest = fmod_T(a, b), steps = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
   if (steps == 0) return copysign((T)0, a / b);
   return floor(steps) + (steps - floor(steps) > (T)0.5f);
 }""",
     "remainder": """T NAME(T a, T b) {
-  const T rest = fmod(a, b);
+  const T rest = fmod_T(a, b);
   return rest == 0 ? copysign((T)0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
 }""",
-    "logaddexp": """T NAME(T a, T b) {
-  return (a > b ? a : b) + log1p_T(exp_T(a == b ? (T)0 : -fabs(a - b)));
+    "fmod": "T NAME(T a, T b) { return fmod(a, b); }",
+    # The step that may round comes last.
+    "ldexp": """T NAME(T x, i64 n) {
+  const i64 last = normal_T(n), middle = normal_T(n - last), first = normal_T(n - last - middle);
+  return x * two_to_T(first) * two_to_T(middle) * two_to_T(last);
+}""",
+    "normal": "i64 NAME(i64 n) { return n > BIAS_T ? BIAS_T : n < 1 - BIAS_T ? 1 - BIAS_T : n; }",
+    "two_to": "T NAME(i64 n) { return from_bits_T((U)(n + BIAS_T) << DIGITS_T); }",
+    "exponent": """i32 NAME(T x) {
+  const T size = fabs(x), scaled = size < 1 ? size * two_to_T(64) : size;
+  const i32 found = (i32)(bits_of_T(scaled) >> DIGITS_T) - (BIAS_T - 1) - (size < 1 ? 64 : 0);
+  return (size > 0) & (size < INFINITY) ? found : 0;
 }""",
     "carry": """void NAME(T* run, T* total, T* error) {
   const T term = *run - *error, sum = *total + term;

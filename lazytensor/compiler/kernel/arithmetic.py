@@ -7,12 +7,18 @@ A bool's byte may be anything: it is moved as it is, and made 0 or 1 for arithme
 from __future__ import annotations
 
 import sys
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from ...ops.table import Elementwise
-from ...runtime.types import DType, is_half, kind
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from ...ops.table import TABLE, Elementwise
+from ...runtime.types import BOOL, DType, is_half, kind, unrounded
 from ..plan.folds import identity
-from .values import APPLY, CALL, LOAD, NARROW, SCALAR, SELECT, WIDEN, Value, formula
+from .values import APPLY, CALL, LOAD, NARROW, SCALAR, SELECT, WIDEN, Value, formula, select
+
+_ROWS = {row.function: row for row in TABLE.values()}
 
 
 class Operation(NamedTuple):
@@ -102,9 +108,60 @@ def truth(value: Value) -> Value:
 def applied(row: Elementwise, inner: DType, result: DType, *operands: Value) -> Value:
     """A row of the table, on operands of dtype `inner`."""
     type = computed_type(result)
+    if code := row.formula_for(inner):
+        return rounded(_traced(code, inner, type, operands), result)
     if row.call and kind(inner) == "f":
         return rounded(Value(CALL, type, operands, row.call), result)
     return rounded(Value(APPLY, type, (*map(truth, operands),), Operation(row, inner)), result)
+
+
+class _Symbol(NDArrayOperatorsMixin):
+    """A value that NumPy's functions take, so that running a formula on it builds more values."""
+
+    def __init__(self, value: Value, dtype: DType) -> None:
+        self.value = value
+        self.dtype = dtype
+        """That of the formula's floats, which a comparison hands on too."""
+
+    def of(self, operand: Any) -> Value:
+        if isinstance(operand, _Symbol):
+            return operand.value
+        type, number = computed_type(self.dtype), float(self.dtype.type(operand))
+        exact = number.hex() + "f" * (type == "f32")
+        text = exact if np.isfinite(number) else f"{number:G}".replace("INF", "INFINITY")
+        return formula(type, text)
+
+    def call(self, name: str) -> _Symbol:
+        return _Symbol(Value(CALL, self.value.type, (self.value,), name), self.dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> _Symbol:
+        inner = self.dtype if self.value.type[0] == "f" else BOOL
+        result = ufunc.resolve_dtypes((*[inner] * ufunc.nin, None))[-1]
+        # Truths as narrow as a byte would have a CPU's compiler unroll for 32 lanes.
+        result = np.dtype(f"i{self.dtype.itemsize}") if result == BOOL else result
+        return _Symbol(applied(_ROWS[ufunc], inner, result, *map(self.of, operands)), self.dtype)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> _Symbol:
+        assert function is np.where
+        return _Symbol(select(*map(self.of, args)), self.dtype)
+
+
+def _traced(
+    code: Callable[..., Any], dtype: DType, type: str, operands: tuple[Value, ...]
+) -> Value:
+    """The value of a row's formula."""
+    real = np.finfo(unrounded(dtype)).dtype
+    if kind(dtype) == "c":
+        operands = tuple(part for each in operands for part in parts(each))
+    found = code(*(_Symbol(each, real) for each in operands))
+    if not isinstance(found, tuple):
+        return found.value  # type: ignore[no-any-return]
+    return formula(type, f"make_{type}({{0}}, {{1}})", *(part.value for part in found))
+
+
+def parts(number: Value) -> tuple[Value, ...]:
+    """The real and the imaginary part."""
+    return tuple(formula(part_type(number.type), "{0}." + part, number) for part in ("re", "im"))
 
 
 def converted(value: Value, source: DType, target: DType) -> Value:

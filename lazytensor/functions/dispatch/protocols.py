@@ -10,6 +10,7 @@ import numpy as np
 from ...tensor.operands import is_source
 from ...tensor.tensor import Tensor
 from ...tensor.trees import leaves
+from ..elementwise.special import for_scipy
 from .fallback import call_numpy
 from .forwarding import LAZY_FORMS, Forwarded
 
@@ -23,6 +24,8 @@ def array_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any])
             return NotImplemented
     if len(kwargs.get("out", ())) == 1:
         (kwargs["out"],) = kwargs["out"]
+    if method == "__call__" and (special := for_scipy(ufunc)):
+        return special(*args, **kwargs)
     form = getattr(LAZY_FORMS.get(ufunc, Forwarded(ufunc)), method, None)
     return (form or Forwarded(getattr(ufunc, method)))(*args, **kwargs)
 
