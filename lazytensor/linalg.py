@@ -7,6 +7,7 @@ from .functions.algebra.composed import (
     diagonal,
     matrix_power,
     matrix_rank,
+    multi_dot,
     outer,
     pinv,
     trace,
@@ -25,6 +26,7 @@ from .functions.algebra.factorisations import (
     svd,
     svdvals,
 )
+from .functions.algebra.fitting import lstsq
 from .functions.algebra.norms import matrix_norm, norm, vector_norm
 from .functions.algebra.products import matmul, matrix_transpose, tensordot, vecdot
 from .functions.dispatch.publishing import publish as _publish
@@ -40,11 +42,13 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "inv",
+    "lstsq",
     "matmul",
     "matrix_norm",
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "multi_dot",
     "norm",
     "outer",
     "pinv",

@@ -4,6 +4,7 @@ import inspect as _inspect
 import typing as _typing
 
 from .algebra.einstein import *
+from .algebra.fitting import *
 from .algebra.products import *
 from .arrays.aliasing import *
 from .arrays.conversion import *
@@ -16,16 +17,22 @@ from .dispatch import protocols as protocols
 from .dispatch.fallback import *
 from .elementwise.composed import *
 from .elementwise.named import *
+from .elementwise.pairs import *
 from .reductions.calculus import *
 from .reductions.scans import *
 from .reductions.totals import *
+from .shapes.editing import *
 from .shapes.joining import *
 from .shapes.matrices import *
 from .shapes.padding import *
 from .shapes.repetition import *
 from .shapes.taking import *
 from .shapes.views import *
+from .signals.convolution import *
+from .signals.phase import *
+from .signals.windows import *
 from .sorting.ordering import *
+from .sorting.partitions import *
 from .sorting.searching import *
 from .sorting.sets import *
 from .statistics.histograms import *

@@ -88,6 +88,8 @@ class Routine(Op):
     """Its errors name a line, so a plan serves only that line."""
     fusible = False
     fallible = True
+    varies = False
+    """Whether libraries give different answers that are all right, as for a partition."""
 
     def __init__(
         self,
@@ -113,6 +115,10 @@ class Routine(Op):
     @property
     def name(self) -> str:
         return self.function.__name__.strip("_")
+
+    @property
+    def exact(self) -> bool:
+        return super().exact and not self.varies
 
     @property
     def work(self) -> int:

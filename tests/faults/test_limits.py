@@ -60,7 +60,7 @@ UNSTORABLE = {
     ),
     "dlpack": lambda: np.from_dlpack(vast()),
     "mask": lambda: vast()[vast() > 0],
-    "fallback": lambda: np.unwrap(vast()),
+    "fallback": lambda: np.trim_zeros(vast()),
     "sort": lambda: lt.sort(vast(), axis=None)[:1].numpy(),
     "read of a sort": lambda: lt.sort(lt.arange(MILLION**2) % 7).read_value(0),
     "read of a scan": lambda: lt.cumsum(lt.arange(MILLION**2)).read_value(-1),

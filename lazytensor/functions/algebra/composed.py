@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from ...tensor.tensor import Tensor
-from ..arguments import ArrayLike, DTypeLike
+from ..arguments import ArrayLike, DTypeLike, deliver
 from ..arrays.creation import asarray
 from ..elementwise.composed import where
 from ..shapes.matrices import eye
@@ -61,6 +64,34 @@ def matrix_power(a: ArrayLike, n: int) -> Tensor:
         if digit == "1":
             power = power @ base
     return power
+
+
+def multi_dot(arrays: Sequence[ArrayLike], *, out: Any = None) -> Tensor:
+    """The product of a chain of matrices, in the cheapest grouping. Its ends may be vectors."""
+    chain = [asarray(each) for each in arrays]
+    if len(chain) < 2:
+        raise ValueError("multi_dot: needs at least two arrays")
+    if len(chain) == 2:
+        return products.dot(chain[0], chain[1], out)
+    first, *middle, last = chain
+    if not {first.ndim, last.ndim} <= {1, 2} or any(each.ndim != 2 for each in middle):
+        raise LinAlgError(f"multi_dot: needs matrices, not shapes {[x.shape for x in chain]}")
+    extents = [math.prod(first.shape[:-1]), *map(len, chain[1:]), math.prod(last.shape[1:])]
+    # For each run of the chain, its least cost and the place to split it at.
+    best = {(k, k + 1): (0, k) for k in range(len(chain))}
+    for count in range(2, len(chain) + 1):
+        for i, j in zip(range(len(chain)), range(count, len(extents)), strict=False):
+            outer = extents[i] * extents[j]
+            costs = (
+                (best[i, k][0] + best[k, j][0] + outer * extents[k], k) for k in range(i + 1, j)
+            )
+            best[i, j] = min(costs)
+
+    def product(i: int, j: int) -> Tensor:
+        k = best[i, j][1]
+        return chain[i] if k == i else products.matmul(product(i, k), product(k, j))
+
+    return deliver("multi_dot", product(0, len(chain))._node, out)
 
 
 def _cutoff(values: Tensor, rtol: ArrayLike, x: Tensor) -> Tensor:

@@ -31,11 +31,13 @@ __all__ = [
     "kron",
     "matmul",
     "matrix_transpose",
+    "matvec",
     "outer",
     "tensordot",
     "trace",
     "vdot",
     "vecdot",
+    "vecmat",
 ]
 
 
@@ -127,6 +129,29 @@ def vecdot(
     _check_aligned("vecdot", left, right, -1, -1)
     shape = broadcast_shapes("vecdot", left.shape, right.shape)
     return deliver("vecdot", sum_of_products(_conjugate(left), right, [len(shape) - 1]), out)
+
+
+def _with_vectors(name: str, matrices: Tensor, vectors: Tensor, dtype: DTypeLike) -> Op:
+    if matrices.ndim < 2 or not vectors.ndim:
+        raise ValueError(
+            f"{name}: {matrices.shape} and {vectors.shape} aren't a matrix and a vector"
+        )
+    left, right = _promoted(matrices, vectors, dtype)
+    _check_aligned(name, left, right, -1, -1)
+    product = MatMul(left, reshape(right, (*right.shape, 1)))
+    return reshape(product, product.shape[:-1])
+
+
+def matvec(x1: ArrayLike, x2: ArrayLike, /, out: Any = None, *, dtype: DTypeLike = None) -> Tensor:
+    """Each matrix times a vector. The other axes broadcast."""
+    return deliver("matvec", _with_vectors("matvec", asarray(x1), asarray(x2), dtype), out)
+
+
+def vecmat(x1: ArrayLike, x2: ArrayLike, /, out: Any = None, *, dtype: DTypeLike = None) -> Tensor:
+    """The conjugate of each vector times a matrix. The other axes broadcast."""
+    vectors, matrices = Tensor._of(_conjugate(node_of(x1))), asarray(x2)
+    turned = matrices.mT if matrices.ndim > 1 else matrices
+    return deliver("vecmat", _with_vectors("vecmat", turned, vectors, dtype), out)
 
 
 def tensordot(a: ArrayLike, b: ArrayLike, axes: int | Sequence[int | Sequence[int]] = 2) -> Tensor:

@@ -62,6 +62,16 @@ class Forwarded:
         return f"<forwarded to NumPy: {name_of(self._function)}>"
 
 
+def as_ufunc(public: Callable[..., Any], ufunc: np.ufunc) -> Any:
+    """A lazy form that is no row of the table, with the class and members of NumPy's ufunc."""
+    members = {
+        "__call__": staticmethod(public),
+        "__reduce__": lambda self: (forwarded, (ufunc,)),
+        "__repr__": lambda self: f"<lazy ufunc {ufunc.__name__!r}>",
+    }
+    return functools.update_wrapper(type("Ufunc", (Forwarded,), members)(ufunc), public, updated=())
+
+
 def forwarded(found: Any) -> Any:
     """One of NumPy's functions or modules as ours. Anything else is left as it is."""
     if isinstance(found, ModuleType):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .forwarding import LAZY_FORMS, forwarded, forwarder, numpy_module
+from .forwarding import LAZY_FORMS, as_ufunc, forwarder, numpy_module
 from .immediate import unless_hot
 from .rules import dispatched
 
@@ -41,9 +41,6 @@ def _public(lazy: Any, function: Any, module: str, name: str) -> Any:
     public = unless_hot(dispatched(lazy, function), function)
     public.__module__, public.__qualname__ = module, name
     public.__name__ = function.__name__
-    if isinstance(function, np.ufunc):
-        members = (each for each in dir(function) if each[0] != "_")
-        vars(public).update({each: forwarded(getattr(function, each)) for each in members})
     summary = inspect.cleandoc(lazy.__doc__ or "")
     public.__doc__ = f"{summary}\n\nFrom NumPy:\n\n{function.__doc__}"
-    return public
+    return as_ufunc(public, function) if isinstance(function, np.ufunc) else public

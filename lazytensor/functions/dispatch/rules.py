@@ -45,7 +45,7 @@ _UNNAMED |= _names("astype copy fromfunction isscalar ndim result_type shape siz
 # The results of these have their axes in the order in memory that the operands have them in.
 _KEEPING_ORDER = _names("""
     accumulate all amax amin angle any average clip count_nonzero cumprod cumsum
-    cumulative_prod cumulative_sum diff divmod fft fft2 fftn fftshift gradient hfft ifft ifft2 ifftn
+    cumulative_prod cumulative_sum diff fft fft2 fftn fftshift gradient hfft ifft ifft2 ifftn
     ifftshift ihfft irfft irfft2 irfftn isclose isneginf isposinf max mean median min nanmedian
     nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar norm prod ptp reduce
     rfft rfft2 rfftn sinc sort std sum trapezoid var vecdot vector_norm where""")

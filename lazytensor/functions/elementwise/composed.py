@@ -22,14 +22,12 @@ from ..arrays.dtypes import finfo, result_type
 from ..dispatch.fallback import call_numpy
 from .named import (
     atan2,
-    floor_divide,
     isfinite,
     isnan,
     log,
     maximum,
     minimum,
     positive,
-    remainder,
     rint,
     sin,
 )
@@ -40,7 +38,6 @@ __all__ = [
     "around",
     "array_equal",
     "clip",
-    "divmod",
     "isclose",
     "iscomplex",
     "isneginf",
@@ -144,12 +141,6 @@ def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Tensor:
 
 
 around = round
-
-
-def divmod(x1: ArrayLike, x2: ArrayLike, /, *, out: Any = (None, None)) -> tuple[Tensor, Tensor]:
-    """`x1 // x2` and `x1 % x2`."""
-    quotient, left = floor_divide(x1, x2), remainder(x1, x2)
-    return deliver("divmod", quotient._node, out[0]), deliver("divmod", left._node, out[1])
 
 
 @operation

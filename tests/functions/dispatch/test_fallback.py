@@ -8,15 +8,12 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
 
 
 @programs("""
-    xp.interp(v, [0, 5], [1, 2]), xp.delete(m, 1, 0), xp.convolve(v, [1, 1]), xp.hanning(4)
-    xp.frexp(m), xp.modf(m), xp.triu_indices(3),
-        xp.unravel_index(m.argmax(), m.shape), xp.r_[v, 1:3]
+    xp.triu_indices(3), xp.unravel_index(m.argmax(), m.shape), xp.r_[v, 1:3], xp.resize(v, (2, 4))
     xp.apply_along_axis(xp.sum, 0, m), xp.array_repr(np.arange(2)), xp.polyadd([1, 2], v[0])
-    np.delete(v, 0), np.polyder(v), np.frexp(f), np.trim_zeros(u)
-    xp.fill_diagonal(m, 9); np.fill_diagonal(f[:, ::-1], 0); m, f
+    np.polyder(v), np.trim_zeros(u)
     xp.put(v, [0, 1], u[:2]); xp.place(m, b, [1, 2]); np.putmask(f, b, 0); v, m, f
-    xp.modf(v, out=(odd, v))[0] is odd, odd, v
-    xp.modf(m, f); xp.choose([0, 1, 0, 1], [u, 9], u); f, u
+    xp.modf(v, out=(odd, v), casting="no")[0] is odd, odd, v
+    xp.modf(m, f, casting="unsafe"); f
 """)
 def test_forwarded_functions_match_numpy(program):
     assert_program_agrees(program)
@@ -56,11 +53,11 @@ def test_numpy_functions_with_a_lazy_form_stay_lazy(settings):
 def test_the_setting_makes_a_fallback_warn_or_fail(settings):
     x = lt.arange(3.0)
     settings.fallback = "warn"
-    with pytest.warns(lt.FallbackWarning, match="convolve") as caught:
-        lt.convolve(x, x)
+    with pytest.warns(lt.FallbackWarning, match="polydiv") as caught:
+        lt.polydiv(x, x + 1)
     assert [each.filename for each in caught] == [__file__]
     settings.fallback = "error"
-    for call in (lambda: np.convolve(x, x), lambda: lt.hanning(3), lambda: lt.put(x, 0, 9)):
+    for call in (lambda: np.polyder(x), lambda: lt.tril_indices(3), lambda: lt.put(x, 0, 9)):
         with pytest.raises(lt.FallbackError, match="runs in NumPy"):
             call()
     assert x.tolist() == [0, 1, 2] and lt.binary_repr(5) == "101"
@@ -82,7 +79,7 @@ def test_a_function_writes_where_there_is_no_loan():
     @lt.jit
     def scaled(x):
         weights = lt.zeros((2, 2))
-        lt.fill_diagonal(weights, 3)
+        lt.putmask(weights, np.eye(2, dtype=bool), 3)
         return weights @ x
 
     assert scaled(lt.ones(2)).tolist() == scaled(lt.ones(2)).tolist() == [3, 3]

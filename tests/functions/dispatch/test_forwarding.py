@@ -44,7 +44,7 @@ def test_other_submodules_are_not_found(name):
         importlib.import_module(f"lazytensor.{name}")
 
 
-@pytest.mark.parametrize("name", ["sum", "add", "convolve", "frexp", "linalg.solve", "fft.rfft"])
+@pytest.mark.parametrize("name", ["sum", "add", "polyder", "frexp", "matmul", "fft.rfft"])
 def test_functions_have_numpys_help_and_pickle(name):
     ours, theirs = eval(f"lt.{name}"), eval(f"np.{name}")
     longest = max(theirs.__doc__.splitlines(), key=len).strip()

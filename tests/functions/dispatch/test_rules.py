@@ -107,4 +107,4 @@ def test_writes_made_during_a_call_reach_the_tensor(program):
 
 def test_forwarded_calls_honour_errstate():
     with np.errstate(all="raise"), pytest.raises(FloatingPointError):
-        lt.i0(lt.full(2, 1e9))
+        lt.polyder(lt.full(3, 1e308))

@@ -1,0 +1,1 @@
+"""Functions of sampled signals."""
