@@ -42,7 +42,7 @@ def mostly_hot(key, frame, subscript):
 # With these, small arrays take the paths that the engine keeps for large ones.
 LOWERED = {
     "in_place": {"LARGE_SIZE": 2, "_LEAST_POOLED": 8},
-    "planned": {"CACHED_SIZE": 0, "PLAN_NODE": 0, "LOOKUP_NODE": 0},
+    "planned": {"CACHED_SIZE": 0, "PLAN_NODE": 1, "LOOKUP_NODE": 0},
     "blocks": {"BLOCK_BYTES": 256, "CHUNK_SIZE": 16, "_SPAN": 32, "SERIAL_SIZE": 16},
     "flushes": {"MOST_DEPTH": 5, "MOST_WRITTEN_DEPTH": 2, "BACKLOG_BYTES": 256},
     "unrolled": {"LEAST_UNROLLED_WORK": 0, "_SMALL_WORK": 0, "_ENOUGH_THREADS": 64},
