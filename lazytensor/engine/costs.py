@@ -21,7 +21,7 @@ COMPILE_KERNEL = 1.2e8
 
 FIRST_WAIT, WAITING_SHARE = 5 * COMPILE_KERNEL, 1 / 16
 """A process waits for the compiler at most this long, and then for this share of its work."""
-HEAD_START = 8
+HEAD_START = 16
 """A graph that has come back is compiled beside the program this many times sooner."""
 
 RECURRENCE = 6

@@ -14,13 +14,14 @@ import numpy as np
 from ..compiler.plan.graph import is_input
 from ..ops.coordinates import window_of
 from ..ops.indexed import Scatter
+from ..ops.library import MatMul
 from ..ops.movement import Movement, Reshape
 from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.patchwork import Update
 from ..ops.pointwise import Tabled
 from ..runtime import flags, pool
 from ..runtime.counters import counters
-from ..runtime.types import Array
+from ..runtime.types import Array, is_half
 from .costs import MOST_UNWATCHED
 
 Function = Callable[..., Any]
@@ -54,8 +55,9 @@ class Script:
             if memory is not None:
                 function = memory.function(node, place, function)
                 spent = [places[source] for source in memory.spent(node, place)]
-            if node in ends and not (memory and node in memory.writable):
-                function = functools.partial(unshared, function)
+            if node in ends:
+                is_own = memory and node in memory.writable
+                function = functools.partial(_in_rows if is_own else unshared, function)
             self._steps.append((function, _getter(operands), place, spent))
         if memory is not None and memory.taken:
             self.overwrites = [k for k, node in enumerate(self.inputs) if node in memory.taken]
@@ -143,7 +145,10 @@ class _Memory:
                 if safe and (source.shape, source.dtype) == (node.shape, node.dtype):
                     self.taken.add(writable[source])
                     return functools.partial(_over, plain, inputs.index(source))
-            return lambda *arrays: plain(*arrays, out=pool.empty(node.shape, node.dtype))
+            return functools.partial(_beside, plain, node)
+        if type(node) is MatMul and node.size >= LARGE_SIZE and not is_half(node.dtype):
+            writable[node] = None
+            return lambda *arrays: np.matmul(*arrays, out=pool.empty(node.shape, node.dtype))
         if type(node) is Reshape and inputs[0] in writable:
             if sum(until > place for until in self._uses[inputs[0]]) == 1:
                 writable[node] = donor = writable.pop(inputs[0])
@@ -157,10 +162,25 @@ def _over(ufunc: Function, position: int, *arrays: Array) -> Any:
     return ufunc(*arrays, out=arrays[position])
 
 
+def _beside(ufunc: Function, node: Op, *arrays: Array) -> Any:
+    """A ufunc's result in new memory, in the order of its operands: to transpose is slow."""
+    whole = [array for array in arrays if array.shape == node.shape]
+    if not whole or any(array.flags.c_contiguous for array in whole):
+        return ufunc(*arrays, out=pool.empty(node.shape, node.dtype))
+    order = np.argsort([-abs(stride) or -math.inf for stride in whole[0].strides], kind="stable")
+    memory = pool.empty(tuple(node.shape[axis] for axis in order), node.dtype)
+    return ufunc(*arrays, out=memory.transpose(np.argsort(order)))
+
+
+def _in_rows(function: Function, *operands: Array) -> Array:
+    array: Array = function(*operands)
+    return array if array.flags.c_contiguous else pool.copy(array)
+
+
 def _written(
     write: Update | Scatter, in_place: bool, undo: ExitStack | None, base: Array, *others: Array
 ) -> Array:
-    if not in_place:
+    if not (in_place and base.flags.c_contiguous):
         base = pool.copy(np.asarray(base))
     elif undo is not None and isinstance(write, Update):
         window = window_of(base, write.window)

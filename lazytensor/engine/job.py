@@ -84,7 +84,7 @@ class Job:
         So its answer depends on no value, offset or state but the facts, and names nodes by place.
         """
         answers, key = (self._outline or self.outline).kind.answers, (question, facts)
-        known: tuple[T] = answers.get(key) or answers.put(key, (question(self, *facts),))
+        known: tuple[T] = answers.get(key) or answers.kept(key, (question(self, *facts),))
         return known[0]
 
     def store_too(self, nodes: Sequence[Op]) -> None:

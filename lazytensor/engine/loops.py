@@ -23,6 +23,9 @@ from .job import Job
 # A step has at least this many nodes, and ends within this many times that if it can.
 LEAST_STEP, _STRETCH = 32, 8
 _LEAST_STEPS = 4
+# Cuts cost in proportion to the work, and a plan to the step's length. They balance where the
+# length is about the root of the work in this unit.
+_BALANCE = 16 * PLAN_NODE
 # What is carried over a cut takes no more than this part of the memory limit.
 _MEMORY_PARTS = 8
 
@@ -58,8 +61,7 @@ def _cuts(job: Job, roots: tuple[int, ...], memory_limit: int) -> list[list[int]
     last |= dict.fromkeys(job.outputs, len(nodes))
     room = memory_limit // _MEMORY_PARTS
     carried = _carried(job, nodes, last, room)
-    # A cut costs in proportion to the work, and a plan to the step's length: this balances them.
-    least = max(LEAST_STEP, 1 << math.isqrt(int(job.work / PLAN_NODE) // 16).bit_length())
+    least = max(LEAST_STEP, 1 << math.isqrt(int(job.work / _BALANCE)).bit_length())
     steps, start, first = [], 0, least
     while first < len(nodes) - least // 2:
         stop = min(first + _STRETCH * least, len(nodes) - least // 2)

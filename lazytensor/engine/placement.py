@@ -189,7 +189,7 @@ def _fits(job: Job, route: Planned) -> bool:
 
 def _homes(job: Job) -> list[Platform]:
     """The device that holds most of the job's data, if one does."""
-    away = [n.buffer for n in job.leaves if n.buffer and n.buffer.platform.memory != "host"]
+    away = [b for n in job.leaves if (b := n.state.buffer) and b.platform.memory != "host"]
     if not away:
         return []
     held = {buffer.platform: 0 for buffer in away}

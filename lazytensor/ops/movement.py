@@ -11,6 +11,7 @@ import numpy as np
 from ..runtime.types import Array, Shape
 from .coordinates import Coordinates, Window, as_slice, ravel, replaced, size_of, spread, unravel
 from .node import Op, Read
+from .origin import Origin
 
 
 class AxisMap(NamedTuple):
@@ -115,9 +116,9 @@ class Mapped(Movement):
 
     axes: AxisMap
 
-    def __init__(self, source: Op, axes: AxisMap) -> None:
+    def __init__(self, source: Op, axes: AxisMap, origin: Origin | None = None) -> None:
         self.axes = axes
-        Op.__init__(self, axes.shape, source.dtype, (source,))
+        Op.__init__(self, axes.shape, source.dtype, (source,), origin)
 
     def source_coordinates(self, at: Coordinates) -> Coordinates:
         return self.axes(at)

@@ -148,10 +148,12 @@ class Op(Access, Enqueue):
         getter = operator.attrgetter("__class__", "shape", "dtype", "row", "terms", *fields)
         cls.definition = property(getter)
 
-    def __init__(self, shape: Shape, dtype: DType, inputs: tuple[Op, ...]) -> None:
+    def __init__(
+        self, shape: Shape, dtype: DType, inputs: tuple[Op, ...], origin: Origin | None = None
+    ) -> None:
         self.shape = shape
         self.dtype = dtype
-        self.origin = here()
+        self.origin = origin or here()
         self.size = math.prod(shape)
         if self.size > MAX_SIZE or len(shape) > MAX_RANK:
             raise past_limits(shape)

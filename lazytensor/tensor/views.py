@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..ops import table
+from ..ops.coordinates import Window
 from ..ops.indexed import Scatter
 from ..ops.leaves import Linear
 from ..ops.movement import (
@@ -119,36 +120,21 @@ class Mapping(Stage):
             for shown in source.inputs:
                 if _undoes(self.axes, source.axes, shown.shape):
                     return shown
-        node = self.kind(source, self.axes)
-        node.origin = self.origin
-        return node
+        return self.kind(source, self.axes, self.origin)
 
     def write(self, source: Op, value: Op) -> Op:
         if self.reorders:
             moving = [axis for _, step, axis in self.axes.sources if step and self.shape[axis] > 1]
             if sorted(moving) != [axis for axis, extent in enumerate(self.shape) if extent > 1]:
                 return super().write(source, value)
-        window = []
-        back = [(0, 0, 0)] * len(self.shape)
-        for k, (start, step, axis) in enumerate(self.axes.sources):
-            count = self.shape[axis] if step else 1
-            span = (
-                range(start, start + count * step, step) if count > 1 else range(start, start + 1)
-            )
-            window.append(span if span.step > 0 else span[::-1])
-            if count > 1:
-                back[axis] = (0, 1, k) if step > 0 else (count - 1, -1, k)
-        extents = tuple(map(len, window))
+        window, extents, axes = _written_window(self.axes, value.shape)
         if value.size == 1:
             value = value if value.ndim <= len(extents) else reshape(value, ())
-        else:
-            spread = AxisMap.broadcasting(value.shape, self.shape)
-            axes = spread.then(AxisMap(extents, tuple(back)))
-            if value.ndim > len(extents) or axes != AxisMap.broadcasting(value.shape, extents):
-                value = AxisView(value, axes)
+        elif axes is not None:
+            value = AxisView(value, axes)
         if extents == source.shape:
             return broadcast_to(value, extents)
-        return Update(source, tuple(window), value)
+        return Update(source, window, value)
 
     def strides(self, shape: Shape, strides: Sequence[int]) -> Sequence[int] | None:
         return self.axes.strides(strides)
@@ -165,6 +151,25 @@ class Mapping(Stage):
         both = Mapping(later.kind, self.axes.then(later.axes), self.writable and later.writable)
         both.reorders = self.reorders or later.reorders
         return both
+
+
+@functools.lru_cache(128)
+def _written_window(view: AxisMap, value: Shape) -> tuple[Window, Shape, AxisMap | None]:
+    """The window that a view shows, its shape, and how a value must be laid out to fill it."""
+    window = []
+    back = [(0, 0, 0)] * len(view.shape)
+    for k, (start, step, axis) in enumerate(view.sources):
+        count = view.shape[axis] if step else 1
+        span = range(start, start + count * step, step) if count > 1 else range(start, start + 1)
+        window.append(span if span.step > 0 else span[::-1])
+        if count > 1:
+            back[axis] = (0, 1, k) if step > 0 else (count - 1, -1, k)
+    extents = tuple(map(len, window))
+    if math.prod(value) == 1:
+        return tuple(window), extents, None
+    axes = AxisMap.broadcasting(value, view.shape).then(AxisMap(extents, tuple(back)))
+    fits = len(value) <= len(extents) and axes == AxisMap.broadcasting(value, extents)
+    return tuple(window), extents, None if fits else axes
 
 
 @functools.lru_cache(256)

@@ -203,3 +203,16 @@ def test_host_blocks_reduce_a_long_row_once(monkeypatch):
     x = lt.asarray(np.ones((64, 1 << 16), np.float32))
     assert not (x - x.max(axis=1, keepdims=True)).enqueue("host").numpy().any()
     assert sum(terms) == x.size
+
+
+def test_numpy_keeps_to_its_operands_order_and_still_gives_rows():
+    def program(xp, x):
+        y = x.T * 2 + 1
+        y[[3, 5], [1, 2]] = 0
+        return y, (x.T - 1).reshape(-1), x.T @ x
+
+    data = np.arange(300.0 * 400).reshape(300, 400) % 13
+    found = lt.enqueue(*program(lt, lt.asarray(data)), platform="host")
+    for each, expected in zip(found, program(np, data), strict=True):
+        assert each.numpy().flags.c_contiguous
+        np.testing.assert_array_equal(each, expected)

@@ -7,7 +7,7 @@ move together, that two scalars are equal. A graph that breaks one gets a more g
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from ...runtime.caches import Cache
 from ...runtime.types import INT64
 from .graph import Graph, detach, is_input, is_scalar, sharing
 from .moving import Movable, moving, parted
+
+T = TypeVar("T")
 
 # Offsets that come back this often, among this many others, have a plan to themselves again.
 _STEADY_VISITS, _MOST_POSITIONS = 32, 16
@@ -31,12 +33,22 @@ Motion = tuple[tuple[int, int], ...]
 """Each offset's group, of which 0 stays put, and its lead over the group's first."""
 
 
+class Answers(dict[Hashable, Any]):
+    """Starts afresh when it is full, which is quicker than a `Cache` for what is cheap to redo."""
+
+    def kept(self, key: Hashable, value: T) -> T:
+        if len(self) >= _MOST_ANSWERS:
+            self.clear()
+        self[key] = value
+        return value
+
+
 class Kind:
     """All the graphs of one `form`, with what has been worked out about them."""
 
     def __init__(self, form: tuple[Hashable, ...]) -> None:
         self.form = form
-        self.answers: Cache[Hashable, Any] = Cache(_MOST_ANSWERS)
+        self.answers, self.habits = Answers(), Answers()
 
 
 _kinds: Cache[int, Kind] = Cache(MOST_REMEMBERED_NODES)
@@ -147,12 +159,12 @@ class Structure:
         self._given = outline.nodes, outputs, donated, frozen or {}
         self._ends, kind = outline.ends, outline.kind
         self._scalars = outline.scalars
-        roles = outline.places_of(outputs), frozenset(outline.places_of(donated))
+        roles = outline.places_of(outputs), frozenset(map(outline.places.get, donated))
         offsets = tuple([low for ends in self._ends.values() for low, _ in ends])
         self._equals: tuple[Hashable, ...]
         if frozen is None:
-            if (habit := kind.answers.get(roles)) is None:
-                habit = kind.answers.put(roles, _Habit(offsets, self._free(), len(self._scalars)))
+            if (habit := kind.habits.get(roles)) is None:
+                habit = kind.habits.kept(roles, _Habit(offsets, self._free(), len(self._scalars)))
             self._motion, self._distances = habit.follow(offsets)
             self._equals = habit.compare([node.value.tobytes() for node in self._scalars])
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -80,12 +81,15 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Any = None, *, dtype: DTypeLike
     _check_aligned("matmul", left, right, -1, -min(right.ndim, 2))
     if left.ndim == right.ndim == 1:
         return deliver("matmul", sum_of_products(left, right, [0]), out)
+    # A stack of matrices times one matrix is one tall product, which a library does far sooner.
+    is_tall = right.ndim <= 2
+    rows = math.prod(left.shape[:-1]), left.shape[-1]
     product = MatMul(
-        reshape(left, (1, left.size)) if left.ndim == 1 else left,
+        reshape(left, rows) if is_tall or left.ndim == 1 else left,
         reshape(right, (right.size, 1)) if right.ndim == 1 else right,
     )
     columns = right.shape[-1:] if right.ndim > 1 else ()
-    batch = product.shape[:-2]
+    batch = left.shape[:-2] if is_tall else product.shape[:-2]
     fresh = deliver("matmul", reshape(product, batch + left.shape[-2:-1] + columns), out)
     if out is not None or len(batch) < 2 or not (is_reordered(x1) or is_reordered(x2)):
         return fresh
