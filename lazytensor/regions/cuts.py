@@ -18,6 +18,7 @@ from ..ops.coordinates import (
     whole,
     within,
 )
+from ..ops.correlation import Correlation
 from ..ops.leaves import Constant
 from ..ops.movement import AxisMap, AxisView, Mapped, Movement, Reshape, broadcast_to, crop, reshape
 from ..ops.node import Lookup, Op, Read, lookups
@@ -82,6 +83,8 @@ def cut(node: Op, window: Window, terms: Window | None = None) -> Cut:
         return Cut((), lambda: Constant(node.value, node.origin))
     if type(node) is Reshape:
         return _reshaped(node, window)
+    if isinstance(node, Correlation):
+        return Cut(needs(node, window), functools.partial(node.part, window))
     if isinstance(node, Concat | Overlay):
         return _patched(node, window)
     space = (*window, *(whole(node.terms) if terms is None else terms))

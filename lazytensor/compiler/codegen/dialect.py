@@ -6,11 +6,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
-from ...ops.table import TABLE
+from ...ops.table import CALLS
 from . import prelude
 
 _CALL = re.compile(r"([a-z0-9]+?)(_lanes)?_(f32|f64)")
-_ARITIES = {row.call: getattr(row.function, "nin", 1) for row in TABLE.values() if row.call}
 # Vector maths functions are given a multiple of this many elements, so none meets a scalar tail.
 VECTOR = 16
 
@@ -42,10 +41,10 @@ class Dialect(ABC):
 
     def _maths(self, name: str) -> str | None:
         match = _CALL.fullmatch(name)
-        if match is None or match[1] not in _ARITIES:
+        if match is None or match[1] not in CALLS:
             return None
         function, on_lanes, type = match.groups()
-        operands = "ab"[: _ARITIES[function]]
+        operands = "ab"[: CALLS[function]]
         loop = self.vector_loop(function, type, operands)
         if (inline := f"inline_{function}_{type}") in self.words:
             loop = f"INTERLEAVE for (idx l = 0; l < count; l++) result[l] = {inline}(a[l]);"

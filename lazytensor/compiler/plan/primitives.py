@@ -79,7 +79,7 @@ class Placement(Op):
 
 def is_fusible(node: Op) -> bool:
     """Whether a kernel can compute a node."""
-    if not node.fusible or (node.row and node.row.expression(node.inputs[0].dtype) is None):
+    if not node.fusible or (node.row and not node.row.compiles(node.inputs[0].dtype)):
         return False
     return not isinstance(node, Fold) or identity(node.fold, node.inputs[0].dtype) is not None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...ops import table
 from ...ops.coordinates import grid, whole
+from ...ops.correlation import Correlation
 from ...ops.indexed import Nonzero, Scatter, Search
 from ...ops.library import MatMul
 from ...ops.movement import AxisMap, Mapped, Reshape, broadcast_to
@@ -35,6 +36,8 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
         return _masked(node) or node
     if isinstance(node, ArgReduce):
         return first_extreme(node)
+    if isinstance(node, Correlation):
+        return node.windowed()
     if isinstance(node, MatMul):
         product = MatMul.unrounded(*inputs)
         product.fusible = not target.has_library(product)
