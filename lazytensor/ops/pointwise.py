@@ -12,7 +12,6 @@ from .node import Op, Read
 from .origin import Origin
 from .table import Elementwise
 
-_ROUNDED_ROWS = {table.LOGADDEXP, table.LOGADDEXP2}
 _EXACT_COMPLEX_ROWS = {
     table.ADD,
     table.SUBTRACT,
@@ -52,8 +51,8 @@ class Pointwise(Op):
 
 
 @functools.cache
-def _has_expression(row: Elementwise, dtype: DType) -> bool:
-    return row.expression(dtype) is not None
+def _compiles(row: Elementwise, dtype: DType) -> bool:
+    return row.compiles(dtype)
 
 
 class Tabled(Pointwise):
@@ -81,11 +80,11 @@ class Tabled(Pointwise):
     def exact(self) -> bool:  # type: ignore[override]
         if self.inputs[0].dtype.kind == "c":
             return self.row in _EXACT_COMPLEX_ROWS or self.dtype.kind == "b"
-        return kind(self.dtype) != "f" or not (self.row.call or self.row in _ROUNDED_ROWS)
+        return kind(self.dtype) != "f" or not (self.row.call or self.row.formula)
 
     @property
     def fusible(self) -> bool:  # type: ignore[override]
-        return _has_expression(self.row, self.inputs[0].dtype)
+        return _compiles(self.row, self.inputs[0].dtype)
 
     def apply(self, *arrays: Array) -> Array:
         return self.row.function(*arrays)  # type: ignore[no-any-return]

@@ -34,7 +34,7 @@ class C(Dialect):
         "#else\n#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))\n#endif",
         # GCC 12 makes `trunc` of a cast to an integer and back, which would turn -0.5 into -0.
         "TO_INTEGER": "#define TO_INTEGER(a) (trunc(a) + 0)",
-        **built_in(*SINGLE_INSTRUCTIONS, "fmod", "hypot"),
+        **built_in(*SINGLE_INSTRUCTIONS, "fmod"),
         **macros(
             VECTORISE='_Pragma("omp simd")',
             INTERLEAVE='_Pragma("omp simd simdlen(16)")',

@@ -18,6 +18,8 @@ FLAGS += ["-fno-trapping-math", "-ffp-contract=off", "-fno-strict-aliasing", "-w
 # GCC makes branches, which don't vectorise, of a chain of selects in its partial redundancy pass,
 # and of a select whose condition is the same for all lanes unless it may move that out of the loop.
 GCC_FLAGS = ["-fno-tree-pre", "-funswitch-loops"]
+# Threading jumps copies the work after a select into each of its arms, and then does them all.
+GCC_FLAGS += ["-fno-thread-jumps"]
 # Outside loops, GCC 12's vectoriser drops a cast of two doubles to floats and back.
 GCC_FLAGS += ["-fno-tree-slp-vectorize"]
 _MOST_BUILDS = 256
