@@ -23,7 +23,7 @@ from .tensor.tensor import Tensor
 from .transforms.jit import jit
 
 if TYPE_CHECKING:
-    from .debug import compare_platforms, find_nonfinite, plan, profile
+    from .debug import compare_platforms, find_nonfinite, first_difference, plan, profile
     from .transforms.derivatives.custom import checkpoint, custom_vjp, stop_gradient
     from .transforms.derivatives.gradients import grad, hessian, jacobian, jvp, value_and_grad, vjp
     from .transforms.vmap import vmap
@@ -44,7 +44,7 @@ __all__ = [
 ]
 __all__ += ["fft", "linalg", "random"]
 __all__ += vars(_functions)["__all__"]
-__all__ += ["compare_platforms", "find_nonfinite", "plan", "profile"]
+__all__ += ["compare_platforms", "find_nonfinite", "first_difference", "plan", "profile"]
 __all__ += ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp", "vmap"]
 __all__ += ["checkpoint", "custom_vjp", "stop_gradient"]
 __all__ += _io.__all__

@@ -23,6 +23,12 @@ def node_of(tensor: object, function: str) -> Op:
     )
 
 
+def check_tolerances(function: str, rtol: float | None, atol: float | None) -> None:
+    for name, tolerance in (("rtol", rtol), ("atol", atol)):
+        if tolerance is not None and not tolerance >= 0:
+            raise ValueError(f"{function}: {name} must be 0 or more, not {tolerance}")
+
+
 def check_count(value: object, name: str, least: int) -> None:
     """Refuse anything but a whole number from `least` up."""
     if not isinstance(value, Integral):

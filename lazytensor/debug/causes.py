@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..ops import table
-from ..ops.coordinates import Window, grid, size_of
+from ..ops.coordinates import Window, grid, size_of, whole
 from ..ops.indexed import Scatter
 from ..ops.library import Routine
 from ..ops.node import Op, lookups
@@ -19,7 +20,8 @@ from ..ops.random import Random
 from ..ops.reduction import Fold, Scan
 from ..regions.cuts import needs
 from ..runtime.types import FLOAT64, kind
-from .inspector import Element, Inspector
+from .inspector import Element, Index, Inspector
+from .recollection import Recalled
 
 
 class Causes(NamedTuple):
@@ -41,6 +43,8 @@ def causes(inspector: Inspector, element: Element, most: int) -> Causes:
     """What an element is computed from: only the branch taken, and at `most` decisive terms."""
     node, at = element
     copied = functools.partial(inspector.copied, element)
+    if isinstance(node, Recalled) and node.sources:
+        return Causes([_standing_for(inspector, source, at) for source in node.sources])
     if not node.inputs or isinstance(node, Random):
         return Causes([])
     if isinstance(node, Scatter):
@@ -59,11 +63,24 @@ def causes(inspector: Inspector, element: Element, most: int) -> Causes:
     reads = node.reads(at)
     indices = {each: each.then(int(inspector.read(*each.read))) for each in lookups(reads)}
     first, *others = (Element(*read.given(indices)) for read in reads)
+    if node.row is table.SCALE and inspector.value(first) == 0:
+        return Causes([first])
     if isinstance(node, Cond):
         return Causes([first, copied(others[0 if inspector.read(*first) else 1])])
     if node.row or isinstance(node, Pointwise):
         return Causes([first] if isinstance(node, Check) else [first, *others])
     return Causes([copied(first), *(Element(*each.read) for each in indices)])
+
+
+def _standing_for(inspector: Inspector, source: Op, at: Index) -> Element:
+    """An element of an opaque step's input: one that is not finite, or else one at `at`."""
+    is_inside = len(at) == source.ndim and all(map(operator.lt, at, source.shape))
+    same = Element(source, at if is_inside else (0,) * source.ndim)
+    if (value := inspector.value(same)) is None or not np.isfinite(value):
+        return same
+    (found,) = inspector.extremes(magnitude(source), whole(source.shape), 1, largest=True)
+    largest = Element(source, found)
+    return same if is_inside and np.isfinite(inspector.value(largest)) else largest
 
 
 def lanes(element: Element) -> list[Lane]:

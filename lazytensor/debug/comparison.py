@@ -22,7 +22,7 @@ from ..runtime.settings import settings
 from ..runtime.types import Array, kind
 from ..tensor.handle import Handle
 from . import scratch
-from .arguments import node_of
+from .arguments import check_tolerances, node_of
 from .wording import HISTORY_ADVICE, Line, is_lost, subscript, word
 
 # Steps are stored and compared this many at a time, since each batch is compiled.
@@ -70,9 +70,7 @@ def compare_platforms(
     magnitude. The answer is `None` if the results agree. The tensor stays as it is.
     """
     node = node_of(tensor, "compare_platforms")
-    for name, tolerance in (("rtol", rtol), ("atol", atol)):
-        if tolerance is not None and not tolerance >= 0:
-            raise ValueError(f"compare_platforms: {name} must be 0 or more, not {tolerance}")
+    check_tolerances("compare_platforms", rtol, atol)
     reference, *others = _platforms(platforms)
     if node.nbytes > settings.memory_limit // 2:
         raise MemoryError(
@@ -81,7 +79,7 @@ def compare_platforms(
         )
     with graph_lock:
         root = scratch.from_inputs(node)
-        if is_lost(node) or (node.inputs and root is node):
+        if is_lost(root) or (node.inputs and root is node):
             raise OverwrittenError(
                 f"compare_platforms: the history of this tensor has been dropped: {HISTORY_ADVICE}"
             )
@@ -137,7 +135,8 @@ class _Judge:
 
     def compare(self, node: Op, *results: Op) -> Disagreement | None:
         expected, actual = (result.read().reshape(-1) for result in results)
-        offset = self._first_difference(expected, actual)
+        rtol, atol = self._tolerances(expected) if kind(node.dtype) in "fc" else (0, 0)
+        offset = first_unequal(expected, actual, rtol, atol)
         if offset is None:
             return None
         values = expected[offset], actual[offset]
@@ -146,22 +145,6 @@ class _Judge:
         caveat = "\nSome earlier steps are too large to store, and were not compared." * unseen
         return Disagreement(word(node), at, self.platforms, values, *line, node.name, caveat)
 
-    def _first_difference(self, expected: Array, actual: Array) -> int | None:
-        inexact = kind(expected.dtype) in "fc"
-        rtol, atol = self._tolerances(expected) if inexact else (0, 0)
-        wide = np.complex128 if expected.dtype.kind == "c" else np.float64
-        for start in range(0, expected.size, _CHUNK):
-            a, b = expected[start : start + _CHUNK], actual[start : start + _CHUNK]
-            with np.errstate(all="ignore"):
-                same = (
-                    np.isclose(b.astype(wide), a.astype(wide), rtol, atol, True)
-                    if inexact
-                    else a == b
-                )
-            if not same.all():
-                return start + int(same.argmin())
-        return None
-
     def _tolerances(self, expected: Array) -> tuple[float, float]:
         epsilon = float(np.spacing(np.ones((), expected.real.dtype)))
         rtol = epsilon**0.5 if self.rtol is None else self.rtol
@@ -169,6 +152,21 @@ class _Judge:
         finite = sample[np.isfinite(sample)]
         typical = float(np.median(finite)) if finite.size else 0.0
         return rtol, rtol * typical if self.atol is None else self.atol
+
+
+def first_unequal(expected: Array, actual: Array, rtol: float, atol: float) -> int | None:
+    """The row-major offset of the first elements that differ by more than is allowed."""
+    kinds = kind(expected.dtype) + kind(actual.dtype)
+    wide = np.complex128 if "c" in kinds else np.float64
+    expected, actual = expected.reshape(-1), actual.reshape(-1)
+    for start in range(0, expected.size, _CHUNK):
+        a, b = expected[start : start + _CHUNK], actual[start : start + _CHUNK]
+        with np.errstate(all="ignore"):
+            if not (same := a == b).all() and (rtol or atol or "f" in kinds or "c" in kinds):
+                same = np.isclose(b.astype(wide), a.astype(wide), rtol, atol, True)
+        if not same.all():
+            return start + int(same.argmin())
+    return None
 
 
 def _room() -> int:

@@ -21,6 +21,7 @@ from ..regions.walker import Restriction
 from ..runtime.errors import OverwrittenError
 from ..runtime.types import FLOAT64, Array, kind
 from . import scratch
+from .recollection import Recollection
 
 Index = tuple[int, ...]
 
@@ -43,6 +44,16 @@ class Inspector(Restriction):
         super().__init__()
         self._totals: dict[Op, Op] = {}
         self._values: dict[Element, Any] = {}
+        self.past = Recollection()
+
+    def opened(self, element: Element) -> Element:
+        """The same element, of a node that has its inputs if history can give them."""
+        node = self.past.opened(element.node)
+        if node is element.node:
+            return element
+        if element.node.buffer is not None and self.value(element) is not None:
+            self._values[Element(node, element.at)] = self.value(element)
+        return self.copied(element, Element(node, element.at))
 
     def value(self, element: Element) -> Any:
         """A NumPy scalar; `None` if it depends on memory that has been overwritten."""

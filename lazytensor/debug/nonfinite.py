@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from dataclasses import dataclass, field
+from traceback import FrameSummary
 from typing import Any
 
 import numpy as np
 
+from ..engine.alarms import Alarm, suspects
+from ..engine.history import step_of
+from ..engine.retention import past
 from ..ops import table
 from ..ops.coordinates import Window
 from ..ops.leaves import Constant, External, Stored
 from ..ops.node import Op, graph_lock
-from ..ops.origin import Unrecorded
+from ..ops.origin import Origin
 from ..ops.pointwise import Cast, Pointwise, Unary
 from ..ops.reduction import Scan
 from ..regions.sets import tiles
@@ -20,9 +25,22 @@ from ..runtime.errors import OverwrittenError
 from ..runtime.types import BOOL, kind
 from ..tensor.handle import Handle
 from .arguments import node_of
+from .births import nearer_birth
 from .causes import Causes, causes, lanes
 from .inspector import Element, Index, Inspector
-from .wording import HISTORY_ADVICE, Line, counted, is_lost, is_part_of, subscript, word
+from .recollection import Recalled
+from .wording import (
+    HISTORY_ADVICE,
+    Line,
+    callers_of,
+    counted,
+    described,
+    is_lost,
+    is_part_of,
+    subscript,
+    traced,
+    word,
+)
 
 # A result is scanned this many elements at a time, so that the search of a vast one can end early.
 _SCANNED = 1 << 28
@@ -35,14 +53,18 @@ class NonFinite:
 
     op: str
     """The function whose operands were finite, or `input` or `constant`."""
-    index: tuple[int, ...]
-    """The element's coordinates in that function's result."""
+    index: tuple[int, ...] | None
+    """The element's coordinates in that function's result, unless only a flag tells of it."""
     value: Any
     operands: tuple[Any, ...]
     """The values that it was computed from; of a reduction's terms, the decisive one."""
     filename: str
     lineno: int
     source: str
+    run: int
+    """How many times that call had been made before."""
+    callers: tuple[FrameSummary, ...]
+    """The calls of the user's functions that led to the line, innermost first."""
     result_index: tuple[int, ...]
     """The first element of the result that is not finite."""
     complete: bool
@@ -57,17 +79,20 @@ def find_nonfinite(tensor: Handle) -> NonFinite | None:
     """Where the first NaN or infinity of a tensor was born, or `None` if it has none.
 
     The tensor may be pending or evaluated, and stays as it is. Values that never reach it, such as
-    those that a `where` discards, are ignored.
+    those that a `where` discards, are ignored. In a long past, the earliest birth is the answer.
     """
     node = node_of(tensor, "find_nonfinite")
     if kind(node.dtype) not in "fc" or not node.size:
         return None
     with graph_lock:
         inspector = Inspector()
+        entered = inspector.past.entered(node)
+        node = node if node.buffer else entered
         glance = [next(tiles(node.shape, _GLANCE))] if node.size > _SCANNED else []
         for window in itertools.chain(glance, tiles(node.shape, _SCANNED)):
             if (at := _first(inspector, node, window)) is not None:
-                return _Trail(inspector, Element(node, at)).report()
+                start = inspector.copied(Element(node, at), Element(entered, at))
+                return _Trail(inspector, start).report()
     return None
 
 
@@ -84,19 +109,40 @@ class _Trail:
 
     def __init__(self, inspector: Inspector, start: Element) -> None:
         self._inspector = inspector
-        self._elements = [start]
+        self._start = start
+        self._elements: list[Element] = []
         self._complete = True
+        self._has_jumped = False
+        self._searched: set[object] = set()
         self._causes = Causes([])
         self._turn: tuple[Element, str] | None = None
         """Where an infinity became the NaN."""
-        while (source := self._carrier(self._elements[-1])) is not None:
-            self._elements.append(source)
+        source: Element | None = start
+        while source is not None:
+            self._elements.append(inspector.opened(self._past_spreading(source)))
+            source = self._carrier(self._elements[-1])
+
+    def _past_spreading(self, element: Element) -> Element:
+        """Where to go on from, on entering an epoch of the journal."""
+        memory, state = self._inspector.past, element.node.state
+        step = memory.made(state.step) if is_lost(element.node) else None
+        if step is None or (epoch := past.epoch_of(step.number)) in self._searched:
+            return element
+        self._searched.add(epoch)
+        with contextlib.suppress(OverwrittenError):
+            if found := nearer_birth(memory, step.number, element.at):
+                self._has_jumped = True
+                self._searched.add(past.epoch_of(found.node.state.step))
+                return found
+        return element
 
     def _carrier(self, element: Element) -> Element | None:
         """The cause of an element that is already not finite, if it has one."""
         value = self._inspector.value
         own = value(element)
         try:
+            if own is None:
+                raise OverwrittenError
             self._causes = causes(self._inspector, element, 1)
         except OverwrittenError:
             self._causes, self._complete = Causes([]), False
@@ -142,45 +188,67 @@ class _Trail:
         return called
 
     def report(self) -> NonFinite:
-        result, birth = self._elements[0], self._elements[-1]
+        result, birth = self._start, self._elements[-1]
         value, called = self._inspector.value(birth), self._as_called(birth)
-        line = Line.of(birth.node.origin)
-        name = word(called.node) + subscript(called.at)
-        if isinstance(birth.node.origin, Unrecorded):
-            story = f"It can be followed back to {name} = {value}, which a hot loop didn't record."
-        elif not self._complete:
-            story = f"It can be followed back to {name} = {value}, where history has been dropped."
-        elif isinstance(birth.node, Constant):
-            story = f"It comes from the constant {value}."
-        elif isinstance(birth.node, Stored | External):
-            story = f"It comes from the data: {name} is {value}."
+        op, origin = word(called.node), birth.node.origin
+        index: Index | None = called.at
+        name, notes = _named(called), self._later()
+        it = "The first in its past" if self._has_jumped else "It"
+        if self._complete:
+            story = f"{it} {self._story(birth, name)}"
+        elif (flagged := self._flagged()) and not _is_call(flagged[0].step.origin, origin):
+            step, _, message = flagged[0]
+            op, origin, index, value = step.origin.name or step.how.name, step.origin, None, None
+            story = f"History has no values there, but its past has a first flag: {message}."
+            notes = _doubts(flagged)
         else:
-            story = f"It was born in {name}: {self._formula(birth)} gave {value}."
-        shown = self._inspector.value(result)
-        subject = f"Element {subscript(result.at)}" if result.at else "The result"
-        lines = [f"{subject} is {shown}. {story}", str(line)]
-        if self._turn is not None:
-            element, formula = self._turn
-            turned = self._as_called(element)
-            lines += [
-                f"That became nan in {word(turned.node)}{subscript(turned.at)}: {formula}.",
-                str(Line.of(element.node.origin)),
-            ]
+            story = f"It can be followed back to {name} = {value}, where history has been dropped."
         if not self._complete:
-            lines.append(f"To see further back, {HISTORY_ADVICE}.")
+            notes.append(f"To see further back, {HISTORY_ADVICE}.")
         elif self._is_disputed(birth):
-            lines.append("NumPy gets a finite value there: lt.compare_platforms shows who differs.")
-        operands = self._operands()
+            notes.append("NumPy gets a finite value there: lt.compare_platforms shows who differs.")
+        subject = f"Element {subscript(result.at)}" if result.at else "The result"
+        lines = [f"{subject} is {self._inspector.value(result)}. {story}", traced(origin), *notes]
         return NonFinite(
-            word(called.node),
-            called.at,
+            op,
+            index,
             value,
-            operands,
-            *line,
+            () if index is None else self._operands(),
+            *Line.of(origin),
+            origin.run,
+            callers_of(origin),
             result.at,
             self._complete,
             "\n".join(lines),
         )
+
+    def _story(self, birth: Element, name: str) -> str:
+        value = self._inspector.value(birth)
+        if isinstance(birth.node, Recalled) and birth.node.sources:
+            return f"was born in {name}, which ran in NumPy and gave {value} for finite inputs."
+        if isinstance(birth.node, Constant):
+            return f"comes from the number {value}, whose own past is not known. It was given here:"
+        if isinstance(birth.node, Stored | External):
+            return f"comes from the data: {name} is {value}."
+        return f"was born in {name}: {self._formula(birth)} gave {value}."
+
+    def _later(self) -> list[str]:
+        """What became of it on the way."""
+        opaque = [e.node for e in self._elements[:-1] if getattr(e.node, "sources", None)]
+        notes = [
+            f"It probably passed through {word(node)} at {Line.of(node.origin).place}, which ran "
+            "in NumPy: the elements that such a call uses are not known."
+            for node in opaque[-1:]
+        ]
+        if self._turn is not None:
+            element, formula = self._turn
+            became = f"That became nan in {_named(self._as_called(element))}: {formula}."
+            notes = [became, traced(element.node.origin), *notes]
+        return notes
+
+    def _flagged(self) -> list[Alarm]:
+        steps = [e.node.state.step for e in self._elements[::-1] if e.node.state.step]
+        return suspects([step_of(self._start.node), *steps[:1]])
 
     def _is_disputed(self, element: Element) -> bool:
         """Whether a kernel made the value, and NumPy doesn't."""
@@ -188,3 +256,20 @@ class _Trail:
         if isinstance(node, Pointwise) and node.inputs:
             element = Element(node.rebuild(node.inputs), at)
         return bool(np.isfinite(self._inspector.value(element)))
+
+
+def _doubts(flagged: list[Alarm]) -> list[str]:
+    """What else the one kernel that raised a flag was doing."""
+    first, *others = (each.step for each in flagged)
+    lines = {Line.of(step.origin) for step in others} - {Line.of(first.origin)}
+    last = max(step.run for step in (first, *others) if step.site is first.site)
+    notes = [f"It may also have come from {line.place}  {line.source}" for line in sorted(lines)]
+    return notes + [f"It may have been any run up to {last:,}."] * (last > first.run)
+
+
+def _named(element: Element) -> str:
+    return described(element.node) + subscript(element.at)
+
+
+def _is_call(first: Origin, second: Origin) -> bool:
+    return first.site is second.site and first.run == second.run

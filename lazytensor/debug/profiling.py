@@ -1,17 +1,36 @@
-"""Times each kernel that a block of code runs."""
+"""Accounts for the time that a block of code takes, by the user's lines and by kernel."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from html import escape
+from typing import NamedTuple
 
 from ..engine.routes import Launch, observer
 from ..runtime import places
 from .markup import CARD, MONO, RULE, bold, faint, stacked, tag
 from .plans import Kernel
-from .wording import counted
+from .stopwatch import ACTIVITIES, Place, Stopwatch
+from .wording import Line, counted
+
+_MOST_LISTED = 20
+
+
+class TimedLine(NamedTuple):
+    """A line of the user's program, with the seconds that each activity took for it."""
+
+    filename: str
+    lineno: int
+    source: str
+    activities: dict[str, float]
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.activities.values())
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,14 +46,15 @@ class TimedKernel(Kernel):
         return self.bytes_moved / self.seconds / 1e9 if self.seconds else 0.0
 
     def _figures(self) -> tuple[str, str, str]:
-        return f"{self.seconds * 1e3:.3f}", f"{self.launches:,}", f"{self.gigabytes_per_second:.2f}"
+        return _ms(self.seconds), f"{self.launches:,}", f"{self.gigabytes_per_second:.2f}"
 
 
 class Profile:
-    """The kernels that ran inside `with lt.profile()`. It prints as a table, slowest first."""
+    """Where the time inside `with lt.profile()` went. It prints as two tables, slowest first."""
 
     def __init__(self) -> None:
         self._kernels: dict[tuple[object, ...], TimedKernel] = {}
+        self._times: defaultdict[tuple[Place, str], float] = defaultdict(float)
 
     @property
     def kernels(self) -> tuple[TimedKernel, ...]:
@@ -42,9 +62,24 @@ class Profile:
         return tuple(self._kernels.values())
 
     @property
+    def lines(self) -> tuple[TimedLine, ...]:
+        """Each line, slowest first. A kernel's time goes to the lines that wrote its ops."""
+        found: defaultdict[Place, dict[str, float]] = defaultdict(dict)
+        for (place, activity), seconds in self._times.copy().items():
+            found[place][activity] = max(seconds, 0)
+        lines = (TimedLine(*Line.at(*place), times) for place, times in found.items())
+        return tuple(sorted(lines, key=lambda line: -line.seconds))
+
+    @property
+    def activities(self) -> dict[str, float]:
+        """The seconds of each activity, over all lines."""
+        times = [line.activities for line in self.lines]
+        return {name: sum(each.get(name, 0) for each in times) for name in ACTIVITIES}
+
+    @property
     def seconds(self) -> float:
-        """The time in all the kernels."""
-        return sum(kernel.seconds for kernel in self.kernels)
+        """All the time that the block took."""
+        return sum(self._times.copy().values())
 
     def _record(self, launch: Launch, seconds: float) -> None:
         kernel = Kernel._of(launch)
@@ -59,58 +94,82 @@ class Profile:
             )
         self._kernels[key] = timed
 
-    def _slowest_first(self) -> list[TimedKernel]:
-        return sorted(self.kernels, key=lambda kernel: -kernel.seconds)
-
     def _summary(self) -> str:
-        if not self._kernels:
-            return "No kernel ran. Tensors are lazy: call enqueue() or numpy() inside the block."
-        return f"{self.seconds * 1e3:.3f} ms in {counted(len(self._kernels), 'kernel')}"
+        spent = [f"{name} {_ms(seconds)}" for name, seconds in self.activities.items() if seconds]
+        return f"{_ms(self.seconds)} ms: {', '.join(spent)}"
+
+    def _line_table(self) -> list[tuple[Sequence[str], Sequence[str]]]:
+        """A heading and rows, each as its figures and its text."""
+        names, lines = [name for name, seconds in self.activities.items() if seconds], self.lines
+        rows: list[tuple[Sequence[str], Sequence[str]]] = [(["ms", *names], ["line"])]
+        for line in lines[:_MOST_LISTED]:
+            parts = [_ms(line.activities[n]) if n in line.activities else "" for n in names]
+            rows.append(([_ms(line.seconds), *parts], [f"{Line(*line[:3]).place}  {line.source}"]))
+        if rest := lines[_MOST_LISTED:]:
+            total = _ms(sum(line.seconds for line in rest))
+            rows.append(([total, *[""] * len(names)], [counted(len(rest), "more line")]))
+        return rows
+
+    def _kernel_table(self) -> list[tuple[Sequence[str], Sequence[str]]]:
+        slowest = sorted(self.kernels, key=lambda kernel: -kernel.seconds)[:_MOST_LISTED]
+        return [(["ms", "launches", "GB/s"], [counted(len(self._kernels), "kernel")])] + [
+            (k._figures(), [f"{k.platform.device}: {k._listed_ops}", *k._listed_lines()])
+            for k in slowest
+        ]
 
     def __repr__(self) -> str:
-        row = "{:>10}  {:>8}  {:>7}  {:<9} {}".format
-        lines = [self._summary()]
-        if self._kernels:
-            lines.append(row("ms", "launches", "GB/s", "platform", "ops"))
-        for kernel in self._slowest_first():
-            lines.append(row(*kernel._figures(), kernel.platform.device, kernel._listed_ops))
-            lines += [row("", "", "", "", f"  {line}") for line in kernel._listed_lines()]
-        return "\n".join(lines)
+        kernels = _text(self._kernel_table()) if self._kernels else _NO_KERNEL
+        return "\n\n".join([self._summary(), _text(self._line_table()), kernels])
 
     def _repr_html_(self) -> str:
-        return _profile_table(self)
+        kernels = _html(self._kernel_table()) if self._kernels else faint(_NO_KERNEL)
+        return tag("div", CARD, bold(self._summary()), _html(self._line_table()), kernels)
+
+
+_NO_KERNEL = "No kernel of a graph ran. Tensors are lazy: call enqueue() or numpy() in the block."
 
 
 @contextmanager
 def profile() -> Iterator[Profile]:
-    """Time every kernel that this thread or task runs inside the block, waiting for each."""
+    """Time all that this thread does inside the block, waiting for each kernel."""
     found, outer = Profile(), observer.get()
+    with Stopwatch.running(found._times, sys._getframe(2)) as stopwatch:
 
-    def record(launch: Launch, seconds: float) -> None:
-        found._record(launch, seconds)
-        if outer is not None:
-            outer(launch, seconds)
+        def record(launch: Launch, seconds: float) -> None:
+            found._record(launch, seconds)
+            work: Counter[Place] = Counter()
+            for node in launch.nodes:
+                work[node.origin.filename, node.origin.lineno] += node.work + 1
+            stopwatch.move(found._times, {k: seconds * w / work.total() for k, w in work.items()})
+            if outer is not None:
+                outer(launch, seconds)
 
-    token = observer.set(record)
-    places.cool()
-    try:
-        yield found
-    finally:
-        observer.reset(token)
+        token = observer.set(record)
+        places.cool()
+        try:
+            yield found
+        finally:
+            observer.reset(token)
 
 
-def _profile_table(profile: Profile) -> str:
-    """A profile's kernels, slowest first."""
+def _ms(seconds: float) -> str:
+    return f"{seconds * 1e3:.3f}"
+
+
+def _text(rows: Iterable[tuple[Sequence[str], Sequence[str]]]) -> str:
+    lines = []
+    for figures, (first, *others) in rows:
+        columns = "".join(f"{figure:>11}" for figure in figures)
+        lines += [f"{columns}  {first}", *(f"{'':{len(columns)}}    {each}" for each in others)]
+    return "\n".join(map(str.rstrip, lines))
+
+
+def _html(rows: Iterable[tuple[Sequence[str], Sequence[str]]]) -> str:
     cell = f"padding:2px 8px;vertical-align:top;border-top:{RULE};text-align:"
-
-    def row(figures: Iterable[str], *texts: str) -> str:
-        cells = [tag("td", f"{cell}right", figure) for figure in figures]
-        cells += [tag("td", f"{cell}left", text) for text in texts]
-        return tag("tr", "background:none", *cells)
-
-    rows = [row(map(bold, ("ms", "launches", "GB/s")), bold("platform"), bold("ops"))]
-    for kernel in profile._slowest_first():
-        ops = stacked([escape(kernel._listed_ops), *map(faint, kernel._listed_lines())])
-        rows.append(row(kernel._figures(), escape(kernel.platform.device), ops))
-    table = tag("table", f"margin:4px 0;border-collapse:collapse;color:inherit;{MONO}", *rows)
-    return tag("div", CARD, bold(profile._summary()), table if profile.kernels else "")
+    lines: list[str] = []
+    for figures, (first, *others) in rows:
+        shown = escape if lines else bold
+        cells = [tag("td", f"{cell}right", shown(figure)) for figure in figures]
+        cells.append(tag("td", f"{cell}left", stacked([shown(first), *map(faint, others)])))
+        lines.append(tag("tr", "background:none", *cells))
+    return tag("table", f"margin:4px 0;border-collapse:collapse;color:inherit;{MONO}", *lines)

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import sys
+import sysconfig
 from collections import defaultdict
 from collections.abc import Sequence
+from traceback import FrameSummary
 from typing import NamedTuple
 
+from ..ops.following import Derived
 from ..ops.leaves import Constant, External, Stored
-from ..ops.movement import AxisView, Movement
+from ..ops.movement import AxisView, Mapped, Movement, Reshape
 from ..ops.node import Op
 from ..ops.origin import Origin
 from ..ops.pointwise import Cast
 
-HISTORY_ADVICE = "run the computation under lt.keep_history()"
+HISTORY_ADVICE = "raise lt.settings.history_limit, or run it under lt.keep_history()"
 
+LIBRARIES = *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen"
 _WORDS = {"getitem": "index", "setitem": "write", "cast": "astype"}
 
 
@@ -30,6 +35,10 @@ class Line(NamedTuple):
     def of(origin: Origin) -> Line:
         return Line(origin.filename, origin.lineno, origin.source)
 
+    @staticmethod
+    def at(filename: str, lineno: int) -> Line:
+        return Line(filename, lineno, linecache.getline(filename, lineno).strip())
+
     @property
     def place(self) -> str:
         """`model.py:12`, or `In[3]:2` in a notebook."""
@@ -41,6 +50,37 @@ class Line(NamedTuple):
         return f"  {where}, line {self.lineno}" + (self.source and f"\n    {self.source}")
 
 
+def traced(origin: Origin) -> str:
+    """An origin's line, with its function, its run, and the user's functions that called it."""
+    call = origin.site.call
+    head, *source = str(Line.of(origin)).split("\n")
+    head += f", in {call.code.co_name}" * (call.code.co_name != "<module>")
+    head += f", run {origin.run:,}" * is_repeated(origin)
+    callers = [
+        f"  called from {frame.name}, {Line(frame.filename, frame.lineno or 0, '').place}"
+        + f"  {frame.line}".rstrip()
+        for frame in callers_of(origin)
+    ]
+    return "\n".join([head, *source, *callers])
+
+
+def is_repeated(origin: Origin) -> bool:
+    return origin.run > 0 or origin.site.call.runs > 1
+
+
+def callers_of(origin: Origin) -> tuple[FrameSummary, ...]:
+    """The calls that led to a line, innermost first, as far as they are the user's own."""
+    found = []
+    below = origin.site.call
+    for call in origin.site.callers:
+        leaves = call.filename.startswith(LIBRARIES) and not below.filename.startswith(LIBRARIES)
+        if leaves or below.code.co_name == "<module>":
+            break
+        found.append(FrameSummary(call.filename, call.lineno, call.code.co_name, line=call.source))
+        below = call
+    return tuple(found)
+
+
 def _cell(filename: str) -> str | None:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     named = shell and shell.compile.format_code_name(filename)
@@ -50,7 +90,7 @@ def _cell(filename: str) -> str | None:
 def word(node: Op) -> str:
     """The function that the user called to get a node."""
     name = node.origin.name
-    if is_lost(node):
+    if is_lost(node) or getattr(node, "sources", None):
         name = name or "result"
     elif isinstance(node, Stored | External):
         name = "input"
@@ -64,9 +104,20 @@ def word(node: Op) -> str:
     return _WORDS.get(name, name)
 
 
+def described(node: Op) -> str:
+    """The same, or `the gradient of` it."""
+    is_derived = isinstance(node.origin, Derived) and bool(node.inputs)
+    return "the gradient of " * is_derived + word(node)
+
+
 def is_lost(node: Op) -> bool:
     """Whether a node was computed by ops that history no longer holds."""
     return node.state.forgotten or is_overwritten(node)
+
+
+def is_view(node: Op) -> bool:
+    """Whether a node only shows an array in another way, and is no step of the user's."""
+    return isinstance(node, Mapped | Reshape) and node.origin.name is None and not is_lost(node)
 
 
 def is_overwritten(node: Op) -> bool:

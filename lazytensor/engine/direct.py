@@ -72,6 +72,8 @@ class Script:
         try:
             for function, operands, place, spent in self._steps:
                 values[place] = function(*operands(values))
+                if flags.raised:
+                    flags.blame([place])
                 for other in spent:
                     values[other] = None
         except BaseException:

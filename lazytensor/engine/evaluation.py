@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from ..ops.graph import pending
 from ..ops.movement import Reshape
 from ..ops.node import LARGE_SIZE, Op, graph_lock
-from ..runtime import selector
+from ..runtime import flags, selector
 from ..runtime.buffer import Buffer
 from ..runtime.counters import counters
 from ..runtime.interrupts import let_through, suppressed, uninterrupted
@@ -16,7 +16,7 @@ from ..runtime.memory import too_large, usable_memory
 from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
 from ..runtime.settings import settings
-from . import policy
+from . import alarms, policy
 from .costs import LOOKUP_NODE
 from .history import history
 from .job import Job
@@ -86,6 +86,7 @@ def evaluate(
     for job in jobs_of(todo):
         job = policy.completed(job, target, unasked, unseen)
         attempt(job, target, functools.partial(_commit, job))
+        alarms.check(job.outputs, job.nodes)
         if _backlog.is_due:
             _clear_backlog()
 
@@ -93,6 +94,9 @@ def evaluate(
 def _commit(job: Job, route: Route) -> None:
     """Run a job, and make the results the values of its outputs."""
     route.get_ready()
+    if job.donated:
+        history.spare(job.donated, job.work)
+    flags.clear()
     # A large result that another was computed from is pinned by that one's history, as a leaf is.
     shared = [node for node in job.outputs[1:] if node.size >= LARGE_SIZE and node.state.readers]
     with uninterrupted(bool(job.donated)):

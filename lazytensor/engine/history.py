@@ -1,20 +1,34 @@
-"""Keeps evaluated nodes explainable for a while, by leaving their inputs in place."""
+"""Keeps evaluated nodes explainable: as they are for a while, and then as steps of the journal."""
 
 from __future__ import annotations
 
 import weakref
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
-from ..ops.node import LARGE_SIZE, MINOR, Op
+from ..ops.following import followers
+from ..ops.graph import reachable
+from ..ops.leaves import Constant, External, Parameter
+from ..ops.movement import Mapped
+from ..ops.node import MINOR, Op, graph_lock
+from ..ops.origin import Origin
+from ..ops.patchwork import Update
+from ..ops.pointwise import Tabled
 from ..runtime import places
+from ..runtime.buffer import Buffer
 from ..runtime.settings import settings
+from .checkpoints import Kept
 from .costs import NODE_BYTES
+from .journal import CONSTANT, NODE
+from .retention import past
 
-# Evaluations of large arrays are weighed again and again, so only this many are remembered.
-_MOST_HEAVY = 16
+SELF_CONTAINED = Tabled, Mapped, Update
+"""The commonest nodes, which can be applied without knowing their inputs."""
+
+_MOST_LINGERING = 8
 
 _keeping: ContextVar[bool] = ContextVar("keep_history", default=False)
 keeping = _keeping.get
@@ -34,92 +48,218 @@ def keep_history() -> Iterator[None]:
         _keeping.reset(token)
 
 
-class _Entry:
-    """One evaluation. It holds nothing alive: its results do."""
+class _Evaluation:
+    """One whose results still have their inputs. It holds nothing alive: they do."""
 
-    __slots__ = ("large", "large_bytes", "light_bytes", "results")
+    __slots__ = ("leaves", "results")
 
-    def __init__(self, results: Iterable[Op], large: list[Op], light_bytes: int) -> None:
+    def __init__(self, results: Iterable[Op], leaves: list[Op] | None) -> None:
         self.results = [weakref.ref(node) for node in results]
-        self.large = [weakref.ref(node) for node in large] if large else []
-        self.large_bytes = sum([node.nbytes for node in large]) if large else 0
-        self.light_bytes = light_bytes
+        self.leaves = None if leaves is None else [weakref.ref(node) for node in leaves]
+        """`None` if it goes on from earlier results, as the step of a loop does."""
 
-    def is_alive(self) -> bool:
-        for reference in self.results:  # noqa: SIM110  A generator takes three times as long.
-            if reference() is not None:
-                return True
-        return False
-
-    def drop(self) -> None:
-        for reference in self.results:
-            node = reference()
-            if node is not None and node.buffer is not None:
-                node.state.forget()
-        self.results = self.large = []
-
-
-def _is_pinned(node: Op) -> bool:
-    """Whether a node has memory that no tensor needs."""
-    return not (node.buffer is None or node.buffer._failure or node.state.is_claimed)
+    def may_linger(self, room: int) -> bool:
+        if self.leaves is None or not room:
+            return False
+        pinned = [n for each in self.leaves if (n := each()) and not n.state.is_claimed]
+        return sum([node.nbytes for node in pinned]) <= room
 
 
 class _History:
-    def __init__(self) -> None:
-        self._entries: deque[_Entry] = deque()
-        self._heavy: deque[_Entry] = deque()
-        self._light_bytes = self._pinned_bytes = 0
-        self._unweighed = False
+    """Its callers hold the graph lock."""
 
-    def record(self, results: Iterable[Op], leaves: Iterable[Op], node_count: int) -> None:
+    def __init__(self) -> None:
+        self._recent: list[_Evaluation] = []
+
+    def record(self, results: Sequence[Op], leaves: Sequence[Op], node_count: int) -> None:
         """Remember an evaluation, which read the buffers of `leaves`."""
-        if keeping():
-            return
-        large, light_bytes = [], node_count * NODE_BYTES
-        for leaf in leaves:
-            if leaf.size >= LARGE_SIZE:
-                large.append(leaf)
-            else:
-                light_bytes += leaf.size * leaf.dtype.itemsize
-        entry = _Entry(results, large, light_bytes)
-        if self._entries and not self._entries[-1].is_alive():
-            self._light_bytes -= self._entries.pop().light_bytes
-        self._entries.append(entry)
-        self._light_bytes += light_bytes
-        if large:
-            self._heavy.append(entry)
-            self._unweighed = True
+        if not keeping():
+            is_alone = node_count * NODE_BYTES * MINOR * _MOST_LINGERING <= settings.history_limit
+            for leaf in leaves if is_alone else ():
+                is_alone = is_alone and not (leaf.state.rent or leaf.state.forgotten)
+            self._recent.append(_Evaluation(results, list(leaves) if is_alone else None))
+            # A loop reads a number and drops it, and may later be asked for its timeline.
+            if not (is_alone or results[0].shape) and settings.history_limit:
+                file(results)
 
     def trim(self) -> None:
-        """Bring the evaluations so far within the budget, oldest first."""
-        room = settings.history_limit
-        if self._unweighed:
-            # Light entries may be long dead, so they are sure of only a share of the room.
-            share = room - min(self._light_bytes, room // MINOR)
-            self._pinned_bytes = sum([entry.large_bytes for entry in self._heavy])
-            if self._pinned_bytes > share or len(self._heavy) > 2 * _MOST_HEAVY:
-                self._trim_heavy(share)
-            self._unweighed = False
-        while self._light_bytes + self._pinned_bytes > room and self._entries:
-            entry = self._entries.popleft()
-            self._light_bytes -= entry.light_bytes
-            entry.drop()
+        """Make room for another evaluation."""
+        self.retire(settings.history_limit // (MINOR * _MOST_LINGERING))
+        past.trim()
 
-    def _trim_heavy(self, room: int) -> None:
-        """An array that a tensor still holds costs history nothing."""
-        kept: deque[_Entry] = deque()
-        counted: set[Op] = set()
-        taken = 0
-        for entry in filter(_Entry.is_alive, reversed(self._heavy)):
-            pinned = {n for each in entry.large if (n := each()) and _is_pinned(n)} - counted
-            weight = sum([node.nbytes for node in pinned])
-            if taken + weight <= room and len(kept) < _MOST_HEAVY:
-                taken += weight
-                counted |= pinned
-                kept.appendleft(entry)
-            else:
-                entry.drop()
-        self._heavy, self._pinned_bytes = kept, taken
+    def retire(self, room: int = 0) -> None:
+        """File the evaluations so far, but for a few lone ones that each keep little alive."""
+        recent, self._recent = self._recent, []
+        for age, evaluation in enumerate(recent, -len(recent)):
+            if results := [node for each in evaluation.results if (node := each()) is not None]:
+                if age >= -_MOST_LINGERING and evaluation.may_linger(room):
+                    self._recent.append(evaluation)
+                    continue
+                if settings.history_limit:
+                    file(results)
+                for node in results:
+                    node.state.forget()
+
+    def spare(self, donors: Iterable[Op], work: float) -> None:
+        """Prepare for some work to overwrite the memory of nodes, by copying any checkpoint."""
+        if settings.history_limit:
+            self.retire()
+            for node in donors:
+                kept, buffer = past.kept_at(step_of(node)), node.state.buffer
+                if kept is not None and buffer is not None and kept.held is buffer:
+                    kept.held, home = None, buffer.platform
+                    if past.is_worth_copying(kept, work):
+                        data = home.inside(home.copy, buffer._data, buffer.nbytes)
+                        kept.held = Buffer(home, data, buffer.shape, buffer.dtype)
 
 
 history = _History()
+
+
+def step_of(node: Op) -> int:
+    """A step of the present epoch that has a node's values."""
+    if node.state.step < past.epoch.start:
+        file([node])
+    return node.state.step
+
+
+def file(roots: Sequence[Op]) -> None:
+    """Give a step of the present epoch to some nodes, and to all that they are computed from."""
+    epoch = past.epoch
+    start = epoch.start
+
+    def unfiled(node: Op) -> Sequence[Op]:
+        state = node.state
+        if state.step >= start or (state.buffer is not None and past.epoch_of(state.step)):
+            return ()
+        return state.inputs if type(state.inputs) is tuple else state.inputs.call.arguments  # type: ignore[attr-defined]
+
+    for node in reachable(roots, unfiled):
+        state = node.state
+        if state.step >= start:
+            continue
+        if type(node) is Constant and not state.forgotten:
+            origin = node.origin
+            state.step = epoch.add(CONSTANT, node.value, origin.site, origin.run, 0, 0, 0)
+        elif _is_given(node) or (state.buffer is not None and past.epoch_of(state.step)):
+            state.step = _keep(node)
+        elif type(state.inputs) is tuple:
+            (model, work), origin = _model(node), node.origin
+            operands = [source.state.step for source in state.inputs]
+            state.step = epoch.join(NODE, model, origin.site, origin.run, operands)
+            epoch.work += work
+        else:
+            state.step = state.inputs.call.step_of(state.inputs.node)  # type: ignore[attr-defined]
+
+
+def _is_given(node: Op) -> bool:
+    """Whether a node has its values from no computation that is in sight."""
+    state = node.state
+    outside = state.buffer is not None or isinstance(node, External | Parameter | Constant)
+    return outside and not state.inputs
+
+
+def _keep(node: Op, operands: Sequence[int] = ()) -> int:
+    state = node.state
+    if (kept := past.kept_at(state.step)) is not None:
+        kept.is_constant, kept.owner = True, weakref.ref(node)
+    else:
+        kept = Kept(node, node.origin, state.step if state.forgotten or state.inputs else 0)
+        kept.is_unknown = state.forgotten and not operands
+    step, buffer = past.keep(kept, operands), state.buffer
+    if type(node) is Constant:
+        kept.held = node.value
+    elif buffer and not (buffer._borrowed or buffer._failure) and past.has_room(kept):
+        past.hold(kept, buffer)
+    return step
+
+
+def note_sources(results: Iterable[Op], sources: Sequence[Op]) -> None:
+    """Record that some new leaves were computed from other nodes, in a way that isn't known."""
+    with graph_lock:
+        if is_recording := bool(settings.history_limit) and not followers:
+            history.trim()
+            file(sources)
+        for node in results:
+            if is_recording and not node.inputs:
+                node.state.step = _keep(node, [source.state.step for source in sources])
+            node.state.forgotten = not node.inputs
+
+
+_models: dict[Hashable, tuple[Op, int]] = {}
+
+
+def _model(node: Op) -> tuple[Op, int]:
+    """A node without a state that stands for all those like this one, and the work of one."""
+    origin = node.origin
+    key: Any = node.definition, origin.site, origin.name, origin.warns, type(origin)
+    if not isinstance(node, SELF_CONTAINED):
+        key = key, *[source.shape for source in node.state.inputs]
+    if (found := _models.get(key)) is None:
+        if len(_models) * NODE_BYTES * MINOR * MINOR >= settings.history_limit:
+            _models.clear()
+        model = object.__new__(type(node))
+        model.__dict__ = node.__dict__ | {"state": None}
+        found = _models[key] = model, node.work
+        past.weigh(NODE_BYTES)
+    return found
+
+
+class Form:
+    """The steps of a graph that is run again and again on new arguments."""
+
+    def __init__(self, nodes: Sequence[Op], parameters: Sequence[Op]) -> None:
+        """The nodes come inputs first, and their origins have the runs of the first time."""
+        runs = {(node.origin.site.call, node.origin.run) for node in nodes if node.inputs}
+        self.strides = Counter(call for call, _ in runs)
+        """How many runs of each call it makes."""
+        self.times = 0
+        self.work = sum(node.work for node in nodes if node.buffer is None)
+        self._nodes, self._parameters = nodes, parameters
+        self._rows: list[Any] | None = None
+
+    def _tabulate(self) -> list[Any]:
+        given = {*self._parameters}
+        self._leaves = [n for n in self._nodes if n not in given and (n.buffer or _is_given(n))]
+        self._leaves = [n for n in self._leaves if type(n) is not Constant or n.state.forgotten]
+        self.places = {node: k for k, node in enumerate([*self._parameters, *self._leaves])}
+        rows: list[Any] = []
+        for node in self._nodes:
+            if node not in self.places:
+                origin, places = node.origin, [self.places[source] for source in node.inputs]
+                how = node.value if type(node) is Constant else _model(node)[0]
+                kind, stride = CONSTANT if type(node) is Constant else NODE, self.stride(node)
+                rows.append((kind, how, origin.site, origin.run, stride, places))
+                self.places[node] = len(self._parameters) + len(self._leaves) + len(rows) - 1
+        return rows
+
+    def stride(self, node: Op) -> int:
+        return self.strides[node.origin.site.call]
+
+    def origins(self, time: int) -> dict[Origin, Origin]:
+        """What each origin is at a later time."""
+        return {n.origin: n.origin.again(n.origin.run + time * self.stride(n)) for n in self._nodes}
+
+    def file(self, arguments: Sequence[Op], time: int) -> list[int]:
+        """Record one time that it was run. The steps are at the `places` of its nodes."""
+        if self._rows is None:
+            self._rows = self._tabulate()
+        steps = [*map(step_of, arguments), *map(step_of, self._leaves)]
+        past.epoch.stamp(self._rows, steps, time)
+        past.epoch.work += self.work
+        return steps
+
+
+class Rerun:
+    """One time that a form is run."""
+
+    def __init__(self, form: Form, arguments: list[Op]) -> None:
+        self.form, self.arguments, self.time = form, arguments, form.times
+        self._steps: list[int] = []
+        form.times += 1
+
+    def step_of(self, node: Op) -> int:
+        """The step of one of the form's nodes."""
+        if not self._steps or self._steps[-1] < past.epoch.start:
+            self._steps = self.form.file(self.arguments, self.time)
+        return self._steps[self.form.places[node]]

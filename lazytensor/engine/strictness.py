@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar
 
 from ..ops.graph import reachable
 from ..ops.indexed import Scatter
@@ -18,21 +16,14 @@ from ..ops.reduction import Reduce, Scan
 from ..runtime import selector
 from ..runtime.buffer import Buffer
 from ..runtime.errors import TraceError
+from ..runtime.flags import is_strict
 from .direct import unshared
 from .evaluation import choose_target, enqueue, is_nested, store
 from .policy import is_affordable
 
+__all__ = ["check", "is_strict"]
+
 _ARITHMETIC = Tabled, Cast, Reduce, Scan, MatMul
-
-
-@functools.lru_cache(16)
-def _is_strict(modes: object) -> bool:
-    return not {"ignore", "warn"}.issuperset(np.geterr().values())
-
-
-def is_strict() -> bool:
-    """Whether an error must raise, or reach a handler. `np.geterr` takes longer than a small op."""
-    return _is_strict(_extobj_contextvar.get())
 
 
 def check(root: Op) -> None:

@@ -1,54 +1,65 @@
 """Which line of the user's program built a node."""
 
+from __future__ import annotations
+
 import functools
-import linecache
-import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import ParamSpec, TypeVar
 
+from ..runtime import flags
 from ..runtime.places import Place
+from ..runtime.sites import PACKAGE, Call, Site, sites
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Origin:
     """One call that the user made. All the nodes that the call built share this object."""
 
-    __slots__ = ("_code", "_instruction", "name")
+    __slots__ = ("name", "run", "site", "warns")
 
     def __init__(self, name: str | None, frame: FrameType) -> None:
-        while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back is not None:
+        while frame.f_code.co_filename.startswith(PACKAGE) and frame.f_back is not None:
             frame = frame.f_back
         self.name = name
-        self._code: CodeType = frame.f_code
-        # Turning this into a line number is slow, so it waits until someone asks.
-        self._instruction = frame.f_lasti
+        self.site = site = sites.visit(frame, name is not None)
+        self.run = site.call.runs - 1
+        """How many times the call had been made before."""
+        self.warns = flags.warned()
+        """The floating-point errors for which `errstate` asked for a warning."""
+
+    @classmethod
+    def at(cls, name: str | None, site: Site, run: int, warns: int = 0) -> Origin:
+        """The origin of a call that was made some time ago."""
+        origin = cls.__new__(cls)
+        origin.name, origin.site, origin.run, origin.warns = name, site, run, warns
+        return origin
+
+    def again(self, run: int) -> Origin:
+        """That of another run of the same call."""
+        return self.at(self.name, self.site, run, self.warns)
 
     @property
-    def place(self) -> tuple[str, CodeType, int]:
+    def place(self) -> tuple[str, int, int]:
         """A value that is equal for calls made from the same place."""
-        return self.filename, self._code, self._instruction
+        return self.filename, self.lineno, self.site.call.instruction
 
     @property
     def filename(self) -> str:
-        return self._code.co_filename
+        return self.site.call.filename
 
     @property
     def lineno(self) -> int:
-        spans = self._code.co_lines()
-        found = (line for start, stop, line in spans if start <= self._instruction < stop)
-        return next(found, None) or self._code.co_firstlineno
+        return self.site.call.lineno
 
     @property
     def source(self) -> str:
-        return linecache.getline(self.filename, self.lineno).strip()
+        return self.site.call.source
 
     def cite(self, message: object) -> str:
         """An error's message, followed by this line."""
@@ -66,11 +77,11 @@ class Unrecorded(Origin):
     def __init__(self, place: Place | None) -> None:
         super().__init__(None, sys._getframe(1))
         if place is not None:
-            self._code, self._instruction = place.code, place.instruction
+            self.site = Site(Call(place.code, place.instruction, ""), ())
 
 
 def is_ours(code: CodeType) -> bool:
-    return code.co_filename.startswith(_PACKAGE)
+    return code.co_filename.startswith(PACKAGE)
 
 
 _open: ContextVar[Origin | None] = ContextVar("origin", default=None)
@@ -81,10 +92,14 @@ def here(name: str | None = None) -> Origin:
     return _open.get() or Origin(name, sys._getframe(2))
 
 
-@contextmanager
-def called(name: str) -> Iterator[None]:
+def called(name: str) -> AbstractContextManager[None]:
     """Attribute the nodes built in this block to one call of `name`, unless a call is open."""
-    token = _open.set(_open.get() or Origin(name, sys._getframe(2)))
+    return attributed(_open.get() or Origin(name, sys._getframe(1)))
+
+
+@contextmanager
+def attributed(origin: Origin) -> Iterator[None]:
+    token = _open.set(origin)
     try:
         yield
     finally:

@@ -42,6 +42,8 @@ class State:
     """Whether the user or a second thread has had it, who may keep it without a claim."""
     forgotten = False
     """Whether its inputs have been dropped."""
+    step = 0
+    """Its latest number in the journal, if it has been filed there."""
     _claim: Callable[[], Claim | None] | None = None
 
     def claim(self) -> Claim:
@@ -80,5 +82,5 @@ class State:
         self.forget()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Readers and claims belong to this process."""
-        return vars(self) | {"readers": set(), "_claim": None}
+        """Readers, claims and steps belong to this process."""
+        return vars(self) | {"readers": set(), "_claim": None, "step": 0}

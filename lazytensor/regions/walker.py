@@ -19,6 +19,7 @@ from ..ops.leaves import Constant
 from ..ops.node import Op, graph_lock
 from ..ops.pointwise import Tabled
 from ..ops.reduction import Fold
+from ..runtime import flags
 from ..runtime.buffer import Buffer
 from ..runtime.memory import UNCHECKED_BYTES, too_large, usable_memory
 from ..runtime.types import Array
@@ -131,7 +132,7 @@ class Restriction:
         """As the function `blocks`."""
         stack = [self._pass(requests)]
         answer: list[Array] | None = None
-        with np.errstate(all="ignore"):
+        with np.errstate(all="call", under="ignore", call=flags.note):
             while stack:
                 try:
                     stack.append(self._pass(stack[-1].send(answer)))  # type: ignore[arg-type]

@@ -32,6 +32,8 @@ class Buffer:
     """A weak reference to the read-only array that all of `numpy`'s results are views of."""
     _failure: Exception | None = None
     _copies: dict[str, Any] | None = None
+    _audit: Callable[[Array], None] | None = None
+    """What is shown the values when they are first read, if their platform raises no flags."""
     _rent = 0.0
     """Work done on these values elsewhere, which counts towards the cost of moving them."""
 
@@ -61,6 +63,9 @@ class Buffer:
     def numpy(self) -> Array:
         """The values as a read-only NumPy array, without a copy if they are in host memory."""
         array, owner = self._host(), self._base or self
+        if (audit := owner._audit) is not None:
+            owner._audit = None
+            audit(array)
         if owner is not self and owner._resident("host"):
             return owner.numpy().reshape(self.shape)
         while (shown := (known := self._shown) and known()) is None:
@@ -76,6 +81,9 @@ class Buffer:
 
     def __repr__(self) -> str:
         return f"<Buffer {self.dtype}{list(self.shape)} on {self.platform.device}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_audit": None}
 
     def _resident(self, memory: str) -> bool:
         return self.platform.memory == memory or memory in (self._copies or ())

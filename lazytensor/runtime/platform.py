@@ -70,6 +70,10 @@ class Platform(ABC):
         flat: Array = data.reshape(-1)[start:stop]
         return flat
 
+    def copy(self, data: Any, nbytes: int) -> Any:
+        """Other data with the same values."""
+        return data.copy()
+
     def reshape(self, data: Any, shape: Shape) -> Any:
         """The same data, seen with another shape."""
         return data.reshape(shape)

@@ -9,8 +9,7 @@ from ..ops.coordinates import replaced, size_of, whole
 from ..ops.graph import pending, reachable
 from ..ops.indexed import Gather
 from ..ops.node import Op
-from ..ops.origin import Origin
-from ..ops.pointwise import Check, Pointwise
+from ..ops.pointwise import Pointwise
 from ..ops.reduction import Fold, Reduce
 from .cropping import Cropping, Part
 from .storage import Source
@@ -24,16 +23,6 @@ _LEAST_SHARE, _MOST_SHARE = 1e8, 2e10
 _SMALL_RESULTS = 32
 
 
-class _WrittenOrigin(Origin):
-    """An origin that a worker can name: pickled code loses the name of its file."""
-
-    filename = source = ""
-
-    def __init__(self, origin: Origin) -> None:
-        self.name, self._code, self._instruction = origin.name, origin._code, origin._instruction
-        self.filename, self.source = origin.filename, origin.source
-
-
 class Schedule:
     """The sweeps that compute some nodes, in order. It has a graph of its own, cropped to them."""
 
@@ -43,9 +32,6 @@ class Schedule:
         # Inputs come first, here and among the attributes, so that pickle doesn't recurse deeply.
         self.nodes = pending(own)
         self.roots = own
-        for node in self.nodes:
-            if isinstance(node, Check):
-                node.origin = _WrittenOrigin(node.origin)
         self.budget = budget
         self._kept: set[Op] = set()
         self._room = budget.kept_bytes

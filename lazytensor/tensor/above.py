@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import lazytensor as lt
 
-    from ..debug import display, drawing, explanation, html
+    from ..debug import display, drawing, explanation, html, timeline
     from ..functions.arrays import conversion
     from ..functions.dispatch import fallback, protocols
     from ..interop import exchange
     from ..io import sources
 
 __all__ = ["conversion", "display", "drawing", "exchange", "explanation", "fallback", "html"]
-__all__ += ["lt", "protocols", "sources"]
+__all__ += ["lt", "protocols", "sources", "timeline"]
 
 _MODULES = {
     "lt": "lazytensor",
@@ -25,6 +25,7 @@ _MODULES = {
     "drawing": "lazytensor.debug.drawing",
     "explanation": "lazytensor.debug.explanation",
     "html": "lazytensor.debug.html",
+    "timeline": "lazytensor.debug.timeline",
     "exchange": "lazytensor.interop.exchange",
     "sources": "lazytensor.io.sources",
 }

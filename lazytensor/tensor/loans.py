@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..engine.evaluation import admit
-from ..engine.history import keeping
+from ..engine.history import history, keeping, note_sources
 from ..engine.ownership import is_private
 from ..ops.leaves import Stored
 from ..ops.node import MINOR, Op
+from ..ops.origin import Origin, here
 from ..runtime import pool
 from ..runtime.buffer import Buffer, tracked
 from ..runtime.interrupts import is_handling
@@ -32,21 +33,24 @@ class Loan:
     _borrowed = False
     _is_taken = False
     """Whether the tensor's node has given up its memory, and has no values to compare with."""
+    _origin: Origin | None = None
     _lease: Callable[[], Any] | None = None
 
     def __init__(self, platform: Platform, node: Op, buffer: Buffer, lent_bytes: int) -> None:
         """`buffer` has the values of `node`. `lent_bytes` counts all the loans of its storage."""
         self.platform = platform
+        self._origin = here("a write through a loan")
         own = buffer.platform.memory == platform.memory and self._is_writable(buffer._data)
         own = own and not buffer._is_seen()
         self._borrowed = own and buffer._borrowed
-        cheap = platform.memory == "host" and MINOR * lent_bytes < settings.history_limit
+        cheap = platform.memory == "host" and _is_cheap(node, lent_bytes)
         takes = own and not (cheap or keeping()) and is_private(node) and not is_handling()
         # Another thread may be reading the memory of a node that has escaped.
         keeps_copy = self._borrowed or (own and not node.state.escaped)
         self._data = buffer._data if takes or keeps_copy else self._copy(buffer)
         if takes:
             self._is_taken = True
+            history.spare([node], 0)
             buffer._lose()
         elif keeps_copy:
             buffer._data, buffer._borrowed = self._copy(buffer), False
@@ -97,10 +101,19 @@ class Loan:
             buffer._borrowed = self._borrowed
         else:
             buffer._data, self._is_taken = self._copy(buffer), False
-        node = Stored(buffer, forgotten=bool(last.inputs) or last.state.forgotten)
+        node = Stored(buffer)
         node.pin = last.pin
+        if last.inputs or last.state.forgotten:
+            node.origin = self._origin or node.origin
+            note_sources([node], [last])
         admit(node)
         return node
+
+
+def _is_cheap(node: Op, lent_bytes: int) -> bool:
+    """Whether to copy a node. History would otherwise keep a small result anew after each loan."""
+    is_small_result = node.state.rent and MINOR * MINOR * node.nbytes <= settings.history_limit
+    return bool(is_small_result) or MINOR * lent_bytes < settings.history_limit
 
 
 def same_bits(first: Array, second: Array) -> bool:

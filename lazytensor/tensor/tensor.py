@@ -436,6 +436,15 @@ class Tensor(Addressable, metaclass=Undecided):
         """How one element came about, as a tree of values, down to `depth` steps."""
         return above.explanation.explain(self, index, *args, **options)
 
+    def rewind(self, runs: int = 1) -> Tensor:
+        """The tensor as it stood so many runs ago of the statement that last made or wrote it."""
+        return above.timeline.rewind(self, runs)
+
+    @only_looking
+    def timeline(self, index: int | Sequence[int] = (), runs: int | None = None) -> Array:
+        """One element after each run of that statement, or after its last `runs`, oldest first."""
+        return above.timeline.timeline(self, index, runs)
+
     @only_looking
     def visualize(self) -> above.drawing.Drawing:
         """A picture of the graph behind the tensor."""

@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 from ..engine.strictness import is_strict
 from ..ops.following import followers
 from ..runtime.errors import TraceError
+from ..runtime.sites import rehearsed
 from ..tensor import tracing
 from ..tensor.cell import Cell
 from ..tensor.promotion import WeakFloat
@@ -154,11 +155,12 @@ class _Recordings:
         watch = Watch()
         watched = functools.partial(call, watch=watch)
         try:
-            with contextlib.ExitStack() as exclusion:
+            with contextlib.ExitStack() as exclusion, rehearsed() as taken_back:
                 run = Rehearsal(watched, leaves, watch.objects, (), exclusion)
                 known.is_traced = True
                 if has_effects(run, watch):
                     known.refusals += 1
+                    taken_back.clear()
                     return complete(run, watch, leaves)
         except TraceError:
             if not watch.needs_values or watch.is_opaque or watch.has_changed():
@@ -170,7 +172,7 @@ class _Recordings:
         stale = {c: 0 for c in run.captured if known.variants and type(c.node) is not WeakFloat}
         lifted: Collection[Cell] = ()
         for cells in (stale | run.escaped, run.escaped):
-            with contextlib.suppress(TraceError):
+            with contextlib.suppress(TraceError), rehearsed():
                 run, lifted = Rehearsal(call, leaves, watch.objects, cells) if cells else run, cells
                 break
         failed = run.escaped or run.error

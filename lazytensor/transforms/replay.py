@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from ..compiler.plan.graph import is_input
-from ..engine import policy
+from ..engine import alarms, policy
 from ..engine.evaluation import choose_target, evaluate, is_nested, store
-from ..engine.history import history, keeping
+from ..engine.history import Form, Rerun, history, keeping
 from ..engine.job import Job
 from ..engine.ownership import is_private, owns_memory
 from ..engine.placement import place
@@ -22,7 +22,7 @@ from ..ops.graph import pending, rewritten
 from ..ops.leaves import Constant, External, Parameter, Stored
 from ..ops.node import LARGE_SIZE, Op, graph_lock
 from ..ops.pointwise import Tabled
-from ..runtime import selector
+from ..runtime import flags, selector
 from ..runtime.buffer import Buffer
 from ..runtime.caches import Cache
 from ..runtime.errors import HalfWrittenError
@@ -37,19 +37,18 @@ _ARITHMETIC = table.COMPARISONS | {table.ADD, table.SUBTRACT, table.MULTIPLY, ta
 class _Inputs(Sequence[Op]):
     """The history of a replayed result, which is built only if someone looks into it."""
 
-    def __init__(self, template: Template, node: Op, arguments: list[Op]) -> None:
-        self._recipe = template, node, arguments
+    def __init__(self, template: Template, node: Op, call: Rerun) -> None:
+        self._template, self.node, self.call = template, node, call
 
     @functools.cached_property
     def _nodes(self) -> tuple[Op, ...]:
-        template, node, arguments = self._recipe
-        return template.twins(arguments)[node].inputs
+        return self._template.twins(self.call.arguments, self.call.time)[self.node].inputs
 
     def __getitem__(self, key: Any) -> Any:
         return self._nodes[key]
 
     def __len__(self) -> int:
-        return len(self._recipe[1].inputs)
+        return len(self.node.inputs)
 
 
 @dataclass
@@ -75,6 +74,7 @@ class Template:
         self._parameters = parameters
         self._results = results
         self._nodes = pending(results)
+        self._form = Form(self._nodes, parameters)
         self._claims = [node.state.claim() for node in self._nodes if node.buffer is not None]
         self._roots = [n for n in dict.fromkeys(results) if n.inputs and n.buffer is None]
         self._pinned = any(node.pin for node in self._roots)
@@ -86,11 +86,16 @@ class Template:
         self._last: _Shortcut | None = None
         self._in_memory = all(type(n) is Parameter or n.buffer is not None for n in leaves)
 
-    def twins(self, arguments: list[Op]) -> dict[Op, Op]:
-        """A new graph, with arguments in place of the parameters."""
+    def twins(self, arguments: list[Op], time: int = 0) -> dict[Op, Op]:
+        """A new graph, with arguments in place of the parameters, for the call of this number."""
+        origins = self._form.origins(time) if time else {}
         return rewritten(
             self._nodes,
-            lambda node, inputs: node if is_input(node) else node.rebuild(inputs),
+            lambda node, inputs: (
+                node
+                if is_input(node)
+                else node.rebuild(inputs, origin=origins.get(node.origin, node.origin))
+            ),
             dict(zip(self._parameters, arguments, strict=True)),
         )
 
@@ -105,7 +110,9 @@ class Template:
             return None
         shortcut.calls += 1
         with graph_lock:
-            return self._run(shortcut, arguments)
+            if found := self._run(shortcut, arguments):
+                alarms.check(found)
+            return found
 
     def replay(
         self, gather: Callable[[], list[Op]], written: Sequence[int], deliver: Callable[[Any], Any]
@@ -123,8 +130,12 @@ class Template:
                 with uninterrupted(bool(shortcut.runner.overwrites)):
                     # A signal's handler may have looked at an argument since it was placed.
                     if _are_spare(arguments, donated) and (found := self._run(shortcut, arguments)):
-                        return deliver(found)
-            results = list(map(self.twins(arguments).__getitem__, self._results))
+                        delivered = deliver(found)
+                        alarms.check(found)
+                        return delivered
+            twins = self.twins(arguments, Rerun(self._form, arguments).time)
+            results = list(map(twins.__getitem__, self._results))
+            del twins
             roots = [node for node in results if node.inputs and is_affordable(node) and not nested]
             if roots and self._fallible:
                 evaluate(roots, choose_target(roots, None))
@@ -191,6 +202,10 @@ class Template:
                     return None
                 # A constant would be passed by value, where the plan reads an array.
                 inputs[slot] = Stored(buffer) if type(node) is Constant else node
+        if runner.overwrites:
+            history.trim()
+            history.spare([inputs[slot] for slot in runner.overwrites], self._form.work)
+        flags.clear()
         try:
             buffers = runner.run(inputs, self._roots)
         except Exception as error:
@@ -200,10 +215,13 @@ class Template:
             shortcut.runner = None
             return None
         # A device is at work by now, so the rest costs it no time.
-        history.trim()
+        if not runner.overwrites:
+            history.trim()
+        call = Rerun(self._form, arguments)
         found = [root.rebuild(()) for root in self._roots]
         for node, root in zip(found, self._roots):  # noqa: B905  A keyword takes too long.
-            node.state.inputs = _Inputs(self, root, arguments)  # type: ignore[assignment]
+            node.state.inputs = _Inputs(self, root, call)  # type: ignore[assignment]
+            node.origin = root.origin.again(root.origin.run + call.time * call.form.stride(root))
         store(found, buffers, arguments, 1)
         if len(found) == len(self._results):
             return found

@@ -164,6 +164,11 @@ class OnGpu(OpenCL):
             )
         return array
 
+    def copy(self, data: Any, nbytes: int) -> Any:
+        copied = pool.Lease(self._pool, nbytes)
+        cl.enqueue_copy(self.queue, copied.block, data.block, byte_count=nbytes)
+        return copied
+
     def reshape(self, data: Any, shape: Shape) -> Any:
         return data
 

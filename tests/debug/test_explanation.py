@@ -30,7 +30,7 @@ def test_steps_have_op_index_value_and_line():
     assert product.lineno == root.lineno - 1
     assert leaves(root) == [("input", (2, 0), 8.0), ("constant", (), 2.0)]
     lines = str(root).splitlines()
-    assert lines[1].startswith("└─ multiply[2, 0] = 16.0")
+    assert lines[1].startswith("└─ doubled[2, 0] = 16.0  (multiply")
     assert lines[1].endswith(f"test_explanation.py:{product.lineno}  doubled = x * 2")
 
 
@@ -133,7 +133,7 @@ def test_depth_limits_what_prints_and_not_what_can_be_reached(recorded):
         x = -x
     assert len(str(x.explain(0, depth=2)).splitlines()) == 3
     assert "…" in str(x.explain(0)) and "input" not in str(x.explain(0))
-    assert "input[0]" in str(x.explain(0, depth=None))
+    assert "x[0] = 0.0  (input" in str(x.explain(0, depth=None))
     assert leaves(x.explain(0, depth=0)) == [("input", (0,), 0.0)]
 
 
@@ -154,12 +154,13 @@ def test_an_evaluated_tensor_is_explained_from_its_history(platform, settings):
     assert "history dropped" in str(y.explain((1, 1))) and "keep_history" in str(y.explain(0))
 
 
-def test_overwritten_values_are_marked():
+def test_overwritten_values_are_marked(settings):
+    settings.history_limit = 1 << 16
     x = lt.asarray(np.ones(1 << 16))
     x[:5] += 1
     x.enqueue()
     root = x.explain(0)
-    assert root.value == 2 and "= ?  (overwritten in place)" in str(root)
+    assert root.value == 2 and "= ?  (input, overwritten in place)" in str(root)
 
 
 def test_an_explanation_lets_go_of_its_arrays_at_once():

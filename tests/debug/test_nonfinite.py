@@ -5,6 +5,8 @@ import pytest
 
 import lazytensor as lt
 
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
 SHAPE = (6, 6)
 # Each statement keeps `x` finite and square. The last four make NaNs that never reach it.
 STATEMENTS = [
@@ -167,12 +169,14 @@ def test_dropped_history_is_reported(settings):
     assert found.complete and found.operands == (-1.0,)
 
 
-def test_values_overwritten_in_place_are_not_blamed():
+@pytest.mark.parametrize(("limit", "operand"), [("64MiB", -1.0), ("64KiB", None)])
+def test_values_overwritten_in_place_are_recalled_or_else_not_blamed(settings, limit, operand):
+    settings.history_limit = limit
     x = lt.asarray(np.full(1 << 16, -1.0))
     x[:5] = lt.sqrt(x[:5])
     x.enqueue()
     found = lt.find_nonfinite(x)
-    assert (found.op, found.operands, found.complete) == ("sqrt", (None,), False)
+    assert (found.op, found.operands, found.complete) == ("sqrt", (operand,), operand is not None)
 
 
 def test_a_numpy_array_is_refused():

@@ -1,5 +1,7 @@
 """plan describes an evaluation without running it, and profile one that ran."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -65,3 +67,19 @@ def test_an_empty_profile_says_why():
     with lt.profile() as profile:
         layer()
     assert profile.kernels == () and "enqueue" in str(profile)
+
+
+def test_a_profile_has_all_the_time_by_line_and_activity():
+    with lt.use_platform("native"), lt.profile() as profile:
+        x = lt.asarray(np.ones((300, 300)))
+        time.sleep(0.02)
+        y = lt.tanh(x) * 1.25
+        y.enqueue("native")
+        lt.polyder(y[0])
+    lines = {line.source: line for line in profile.lines}
+    assert lines["time.sleep(0.02)"].activities.keys() == {"python"}
+    assert lines["y = lt.tanh(x) * 1.25"].activities.keys() >= {"recording", "kernels"}
+    assert lines['y.enqueue("native")'].activities.keys() >= {"planning", "compiling"}
+    assert "forwarded" in lines["lt.polyder(y[0])"].activities
+    assert profile.seconds == pytest.approx(sum(line.seconds for line in profile.lines))
+    assert profile.activities["kernels"] == pytest.approx(sum(k.seconds for k in profile.kernels))

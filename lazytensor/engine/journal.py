@@ -1,0 +1,108 @@
+"""The record of past steps: a row for each value, saying how it was made and from which others.
+
+Steps are numbered in the order in which they were recorded, and 0 is none. They are cut into
+epochs. An epoch reads older values only through `KEPT` steps, so it can be replayed by itself.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+Word = int
+
+# The kinds of step, with what each has as `how`:
+KEPT = 0
+"""A `Kept`: a value from before the epoch, or from outside the journal."""
+CONSTANT = 1
+"""A number."""
+NODE = 2
+"""A node like the one that was evaluated, without inputs. `extra` has the flags of its launch."""
+CALL = 3
+"""The function that hot work called."""
+VIEW = 4
+"""The shape and strides of a view of the operand. `extra` is its offset."""
+WRITE = 5
+"""The same, for the view of the first operand into which the second is written."""
+PAIR = 6
+"""Nothing. It stands for both of its operands, so that a step can have more than two."""
+
+WIDTH = 4
+"""A row's words: its run and kind, two operands, and `extra`."""
+KIND_BITS = 3
+STEP_BYTES = 96
+"""About what a step weighs, with its constant and the room to grow."""
+
+_WIDTH, _KIND_BITS, _PAIR = WIDTH, KIND_BITS, PAIR
+
+
+class Epoch:
+    """Consecutive steps, and the values that they start from."""
+
+    def __init__(self, start: Word, rows: Word) -> None:
+        self.start = start
+        self.count = 0
+        self.work = 0
+        """The element-operations of its steps."""
+        self.attached = 0
+        """The bytes of what they refer to, other than `kept`."""
+        self.kept: dict[int, Any] = {}
+        """The `how` of each `KEPT` step."""
+        self.hows: list[Any] = []
+        self.sites: list[Any] = []
+        self.table = np.empty(0, np.int64)
+        self._grow(rows)
+
+    def _grow(self, rows: Word) -> None:
+        self.table = np.concatenate([self.table, np.zeros(rows * _WIDTH, np.int64)])
+        self.words = self.table.data
+        self.sites += [None] * rows
+        self.hows += [None] * rows
+
+    def add(
+        self, kind: Word, how: Any, site: Any, run: Word, first: Word, second: Word, extra: Word
+    ) -> Word:
+        """Record a step, and give its number. It counts only once it is whole."""
+        row = self.count
+        if row >= len(self.hows):
+            self._grow(row)
+            row = self.count
+        self.words[_WIDTH * row] = run << _KIND_BITS | kind
+        self.words[_WIDTH * row + 1] = first
+        self.words[_WIDTH * row + 2] = second
+        self.words[_WIDTH * row + 3] = extra
+        self.hows[row] = how
+        self.sites[row] = site
+        self.count = row + 1
+        return self.start + row
+
+    def join(self, kind: Word, how: Any, site: Any, run: Word, operands: list[int]) -> Word:
+        """The same, with any number of operands."""
+        count = len(operands)
+        first = operands[0] if count else 0
+        for k in range(1, count - 1):
+            first = self.add(_PAIR, None, None, 0, first, operands[k], 0)
+        return self.add(kind, how, site, run, first, operands[count - 1] if count > 1 else 0, 0)
+
+    def stamp(self, rows: list[Any], steps: list[int], times: Word) -> None:
+        """Record again some steps whose operands are places in `steps`, to which each is added."""
+        for kind, how, site, run, stride, places in rows:
+            operands = [steps[place] for place in places]
+            steps.append(self.join(kind, how, site, run + stride * times, operands))
+
+    def ancestry(self, steps: Any) -> bytearray:
+        """A mark for each row that is among some of its steps, or that they come from."""
+        marks = bytearray(self.count)
+        last = 0
+        for step in steps:
+            row = step - self.start
+            marks[row] = 1
+            last = max(last, row)
+        for row in range(last, -1, -1):
+            if marks[row]:
+                for column in range(1, 3):
+                    source = self.words[_WIDTH * row + column] - self.start
+                    if 0 <= source < row:
+                        marks[source] = 1
+        return marks

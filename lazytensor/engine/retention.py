@@ -1,0 +1,181 @@
+"""Keeps the journal within `history_limit`: when an epoch ends, and which ones are given up.
+
+Checkpoints go first, every other one at a time, since replay can make them again. Then the oldest
+epochs go. One in which a NaN or an infinity was born is kept whole while later ones still show it.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..runtime.settings import settings
+from .checkpoints import Kept
+from .journal import KEPT, STEP_BYTES, Epoch
+
+_EPOCH_BITS = 32
+"""A step's number is its epoch's, followed by this many bits of its row."""
+_LEAST_STEPS, _MOST_STEPS = 256, 8192
+"""Epochs start short, so that replaying one is always a small share of the work so far."""
+_WORK_PER_BYTE = 64
+"""An epoch does this many element-operations for each byte of its checkpoint."""
+_MOST_UNPAID, _LEAST_PASSES = 3 << 20, 4
+"""The first one is taken if it has this few bytes, or before this many passes over it."""
+_MOST_BIRTHS = 4
+_KEPT_BYTES = 400
+
+
+class Past:
+    """The epochs that are kept, oldest first."""
+
+    def __init__(self) -> None:
+        self.epoch = Epoch(1 << _EPOCH_BITS, _LEAST_STEPS)
+        """The one that is being written."""
+        self.epochs = {1: self.epoch}
+        self.length = _LEAST_STEPS
+        self._bytes = 0
+        """All that is kept, but for the rows of the present epoch."""
+        self._held = [0, 0]
+        """The bytes of its inputs, and of its checkpoint."""
+
+    def epoch_of(self, step: int) -> Epoch | None:
+        return self.epochs.get(step >> _EPOCH_BITS)
+
+    def kept_at(self, step: int) -> Kept | None:
+        """What a step has, if it is a `KEPT` one."""
+        epoch = self.epoch_of(step)
+        return epoch and epoch.kept.get(step)  # type: ignore[return-value]
+
+    def keep(self, kept: Kept, operands: Sequence[int] = ()) -> int:
+        """A step for a value that the epoch starts from. `hold` gives it the values."""
+        epoch = self.epoch
+        site = None if kept.maker or kept.is_constant else kept.origin.site
+        step = epoch.join(KEPT, kept, site, kept.origin.run, list(operands))
+        epoch.kept[step] = kept
+        self._bytes += _KEPT_BYTES
+        return step
+
+    def has_room(self, kept: Kept) -> bool:
+        """Whether to hold a value. Two checkpoints must fit, since the next one shows a birth."""
+        total = self._held[bool(kept.maker)] + kept.size * kept.dtype.itemsize
+        return kept.held is None and 8 * total <= 3 * settings.history_limit
+
+    def is_worth_copying(self, kept: Kept, work: float) -> bool:
+        """Whether a value is copied before some work overwrites it. A lone write is in place."""
+        nbytes, maker = kept.size * kept.dtype.itemsize, self.epoch_of(kept.maker)
+        is_paid = maker is not None and maker.work >= _WORK_PER_BYTE * nbytes
+        return is_paid or nbytes <= _MOST_UNPAID or work >= _LEAST_PASSES * kept.size
+
+    def hold(self, kept: Kept, values: Any) -> None:
+        kept.held = values
+        self._held[bool(kept.maker)] += kept.nbytes
+        self._bytes += kept.nbytes
+        self._shrink_if_full()
+
+    def weigh(self, nbytes: int) -> None:
+        """Count something that the epoch's steps refer to."""
+        self.epoch.attached += nbytes
+        self._bytes += nbytes
+
+    def trim(self) -> None:
+        """Begin a new epoch, if it is time. No call is half recorded."""
+        epoch, (inputs, checkpoint), share = self.epoch, self._held, settings.history_limit // 4
+        is_paid = epoch.count >= self.length and epoch.work >= _WORK_PER_BYTE * checkpoint
+        if is_paid or inputs > share or epoch.count * STEP_BYTES + epoch.attached > share // 2:
+            number = (epoch.start >> _EPOCH_BITS) + 1
+            self._bytes += epoch.count * STEP_BYTES
+            self.length = min(self.length + self.length // 4, _MOST_STEPS)
+            fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, self.length * 5 // 4)
+            self.epoch, self._held = fresh, [0, 0]
+            self._shrink_if_full()
+
+    def restart(self) -> None:
+        """A new loop has begun."""
+        self.length = _LEAST_STEPS
+
+    def _shrink_if_full(self) -> None:
+        limit = settings.history_limit
+        if self._bytes > limit - limit // 8:
+            self._shrink(limit)
+
+    def _shrink(self, limit: int) -> None:
+        *closed, _ = self.epochs.copy().values()
+        births = self._births()
+        spare = [epoch for epoch in closed if epoch.start not in births]
+        full = [epoch for epoch in spare if _checkpoint(epoch)]
+        if 4 * _weight(itertools.chain(*map(_checkpoint, full))) > limit:
+            for epoch in full[1::2]:
+                for kept in _checkpoint(epoch) if self.epoch_of(epoch.start - 1) else ():
+                    kept.held = None
+        self._bytes = self._total()
+        # An epoch without its checkpoint is of no use once the one before it has gone.
+        for epoch in spare:
+            is_whole = all(kept.held is not None for kept in _carried(epoch))
+            if 4 * self._bytes <= 3 * limit and (is_whole or epoch is spare[0]):
+                break
+            self._drop(epoch)
+        self._bytes = self._total()
+        for epoch in closed if self._bytes > limit - limit // 8 else ():
+            self._drop(epoch)
+            self._bytes = self._total()
+
+    def _drop(self, epoch: Epoch) -> None:
+        self.epochs.pop(epoch.start >> _EPOCH_BITS, None)
+        own = (kept for kept in epoch.kept.values() if not kept.is_constant)
+        self._bytes -= _weight(own) + epoch.count * STEP_BYTES + epoch.attached
+
+    def _total(self) -> int:
+        epochs = self.epochs.copy().values()
+        rows = sum(epoch.count * STEP_BYTES + epoch.attached for epoch in epochs)
+        every = {kept for epoch in epochs for kept in epoch.kept.copy().values()}
+        return rows - self.epoch.count * STEP_BYTES + _weight(every)
+
+    def _births(self) -> set[int]:
+        """The starts of the epochs in which what is not finite in later ones was born."""
+        self.trace_births()
+        every = (kept for epoch in self.epochs.copy().values() for kept in _carried(epoch))
+        epochs = (self.epoch_of(kept.birth.maker) for kept in every if kept.birth)
+        return set(sorted({epoch.start for epoch in epochs if epoch})[:_MOST_BIRTHS])
+
+    def trace_births(self) -> None:
+        """Look through the new checkpoints, and give a `birth` to each that is not all finite."""
+        for epoch in self.epochs.copy().values():
+            for kept in _carried(epoch):
+                if kept.nonfinite is None and kept.count():
+                    sources = self.tainted_sources(kept.maker)
+                    alike = [each for each in sources if each.size == kept.size]
+                    most = max(alike, key=Kept.count, default=None)
+                    kept.is_steady = most is not None and kept.count() <= most.count()
+                    # NaNs that have stayed put, such as a mask's, don't explain new ones.
+                    is_new = not sources or (most and most.is_steady and not kept.is_steady)
+                    kept.birth = kept if is_new else first_birth(sources)
+
+    def tainted_sources(self, step: int) -> list[Kept]:
+        """The part of its epoch's checkpoint that a step comes from, and that is not all finite."""
+        if (epoch := self.epoch_of(step)) is None:
+            return []
+        marks, kept = epoch.ancestry([step]), epoch.kept.copy().items()
+        return [k for at, k in kept if k.birth and not k.is_constant and marks[at - epoch.start]]
+
+
+def first_birth(tainted: Iterable[Kept]) -> Kept:
+    return min((kept.birth or kept for kept in tainted), key=lambda birth: birth.maker)
+
+
+def _carried(epoch: Epoch) -> list[Kept]:
+    """What an epoch has taken over from earlier steps, unless it never changes."""
+    return [kept for kept in epoch.kept.copy().values() if kept.maker and not kept.is_constant]
+
+
+def _checkpoint(epoch: Epoch) -> list[Kept]:
+    """Those that are still held, and that the epoch before it can make again."""
+    before = (epoch.start >> _EPOCH_BITS) - 1
+    return [k for k in _carried(epoch) if k.nbytes and k.maker >> _EPOCH_BITS == before]
+
+
+def _weight(values: Iterable[Kept]) -> int:
+    return sum([kept.nbytes + _KEPT_BYTES for kept in values])
+
+
+past = Past()
