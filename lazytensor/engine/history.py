@@ -28,7 +28,7 @@ from .retention import past
 SELF_CONTAINED = Tabled, Mapped, Update
 """The commonest nodes, which can be applied without knowing their inputs."""
 
-_MOST_LINGERING = 8
+_MOST_LINGERING = 3
 
 _keeping: ContextVar[bool] = ContextVar("keep_history", default=False)
 keeping = _keeping.get
