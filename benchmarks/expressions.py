@@ -3,6 +3,7 @@
 Each is `function(xp, *arrays)`, and its parameters are named after the `INPUTS` that it takes.
 """
 
+import importlib
 import inspect
 import statistics
 import sys
@@ -164,6 +165,22 @@ def fft_of_rows(xp, x):
 @expression
 def complex_log(xp, x, y):
     return xp.log(xp.sqrt(x + 1j * y) + 1)
+
+
+def _special(xp):
+    if xp.__name__ == "lazytensor":
+        return xp.special
+    return importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special")
+
+
+@expression
+def erf(xp, x):
+    return 0.5 * x * (1 + _special(xp).erf(x * 4 - 2))
+
+
+@expression
+def gammaln(xp, x, labels):
+    return labels * xp.log(x + 1) - x - _special(xp).gammaln(labels + x + 1)
 
 
 class _Peer:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextvars
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..runtime import pool
+from ..runtime.threads import share
 from ..runtime.types import BOOL, FLOAT32, Array, DType, Shape, is_half, unrounded
 from . import table
 from .coordinates import Coordinates, Window, broadcast, from_lanes, whole
@@ -20,6 +23,16 @@ from .reduction import Fold
 _PRODUCT_SPEED = 16
 # The element-operations that a routine spends on each element of its largest array.
 _ROUTINE_COST = 16
+# A thread gives a library about this many elements at a time, which stay in its cache.
+PIECE_SIZE = 2**16
+# LAPACK starts threads of its own for a matrix of more elements than this.
+_MOST_SERIAL_SIZE = 96**2
+
+
+def in_pieces(run: Callable[[slice], object], count: int, size: int) -> None:
+    """Share work on `size` elements among threads, as slices of `range(count)`."""
+    context = contextvars.copy_context()
+    share(lambda *ends: context.copy().run(run, slice(*ends)), count, max(size // PIECE_SIZE, 1))
 
 
 class MatMul(Fold):
@@ -144,10 +157,37 @@ class Routine(Op):
         # Sorts and searches compare the bytes of bools, of which any but 0 is True.
         arrays = [a.view(np.uint8) != 0 if a.dtype == BOOL else a for a in arrays]
         try:
-            found = self.function(xp, *arrays, *self.options)
+            threaded = xp is np and self._over_batch(arrays, wanted)
+            return threaded or self._parts(xp, arrays, wanted)
         except ValueError as error:
             raise type(error)(self.origin.cite(error)) from None
+
+    def _parts(self, xp: Any, arrays: Sequence[Any], wanted: Sequence[Any]) -> list[Any]:
+        found = self.function(xp, *arrays, *self.options)
         return [xp.asarray(found if n.part is None else found[n.part], n.dtype) for n in wanted]
+
+    def _over_batch(self, arrays: Sequence[Array], wanted: Sequence[Routine]) -> list[Array]:
+        """The same from all threads, each on pieces of a large batch; otherwise nothing."""
+        if (size := max(array.size for array in arrays)) < 2 * PIECE_SIZE:
+            return []
+        ends = [array.ndim - core for array, core in zip(arrays, self.cores, strict=True)]
+        batch = np.broadcast_shapes(*(a.shape[:end] for a, end in zip(arrays, ends, strict=True)))
+        cores = [array.shape[end:] for array, end in zip(arrays, ends, strict=True)]
+        most = _MOST_SERIAL_SIZE if max(self.cores) > 1 else math.inf
+        if math.prod(batch) < 2 or max(map(math.prod, cores)) > most:
+            return []
+        spread = [np.broadcast_to(a, batch + core) for a, core in zip(arrays, cores, strict=True)]
+        results = [pool.empty(batch + node.core_shape, node.dtype) for node in wanted]
+        axis = int(np.argmax(batch))
+
+        def run(piece: slice) -> None:
+            key = (*[slice(None)] * axis, piece)
+            parts = self._parts(np, [array[key] for array in spread], wanted)
+            for result, part in zip(results, parts, strict=True):
+                result[key] = part
+
+        in_pieces(run, batch[axis], size)
+        return results
 
     def apply(self, *arrays: Array) -> Array:
         result: Array = self.call(np, arrays, [self])[0]

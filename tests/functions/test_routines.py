@@ -1,6 +1,8 @@
 """The calls that library routines make under CuPy, checked without a GPU."""
 
 import inspect
+import sys
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from unittest import mock
 
@@ -24,6 +26,8 @@ class Rehearsal:
 
     def __getattr__(self, name):
         theirs, ours = getattr(self._theirs, name), getattr(self._ours, name)
+        if isinstance(theirs, type | ModuleSpec):
+            return ours
         if isinstance(theirs, ModuleType):
             return Rehearsal(theirs, ours)
 
@@ -48,18 +52,20 @@ def routine_in(expression):
 @pytest.mark.parametrize(
     "expression",
     [
-        *(f"xp.{name}(m)" for name in ["sort", "argsort", "fft.fft", "fft.ifftn", "fft.rfft2"]),
+        *(f"xp.{name}(m)" for name in ["argsort", "fft.fft", "fft.ifftn", "fft.rfft2"]),
         *(f"la.{name}(cube)" for name in ["det", "slogdet", "inv", "eigh", "eigvalsh"]),
         *(f"la.{name}(t)" for name in ["qr", "svd", "svdvals"]),
         "la.cholesky(m @ m.T)",
         "la.solve(cube, v)",
-        "xp.searchsorted(xp.sort(v), m, 'right')",
+        "xp.sort(i)",
         "xp.fft.irfft(z)",
         "xp.fft.irfft(z, 12)",
         "xp.fft.irfft2(z, (5, 5), norm='ortho')",
     ],
 )
-def test_cupy_has_each_call_and_the_values_are_the_same(expression):
+def test_cupy_has_each_call_and_the_values_are_the_same(expression, monkeypatch):
+    theirs, ours = pytest.importorskip("cupyx.scipy.fft"), pytest.importorskip("scipy.fft")
+    monkeypatch.setitem(sys.modules, "cupyx.scipy.fft", Rehearsal(theirs, ours))
     routine, arrays = routine_in(expression)
     assert_close(routine.call(Rehearsal(), arrays, [routine])[0], routine.apply(*arrays))
 

@@ -20,39 +20,27 @@ from ..elementwise.composed import where
 from ..shapes.repetition import roll
 from ..shapes.views import moveaxis
 from ..statistics.moments import floating, widened
+from .spectra import last_axes, transformed
 
 Integers: TypeAlias = Sequence[int] | None
 
 _OPPOSITE: dict[str | None, str] = {None: "forward", "backward": "forward", "forward": "backward"}
 
 
-def _last_axes(lengths: Shape) -> tuple[int, ...]:
-    return tuple(range(-len(lengths), 0))
-
-
 def _fft(xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
-    return xp.fft.fftn(x, lengths, _last_axes(lengths), norm)
+    return transformed("fft", xp, x, lengths, norm)
 
 
 def _ifft(xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
-    return xp.fft.ifftn(x, lengths, _last_axes(lengths), norm)
+    return transformed("ifft", xp, x, lengths, norm)
 
 
 def _rfft(xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
-    return xp.fft.rfftn(x, lengths, _last_axes(lengths), norm)
+    return transformed("rfft", xp, x, lengths, norm)
 
 
 def _irfft(xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
-    if xp is np:
-        return xp.fft.irfftn(x, lengths, _last_axes(lengths), norm)
-    # A real signal has no imaginary part at the first and the middle frequency. NumPy ignores
-    # them, but cuFFT's result is undefined unless they are zero.
-    *outer, length = lengths
-    x = xp.fft.ifftn(x, outer, _last_axes(lengths)[:-1], norm) if outer else x.copy()
-    x[..., 0].imag = 0
-    if length % 2 == 0 and length // 2 < x.shape[-1]:
-        x[..., length // 2].imag = 0
-    return xp.fft.irfft(x, length, -1, norm)
+    return transformed("irfft", xp, x, lengths, norm)
 
 
 def _transform(
@@ -114,7 +102,7 @@ def _over(
 ) -> Tensor:
     if routine is _rfft and x.dtype.kind == "c":
         raise TypeError(f"rfft: needs real input, not {x.dtype}")
-    source = moveaxis(widened(x), axes, _last_axes(lengths))._node
+    source = moveaxis(widened(x), axes, last_axes(lengths))._node
     dtype = np.result_type(source.dtype, 1j)
     shape = (*lengths[:-1], lengths[-1] // 2 + 1) if routine is _rfft else lengths
     if routine is _irfft:
@@ -124,7 +112,7 @@ def _over(
         found = Tensor._of(Routine(routine, [source], [len(axes)], shape, dtype, (lengths, norm)))
     else:
         found = zeros(source.shape[: -len(axes)] + shape, dtype, device=x.device)
-    return moveaxis(found, _last_axes(lengths), axes)
+    return moveaxis(found, last_axes(lengths), axes)
 
 
 def fft(
