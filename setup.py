@@ -8,7 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 SOURCES = [Path("lazytensor/tensor/core.py"), *sorted(Path("lazytensor").rglob("*.pyx"))]
-HEADERS = [numpy.get_include(), "lazytensor/statements"]
+HEADERS = [numpy.get_include(), "lazytensor/statements", "lazytensor/tensor"]
 MACROS = [("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")]
 DIRECTIVES = {
     "language_level": 3,

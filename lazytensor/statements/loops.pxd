@@ -3,6 +3,7 @@ from cpython.object cimport PyObject
 from numpy cimport dtype, ndarray
 
 from .nest cimport Inner
+from .numbers cimport Number
 
 cdef enum:
     RECENT = 16
@@ -35,6 +36,5 @@ cdef class Operation:
 
 cdef list LOOPS
 
-cdef int code_of(value) except -2
 cdef Loop cast(int code, dtype target)
-cdef int pack(value, dtype target, void* number) except -1
+cdef int pack(value, int code, dtype target, Number* number) except -1

@@ -2,7 +2,10 @@
 
 cimport numpy as cnp
 from cpython.float cimport PyFloat_AS_DOUBLE
-from cpython.long cimport PyLong_AsDouble
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from .numbers cimport CODES, WEAK_FLOAT, bits_of, whole_of
 
 import numpy as np
 
@@ -15,22 +18,9 @@ cdef extern from "own_loops.h":
     Inner converter "lt_converter" (int source, int target)
 
 cdef extern from "numpy/arrayobject.h":
-    """
-    #define lt_is_float64(value) Py_IS_TYPE(value, &PyDoubleArrType_Type)
-    """
-    bint is_float64 "lt_is_float64" (object value)
     int PyArray_Pack(dtype target, void* item, object value) except -1
 
-cdef enum:
-    # The code of a dtype is NumPy's number for it, and Python's numbers follow.
-    WEAK_INT = 17
-    WEAK_FLOAT = 18
-    WEAK_COMPLEX = 19
-    CODES = 20
-
 cdef list TYPES = [np.dtype(character) for character in "?bBhHiIlLqQfdgFDG"] + [int, float, complex]
-cdef dict SCALARS = {each.type: each.num for each in TYPES[:WEAK_INT] if each.char not in "gG"}
-SCALARS |= {bool: cnp.NPY_BOOL, complex: WEAK_COMPLEX}
 cdef dict CASTS = {}
 LOOPS = []
 
@@ -99,28 +89,18 @@ cdef Loop cast(int code, dtype target):
     return loop if loop.function else None
 
 
-cdef int code_of(value) except -2:
-    """The code of an array's dtype or of a number's type, or -1 if no loop takes it."""
-    cdef int code
-    if type(value) is cnp.ndarray:
-        code = cnp.PyArray_TYPE(<cnp.ndarray>value)
-        return code if code < WEAK_INT and cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>value) else -1
-    if is_float64(value):
-        return cnp.NPY_DOUBLE
-    if type(value) is float:
-        return WEAK_FLOAT
-    return WEAK_INT if type(value) is int else SCALARS.get(type(value), -1)
-
-
-cdef int pack(value, dtype target, void* number) except -1:
+cdef int pack(value, int code, dtype target, Number* number) except -1:
     """Convert a number, and say whether it fits."""
-    try:
-        if target.type_num == cnp.NPY_DOUBLE and (type(value) is float or is_float64(value)):
-            (<double*>number)[0] = PyFloat_AS_DOUBLE(value)
-        elif target.type_num == cnp.NPY_DOUBLE and type(value) is int:
-            (<double*>number)[0] = PyLong_AsDouble(value)
-        else:
+    cdef int64_t whole
+    if code == target.type_num:
+        memcpy(number, bits_of(value), target.itemsize)
+    elif target.type_num == cnp.NPY_DOUBLE and code == WEAK_FLOAT:
+        number.real = PyFloat_AS_DOUBLE(value)
+    elif target.type_num == cnp.NPY_DOUBLE and whole_of(value, code, &whole):
+        number.real = whole
+    else:
+        try:
             PyArray_Pack(target, number, value)
-    except OverflowError:
-        return False
+        except OverflowError:
+            return False
     return True

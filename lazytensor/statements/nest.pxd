@@ -9,8 +9,8 @@ cdef extern from *:
         const int set = fetestexcept(LT_FAULTS);
         if (!set) return 0;
         feclearexcept(LT_FAULTS);
-        return !!(set & FE_DIVBYZERO) | !!(set & FE_OVERFLOW) << 1
-            | !!(set & FE_UNDERFLOW) << 2 | !!(set & FE_INVALID) << 3;
+        return (set & FE_DIVBYZERO ? 1 : 0) + (set & FE_OVERFLOW ? 2 : 0)
+            + (set & FE_UNDERFLOW ? 4 : 0) + (set & FE_INVALID ? 8 : 0);
     }
     """
     int faults "lt_faults" () noexcept

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,6 @@ from ..ops import table
 from ..runtime.types import BOOL, DTYPES, Array, DType, is_half
 
 ROWS = {row.function: row for row in table.TABLE.values() if row.is_ufunc}
-_UFUNCS = """add:add sub:subtract mul:multiply truediv:divide floordiv:floor_divide mod:remainder
-    pow:power and:bitwise_and or:bitwise_or xor:bitwise_xor lshift:left_shift rshift:right_shift
-    eq:equal ne:not_equal lt:less le:less_equal gt:greater ge:greater_equal neg:negative
-    pos:positive abs:absolute invert:invert"""
-UFUNCS = {
-    getattr(operator, name): getattr(np, ufunc)
-    for symbol, ufunc in (pair.split(":") for pair in _UFUNCS.split())
-    for name in (f"__{symbol}__", f"__i{symbol}__")
-    if hasattr(operator, name)
-}
-"""The ufunc behind each of Python's operators on arrays."""
 # These give other bits than their C expressions do: for zeros of both signs, or in the last place.
 _UNLIKE = table.FMAX, table.FMIN, table.DEG2RAD, table.RAD2DEG
 

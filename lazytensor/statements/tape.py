@@ -2,30 +2,11 @@
 
 from typing import Any
 
-from .loops import Operation
-
-
-class Term:
-    """An op that has been put off."""
-
-    size: int
-
-
-def record(operation: Operation, first: Any, second: Any, third: Any, place: int, most: int) -> Any:
-    return None
-
 
 def computed(value: Any) -> Any:
+    """The array of a term or a view. Anything else is returned as it is."""
     return value
 
 
 def settle() -> None:
-    pass
-
-
-def assign(target: Any, value: Any) -> bool:
-    return False
-
-
-def update(operation: Operation, target: Any, value: Any, place: int) -> bool:
-    return False
+    """Compute every term, since some memory is about to be overwritten or to change hands."""

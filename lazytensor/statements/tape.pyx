@@ -10,16 +10,19 @@ The GIL guards the tape. Python code, which may switch threads, runs only while 
 cimport cython
 cimport numpy as cnp
 from cpython.contextvars cimport get_value
+from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_INCREF, Py_REFCNT, Py_XDECREF
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 from numpy cimport ndarray
 
 from . cimport forms
-from .loops cimport cast, code_of, pack
+from .loops cimport cast, pack
 from .nest cimport MOST_STEPS, Nest, Step
-from .windows cimport APART, SAME, add_total, add_window, blank, is_nested, is_row_major, overlap
+from .numbers cimport WEAK_FLOAT, WEAK_INT, bits_of, code_of, whole_of
+from .views cimport View, array_of, owner_of, size_of, span_of, view_of
+from .windows cimport APART, SAME, TANGLED, add_number, add_total, add_window, blank, broadcasts, is_nested, is_row_major, is_same, overlap
 
 from numpy._core.umath import _extobj_contextvar
 
@@ -39,7 +42,7 @@ cdef PyObject* newest = NULL
 cdef PyObject* pending_at[PLACES]
 cdef object modes_variable = _extobj_contextvar, known_modes = None
 cdef int known_watched = 0
-cdef long last_thread = PyThread_get_thread_ident()
+cdef unsigned long last_thread = PyThread_get_thread_ident()
 cdef int crowded = 0
 cdef size_t settlements = 0
 
@@ -57,9 +60,7 @@ cdef class Term:
 
     @property
     def dtype(self):
-        if self.array is None and self.loop is not None:
-            return self.loop.output
-        return (<object>self.operands[0] if self.array is None else self.array).dtype
+        return cnp.PyArray_DescrFromType(self.code)
 
 
 # The tape: the terms that anything but one other term may ask for.
@@ -167,17 +168,17 @@ cdef Term made(Operation operation, first, second, third, Py_ssize_t place, npy_
     term.loop = operation.loop_for(codes[0], codes[1], codes[2])
     if term.loop is None:
         return None
-    term.weight, term.is_cheap = 1, term.loop.compiles
+    term.code, term.weight, term.is_cheap = term.loop.output.type_num, 1, term.loop.compiles
     for j in range(term.arity):
         operand = <object>given[j]
         wanted = <cnp.dtype>term.loop.inputs[j]
-        if type(operand) is Term or type(operand) is ndarray:
+        if type(operand) is View or type(operand) is Term or type(operand) is ndarray:
             if codes[j] != wanted.type_num:
                 operand = converted(operand, codes[j], wanted, term)
                 if operand is None:
                     return None
             adopt(term, j, operand)
-        elif not pack(operand, wanted, term.numbers[j]):
+        elif not pack(operand, codes[j], wanted, &term.numbers[j]):
             return None
     link(term)
     return term
@@ -185,19 +186,18 @@ cdef Term made(Operation operation, first, second, third, Py_ssize_t place, npy_
 
 cdef int spread_over(Term term, value) except -2:
     """Broadcast a term's shape with an operand's. Give the operand's code, or -1 if that fails."""
-    cdef int rank, axis, code
-    cdef npy_intp* extents
+    cdef Span span
     if type(value) is Term:
-        rank, extents = (<Term>value).rank, (<Term>value).extents
-        code = code_of_term(<Term>value)
+        span.rank, span.extents, span.code = (<Term>value).rank, (<Term>value).extents, (<Term>value).code
     else:
-        code = code_of(value)
-        if type(value) is not ndarray:
-            return code
-        rank, extents = cnp.PyArray_NDIM(<ndarray>value), cnp.PyArray_DIMS(<ndarray>value)
+        span = span_of(value)
+        if span.rank < 0:
+            return code_of(value)
         # Other operands would give NumPy's result another order in memory.
-        if rank > MOST_RANK or not is_row_major(<ndarray>value):
+        if span.rank > 1 and not is_row_major(span):
             return -1
+    cdef int axis, rank = span.rank
+    cdef npy_intp* extents = span.extents
     if rank > term.rank:
         for axis in range(1, rank + 1):
             term.extents[rank - axis] = term.extents[term.rank - axis] if axis <= term.rank else 1
@@ -208,18 +208,12 @@ cdef int spread_over(Term term, value) except -2:
             own[axis] = extents[axis]
         elif extents[axis] != 1 and extents[axis] != own[axis]:
             return -1
-    return code
-
-
-cdef inline int code_of_term(Term term) noexcept:
-    if term.array is None and term.loop is not None:
-        return term.loop.output.type_num
-    return cnp.PyArray_TYPE(<ndarray>term.operands[0] if term.array is None else <ndarray>term.array)
+    return span.code
 
 
 cdef Term converted(value, int code, cnp.dtype wanted, Term reader):
     cdef Term term = Term.__new__(Term)
-    term.loop, term.arity, term.weight = cast(code, wanted), 1, 1
+    term.loop, term.code, term.arity, term.weight = cast(code, wanted), wanted.type_num, 1, 1
     if term.loop is None:
         return None
     term.place, term.watched, term.is_cheap = reader.place, reader.watched, True
@@ -268,8 +262,8 @@ cdef int gather(Term term, Term lent) except -1:
     return 0
 
 
-cdef inline void begin(Statement* statement, int rank, npy_intp* extents, ndarray target) noexcept:
-    blank(&statement.nest, rank, extents)
+cdef inline void begin(Statement* statement, Span target) noexcept:
+    blank(&statement.nest, target.rank, target.extents)
     add_window(&statement.nest, target)
     statement.busy = 0
 
@@ -278,20 +272,15 @@ cdef int add(Statement* statement, value) noexcept:
     """Add the steps that give a term or an array, and return how a later step names it."""
     cdef Nest* nest = &statement.nest
     if not is_pending(value):
-        return ~add_window(nest, <ndarray>((<Term>value).array if type(value) is Term else value))
+        return ~add_window(nest, span_of((<Term>value).array if type(value) is Term else value))
     cdef Term term = <Term>value
     cdef int operands[3]
-    cdef int j, axis
+    cdef int j
     for j in range(term.arity):
         if term.operands[j]:
             operands[j] = add(statement, <object>term.operands[j])
         else:
-            operands[j] = ~nest.windows
-            nest.data[nest.windows] = <char*>term.numbers[j]
-            nest.itemsizes[nest.windows] = (<cnp.dtype>term.loop.inputs[j]).itemsize
-            for axis in range(nest.rank):
-                nest.strides[axis][nest.windows] = 0
-            nest.windows += 1
+            operands[j] = ~add_number(nest, term.numbers[j].bits, (<cnp.dtype>term.loop.inputs[j]).itemsize)
     return operands[0] if term.loop is None else add_step(statement, term, operands)
 
 
@@ -335,7 +324,9 @@ cdef inline int follow_up(list due) except -1:
 
 
 cpdef computed(value):
-    """The array of a term. Anything else is returned as it is."""
+    """The array of a term or a view. Anything else is returned as it is."""
+    if type(value) is View:
+        return array_of(<View>value)
     if type(value) is not Term:
         return value
     cdef Term term = <Term>value
@@ -343,8 +334,8 @@ cpdef computed(value):
     if term.array is None:
         gather(term, None)
     if term.array is None:
-        array = cnp.PyArray_SimpleNew(term.rank, term.extents, code_of_term(term))
-        begin(&statement, term.rank, term.extents, <ndarray>array)
+        array = cnp.PyArray_SimpleNew(term.rank, term.extents, term.code)
+        begin(&statement, span_of(array))
         add(&statement, term)
         due = run(&statement)
         term.array = array
@@ -354,30 +345,80 @@ cpdef computed(value):
     return term.array
 
 
-cdef bint assign(target, value) except -1:
-    """Write a term over an array that has its shape and dtype, or say that it hasn't."""
+cdef bint assign(owner, Span target, value, Py_ssize_t place) except -1:
+    """Write a number, an array or a term over some of an array, or say that NumPy has to."""
     cdef Statement statement
-    cdef Term term = <Term>value
+    cdef Number number
+    cdef Span source
     cdef size_t settled = settlements
-    if not is_pending(value) or not fits(<ndarray>target, term):
+    if is_pending(value):
+        if fits(target, <Term>value) and written(owner, target, <Term>value):
+            return True
+    if type(value) is Term:
+        value = computed(value)
+    source = span_of(value)
+    if source.rank >= 0:
+        if is_same(source, target):
+            return True
+        if not (target.rank and source.code == target.code and broadcasts(source, target)):
+            return False
+    elif not is_stored_alike(value, target.code, &number):
         return False
+    settle_but(None)
+    if settlements != settled or not is_nested(target):
+        return False
+    if not target.rank:
+        memcpy(target.data, number.bits, target.itemsize)
+    elif size_of(target):
+        begin(&statement, target)
+        if source.rank < 0:
+            add_number(&statement.nest, number.bits, target.itemsize)
+        elif add_window(&statement.nest, source) and overlap(&statement.nest, 1) != APART:
+            return False
+        run(&statement)
+    return True
+
+
+cdef inline bint is_stored_alike(value, int target, Number* number) noexcept:
+    """Convert a number, if it is of an array's own dtype or plainly fits it."""
+    cdef int code = code_of(value)
+    cdef int64_t whole
+    if code == target:
+        memcpy(number, bits_of(value), 16 if code == cnp.NPY_CDOUBLE else 8)
+    elif code == WEAK_FLOAT and target == cnp.NPY_DOUBLE:
+        number.real = PyFloat_AS_DOUBLE(value)
+    elif code == WEAK_INT and target in (cnp.NPY_DOUBLE, cnp.NPY_INT64) and whole_of(value, code, &whole):
+        number.whole = whole
+        if target == cnp.NPY_DOUBLE:
+            number.real = whole
+    else:
+        return False
+    return True
+
+
+cdef bint written(owner, Span target, Term term) except -1:
+    cdef Statement statement
+    cdef size_t settled = settlements
     gather(term, None)
     settle_but(term)
     if term.array is not None or settlements != settled:
         return False
-    begin(&statement, term.rank, term.extents, <ndarray>target)
+    begin(&statement, target)
     add(&statement, term)
     cdef int found = overlap(&statement.nest, 1)
-    if found != APART and found != SAME:
+    if found == TANGLED:
         return False
     statement.nest.in_place = found == SAME
+    # Whoever still holds the term can have a copy of what is written.
+    cdef View copy = view_of(owner, target)
+    cdef PyObject* before[3]
     due = run(&statement)
-    # Whoever still holds the term can have a copy of what was written.
-    cdef Term before = Term.__new__(Term)
-    memcpy(before.operands, term.operands, sizeof(term.operands))
-    Py_INCREF(target)
-    term.operands[0], term.operands[1], term.operands[2] = <PyObject*>target, NULL, NULL
+    before = term.operands
+    Py_INCREF(copy)
+    term.operands[0], term.operands[1], term.operands[2] = <PyObject*>copy, NULL, NULL
     term.loop, term.arity, term.weight = None, 1, 1
+    for j in range(3):
+        Py_XDECREF(before[j])
     follow_up(due)
     return True
 
@@ -388,8 +429,11 @@ cdef bint update(Operation operation, target, value, Py_ssize_t place) except -1
     cdef size_t settled = settlements
     # The value's tensor is still held, though it is likely to be dropped next.
     cdef Term lent = <Term>value if is_pending(value) and (<Term>value).is_cheap else None
-    cdef Term term = made(operation, target, value, None, place, cnp.PyArray_SIZE(<ndarray>target) + 1)
-    if term is None or not fits(<ndarray>target, term) or term.operands[0] != <PyObject*>target:
+    cdef Span span = span_of(target)
+    if span.rank < 0 or not cnp.PyArray_ISWRITEABLE(owner_of(target)):
+        return False
+    cdef Term term = made(operation, target, value, None, place, size_of(span) + 1)
+    if term is None or not fits(span, term) or term.operands[0] != <PyObject*>target:
         return False
     if term.operands[1] != <PyObject*>lent:
         lent = None
@@ -399,7 +443,7 @@ cdef bint update(Operation operation, target, value, Py_ssize_t place) except -1
         settle_but(lent)
         if term.array is not None or settlements != settled:
             return False
-        begin(&statement, term.rank, term.extents, <ndarray>target)
+        begin(&statement, span)
         add(&statement, term)
         # Window 1 is the target, as the first operand.
         if overlap(&statement.nest, 2) == APART:
@@ -415,12 +459,14 @@ cdef bint update(Operation operation, target, value, Py_ssize_t place) except -1
     return True
 
 
-cdef bint fits(ndarray target, Term term) noexcept:
-    if cnp.PyArray_NDIM(target) != term.rank or cnp.PyArray_TYPE(target) != code_of_term(term):
+cdef inline bint fits(Span target, Term term) noexcept:
+    cdef int axis
+    if target.rank != term.rank or target.code != term.code:
         return False
-    if not cnp.PyArray_CompareLists(cnp.PyArray_DIMS(target), term.extents, term.rank):
-        return False
-    return cnp.PyArray_ISBEHAVED(target) and is_nested(target)
+    for axis in range(term.rank):
+        if target.extents[axis] != term.extents[axis]:
+            return False
+    return is_nested(target)
 
 
 cdef reduced(Operation operation, value, axis, bint keepdims, Py_ssize_t place):
@@ -444,7 +490,8 @@ cdef reduced(Operation operation, value, axis, bint keepdims, Py_ssize_t place):
         along_rows = axes >> k & 1 if term.extents[k] > 1 else along_rows
     if along_rows and operation.regroups and cnp.PyArray_ISNUMBER(start) and not cnp.PyArray_ISINTEGER(start):
         # NumPy's last bits depend on where its rows end.
-        value = computed(value)
+        if type(value) is Term or term.rank > 1:
+            value = computed(value)
         if term.rank > 1 and not cnp.PyArray_IS_C_CONTIGUOUS(<ndarray>value):
             return None
     if code != term.loop.output.type_num:
@@ -462,7 +509,7 @@ cdef reduced(Operation operation, value, axis, bint keepdims, Py_ssize_t place):
             rank += 1
     cdef ndarray result = cnp.PyArray_SimpleNew(rank, kept, term.loop.output.type_num)
     blank(&statement.nest, term.rank, term.extents)
-    add_total(&statement.nest, result, axes, <char*>cnp.PyArray_DATA(start))
+    add_total(&statement.nest, span_of(result), axes, <char*>cnp.PyArray_DATA(start))
     statement.busy = 0
     operands[0], operands[1] = ~0, add(&statement, value)
     add_step(&statement, term, operands)

@@ -1,36 +1,54 @@
-# Describes NumPy's arrays as the windows of a nest.
+# Lays strided elements out as the windows of a nest.
 
-cimport numpy as cnp
-from numpy cimport ndarray, npy_intp
+from numpy cimport npy_intp
 
 from .nest cimport Nest
+from .views cimport Span, size_of
 
 cdef enum:
     APART, SAME, TANGLED
 
 
-cdef inline bint is_row_major(ndarray array) noexcept:
+cdef inline bint is_row_major(Span span) noexcept:
     """Whether no axis has a longer stride than an earlier one, broadcast axes aside."""
     cdef npy_intp inner = 0, stride
     cdef int axis
-    for axis in reversed(range(cnp.PyArray_NDIM(array))):
-        stride = abs(cnp.PyArray_STRIDE(array, axis))
-        if stride and cnp.PyArray_DIM(array, axis) > 1:
+    for axis in reversed(range(span.rank)):
+        stride = abs(span.strides[axis])
+        if stride and span.extents[axis] > 1:
             if stride < inner:
                 return False
             inner = stride
     return True
 
 
-cdef inline bint is_nested(ndarray array) noexcept:
+cdef inline bint is_nested(Span span) noexcept:
     """Whether each stride passes all that the later axes span, so that no element is there twice."""
-    cdef npy_intp span = cnp.PyArray_ITEMSIZE(array), stride
+    cdef npy_intp reach = span.itemsize, stride
     cdef int axis
-    for axis in reversed(range(cnp.PyArray_NDIM(array))):
-        stride = abs(cnp.PyArray_STRIDE(array, axis))
-        if cnp.PyArray_DIM(array, axis) > 1 and stride < span:
+    for axis in reversed(range(span.rank)):
+        stride = abs(span.strides[axis])
+        if span.extents[axis] > 1 and stride < reach:
             return False
-        span += stride * (cnp.PyArray_DIM(array, axis) - 1)
+        reach += stride * (span.extents[axis] - 1)
+    return True
+
+
+cdef inline bint broadcasts(Span source, Span target) noexcept:
+    cdef int axis, extra = target.rank - source.rank
+    for axis in range(source.rank if extra >= 0 else 0):
+        if source.extents[axis] != 1 and source.extents[axis] != target.extents[axis + extra]:
+            return False
+    return extra >= 0
+
+
+cdef inline bint is_same(Span first, Span second) noexcept:
+    cdef int axis
+    if first.data != second.data or first.rank != second.rank or first.code != second.code:
+        return False
+    for axis in range(first.rank):
+        if first.extents[axis] != second.extents[axis] or first.strides[axis] != second.strides[axis]:
+            return False
     return True
 
 
@@ -42,25 +60,31 @@ cdef inline void blank(Nest* nest, int rank, npy_intp* extents) noexcept:
         nest.shape[axis] = extents[axis]
 
 
-cdef inline int add_window(Nest* nest, ndarray array) noexcept:
+cdef inline int add_window(Nest* nest, Span span) noexcept:
     """Add an array, broadcast to the nest's shape, and return its number."""
     cdef int axis, own, k = nest.windows
-    nest.data[k], nest.itemsizes[k] = <char*>cnp.PyArray_DATA(array), cnp.PyArray_ITEMSIZE(array)
+    nest.data[k], nest.itemsizes[k] = span.data, span.itemsize
     for axis in range(nest.rank):
-        own = axis - nest.rank + cnp.PyArray_NDIM(array)
+        own = axis - nest.rank + span.rank
         nest.strides[axis][k] = 0
-        if own >= 0 and cnp.PyArray_DIM(array, own) > 1:
-            nest.strides[axis][k] = cnp.PyArray_STRIDE(array, own)
+        if own >= 0 and span.extents[own] > 1:
+            nest.strides[axis][k] = span.strides[own]
     nest.windows += 1
     return k
 
 
-cdef inline void add_total(Nest* nest, ndarray result, int axes, char* start) noexcept:
+cdef inline int add_number(Nest* nest, char* bits, int itemsize) noexcept:
+    cdef Span span
+    span.data, span.rank, span.itemsize = bits, 0, itemsize
+    return add_window(nest, span)
+
+
+cdef inline void add_total(Nest* nest, Span result, int axes, char* start) noexcept:
     """Make the target a dense array that is folded into along some axes."""
-    cdef npy_intp stride = cnp.PyArray_ITEMSIZE(result)
+    cdef npy_intp stride = result.itemsize
     cdef int axis
-    nest.data[0], nest.itemsizes[0], nest.windows = <char*>cnp.PyArray_DATA(result), stride, 1
-    nest.start, nest.totals = start, cnp.PyArray_SIZE(result)
+    nest.data[0], nest.itemsizes[0], nest.windows = result.data, stride, 1
+    nest.start, nest.totals = start, size_of(result)
     for axis in reversed(range(nest.rank)):
         nest.strides[axis][0] = 0 if axes >> axis & 1 else stride
         stride *= 1 if axes >> axis & 1 else nest.shape[axis]

@@ -2,16 +2,14 @@
 
 cimport cython
 
-from ..statements cimport loops, shortcuts, tape
+from ..statements cimport tape
 from . cimport primitives
 
 cdef Py_ssize_t _LARGE, _MOST_OPERAND, _MOST_ITEMS, _SLOT
 cdef int _PLAIN, _SUBSCRIPT, _PROTOCOL, _READ, _WRITE
 cdef long long[::1] _hot
-cdef list _tracing, _scalars
-cdef Py_ssize_t _turn
-cdef loops.Operation _SQUARE
-cdef object _ndarray, _pow, _REFUSED, _lock
+cdef list _tracing
+cdef object _ndarray, _REFUSED, _lock
 cdef frozenset _DTYPES, _SCALARS, _NUMBERS, _INERT
 
 
@@ -29,8 +27,6 @@ cdef class Core:
     cdef public Memory _memory
     cdef public Py_ssize_t _place, _size
 
-    cpdef _computed(self)
-
 
 @cython.locals(key=Py_ssize_t, known=Py_ssize_t)
 cdef Py_ssize_t _hot_place(int way) except -1
@@ -40,25 +36,9 @@ cdef Py_ssize_t _size_of(array) except -1
 @cython.locals(inner=Py_ssize_t)
 cpdef Py_ssize_t product_size(left, right) except -1
 
-cdef _held(Core tensor)
-cdef bint _is_array(value) noexcept
-cdef _value_of(Core tensor)
-cdef _applied(loops.Operation operation, symbol, left, right, Py_ssize_t place)
-cdef bint _is_special_power(exponent) except -1
-cdef _index(kind, part)
-cdef _indices(kind, key)
-cdef bint _is_written(Core tensor, key, value) except -1
-cdef shortcuts.Shortcut _shortcut(dict known, ufunc, str way)
-
-cdef _given(kind, tuple args, Py_ssize_t k)
-
-@cython.locals(count=Py_ssize_t)
-cdef _by_shortcut(kind, shortcuts.Shortcut shortcut, tuple args, dict kwargs, Py_ssize_t place)
-
-cdef Core _made_scalar(kind, number, Py_ssize_t place)
-
-@cython.locals(term=tape.Term)
 cdef Core _made(kind, array, Memory memory, Py_ssize_t place)
+
+cpdef computed(Core tensor)
 
 @cython.locals(memory=Memory)
 cdef _array_of(Core tensor, int access)
@@ -70,6 +50,7 @@ cdef _operand(kind, value, Py_ssize_t most)
 cdef _argument(kind, value, list arrays)
 cdef bint _is_writable(Core tensor, array) except -1
 cdef bint _is_spread(mine, theirs) except -1
+cdef _key(kind, key, list arrays)
 cdef double _broadcast_size(list arrays) except -1
 cpdef at_once(kind, quick, bound, Py_ssize_t out, tuple args, dict kwargs, Py_ssize_t place)
 cdef bint _is_on(found, array) except -1

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -20,8 +19,7 @@ from ..engine.costs import EAGER_SIZE, UNFUSED_SIZE
 from ..ops.node import graph_lock
 from ..runtime import places
 from ..runtime.types import DTYPES
-from ..statements import loops, shortcuts, tape
-from ..statements.rules import ROWS, UFUNCS
+from ..statements import tape
 from . import primitives
 from .heat import PLAIN, PROTOCOL, SUBSCRIPT, picked_size, warm
 from .tracing import under_way
@@ -47,15 +45,12 @@ _READ, _WRITE = READ, WRITE
 _lock = graph_lock
 _hot, _SLOT = places.hot, places.SLOTS - 1
 _tracing = under_way
-_ndarray, _pow = np.ndarray, operator.pow
+_ndarray = np.ndarray
 _DTYPES = frozenset(DTYPES)
 _SCALARS = frozenset(dtype.type for dtype in DTYPES)
 _NUMBERS = _SCALARS | {bool, int, float, complex}
 _INERT = frozenset({type(None), type(...), slice, str, type, *map(type, DTYPES)})
 _REFUSED = object()
-_scalars: list[Any] = [None] * 16
-_turn = 0
-_SQUARE = loops.Operation(np.square)
 
 
 class Memory:
@@ -80,7 +75,7 @@ class Core:
 
     _array: Any
     _term: Any
-    """An op that has been put off, while there is neither an array nor a cell."""
+    """What `lane` has left in place of the array: an op that is put off, or a view."""
     _memory: Memory | None
     """`None` beside an array if that is a scalar, or is the tensor's alone."""
     _fields: Any
@@ -97,15 +92,6 @@ class Core:
         self._place = 0
         self._size = math.prod(shape)
         return self
-
-    def _computed(self) -> Any:
-        """The array of a tensor that has no cell."""
-        term = self._term
-        if term is not None:
-            array = tape.computed(term)
-            if self._term is term:
-                self._array, self._term = array, None
-        return self._array
 
     def _record(self) -> Any:
         """The fields of a tensor that has only had an array."""
@@ -125,16 +111,18 @@ class Core:
 
     @property
     def _shape(self) -> Any:
-        return _held(self).shape if self._fields is None else self._fields[2]
+        return (self._term or self._array).shape if self._fields is None else self._fields[2]
 
     @property
     def _dtype(self) -> Any:
-        return _held(self).dtype if self._fields is None else self._fields[3]
+        return (self._term or self._array).dtype if self._fields is None else self._fields[3]
 
     @property
     def _scalar(self) -> Any:
         """Whether it stands for a NumPy scalar: it then has no views, and `+=` rebinds it."""
-        return not _is_array(_held(self)) if self._fields is None else self._fields[4]
+        if self._fields is None:
+            return self._term is None and type(self._array) is not _ndarray
+        return self._fields[4]
 
 
 def _hot_place(way: Word) -> Word:
@@ -146,45 +134,17 @@ def _hot_place(way: Word) -> Word:
     return key if known == key or (known != -key and warm(key, primitives.caller(), way)) else 0
 
 
-def _held(tensor: Core) -> Any:
-    return tensor._array if tensor._term is None else tensor._term
-
-
-def _is_array(value: Any) -> Flag:
-    return type(value) is _ndarray or type(value) is tape.Term
-
-
 def _size_of(array: Any) -> Word:
     return primitives.size(array) if type(array) is _ndarray else 1
 
 
-def _made_scalar(kind: Kind, number: Any, place: Word) -> Core:
-    """Making and freeing a tensor takes longer than an op on scalars, so those are used again."""
-    global _turn
-    _turn = (_turn + 1) & (len(_scalars) - 1)
-    is_spare = primitives.is_spare(_scalars, _turn)
-    tensor: Core = _scalars[_turn]
-    if is_spare and tensor is not None and tensor._fields is None:
-        tensor._array, tensor._place = number, place
-        return tensor
-    tensor = primitives.blank(Core, kind)
-    tensor._array, tensor._place, tensor._size = number, place, 1
-    tensor._term = tensor._memory = tensor._fields = None
-    _scalars[_turn] = tensor
-    return tensor
-
-
-def _made(kind: Kind, value: Any, memory: Memory | None, place: Word) -> Core:
-    """A tensor on an array, a scalar or a term."""
-    if not _is_array(value):
-        return _made_scalar(kind, value, place)
+def _made(kind: Kind, array: Any, memory: Memory | None, place: Word) -> Core:
     tensor: Core = primitives.blank(Core, kind)
-    if type(value) is tape.Term:
-        term = value
-        tensor._array, tensor._term, tensor._size = None, term, term.size
-    else:
-        tensor._array, tensor._term, tensor._size = value, None, primitives.size(value)
-    tensor._memory, tensor._fields, tensor._place = memory, None, place
+    tensor._array = array
+    tensor._memory = memory
+    tensor._fields = tensor._term = None
+    tensor._place = place
+    tensor._size = _size_of(array)
     return tensor
 
 
@@ -193,21 +153,25 @@ def made(kind: Kind, array: Any, place: Word) -> Any:
     return _made(kind, array, None, place)
 
 
+def computed(tensor: Core) -> Any:
+    """The array or the scalar of a tensor that has no cell."""
+    term = tensor._term
+    if term is not None:
+        array = tape.computed(term)
+        if tensor._term is term:
+            tensor._array, tensor._term = array, None
+    return tensor._array
+
+
 def _array_of(tensor: Core, access: Word) -> Any:
+    computed(tensor)
     memory = tensor._memory
     if memory is not None:
         if memory.thread != primitives.thread():
             memory.thread = 0
         if memory.access < access:
             return tensor._expose(access)
-    if tensor._term is not None:
-        tensor._computed()
     return tensor._expose(access) if tensor._array is None else tensor._array
-
-
-def _value_of(tensor: Core) -> Any:
-    """A tensor's term, which stays put off, or else its array."""
-    return _array_of(tensor, _READ) if tensor._term is None else tensor._term
 
 
 def _memory_of(tensor: Core) -> Memory | None:
@@ -220,10 +184,10 @@ def _memory_of(tensor: Core) -> Memory | None:
 
 
 def _operand(kind: Kind, value: Any, most: Word) -> Any:
-    """A number, or a term or array of fewer than `most` elements, or else `None`."""
+    """A number or an array of fewer than `most` elements as NumPy takes it, or else `None`."""
     if type(value) is kind:
         tensor: Core = value
-        return _value_of(tensor) if tensor._size < most else None
+        return _array_of(tensor, _READ) if tensor._size < most else None
     if type(value) is float or type(value) is int or type(value) in _NUMBERS:
         return value
     plain = type(value) is _ndarray and value.size < most and value.dtype in _DTYPES
@@ -244,7 +208,7 @@ def _argument(kind: Kind, value: Any, arrays: list[Any]) -> Any:
                 return plain
             items.append(plain)
         return tuple(items) if type(value) is tuple else items
-    plain = tape.computed(_operand(kind, value, _MOST_OPERAND))
+    plain = _operand(kind, value, _MOST_OPERAND)
     if type(plain) is _ndarray:
         arrays.append(value)
         arrays.append(plain)
@@ -268,70 +232,36 @@ def _as(lazy: Lazy, method: Any) -> Lazy:
     return functools.update_wrapper(method, lazy)  # type: ignore[return-value]
 
 
-def _applied(operation: Any, symbol: Method, left: Any, right: Any, place: Word) -> Any:
-    """An operator's result, as a term if it can be put off. It is `None` if that is large."""
-    if not (_is_array(left) or _is_array(right)):
-        return symbol(left, right)
-    if symbol is _pow and type(right) is int and right == 2:
-        found = tape.record(_SQUARE, left, None, None, place, _LARGE)
-    elif symbol is _pow and type(right) is not _ndarray and _is_special_power(right):
-        found = None
-    else:
-        found = tape.record(operation, left, right, None, place, _LARGE)
-    if found is not None:
-        return found
-    left, right = tape.computed(left), tape.computed(right)
-    return None if _is_spread(left, right) else symbol(left, right)
-
-
-def _is_special_power(exponent: Any) -> Flag:
-    """Whether NumPy's `**` may call another ufunc than `power`."""
-    return type(exponent) in _NUMBERS and exponent in (-1, 0.5, 2)
-
-
-def binary(symbol: Method, lazy: Lazy, reflected: Flag = False) -> Lazy:
+def binary(symbol: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
     """The method for an elementwise operator."""
-    operation = loops.Operation(UFUNCS[symbol])
 
     def method(self: Core, other: Any) -> Any:
         place = _hot_place(_PLAIN) if self._size < _LARGE else 0
         theirs = _operand(type(self), other, _LARGE) if place else None
-        mine = None if theirs is None else _value_of(self)
-        if mine is None:
+        mine = None if theirs is None else _array_of(self, _READ)
+        if mine is None or _is_spread(mine, theirs):
             return lazy(self, other)
-        if reflected:
-            mine, theirs = theirs, mine
-        found = _applied(operation, symbol, mine, theirs, place)
-        if found is None:
-            return lazy(self, other)
-        # Nothing would tell us of a write into NumPy's own array.
-        return _made(
-            type(self), tape.computed(found) if type(other) is _ndarray else found, None, place
-        )
+        result = symbol(theirs, mine) if reflected else symbol(mine, theirs)
+        return _made(type(self), result, None, place)
 
     return _as(lazy, method)
 
 
 def in_place(symbol: Method, lazy: Lazy) -> Lazy:
     """The method for an operator such as `+=`."""
-    operation = loops.Operation(UFUNCS[symbol])
-    fuses = UFUNCS[symbol] is not np.power
 
     def method(self: Core, other: Any) -> Any:
         place = _hot_place(_PLAIN) if self._size < _LARGE else 0
         theirs = _operand(type(self), other, _LARGE) if place else None
         mine = None if theirs is None else _array_of(self, _WRITE)
         if type(mine) is _ndarray:
-            if fuses and _is_writable(self, mine) and tape.update(operation, mine, theirs, place):
-                return self
-            theirs = tape.computed(theirs)
             tape.settle()
             with _lock:
                 if _is_writable(self, mine):
                     symbol(mine, theirs)
                     return self
         elif mine is not None:
-            return _made(type(self), symbol(mine, tape.computed(theirs)), None, place)
+            return _made(type(self), symbol(mine, theirs), None, place)
         return lazy(self, other)
 
     return _as(lazy, method)
@@ -339,17 +269,11 @@ def in_place(symbol: Method, lazy: Lazy) -> Lazy:
 
 def unary(symbol: Method, lazy: Lazy) -> Lazy:
     """The method for an operator of one operand."""
-    operation = loops.Operation(UFUNCS[symbol])
 
     def method(self: Core) -> Any:
         place = _hot_place(_PLAIN) if self._size < _LARGE else 0
-        mine = _value_of(self) if place else None
-        if mine is None:
-            return lazy(self)
-        found = tape.record(operation, mine, None, None, place, _LARGE) if _is_array(mine) else None
-        return _made(
-            type(self), symbol(tape.computed(mine)) if found is None else found, None, place
-        )
+        mine = _array_of(self, _READ) if place else None
+        return lazy(self) if mine is None else _made(type(self), symbol(mine), None, place)
 
     return _as(lazy, method)
 
@@ -359,19 +283,18 @@ def matrix_product(lazy: Lazy) -> Lazy:
 
     def method(self: Core, other: Any) -> Any:
         place = _hot_place(_PLAIN) if self._size < _MOST_OPERAND else 0
-        theirs = tape.computed(_operand(type(self), other, _MOST_OPERAND)) if place else None
+        theirs = _operand(type(self), other, _MOST_OPERAND) if place else None
         mine = _array_of(self, _READ) if type(theirs) is _ndarray else None
         if type(mine) is not _ndarray or product_size(mine, theirs) >= _LARGE:
             return lazy(self, other)
-        found = shortcuts.product(mine, theirs)
-        return _made(type(self), mine @ theirs if found is None else found, None, place)
+        return _made(type(self), mine @ theirs, None, place)
 
     return _as(lazy, method)
 
 
 def product_size(left: Any, right: Any) -> Word:
     """At most how many elements the matrix product of two arrays has."""
-    inner = primitives.last_extent(left) if primitives.rank(right) else 1
+    inner = primitives.last_extent(left) if right.ndim else 1
     if not inner:
         return min(math.prod(filter(None, left.shape + right.shape)), _LARGE)
     return primitives.size(left) * primitives.size(right) // (inner * inner)
@@ -387,21 +310,12 @@ def converter(symbol: Method, lazy: Lazy) -> Lazy:
     return _as(lazy, method)
 
 
-def _index(kind: Kind, part: Any) -> Any:
-    """A part of a key, with NumPy's scalar for a hot tensor that stands for one."""
-    if type(part) is kind:
-        tensor: Core = part
-        if tensor._fields is None and tensor._term is None and type(tensor._array) is not _ndarray:
-            return tensor._array
-    return part
-
-
-def _indices(kind: Kind, key: Any) -> Any:
+def _key(kind: Kind, key: Any, arrays: list[Any]) -> Any:
     if type(key) is not tuple:
-        return _index(kind, key)
+        return _argument(kind, key, arrays)
     for part in key:
-        if type(part) is kind:
-            return tuple([_index(kind, each) for each in key])
+        if type(part) is not int and type(part) is not slice:
+            return _argument(kind, key, arrays)
     return key
 
 
@@ -416,10 +330,11 @@ def getter(lazy: Lazy) -> Lazy:
             if place and found._size < _LARGE <= self._size:
                 self._expose(_READ, True)
             return found
-        found, viewed = shortcuts.pick(array, _indices(type(self), key)), True
-        if found is None:
+        if type(key) is int or type(key) is slice:
+            found, viewed = array[key], True
+        else:
             arrays: list[Any] = []
-            plain = _argument(type(self), key, arrays)
+            plain = _key(type(self), key, arrays)
             if plain is _REFUSED or (arrays and picked_size(array, plain) >= _LARGE):
                 return lazy(self, key)
             found = array[plain]
@@ -440,78 +355,33 @@ def _is_on(found: Any, array: Any) -> Flag:
     return base is not None and (base is array or base is array.base)
 
 
-def _is_written(tensor: Core, key: Any, value: Any) -> Flag:
-    """Write a number, a term or an array through a key, or say that it is too large for that."""
-    array = _array_of(tensor, _WRITE)
-    if type(array) is not _ndarray:
-        return False
-    key = _indices(type(tensor), key)
-    if type(value) is tape.Term:
-        target = shortcuts.pick(array, key)
-        if type(target) is _ndarray and _is_writable(tensor, array) and tape.assign(target, value):
-            return True
-        value = tape.computed(value)
-    tape.settle()
-    if _is_writable(tensor, array) and shortcuts.put(array, key, value):
-        return True
-    arrays: list[Any] = []
-    key = _argument(type(tensor), key, arrays)
-    if key is _REFUSED:
-        return False
-    if (
-        tensor._size >= _LARGE
-        and (picked_size(array, key) if arrays else _size_of(array[key])) >= _LARGE
-    ):
-        return False
-    with _lock:
-        if _is_writable(tensor, array):
-            array[key] = value
-            return True
-    return False
-
-
 def setter(lazy: Lazy) -> Lazy:
     """`__setitem__`."""
 
     def method(self: Core, key: Any, value: Any) -> None:
         if _hot_place(_SUBSCRIPT):
+            arrays: list[Any] = []
+            plain = key if type(key) is int else _key(type(self), key, arrays)
             given = _operand(type(self), value, _LARGE)
             if given is None and (type(value) is list or type(value) is tuple):
                 given = _argument(type(self), value, [])
-            if given is not None and given is not _REFUSED and _is_written(self, key, given):
-                return
+            if plain is not _REFUSED and given is not None and given is not _REFUSED:
+                array = _array_of(self, _WRITE)
+                tape.settle()
+                if type(array) is _ndarray and (
+                    self._size < _LARGE
+                    or (picked_size(array, plain) if arrays else _size_of(array[plain])) < _LARGE
+                ):
+                    with _lock:
+                        if _is_writable(self, array):
+                            array[plain] = given
+                            return
         lazy(self, key, value)
 
     return _as(lazy, method)
 
 
-def _given(kind: Kind, args: Any, k: Word) -> Any:
-    if k >= len(args):
-        return None
-    if type(args[k]) is not kind and type(args[k]) is not _ndarray:
-        return args[k]
-    found = _operand(kind, args[k], _LARGE)
-    return _REFUSED if found is None else found
-
-
-def _by_shortcut(kind: Kind, shortcut: Any, args: Any, kwargs: Any, place: Word) -> Any:
-    """A call's result, if it has a shortcut and is plain enough for that, and otherwise `None`."""
-    count = len(args)
-    if shortcut is None or count > 3:
-        return None
-    first, second, third = _given(kind, args, 0), _given(kind, args, 1), _given(kind, args, 2)
-    found = shortcut.answer(first, second, third, count, kwargs, place)
-    if found is None:
-        return None
-    for each in args:
-        if type(each) is _ndarray:
-            found = tape.computed(found)
-    return _made(kind, found, None, place)
-
-
-def function(
-    kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy, shortcut: Any = None
-) -> Lazy:
+def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> Lazy:
     """A function, or with no `kind` a method, whose hot small calls are `quick`'s, from NumPy.
 
     `bound` says how large the work is: see `immediate`. `out` is that argument's position.
@@ -520,9 +390,7 @@ def function(
     def call(*args: Any, **kwargs: Any) -> Any:
         place = _hot_place(_PLAIN)
         if place:
-            answer = _by_shortcut(kind, shortcut, args, kwargs, place)
-            if answer is None:
-                answer = at_once(kind or type(args[0]), quick, bound, out, args, kwargs, place)
+            answer = at_once(kind or type(args[0]), quick, bound, out, args, kwargs, place)
             if answer is not None:
                 return answer
         return lazy(*args, **kwargs)
@@ -530,29 +398,17 @@ def function(
     return _as(lazy, call)
 
 
-def _shortcut(known: dict[Any, Any], ufunc: Any, way: str) -> Any:
-    if ufunc not in known:
-        if ufunc not in ROWS:
-            return None
-        known[ufunc] = shortcuts.shortcut_for(ufunc, way, _LARGE)
-    return known[ufunc]
-
-
 def ufunc_method(kind: Kind, name: str, bound: Bound, lazy: Lazy) -> Lazy:
     """The same for a method of an object that has one of NumPy's ufuncs as `_numpy`."""
     is_call = name == "__call__"
-    known: dict[Any, Any] = {}
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         place = _hot_place(_PLAIN)
         # The elements that `where` skips read as zeros, which they don't in NumPy.
         if place and "where" not in kwargs:
-            ufunc = self._numpy
-            shortcut = _shortcut(known, ufunc, name)
-            answer = _by_shortcut(kind, shortcut, args, kwargs, place)
-            if answer is None:
-                quick, out = (ufunc, self._arity) if is_call else (getattr(ufunc, name), 3)
-                answer = at_once(kind, quick, bound, out, args, kwargs, place)
+            quick = self._numpy if is_call else getattr(self._numpy, name)
+            out = self._arity if is_call else 3
+            answer = at_once(kind, quick, bound, out, args, kwargs, place)
             if answer is not None:
                 return answer
         return lazy(self, *args, **kwargs)
@@ -562,19 +418,13 @@ def ufunc_method(kind: Kind, name: str, bound: Bound, lazy: Lazy) -> Lazy:
 
 def ufunc_protocol(operators: dict[Any, Method], lazy: Lazy) -> Lazy:
     """`__array_ufunc__`, through which the operators of NumPy's scalars and arrays come."""
-    known: dict[Any, Any] = {}
 
     def method(self: Core, ufunc: Any, how: str, *args: Any, **kwargs: Any) -> Any:
         place = _hot_place(_PROTOCOL)
         if place and how == "__call__" and not kwargs:
-            mine, symbol = self._array, operators.get(ufunc)
             # On two scalars, an operator takes a tenth of the ufunc's time.
-            if symbol is not None and type(args[0]) in _SCALARS and type(mine) in _SCALARS:
-                return _made(type(self), symbol(args[0], mine), None, place)
-            shortcut = _shortcut(known, ufunc, how)
-            answer = _by_shortcut(type(self), shortcut, args, kwargs, place)
-            if answer is None:
-                answer = at_once(type(self), ufunc, None, len(args), args, kwargs, place)
+            quick = operators.get(ufunc, ufunc) if args[0] is not self else ufunc
+            answer = at_once(type(self), quick, None, len(args), args, kwargs, place)
             if answer is not None:
                 return answer
         return lazy(self, ufunc, how, *args, **kwargs)

@@ -19,7 +19,7 @@ from ..runtime import places
 from ..runtime.interrupts import uninterrupted
 from ..runtime.types import Array, as_dtype
 from .cell import Cell
-from .core import WRITE, Memory
+from .core import WRITE, Memory, computed
 from .handle import Handle
 from .intake import adopt
 from .striding import stage_of
@@ -32,7 +32,7 @@ class Hot(Handle):
     __slots__ = ()
 
     def _record(self) -> Any:
-        array = self._computed()
+        array = computed(self)
         scalar, dtype = type(array) is not np.ndarray, as_dtype(array.dtype)
         origin = Unrecorded(places.known.get(self._place))
         with graph_lock:

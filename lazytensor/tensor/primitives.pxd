@@ -25,13 +25,8 @@ cdef extern from "Python.h":
         for (int k = 1; k <= rank; k++) size *= Py_MAX(lt_extent(first, k), lt_extent(second, k));
         return size;
     }
-    #define lt_is_spare(items, k) (Py_REFCNT(PyList_GET_ITEM(items, k)) == 1)
     #define lt_rank(array) PyArray_NDIM((PyArrayObject*)(array))
-    static inline Py_ssize_t lt_size(PyObject* array) {
-        Py_ssize_t size = 1;
-        for (int k = lt_rank(array); k--;) size *= PyArray_DIM((PyArrayObject*)array, k);
-        return size;
-    }
+    #define lt_size(array) ((Py_ssize_t)lt_spread(array, array))
     #define lt_last_extent(array) lt_extent(array, 1)
     static inline PyObject* lt_blank(PyObject* base, PyObject* kind) {
         static PyObject* nothing;
@@ -42,7 +37,6 @@ cdef extern from "Python.h":
     object caller "lt_caller" ()
     Py_ssize_t position "lt_position" ()
     object blank "lt_blank" (object base, object kind)
-    bint is_spare "lt_is_spare" (list items, Py_ssize_t k)
     Py_ssize_t rank "lt_rank" (object array)
     Py_ssize_t size "lt_size" (object array)
     Py_ssize_t last_extent "lt_last_extent" (object array)

@@ -7,17 +7,7 @@ from threading import get_ident as thread
 from types import FrameType
 from typing import Any
 
-__all__ = [
-    "blank",
-    "caller",
-    "is_spare",
-    "last_extent",
-    "position",
-    "rank",
-    "size",
-    "spread",
-    "thread",
-]
+__all__ = ["blank", "caller", "last_extent", "position", "rank", "size", "spread", "thread"]
 
 # These are called by a function of `core` that another of its functions has called.
 _OWN_FRAMES = 3
@@ -37,11 +27,6 @@ def position() -> int:
 def blank(base: Any, kind: type) -> Any:
     """An instance of a subclass, without a call of its `__new__`."""
     return base.__new__(kind)
-
-
-def is_spare(items: list[Any], k: int) -> bool:
-    """Whether a list is surely all that holds one of its items."""
-    return False
 
 
 def rank(array: Any) -> int:

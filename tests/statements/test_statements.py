@@ -34,6 +34,14 @@ def test_random_loops_agree_through_kernels(compiling):
     assert len(compiling) > 15
 
 
+def put_off(x):
+    """A place becomes hot in its first pass, and puts its op off from the second."""
+    for _ in range(2):
+        found = x * 2 + 1
+    assert found._term is not None
+    return found
+
+
 def awkward(dtype):
     """Every pair of some numbers that ops treat specially, as two arrays."""
     numbers = [
@@ -60,7 +68,7 @@ def awkward(dtype):
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u1", "?"])
 def test_every_op_that_compiles_gives_numpys_bits(dtype, compiling):
-    """Some ten ops share a kernel, which compares each with NumPy's result."""
+    """Eight ops share a kernel, which picks one of them."""
     arrays, checks = awkward(dtype), []
     with np.errstate(all="ignore"):
         for function in rules.ROWS:
@@ -72,16 +80,13 @@ def test_every_op_that_compiles_gives_numpys_bits(dtype, compiling):
         names = {"lt": lt, "a": lt.asarray(arrays[0]), "b": lt.asarray(arrays[1])}
         for first in range(0, len(checks), 8):
             some = checks[first : first + 8]
-            for _ in range(2):
-                for k, (_, expected) in enumerate(some):
-                    choices = [f"lt.where(k == {j}, {text}, " for j, (text, _) in enumerate(some)]
-                    names["k"] = lt.full(len(expected), k)
-                    found = np.array(eval("".join(choices) + "0.0" + ")" * len(some), names))
-                    known = ~np.isnan(expected)
-                    assert_array_equal(found, expected.astype(found.dtype), some[k][0])
-                    assert_array_equal(
-                        np.signbit(found)[known], (np.signbit(expected * 1.0))[known]
-                    )
+            choices = [f"lt.where(k == {j}, {text}, " for j, (text, _) in enumerate(some)]
+            code = compile("".join(choices) + "0.0" + ")" * len(some), "<ops>", "eval")
+            for k, (text, expected) in [*enumerate(some)] * 3:
+                names["k"] = lt.full(len(expected), k)
+                found, known = np.array(eval(code, names)), ~np.isnan(expected)
+                assert_array_equal(found, expected.astype(found.dtype), text)
+                assert_array_equal(np.signbit(found)[known], np.signbit(expected * 1.0)[known])
     assert compiling and len(checks) > len(table.COMPARISONS)
 
 
@@ -111,8 +116,9 @@ def test_a_fault_warns_at_its_own_line_under_its_own_errstate(size, in_place, co
 
 def test_errstate_raises_at_the_op():
     x = lt.zeros(100)
-    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
-        x / x
+    for _ in range(3):
+        with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
+            x / x
 
 
 @pytest.mark.parametrize("size", [100, 100_000])
@@ -130,7 +136,7 @@ def test_errstate_raises_at_the_op():
 )
 def test_an_op_that_is_put_off_keeps_its_operands_values(size, overwrite):
     for start in (lt.ones(size), lt.asarray(np.ones(size)).to_device("auto")):
-        before = start * 2 + 1
+        before = put_off(start)
         overwrite(start)
         assert_array_equal(before, np.full(size, 3.0))
 
@@ -140,7 +146,7 @@ def test_an_op_on_a_dead_copy_keeps_its_values_when_the_original_is_written_in_p
         x = lt.asarray(np.ones(100_000))
         twin = x.copy()
         x[1:] = 9
-    before = twin * 2 + 1
+    before = put_off(twin)
     del twin
     x.enqueue("native").wait()
     assert_array_equal(before, np.full(100_000, 3.0))
@@ -148,18 +154,20 @@ def test_an_op_on_a_dead_copy_keeps_its_values_when_the_original_is_written_in_p
 
 def test_numpys_own_arrays_are_read_at_once():
     x, plain = lt.ones(100), np.ones(100)
-    results = [x * plain, plain * x, lt.add(x, plain), lt.where(x > 0, plain, 0)]
+    for _ in range(2):
+        results = [x * plain, plain * x, lt.add(x, plain), lt.where(x > 0, plain, 0)]
     plain[:] = 5
     assert [float(each.sum()) for each in results] == [100, 100, 200, 100]
 
 
 def test_a_statement_makes_no_temporaries():
     u, v = lt.ones((300, 300)), lt.ones((300, 300))
-    tracemalloc.start()
     try:
-        for _ in range(3):
+        for k in range(3):
             u[1:-1, 1:-1] = 0.25 * (v[2:, 1:-1] + v[:-2, 1:-1] + v[1:-1, 2:] + v[1:-1, :-2])
             v += 0.5 * u - 1
+            if not k:
+                tracemalloc.start()
         assert tracemalloc.get_traced_memory()[1] < u.nbytes // 8
     finally:
         tracemalloc.stop()
@@ -178,8 +186,9 @@ def test_a_loop_that_reads_nothing_keeps_one_step():
 
 
 def test_a_long_expression_is_cut():
-    found = eval("x" + " + x * 2" * 300, {"x": lt.arange(100.0)})
-    assert_array_equal(found, np.arange(100.0) * 601)
+    function = eval("lambda x: x" + " + x * 2" * 300)
+    for _ in range(2):
+        assert_array_equal(function(lt.arange(100.0)), np.arange(100.0) * 601)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "c16", "i4"])
@@ -190,7 +199,7 @@ def test_small_products_have_numpys_bits(dtype, view):
         row, column = a[1], a[:, 1]
         return [row @ a[2], a @ row, column @ a, a @ a.T, xp.dot(row, a[2]), xp.dot(column, column)]
 
-    for found, expected in zip(products(lt), products(np), strict=True):
+    for found, expected in zip(products(lt) + products(lt), products(np) * 2, strict=True):
         assert_array_equal(np.array(found), expected, strict=True)
 
 
@@ -199,6 +208,6 @@ def test_small_products_have_numpys_bits(dtype, view):
 def test_sums_have_numpys_bits(shape, dtype):
     values = np.random.default_rng(0).random(shape).astype(dtype)
     x = lt.asarray(values)
-    for axis in (None, 0, -1, tuple(range(len(shape)))[::2]):
+    for axis in (None, None, 0, -1, tuple(range(len(shape)))[::2]):
         for form in (lambda a: a, lambda a: a * 3 + 1, lambda a: a[::-2], lambda a: a[..., 1:] - 1):
             assert_array_equal(np.array(form(x).sum(axis)), form(values).sum(axis), strict=True)

@@ -7,19 +7,19 @@ import inspect
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ...engine.costs import EAGER_SIZE, UNFUSED_SIZE
 from ...runtime.places import RECORDED_PASSES
 from ...runtime.types import Array
-from ...statements.shortcuts import shortcut_for
-from ...tensor import core
+from ...tensor import core, lane
 from ...tensor.tensor import Tensor
 from ...tensor.tracing import under_way
 from ...tensor.trees import leaves
 
+F = TypeVar("F", bound=Callable[..., Any])
 Bound = Callable[[Any, dict[str, Any], list[Array]], float]
 """The size of some work, from NumPy's arguments, its keywords and the arrays among them.
 
@@ -149,19 +149,20 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     **{name: _by_method(name) for name in ("all", "any", "max", "mean", "min", "sum")},
 }
 
-_SHORTCUTS = {
-    "all": (np.logical_and, "total"),
-    "amax": (np.maximum, "total"),
-    "amin": (np.minimum, "total"),
-    "any": (np.logical_or, "total"),
-    "dot": (np.matmul, "dot"),
-    "max": (np.maximum, "total"),
-    "min": (np.minimum, "total"),
-    "outer": (np.multiply, "outer"),
-    "prod": (np.multiply, "total"),
-    "sum": (np.add, "total"),
-    "where": (np.where, "__call__"),
+_IN_LANE = {
+    "all": ("total", np.logical_and),
+    "amax": ("total", np.maximum),
+    "amin": ("total", np.minimum),
+    "any": ("total", np.logical_or),
+    "dot": ("dot", np.multiply),
+    "max": ("total", np.maximum),
+    "min": ("total", np.minimum),
+    "outer": ("outer", np.multiply),
+    "prod": ("total", np.multiply),
+    "sum": ("total", np.add),
+    "where": ("__call__", np.where),
 }
+lane.install(Tensor)
 
 
 def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
@@ -180,9 +181,14 @@ def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
         answer = core.at_once(Tensor, quick, bound, out, args, kwargs, place) if place else None
         return lazy(*args, **kwargs) if answer is None else answer
 
-    shortcut = shortcut_for(*_SHORTCUTS[name], EAGER_SIZE) if name in _SHORTCUTS else None
     rest = gathering if bound in (_total, _reduced) else lazy
-    return core.function(Tensor, quick, bound, out, rest, shortcut)
+    general = core.function(Tensor, quick, bound, out, rest)
+    return lane.function(general, *_IN_LANE[name]) if name in _IN_LANE else general
+
+
+def ufunc_method(kind: type, name: str, bound: Bound | None, lazy: F) -> F:
+    """The same for a method of one of our ufuncs."""
+    return lane.ufunc_method(core.ufunc_method(kind, name, bound, lazy), name)
 
 
 def _source_of(items: Any) -> int:

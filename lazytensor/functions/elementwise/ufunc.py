@@ -15,7 +15,6 @@ from ...ops.origin import called, operation
 from ...ops.pointwise import Cond, broadcast_shapes
 from ...ops.table import Elementwise
 from ...runtime.types import INT64, DType, is_half, kind
-from ...tensor.core import ufunc_method
 from ...tensor.indexing import combine_at
 from ...tensor.intake import constant
 from ...tensor.layout import following, ordered
@@ -36,7 +35,7 @@ from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, Axes, DTypeLike, axis_of, deliver, dtype_of
 from ..dispatch.fallback import call_numpy
 from ..dispatch.forwarding import forwarded, ufunc_class
-from ..dispatch.immediate import BOUNDS
+from ..dispatch.immediate import BOUNDS, ufunc_method
 from ..dispatch.rules import dispatched
 from ..reductions import folding
 from ..reductions.segments import reduce_at

@@ -1,0 +1,5 @@
+from .numbers cimport Number
+from .views cimport Span
+
+
+cdef product(Span left, Span right, Number* number)
