@@ -61,12 +61,15 @@ def lennard_jones(xp, positions, labels):
 
 
 def wave(xp, speed, u, observed):
-    v, inner = 0 * u, np.s_[1:-1, 1:-1]
-    for _ in range(24):
+    inner = np.s_[1:-1, 1:-1]
+
+    def step(state):
+        u, v = state
         around = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]
         v = xp.add_into(v, inner, speed[inner] ** 2 * (around - 4 * u[inner]))
-        u = u + 0.1 * v
-    return ((u - observed) ** 2).sum()
+        return u + 0.1 * v, v
+
+    return ((xp.repeated(step, 24, (u, 0 * u))[0] - observed) ** 2).sum()
 
 
 def usual(system, loss):
@@ -78,8 +81,8 @@ def per_sample(system, loss):
 
 
 def hessian_vector(system, loss):
-    def product(layers, *data):
-        return system.jvp(lambda at: system.grad(loss)(at, *data), (layers,), (layers,))
+    def product(direction, layers, *data):
+        return system.jvp(lambda at: system.grad(loss)(at, *data), (layers,), (direction,))
 
     return product
 
@@ -103,6 +106,10 @@ def samples(rng, batch, *widths):
         normal(rng, batch, widths[0]),
         np.eye(10, dtype="f")[rng.integers(10, size=batch)],
     )
+
+
+def directed(rng, batch, *widths):
+    return samples(rng, 1, *widths)[0], *samples(rng, batch, *widths)
 
 
 def labelled(rng, count, width):
@@ -148,7 +155,7 @@ PROBLEMS = {
     ),
     "hessian_vector": Problem(
         smooth_network,
-        lambda rng, gpu: samples(rng, *((8192, 512, 1024, 1024) if gpu else (512, 256, 256, 256))),
+        lambda rng, gpu: directed(rng, *((8192, 512, 1024, 1024) if gpu else (512, 256, 256, 256))),
         hessian_vector,
     ),
 }
@@ -159,7 +166,14 @@ def add_in_place(array, window, values):
     return array
 
 
+def repeated(step, count, state):
+    for _ in range(count):
+        state = step(state)
+    return state
+
+
 def namespace(module, **others):
+    others = {"add_into": add_in_place, "repeated": repeated} | others
     names = ["abs", "amax", "exp", "linalg", "log", "log1p", "tanh", "where"]
     return SimpleNamespace(**{name: getattr(module, name) for name in names}, **others)
 
@@ -172,14 +186,14 @@ def transforms(module, **others):
 def lazytensor(gpu):
     import lazytensor as lt
 
-    lt.settings.platform = "cuda" if gpu else "native"
+    lt.settings.platform = "cuda" if gpu else "auto"
 
     def put(array):
         resident = lt.asarray(array) * 1
         resident.enqueue().wait()
         return resident
 
-    xp = namespace(lt, relu=lambda x: lt.maximum(x, 0), add_into=add_in_place)
+    xp = namespace(lt, relu=lambda x: lt.maximum(x, 0))
     return transforms(
         lt, xp=xp, put=put, get=np.asarray, wait=lambda found: found[-1].enqueue().wait()
     )
@@ -191,7 +205,13 @@ def jax_jit(gpu):
 
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_default_matmul_precision", "highest")
-    xp = namespace(jax.numpy, relu=jax.nn.relu, add_into=lambda x, at, y: x.at[at].add(y))
+    xp = namespace(
+        jax.numpy,
+        relu=jax.nn.relu,
+        add_into=lambda array, window, values: array.at[window].add(values),
+        # XLA is far slower on the unrolled loop.
+        repeated=lambda step, count, at: jax.lax.fori_loop(0, count, lambda _, x: step(x), at),
+    )
     return transforms(jax, xp=xp, put=jax.numpy.array, get=np.asarray, wait=jax.block_until_ready)
 
 
@@ -203,7 +223,7 @@ def torch_compile(gpu):
 
     return transforms(
         torch.func,
-        xp=namespace(torch, relu=torch.relu, add_into=add_in_place),
+        xp=namespace(torch, relu=torch.relu),
         jit=functools.partial(torch.compile, dynamic=False),
         value_and_grad=value_and_grad,
         put=lambda array: torch.tensor(array, device="cuda" if gpu else "cpu"),
@@ -232,10 +252,11 @@ def seconds(call):
 
 
 def median_seconds(call):
-    end, times = time.perf_counter() + SECONDS, []
-    while len(times) < 7 or time.perf_counter() < end:
-        times.append(seconds(call))
-    return statistics.median(times[2:])
+    for _ in ("to warm up", "to count"):
+        end, times = time.perf_counter() + SECONDS, []
+        while len(times) < 7 or time.perf_counter() < end:
+            times.append(seconds(call))
+    return statistics.median(times)
 
 
 def measure(name, problems, gpu, ready=None, turn=None):

@@ -4,7 +4,7 @@ import importlib as _importlib
 import sys as _sys
 from typing import TYPE_CHECKING, Any
 
-from . import fft, linalg, ops, random
+from . import fft, linalg, ops, random, special
 from . import functions as _functions
 from . import io as _io
 from .engine.history import keep_history
@@ -42,7 +42,7 @@ __all__ = [
     "stats",
     "use_platform",
 ]
-__all__ += ["fft", "linalg", "random"]
+__all__ += ["fft", "linalg", "random", "special"]
 __all__ += vars(_functions)["__all__"]
 __all__ += ["compare_platforms", "find_nonfinite", "first_difference", "plan", "profile"]
 __all__ += ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp", "vmap"]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, ParamSpec, Protocol, TypeVar
 
 from ..runtime.errors import TraceError
-from .origin import Origin, _open, here
+from .origin import Origin, here
 
 if TYPE_CHECKING:
     from .node import Op
@@ -77,13 +76,3 @@ class Derived(Origin):
             setattr(self, slot, getattr(node.origin, slot))
         if type(node.origin) is not Derived:
             self.name = node.name
-
-
-@contextmanager
-def attributed(origin: Origin | None) -> Iterator[None]:
-    """Give the nodes that are built in this block an origin, or with `None` their own."""
-    token = _open.set(origin)
-    try:
-        yield
-    finally:
-        _open.reset(token)

@@ -9,13 +9,14 @@ from ..engine.evaluation import vetted
 from ..functions.algebra.contraction import Term, contract
 from ..ops import table
 from ..ops.coordinates import Coordinates, whole
-from ..ops.following import attributed
+from ..ops.correlation import Correlation
 from ..ops.graph import reachable, rewritten
 from ..ops.indexed import Gather, Scatter, Search
 from ..ops.leaves import Linear
 from ..ops.library import MatMul, Routine
 from ..ops.movement import AxisMap, Mapped, RangeSlice, Reshape, Roll, Windows, broadcast_to
 from ..ops.node import MAX_SIZE, Op, past_limits
+from ..ops.origin import attributed
 from ..ops.patchwork import Concat, Overlay, Update
 from ..ops.pointwise import Check, Pointwise, broadcast_shapes
 from ..ops.reduction import Reduce, Scan
@@ -163,6 +164,11 @@ def _(node: MatMul, inputs: Inputs) -> Op:
     ]
     ordered = terms if inputs.varies[0] else terms[::-1]
     return contract(ordered, ["example", *labelled(node, "ij").labels])
+
+
+@_rule.register
+def _(node: Correlation, inputs: Inputs) -> Op:
+    return inputs.grown([inputs.aligned(k, node.ndim) for k in range(2)])
 
 
 @_rule.register

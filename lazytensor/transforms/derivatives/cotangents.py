@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ import numpy as np
 
 from ...functions.algebra.contraction import contract
 from ...ops import table
-from ...ops.coordinates import Window, replaced, shape_of, size_of, whole
+from ...ops.coordinates import Window, replaced, shape_of, whole
+from ...ops.correlation import Correlation
 from ...ops.indexed import Gather, Scatter
 from ...ops.leaves import Constant, Linear
 from ...ops.library import MatMul, Routine
@@ -30,7 +32,8 @@ from ...ops.node import Op
 from ...ops.patchwork import Concat, Overlay, Pad, Update
 from ...ops.pointwise import Cast, Check, Cond, Dual, Tabled
 from ...ops.reduction import Reduce, Scan
-from ...runtime.types import INT64
+from ...ops.state import Claim
+from ...runtime.types import INT64, Shape
 from ...tensor.intake import constant
 from ...tensor.operands import node_of
 from ...tensor.promotion import binary, truth, unary
@@ -39,6 +42,9 @@ from ..building import added, labelled, moved, part, rebuilt, summed_to, total, 
 from . import routines
 from .slopes import through
 from .tangents import ADDING, no_rule
+
+# So few elements are sooner computed than a kernel is launched to write some of them.
+_FEW = 256
 
 WHOLE, PARTIAL, BRANCHED = range(3)
 """How far a cotangent's zeros stand for discarded values: not at all, by any op, or by `where`."""
@@ -78,32 +84,45 @@ class Sum:
         self.masking = BRANCHED
         self._form = of.shape, of.dtype
         self._dense: Op | None = None
-        self._sparse: list[Placed | Scattered] = []
-        self._claims: list[object] = []
+        self._placed: dict[Window, Op] = {}
+        self._scattered: list[Scattered] = []
+        self._claims: list[Claim] = []
 
     def add(self, term: Term, masking: int) -> None:
         self.masking = min(self.masking, masking)
         self._claims.append((term if isinstance(term, Op) else term.node).state.claim())
-        if isinstance(term, Op):
-            self._dense = added(self._dense, term)
+        if isinstance(term, Placed):
+            self._placed[term.window] = added(self._placed.get(term.window), term.node)
+        elif isinstance(term, Scattered):
+            self._scattered.append(term)
         else:
-            self._sparse.append(term)
+            self._dense = added(self._dense, term)
 
     def total(self) -> Op:
-        node = self._dense
-        for term in self._sparse:
-            if isinstance(term, Scattered):
-                node = Scatter(node or zeros(*self._form), *term, np.add)
-            elif node is not None and _is_cleared(node, term.window):
-                node = _refilled(node.inputs[0], *term)
-            elif node is None or 2 * size_of(term.window) >= node.size:
-                # This fuses with the other terms, into one pass.
-                node = added(node, Update(zeros(*self._form), *term))
+        node, (shape, dtype) = self._dense, self._form
+        for window, value in self._placed.items():
+            if node is not None and _is_cleared(node, window):
+                node = _refilled(node.inputs[0], window, value)
+            elif math.prod(shape) <= max(2 * value.size, _FEW):
+                node = added(node, _padded(value, window, shape))
+            elif node is None:
+                node = Update(zeros(shape, dtype), window, value)
             else:
-                node = Update(node, term.window, added(crop(node, term.window), term.node))
+                node = Update(node, window, added(crop(node, window), value))
+        for term in self._scattered:
+            node = Scatter(node or zeros(shape, dtype), *term, np.add)
         assert node is not None
-        self._dense, self._sparse, self._claims = node, [], [node.state.claim()]
+        self._dense, self._placed, self._scattered = node, {}, []
+        self._claims = [node.state.claim()]
         return node
+
+
+def _padded(value: Op, window: Window, shape: Shape) -> Op:
+    """A window's values among zeros, in a form that fuses with other terms and is never stored."""
+    if any(span.step > 1 for span in window):
+        return Update(zeros(shape, value.dtype), window, value)
+    widths = [(span.start, n - span.stop) for span, n in zip(window, shape, strict=True)]
+    return Pad(value, widths, constant(0, value.dtype))
 
 
 def _is_cleared(node: Op, window: Window) -> bool:
@@ -268,6 +287,18 @@ def _(node: MatMul, inputs: Inputs, flow: Flow) -> Terms:
 
     yield product(a, "ik", b, -2) if flow.wanted[0] else None
     yield product(b, "kj", a, -1) if flow.wanted[1] else None
+
+
+@transposed.register
+def _(node: Correlation, inputs: Inputs, flow: Flow) -> Terms:
+    (signal, taps), width = inputs, inputs[1].shape[-1]
+    backwards = part(taps, taps.ndim - 1, range(width)[::-1])
+    found = (
+        Correlation(flow.node, backwards, width - 1 - node.before, signal.shape[-1]),
+        Correlation(signal, flow.node, node.before, width),
+    )
+    for each, source, wanted in zip(found, inputs, flow.wanted, strict=True):
+        yield summed_to(each, source.shape) if wanted else None
 
 
 @transposed.register

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...functions.algebra import fourier
-from ...functions.algebra.composed import diagonal, trace
+from ...functions.algebra.composed import diagonal, pinv, trace
 from ...functions.algebra.factorisations import adjoint, eig, eigh, inv, solve, svd
 from ...functions.arrays.conversion import view
 from ...functions.elementwise.composed import where
@@ -33,6 +33,21 @@ class UndefinedError(Exception):
 
 def _sort(node: Routine, y: Tensor, x: Tensor, dx: Tensor) -> Tensor:
     return take_along_axis(dx, argsort(x), -1)
+
+
+def _partition(node: Routine, y: Tensor, x: Tensor, dx: Tensor) -> Tensor:
+    return take_along_axis(_sort(node, y, x, dx), argsort(argsort(y)), -1)
+
+
+def _lstsq(node: Routine, x: Tensor, a: Tensor, b: Tensor, da: Tensor, db: Tensor) -> Tensor:
+    """Golub and Pereyra's formula, which holds while the rank stays the same."""
+    if node.part == 2:
+        u, _, vh = svd(a, full_matrices=False)
+        return (u.conj() * (da @ adjoint(vh))).sum(-2).real
+    inverse = pinv(a, node.options[0])
+    sideways = adjoint(da) @ (adjoint(inverse) @ x)
+    from_residual = adjoint(inverse) @ (adjoint(da) @ (b - a @ x))
+    return inverse @ (db - da @ x + from_residual - a @ sideways) + sideways
 
 
 def _solve(node: Routine, x: Tensor, a: Tensor, b: Tensor, da: Tensor, db: Tensor) -> Tensor:
@@ -158,6 +173,8 @@ RULES: dict[str, Callable[..., Tensor]] = {
     "eigvals": _eig,
     "eigvalsh": _eigh,
     "inv": _inv,
+    "lstsq": _lstsq,
+    "partition": _partition,
     "qr": _qr,
     "slogdet": _slogdet,
     "solve": _solve,

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 import numpy as np
 
 from ...ops import table
-from ...ops.following import Derived, attributed
+from ...ops.following import Derived
 from ...ops.indexed import Gather, Scatter
 from ...ops.leaves import Parameter
 from ...ops.movement import Mapped, broadcast_to
 from ...ops.node import Op
+from ...ops.origin import attributed
 from ...ops.patchwork import Patchwork
 from ...ops.pointwise import Cond, cast
 from ...tensor import tracing
@@ -120,10 +121,8 @@ class Linearisation:
 
     def _terms(self, node: Op, inputs: list[Op], flow: Flow) -> Terms:
         if type(node) is Custom:
-            with attributed(None):
-                kept = inputs[node.count + 1 :]
-                theirs = node.backward([flow.node, *kept]) if self.is_custom(node) else []
-            return flow.node, *theirs
+            kept = inputs[node.count + 1 :]
+            return flow.node, *(node.backward([flow.node, *kept]) if self.is_custom(node) else [])
         if (terms := transposed(node, inputs, flow)) is not None:
             return terms
 

@@ -12,6 +12,7 @@ from ...functions.elementwise.composed import where
 from ...functions.shapes.joining import concatenate
 from ...functions.shapes.views import moveaxis
 from ...ops import table
+from ...ops.correlation import Correlation
 from ...ops.indexed import Scatter
 from ...ops.library import MatMul, Routine
 from ...ops.movement import Movement, broadcast_to
@@ -75,10 +76,10 @@ def _(node: Tabled, inputs: Inputs, tangents: Tangents, masked: bool) -> Op | No
 
 
 @tangent.register
-def _(node: MatMul, inputs: Inputs, tangents: Tangents, masked: bool) -> Op | None:
+def _(node: MatMul | Correlation, inputs: Inputs, tangents: Tangents, masked: bool) -> Op | None:
     (a, b), (da, db) = inputs, tangents
-    first = da and MatMul(da, b)
-    return added(first, MatMul(a, db)) if db else first
+    first = da and rebuilt(node, (da, b))
+    return added(first, rebuilt(node, (a, db))) if db else first
 
 
 @tangent.register

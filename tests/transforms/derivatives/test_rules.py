@@ -59,7 +59,7 @@ def check(function, *inputs, order=2):
 def gives_floats(row):
     ufunc = row.function
     if not isinstance(ufunc, np.ufunc):
-        return True
+        return row is not table.EXPONENT
     return any(types[-1] in "dD" for types in ufunc.types)
 
 
@@ -166,6 +166,14 @@ MATRICES = {
     "prod": (lambda x: x.prod((0, 2)), (2, 2, 3)),
     "cumprod": (lambda x: x.cumprod(1), (2, 7)),
     "sort": (lambda x: lt.sort(x, 0), (4, 2)),
+    "partition": (lambda x: lt.partition(x, 2), (2, 6)),
+    "tall lstsq": (lambda a, b: lt.concatenate(lt.linalg.lstsq(a, b)[:2], None), (4, 2), (4, 3)),
+    "wide lstsq": (lambda a, b: lt.concatenate(lt.linalg.lstsq(a, b)[::3]), (2, 4), (2,)),
+    "convolve": (lt.convolve, (6,), (3,)),
+    "correlate": (lambda a, v: lt.correlate(a, v, "same"), (2,), (9,)),
+    "mapped convolve": (lt.vmap(lambda a, v: lt.convolve(a, v, "valid")), (2, 9), (2, 3)),
+    "frexp": (lambda x: lt.frexp(x.real)[0] * lt.modf(x.real * 5)[0], (4,)),
+    "logsumexp": (lambda x: lt.special.logsumexp(x, 1), (2, 3)),
     "pairs": (lambda x: (x.view(float) ** 2).view(x.dtype), (2, 2)),
 }
 
