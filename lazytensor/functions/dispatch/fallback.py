@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.history import note_sources
 from ...ops.node import graph_lock
 from ...ops.origin import called, here
 from ...runtime.settings import settings
@@ -74,7 +75,9 @@ def call_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
     with called(name_of(function)):
         received = mapped(answer, receive)
-    if made and not tensors:
+    if made and tensors:
+        note_sources(made, [tensor._node for tensor in tensors])
+    elif made:
         _report(function)
     return received if made or tensors else answer
 
