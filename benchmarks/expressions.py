@@ -34,6 +34,7 @@ INPUTS = {
     "taps": lambda rng, n: rng.random(15),
     "wanted": lambda rng, n: rng.choice(1000, 50, replace=False),
     "counts": lambda rng, n: rng.integers(0, 3, n),
+    "window": lambda rng, n: np.hanning(1024),
 }
 EXPRESSIONS = {}
 
@@ -158,8 +159,8 @@ def unwrap(xp, x):
 
 
 @expression
-def fft_of_rows(xp, x):
-    return xp.abs(xp.fft.rfft(x.reshape(-1, 1024) * xp.hanning(1024))) ** 2
+def fft_of_rows(xp, x, window):
+    return xp.abs(xp.fft.rfft(x.reshape(-1, 1024) * window)) ** 2
 
 
 @expression
