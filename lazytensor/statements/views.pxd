@@ -24,8 +24,7 @@ cdef class View:
 
 cdef inline Span span_of(value) noexcept:
     """The elements of an array or a view."""
-    cdef Span span
-    span.rank = -1
+    cdef Span span = Span(NULL, -1, 0, 0, NULL, NULL)
     if type(value) is View:
         span.data, span.rank = (<View>value).data, (<View>value).rank
         span.extents, span.strides = (<View>value).extents, (<View>value).strides

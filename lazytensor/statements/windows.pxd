@@ -74,9 +74,7 @@ cdef inline int add_window(Nest* nest, Span span) noexcept:
 
 
 cdef inline int add_number(Nest* nest, char* bits, int itemsize) noexcept:
-    cdef Span span
-    span.data, span.rank, span.itemsize = bits, 0, itemsize
-    return add_window(nest, span)
+    return add_window(nest, Span(bits, 0, 0, itemsize, NULL, NULL))
 
 
 cdef inline void add_total(Nest* nest, Span result, int axes, char* start) noexcept:

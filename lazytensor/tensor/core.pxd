@@ -5,7 +5,7 @@ cimport cython
 from ..statements cimport tape
 from . cimport primitives
 
-cdef Py_ssize_t _LARGE, _MOST_OPERAND, _MOST_ITEMS, _SLOT
+cdef Py_ssize_t _LARGE, _MOST_OPERAND, _MOST_ITEMS, _RECORDED, _SLOT
 cdef int _PLAIN, _SUBSCRIPT, _PROTOCOL, _READ, _WRITE
 cdef long long[::1] _hot
 cdef list _tracing
@@ -35,6 +35,8 @@ cdef Py_ssize_t _size_of(array) except -1
 
 @cython.locals(inner=Py_ssize_t)
 cpdef Py_ssize_t product_size(left, right) except -1
+
+cpdef double total_size(args, kwargs, list arrays) except -1
 
 cdef Core _made(kind, array, Memory memory, Py_ssize_t place)
 

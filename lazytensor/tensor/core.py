@@ -40,6 +40,7 @@ NO_OUT = 1 << 30
 _LARGE = EAGER_SIZE
 _MOST_OPERAND = UNFUSED_SIZE
 _MOST_ITEMS = 256
+_RECORDED = places.RECORDED_PASSES
 _PLAIN, _SUBSCRIPT, _PROTOCOL = PLAIN, SUBSCRIPT, PROTOCOL
 _READ, _WRITE = READ, WRITE
 _lock = graph_lock
@@ -300,6 +301,21 @@ def product_size(left: Any, right: Any) -> Word:
     return primitives.size(left) * primitives.size(right) // (inner * inner)
 
 
+def total_size(args: Any, kwargs: Any, arrays: list[Any]) -> float:
+    """The size of work whose result is no larger than the arrays that it is given."""
+    total = 0.0
+    for array in arrays:
+        total += primitives.size(array)
+    # Each of many arrays would be a node, so what counts is how large one is.
+    return total / max(len(arrays) - _RECORDED, 1)
+
+
+def reduced_size(args: Any, kwargs: Any, arrays: list[Any]) -> float:
+    """A reduction of a stored array to a scalar has nothing to fuse with, so it counts for less."""
+    whole = not kwargs and len(args) == 1
+    return total_size(args, kwargs, arrays) * (_LARGE / float(_MOST_OPERAND) if whole else 1)
+
+
 def converter(symbol: Method, lazy: Lazy) -> Lazy:
     """The method that makes a Python number of a scalar."""
 
@@ -342,7 +358,7 @@ def getter(lazy: Lazy) -> Lazy:
         if type(found) is not _ndarray or not viewed:
             return _made(type(self), found, None, place)
         view = _made(type(self), found, _memory_of(self), place)
-        if view._size >= _LARGE or self._array is not array:
+        if view._size >= _MOST_OPERAND or self._array is not array:
             return lazy(self, key)
         return view
 

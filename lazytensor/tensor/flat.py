@@ -32,18 +32,19 @@ def elements(tensor: T) -> Iterator[T]:
     stays_lazy = tensor._node.reach > _MOST_ITERATED or is_followed(tensor._node)
     values = None if stays_lazy else tensor.numpy()
     cell, version = tensor._cell, tensor._cell.version
-    for k in range(tensor.size):
-        if values is not None and cell.version == version and cell.loan is None:
-            value = values.flat[k]
-            hot = k >= RECORDED_PASSES and not under_way and value.dtype.kind != "V"
-            yield (
-                made(type(tensor), value, 0)
-                if hot
-                else tensor._of(Constant(np.array(value), here()), True)
-            )
+    kind, done = type(tensor), 0
+    recorded = tensor.size if tensor.dtype.kind == "V" else RECORDED_PASSES
+    for value in () if values is None else values.flat:
+        if cell.version != version or cell.loan is not None:
+            break
+        done += 1
+        if done > recorded and not under_way:
+            yield made(kind, value, 0)
         else:
-            values = None
-            yield get_item(tensor, coordinates_of(k, tensor.shape))
+            yield tensor._of(Constant(np.array(value), here()), True)
+    values = None
+    for k in range(done, tensor.size):
+        yield get_item(tensor, coordinates_of(k, tensor.shape))
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Any:

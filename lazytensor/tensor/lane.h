@@ -55,20 +55,28 @@ static PyObject* lt_power(PyObject* a, PyObject* b, PyObject* modulus) {
     return modulus == Py_None ? lt_binary(a, b, 17) : Py_NewRef(Py_NotImplemented);
 }
 
-static void lt_set_operators(PyTypeObject* kind, void* binary, void* in_place, void* unary) {
-    lt_binary = (lt_operator)binary, lt_in_place = (lt_operator)in_place, lt_unary = (lt_operator)unary;
-    PyNumberMethods* slots = kind->tp_as_number;
-#define LT_SET_BOTH(k, name) slots->nb_##name = lt_##name, slots->nb_inplace_##name = lt_inplace_##name;
-#define LT_SET(k, name) slots->nb_##name = lt_##name;
+typedef void* Slot;
+typedef struct {
+    Slot dealloc, compare, product, get, set, iterate, length, truth, real, index;
+    Slot binary, in_place, unary;
+} lt_slots;
+
+static void lt_set_slots(PyTypeObject* kind, lt_slots slots) {
+    PyNumberMethods* number = kind->tp_as_number;
+    lt_binary = slots.binary, lt_in_place = slots.in_place, lt_unary = slots.unary;
+#define LT_SET_BOTH(k, name) number->nb_##name = lt_##name, number->nb_inplace_##name = lt_inplace_##name;
+#define LT_SET(k, name) number->nb_##name = lt_##name;
     LT_BINARY(LT_SET_BOTH)
     LT_UNARY(LT_SET)
-    slots->nb_power = lt_power;
+    number->nb_power = lt_power;
+    number->nb_matrix_multiply = slots.product;
+    number->nb_bool = slots.truth;
+    number->nb_float = slots.real;
+    number->nb_index = slots.index;
+    kind->tp_dealloc = slots.dealloc;
+    kind->tp_richcompare = slots.compare;
+    kind->tp_iter = slots.iterate;
+    kind->tp_as_mapping->mp_subscript = slots.get;
+    kind->tp_as_mapping->mp_ass_subscript = slots.set;
+    kind->tp_as_sequence->sq_length = slots.length;
 }
-
-#define lt_set(kind, slot, function) (*(void**)&(kind)->slot = (void*)(function))
-#define lt_set_others(kind, dealloc, compare, product, get, set, length, truth, real, index) ( \
-    lt_set(kind, tp_dealloc, dealloc), lt_set(kind, tp_richcompare, compare), \
-    lt_set(kind, tp_as_number->nb_matrix_multiply, product), \
-    lt_set(kind, tp_as_mapping->mp_subscript, get), lt_set(kind, tp_as_mapping->mp_ass_subscript, set), \
-    lt_set(kind, tp_as_sequence->sq_length, length), lt_set(kind, tp_as_number->nb_bool, truth), \
-    lt_set(kind, tp_as_number->nb_float, real), lt_set(kind, tp_as_number->nb_index, index))

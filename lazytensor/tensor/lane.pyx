@@ -4,6 +4,7 @@ Those are operators, subscripts by integers and slices, ufuncs, totals and small
 whose memory hot work already has. Elementwise ops on arrays go onto the `tape`.
 """
 
+cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from cpython.pystate cimport PyThreadState, PyThreadState_Get
@@ -27,7 +28,7 @@ import operator
 
 import numpy as np
 
-from ..engine.costs import EAGER_SIZE
+from ..engine.costs import EAGER_SIZE, UNFUSED_SIZE
 from ..runtime import places
 from ..statements.rules import ROWS
 from . import core
@@ -36,11 +37,15 @@ from .tracing import under_way
 cnp.import_array()
 
 cdef extern from "lane.h":
+    ctypedef void* Slot
+    ctypedef struct Slots "lt_slots":
+        Slot dealloc, compare, product, get, set, iterate, length, truth, real, index
+        Slot binary, in_place, unary
+
     Py_ssize_t instruction "lt_instruction" (PyThreadState* thread)
     bint has_weakrefs "lt_has_weakrefs" (PyObject* self)
     void free "lt_free" (PyObject* self, PyTypeObject* kind)
-    void set_operators "lt_set_operators" (PyTypeObject* kind, void* binary, void* in_place, void* unary)
-    void set_others "lt_set_others" (PyTypeObject*, void*, void*, void*, void*, void*, void*, void*, void*, void*)
+    void set_slots "lt_set_slots" (PyTypeObject* kind, Slots slots)
     void Py_SET_REFCNT(PyObject* self, Py_ssize_t count)
     Py_ssize_t PySlice_AdjustIndices(Py_ssize_t length, Py_ssize_t* start, Py_ssize_t* stop, Py_ssize_t step)
     const Py_ssize_t PY_SSIZE_T_MAX, PY_SSIZE_T_MIN
@@ -74,7 +79,7 @@ cdef tuple ON_SCALARS = tuple([getattr(operator, f"__{name}__") for name in NAME
 cdef Operation SQUARE = OPERATIONS[np.square]
 cdef object MISSING = object()
 
-cdef npy_intp LARGE = EAGER_SIZE
+cdef npy_intp LARGE = EAGER_SIZE, MOST_VIEWED = UNFUSED_SIZE
 cdef int READ = core.READ, WRITE = core.WRITE
 cdef long long[::1] hot = places.hot
 cdef Py_ssize_t SLOT = places.SLOTS - 1
@@ -92,16 +97,18 @@ def install(kind):
     """Answer the plainest operators and subscripts of a class before its own methods do."""
     global Tensor, general, forward, reflected, in_places
     Tensor = kind
-    general = {name: getattr(kind, f"__{name}__") for name in "getitem setitem delitem bool float index".split()}
+    general = {name: getattr(kind, f"__{name}__") for name in "getitem setitem delitem bool float index iter".split()}
     forward, reflected, in_places = [
         tuple([getattr(kind, f"__{prefix}{name}__", None) for name in NAMES]) for prefix in ("", "r", "i")
     ]
     kind.__array_ufunc__ = protocol(kind.__array_ufunc__)
-    set_operators(<PyTypeObject*>kind, <void*>binary, <void*>in_place, <void*>unary)
-    set_others(
-        <PyTypeObject*>kind, <void*>release, <void*>binary, <void*>matrix_product, <void*>get_item, <void*>set_item,
-        <void*>length, <void*>truth, <void*>real, <void*>index,
+    cdef Slots slots = Slots(
+        dealloc=<void*>release, compare=<void*>binary, product=<void*>matrix_product,
+        get=<void*>get_item, set=<void*>set_item, iterate=<void*>items, length=<void*>length,
+        truth=<void*>truth, real=<void*>real, index=<void*>index,
+        binary=<void*>binary, in_place=<void*>in_place, unary=<void*>unary,
     )
+    set_slots(<PyTypeObject*>kind, slots)
 
 
 cdef inline Py_ssize_t hot_place(bint subscript) noexcept:
@@ -286,7 +293,7 @@ cdef matrix_product(left, right):
 # Python's values
 
 
-cdef int truth(Core tensor) except -1:
+cdef bint truth(Core tensor) except -1:
     return tensor._array if code_of(tensor._array) >= 0 else general["bool"](tensor)
 
 
@@ -389,13 +396,40 @@ cdef get_item(tensor, key):
                 return on(found, place)
         elif not part.span.rank:
             return on_element(part.span.code, part.span.data, place)
-        elif size_of(part.span) < LARGE:
+        elif size_of(part.span) < MOST_VIEWED:
             memory = (<Core>tensor)._memory or _memory_of(<Core>tensor)
             if held(<Core>tensor, READ) is source:
                 view = on(view_of(source, part.span), place)
                 view._memory = memory
                 return view
     return general["getitem"](tensor, key)
+
+
+@cython.final
+cdef class Items:
+    """Steps along a tensor's first axis."""
+
+    cdef object tensor
+    cdef Py_ssize_t at, count
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.at == self.count:
+            raise StopIteration
+        self.at += 1
+        return get_item(self.tensor, self.at - 1)
+
+
+cdef items(tensor):
+    cdef Items found
+    cdef Span span = span_of(stored(tensor, READ) if type(tensor) is Tensor else None)
+    if span.rank < 1:
+        return general["iter"](tensor)
+    found = Items.__new__(Items)
+    found.tensor, found.count = tensor, span.extents[0]
+    return found
 
 
 cdef picked(Span source, key):

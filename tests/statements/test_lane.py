@@ -50,6 +50,25 @@ def test_operators_on_scalars(name):
             assert outcome(symbol, x, y) == outcome(symbol, a, b), (a, b)
 
 
+@pytest.mark.filterwarnings("ignore:Casting complex")
+@pytest.mark.parametrize("function", [bool, float, operator.index, operator.neg, abs, len, list])
+def test_functions_of_one_scalar(function):
+    for scalar in [np.float64(0.25), *scalars()]:
+        assert outcome(function, lt.asarray([scalar])[0] * True) == outcome(function, scalar * True)
+
+
+def test_iteration_sees_writes_and_gives_views():
+    def program(xp):
+        x, rows = xp.arange(40.0) + 0, xp.ones((20, 3)) + 0
+        for k, (number, row) in enumerate(zip(x, rows, strict=False)):
+            x[k + 1] += number
+            row *= number
+        first, second, third = rows[-1]
+        return x.tolist(), rows.tolist(), first + second * third
+
+    assert [program(lt), program(lt)] == [program(np)] * 2
+
+
 def random_key(rng, xp):
     def whole():
         number = rng.choice([0, 1, 2, -1, -3, 4, -5, 2**70])

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...engine.costs import EAGER_SIZE, UNFUSED_SIZE
+from ...engine.costs import EAGER_SIZE
 from ...runtime.places import RECORDED_PASSES
 from ...runtime.types import Array
 from ...tensor import core, lane
@@ -25,20 +25,6 @@ Bound = Callable[[Any, dict[str, Any], list[Array]], float]
 
 `None` in its place stands for the size that the arrays broadcast to.
 """
-
-# A reduction of a stored array to a scalar has nothing to fuse with.
-_UNFUSED_GAIN = UNFUSED_SIZE // EAGER_SIZE
-
-
-def _total(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
-    if len(arrays) == 1:
-        return arrays[0].size
-    # Each of many arrays would be a node, so what counts is how large one is.
-    return sum([array.size for array in arrays]) / max(len(arrays) - RECORDED_PASSES, 1)
-
-
-def _reduced(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
-    return _total(args, kwargs, arrays) / (1 if kwargs or len(args) > 1 else _UNFUSED_GAIN)
 
 
 def _product(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
@@ -56,7 +42,7 @@ def _shaped(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
 
 
 def _alike(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
-    return math.inf if "shape" in kwargs or len(args) > 3 else _total(args, kwargs, arrays)
+    return math.inf if "shape" in kwargs or len(args) > 3 else core.total_size(args, kwargs, arrays)
 
 
 def _counted(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
@@ -68,7 +54,7 @@ def _counted(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
 def _square(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     """For a function that makes a matrix of a vector, or of one or two lengths."""
     if arrays and arrays[0].ndim > 1:
-        return _total(args, kwargs, arrays)
+        return core.total_size(args, kwargs, arrays)
     given = *args, *kwargs.values()
     lengths: list[float] = [abs(int(each)) for each in given if isinstance(each, int | np.integer)]
     lengths += [array.size if array.ndim else math.inf for array in arrays]
@@ -85,7 +71,7 @@ def _transformed(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> floa
     """For a Fourier transform, which may pad its input. NumPy's `ifft2` ignores its `out`."""
     if "out" in kwargs or len(args) > 4:
         return math.inf
-    size = _total(args, kwargs, arrays)
+    size = core.total_size(args, kwargs, arrays)
     lengths = args[1] if len(args) > 1 else kwargs.get("n", kwargs.get("s"))
     if lengths is None:
         return size
@@ -94,18 +80,20 @@ def _transformed(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> floa
 
 
 _NAMES: dict[Bound | None, str] = {
-    _reduced: """all amax amin any argmax argmin average count_nonzero max mean min nanmax nanmean
-        nanmin nanstd nansum nanvar norm prod ptp reduce std sum trace var""",
-    _total: """accumulate angle append argsort argwhere around array asarray
-        ascontiguousarray astype atleast_1d atleast_2d cholesky column_stack concatenate copy cross
-        cumprod cumsum det diagonal diff dstack expand_dims fftshift flatnonzero flip fliplr flipud
-        gradient hstack ifftshift inv moveaxis nonzero ravel reshape roll rot90 round searchsorted
-        sinc solve sort squeeze stack swapaxes transpose trapezoid vdot vstack""",
+    core.reduced_size: """all amax amin any argmax argmin average count_nonzero max mean min nanmax
+        nanmean nanmin nanstd nansum nanvar norm prod ptp reduce std sum trace var""",
+    core.total_size: """accumulate angle append argpartition argsort argwhere around array asarray
+        ascontiguousarray astype atleast_1d atleast_2d cholesky choose column_stack compress
+        concatenate copy cross cumprod cumsum delete det diagonal diff digitize dstack expand_dims
+        extract fftshift flatnonzero flip fliplr flipud gradient hstack i0 ifftshift insert interp
+        inv isin lexsort lstsq moveaxis nonzero partition polyfit ravel reshape roll rot90 round
+        searchsorted sinc solve sort squeeze stack swapaxes transpose trapezoid unique unwrap vdot
+        vstack""",
     _transformed: "fft fft2 fftn ifft ifft2 ifftn irfft irfft2 rfft rfft2",
     None: "clip isclose where",
     _product: "dot matmul",
-    _outer: "inner kron outer take",
-    _square: "diag eye identity tril triu",
+    _outer: "convolve correlate inner kron outer take",
+    _square: "diag eye identity tril triu vander",
     _shaped: "empty full ones zeros",
     _alike: "empty_like full_like ones_like zeros_like",
     _counted: "arange",
@@ -181,7 +169,7 @@ def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
         answer = core.at_once(Tensor, quick, bound, out, args, kwargs, place) if place else None
         return lazy(*args, **kwargs) if answer is None else answer
 
-    rest = gathering if bound in (_total, _reduced) else lazy
+    rest = gathering if bound in (core.total_size, core.reduced_size) else lazy
     general = core.function(Tensor, quick, bound, out, rest)
     return lane.function(general, *_IN_LANE[name]) if name in _IN_LANE else general
 
