@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+COMPILED := $(shell find lazytensor -name '*.px[di]' -o -name '*.pyx' -o -name '*.h')
 
 .PHONY: example test lint
 
@@ -19,6 +20,6 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # Installs one extra of pyproject.toml, and compiles the modules for hot work.
-$(VENV)/.%: pyproject.toml lazytensor/tensor/core.py $(wildcard lazytensor/*/*.pxd lazytensor/*/*.pyx lazytensor/*/*.h) | $(BIN)/python
+$(VENV)/.%: pyproject.toml lazytensor/tensor/core.py $(COMPILED) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -1,6 +1,6 @@
-"""Knows the statements that have run before by their form, and runs each by its kernel if it has one.
+"""Knows by their form the statements that have run before, and runs each by its kernel if any.
 
-A form is the steps, and how each window moves along a row. Shapes, offsets and numbers are arguments.
+A form is the steps, and how each window moves along a row. All else is an argument.
 """
 
 cimport cython
@@ -58,7 +58,7 @@ cdef list run(Nest* nest):
     if form.kernel == NULL or not launch(nest, form.kernel, watched):
         interpret(nest)
     if form.kernel == NULL:
-        form.rent += work + work / nest.shape[nest.rank - 1] * min(nest.shape[nest.rank - 1], CALL_WORK)
+        form.rent += work + CALL_WORK * nest.steps
         if form.rent >= form.due:
             return [(form.review, key)]
     return None

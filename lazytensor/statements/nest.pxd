@@ -23,7 +23,9 @@ cdef enum:
     TILE = 512
 
 ctypedef void (*Inner)(char** data, npy_intp* count, npy_intp* strides, void* extra) noexcept
-ctypedef void (*Kernel)(char** data, npy_intp* across, npy_intp* along, npy_intp rows, npy_intp count) noexcept
+ctypedef void (*Kernel)(
+    char** data, npy_intp* across, npy_intp* along, npy_intp rows, npy_intp count
+) noexcept
 
 
 cdef struct Step:

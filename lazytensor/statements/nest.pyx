@@ -62,7 +62,8 @@ cdef void sweep(Nest* nest, Kernel kernel, int watched) noexcept:
         position[axis] = 0
     while True:
         if kernel and not nest.in_place:
-            kernel(plane, nest.strides[outer], nest.strides[outer + 1], nest.shape[outer], nest.shape[outer + 1])
+            across, along = nest.strides[outer], nest.strides[outer + 1]
+            kernel(plane, across, along, nest.shape[outer], nest.shape[outer + 1])
         else:
             by_tiles(nest, plane, kernel, watched)
         axis = outer - 1
@@ -101,7 +102,9 @@ cdef void by_tiles(Nest* nest, char** plane, Kernel kernel, int watched) noexcep
         row += rows
 
 
-cdef bint staged(Nest* nest, char** at, npy_intp rows, npy_intp count, Kernel kernel, int watched) noexcept:
+cdef bint staged(
+    Nest* nest, char** at, npy_intp rows, npy_intp count, Kernel kernel, int watched
+) noexcept:
     """Run a kernel on one tile, and store it unless it has a fault, whose operands must stay."""
     cdef npy_intp* across = nest.strides[nest.rank - 2]
     cdef npy_intp* along = nest.strides[nest.rank - 1]
@@ -136,7 +139,9 @@ cdef void run_steps(Nest* nest, char** at, npy_intp rows, npy_intp count) noexce
         for j in range(step.arity):
             k = ~step.operands[j]
             if k < 0:
-                data[j], strides[j] = tiles + nest.step[~k].slot * SLOT_BYTES, nest.step[~k].itemsize
+                data[j], strides[j] = (
+                    tiles + nest.step[~k].slot * SLOT_BYTES, nest.step[~k].itemsize
+                )
             elif rows == 1 or across[k] == count * along[k]:
                 data[j], strides[j] = at[k], along[k]
             else:
@@ -150,7 +155,8 @@ cdef void run_steps(Nest* nest, char** at, npy_intp rows, npy_intp count) noexce
         step.faults |= faults()
     if not direct:
         size = step.itemsize
-        copy(at[0], across[0], along[0], tiles + step.slot * SLOT_BYTES, count * size, size, rows, count, size)
+        tile = tiles + step.slot * SLOT_BYTES
+        copy(at[0], across[0], along[0], tile, count * size, size, rows, count, size)
 
 
 cdef void fold_rows(Nest* nest, Step* step, char** at, npy_intp rows, npy_intp count) noexcept:
@@ -170,7 +176,9 @@ cdef void fold_rows(Nest* nest, Step* step, char** at, npy_intp rows, npy_intp c
     step.faults |= faults()
 
 
-cdef inline void copy_row(char* to, npy_intp to_step, char* source, npy_intp step, npy_intp count, size_t size) noexcept:
+cdef inline void copy_row(
+    char* to, npy_intp to_step, char* source, npy_intp step, npy_intp count, size_t size
+) noexcept:
     cdef npy_intp k
     if to_step == step == <npy_intp>size and count > 4:
         memcpy(to, source, count * size)

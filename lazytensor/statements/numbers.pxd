@@ -12,8 +12,8 @@ cdef enum:
 cdef enum Symbol:
     # Python's comparisons come first, under its numbers for them.
     ADD = 6
-    SUBTRACT, MULTIPLY, DIVIDE, FLOOR_DIVIDE, REMAINDER, AND, OR, XOR, LEFT_SHIFT, RIGHT_SHIFT, POWER
-    NEGATIVE, POSITIVE, ABSOLUTE, INVERT, SYMBOLS
+    SUBTRACT, MULTIPLY, DIVIDE, FLOOR_DIVIDE, REMAINDER, AND, OR, XOR, LEFT_SHIFT, RIGHT_SHIFT
+    POWER, NEGATIVE, POSITIVE, ABSOLUTE, INVERT, SYMBOLS
 
 cdef union Number:
     double real

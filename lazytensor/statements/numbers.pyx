@@ -56,7 +56,10 @@ cdef bint whole_at(char* bits, int code, int64_t* whole) noexcept:
     if size == 8:
         whole[0] = (<int64_t*>bits)[0]
         return whole[0] >= lowest[code]
-    whole[0] = (<int*>bits)[0] if size == 4 else (<short*>bits)[0] if size == 2 else (<signed char*>bits)[0]
+    if size == 4:
+        whole[0] = (<int*>bits)[0]
+    else:
+        whole[0] = (<short*>bits)[0] if size == 2 else (<signed char*>bits)[0]
     if not lowest[code]:
         whole[0] &= highest[code]
     return True
@@ -88,7 +91,9 @@ cdef int combine(int symbol, left, int left_code, right, int right_code, Number*
     cdef double x = 0, y = 0
     if symbol == DIVIDE or not (highest[left_code] and highest[right_code]):
         if real_of(left, left_code, &x) and real_of(right, right_code, &y):
-            return compare(symbol, x < y, x == y, x > y, result) if symbol < ADD else on_reals(symbol, x, y, result)
+            if symbol < ADD:
+                return compare(symbol, x < y, x == y, x > y, result)
+            return on_reals(symbol, x, y, result)
     elif whole_of(left, left_code, &i) and whole_of(right, right_code, &j):
         if symbol < ADD:
             return compare(symbol, i < j, i == j, i > j, result)
@@ -114,9 +119,12 @@ cdef inline int compare(int symbol, bint less, bint equal, bint greater, Number*
 cdef inline int on_reals(int symbol, double x, double y, Number* result) noexcept:
     if symbol > DIVIDE:
         return -1
-    cdef double z = x + y if symbol == ADD else x - y if symbol == SUBTRACT else x * y if symbol == MULTIPLY else x / y
-    result.real = z
-    return cnp.NPY_DOUBLE if isnormal(z) or (z == 0 and (symbol < MULTIPLY or x == 0 or y == 0)) else -1
+    if symbol < MULTIPLY:
+        result.real = x + y if symbol == ADD else x - y
+    else:
+        result.real = x * y if symbol == MULTIPLY else x / y
+    cdef bint is_true_zero = result.real == 0 and (symbol < MULTIPLY or x == 0 or y == 0)
+    return cnp.NPY_DOUBLE if is_true_zero or isnormal(result.real) else -1
 
 
 cdef inline int on_wholes(int symbol, int64_t i, int64_t j, int code, Number* result) noexcept:
@@ -148,7 +156,8 @@ cdef boxed(int code, char* bits, spare):
     """NumPy's scalar of an element. It is made in `spare`, if only the caller has that."""
     if code == cnp.NPY_BOOL:
         return TRUE if bits[0] else FALSE
-    scalar = spare if Py_TYPE(spare) == types[code] and Py_REFCNT(spare) == 1 else allocate(types[code], 0)
+    cdef bint is_free = Py_TYPE(spare) == types[code] and Py_REFCNT(spare) == 1
+    scalar = spare if is_free else allocate(types[code], 0)
     if sizes[code] == 8:
         memcpy(bits_of(scalar), bits, 8)
     else:

@@ -25,7 +25,8 @@ cdef product(Span left, Span right, Number* number):
     cdef npy_intp rows = left.extents[0] if tall else 1, inner = left.extents[tall]
     cdef npy_intp columns = right.extents[1] if wide else 1
     cdef Loop loop = MATMUL.loop_for(left.code, left.code, 0)
-    if loop is None or inner != right.extents[0] or not 0 < <double>rows * inner * columns < MOST_TERMS:
+    cdef double terms = <double>rows * inner * columns
+    if loop is None or inner != right.extents[0] or not 0 < terms < MOST_TERMS:
         return None
     cdef npy_intp extents[4]
     cdef npy_intp strides[9]

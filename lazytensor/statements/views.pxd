@@ -28,11 +28,19 @@ cdef inline Span span_of(value) noexcept:
     if type(value) is View:
         span.data, span.rank = (<View>value).data, (<View>value).rank
         span.extents, span.strides = (<View>value).extents, (<View>value).strides
-        span.code, span.itemsize = cnp.PyArray_TYPE((<View>value).owner), cnp.PyArray_ITEMSIZE((<View>value).owner)
+        span.code, span.itemsize = (
+            cnp.PyArray_TYPE((<View>value).owner), cnp.PyArray_ITEMSIZE((<View>value).owner)
+        )
     elif type(value) is ndarray and is_plain(<ndarray>value):
-        span.data, span.rank = <char*>cnp.PyArray_DATA(<ndarray>value), cnp.PyArray_NDIM(<ndarray>value)
-        span.extents, span.strides = cnp.PyArray_DIMS(<ndarray>value), cnp.PyArray_STRIDES(<ndarray>value)
-        span.code, span.itemsize = cnp.PyArray_TYPE(<ndarray>value), cnp.PyArray_ITEMSIZE(<ndarray>value)
+        span.data, span.rank = (
+            <char*>cnp.PyArray_DATA(<ndarray>value), cnp.PyArray_NDIM(<ndarray>value)
+        )
+        span.extents, span.strides = (
+            cnp.PyArray_DIMS(<ndarray>value), cnp.PyArray_STRIDES(<ndarray>value)
+        )
+        span.code, span.itemsize = (
+            cnp.PyArray_TYPE(<ndarray>value), cnp.PyArray_ITEMSIZE(<ndarray>value)
+        )
     return span
 
 

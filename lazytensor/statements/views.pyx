@@ -11,7 +11,7 @@ cdef extern from "numpy/arrayobject.h":
         &PyArray_Type, (PyArray_Descr*)Py_NewRef(PyArray_DESCR(array)), rank, shape, strides, \
         data, PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, NULL)
     """
-    ndarray new_view "lt_view" (ndarray array, int rank, npy_intp* shape, npy_intp* strides, char* data)
+    ndarray new_view "lt_view" (ndarray, int, npy_intp*, npy_intp*, char*)
     int PyArray_SetBaseObject(ndarray array, object base) except -1
 
 

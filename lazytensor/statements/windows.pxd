@@ -23,7 +23,7 @@ cdef inline bint is_row_major(Span span) noexcept:
 
 
 cdef inline bint is_nested(Span span) noexcept:
-    """Whether each stride passes all that the later axes span, so that no element is there twice."""
+    """Whether each stride passes all that the later axes span, so that no element repeats."""
     cdef npy_intp reach = span.itemsize, stride
     cdef int axis
     for axis in reversed(range(span.rank)):
@@ -47,7 +47,9 @@ cdef inline bint is_same(Span first, Span second) noexcept:
     if first.data != second.data or first.rank != second.rank or first.code != second.code:
         return False
     for axis in range(first.rank):
-        if first.extents[axis] != second.extents[axis] or first.strides[axis] != second.strides[axis]:
+        if first.extents[axis] != second.extents[axis]:
+            return False
+        if first.strides[axis] != second.strides[axis]:
             return False
     return True
 

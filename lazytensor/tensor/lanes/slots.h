@@ -64,7 +64,7 @@ typedef struct {
 static void lt_set_slots(PyTypeObject* kind, lt_slots slots) {
     PyNumberMethods* number = kind->tp_as_number;
     lt_binary = slots.binary, lt_in_place = slots.in_place, lt_unary = slots.unary;
-#define LT_SET_BOTH(k, name) number->nb_##name = lt_##name, number->nb_inplace_##name = lt_inplace_##name;
+#define LT_SET_BOTH(k, name) LT_SET(k, name) LT_SET(k, inplace_##name)
 #define LT_SET(k, name) number->nb_##name = lt_##name;
     LT_BINARY(LT_SET_BOTH)
     LT_UNARY(LT_SET)

@@ -1,0 +1,117 @@
+# Makes terms.
+
+
+cdef int watched_faults() except -2:
+    """The faults that warn under the present `errstate`, or -1 if one does more than that."""
+    global known_modes, known_watched
+    modes = get_value(modes_variable)
+    if modes is not known_modes:
+        known_watched = faults.watched()
+        known_modes = modes
+    return known_watched
+
+
+cdef record(Operation operation, first, second, third, Py_ssize_t place, npy_intp most):
+    """An op's result, of fewer than `most` elements, as a term or an array. Otherwise `None`."""
+    cdef PyObject* earlier = pending_at[(place >> 1) & (PLACES - 1)]
+    if earlier and (<Term>earlier).place == place:
+        settle()
+    cdef Term term = made(operation, first, second, third, place, most)
+    return term if term is None or term.size >= LEAST_DEFERRED else computed(term)
+
+
+cdef Term made(Operation operation, first, second, third, Py_ssize_t place, npy_intp most):
+    global last_thread, crowded
+    cdef PyObject* given[3]
+    cdef int codes[3]
+    cdef int j
+    cdef Term term = Term.__new__(Term)
+    given[0], given[1], given[2] = <PyObject*>first, <PyObject*>second, <PyObject*>third
+    term.arity, term.place, term.watched = operation.arity, place, watched_faults()
+    codes[1] = codes[2] = 0
+    for j in range(term.arity):
+        codes[j] = spread_over(term, <object>given[j])
+        if codes[j] < 0:
+            return None
+    term.size = 1
+    for j in range(term.rank):
+        term.size = min(term.size * min(term.extents[j], most), most)
+    if PyThread_get_thread_ident() != last_thread:
+        last_thread, crowded = PyThread_get_thread_ident(), CROWDED_OPS
+    if crowded and term.size >= LEAST_SHARED:
+        crowded -= 1
+        return None
+    if term.watched < 0 or not term.rank or not 0 < term.size < most:
+        return None
+    term.loop = operation.loop_for(codes[0], codes[1], codes[2])
+    if term.loop is None:
+        return None
+    term.code, term.weight, term.is_cheap = term.loop.output.type_num, 1, term.loop.compiles
+    for j in range(term.arity):
+        operand = <object>given[j]
+        wanted = <cnp.dtype>term.loop.inputs[j]
+        if type(operand) is View or type(operand) is Term or type(operand) is ndarray:
+            if codes[j] != wanted.type_num:
+                operand = converted(operand, codes[j], wanted, term)
+                if operand is None:
+                    return None
+            adopt(term, j, operand)
+        elif not pack(operand, codes[j], wanted, &term.numbers[j]):
+            return None
+    link(term)
+    return term
+
+
+cdef int spread_over(Term term, value) except -2:
+    """Broadcast a term's shape with an operand's. Give the operand's code, or -1 if that fails."""
+    cdef Span span
+    if type(value) is Term:
+        span.rank, span.extents, span.code = (
+            (<Term>value).rank, (<Term>value).extents, (<Term>value).code
+        )
+    else:
+        span = span_of(value)
+        if span.rank < 0:
+            return code_of(value)
+        # Other operands would give NumPy's result another order in memory.
+        if span.rank > 1 and not is_row_major(span):
+            return -1
+    cdef int axis, rank = span.rank
+    cdef npy_intp* extents = span.extents
+    if rank > term.rank:
+        for axis in range(1, rank + 1):
+            term.extents[rank - axis] = term.extents[term.rank - axis] if axis <= term.rank else 1
+        term.rank = rank
+    cdef npy_intp* own = term.extents + term.rank - rank
+    for axis in range(rank):
+        if own[axis] == 1:
+            own[axis] = extents[axis]
+        elif extents[axis] != 1 and extents[axis] != own[axis]:
+            return -1
+    return span.code
+
+
+cdef Term converted(value, int code, cnp.dtype wanted, Term reader):
+    cdef Term term = Term.__new__(Term)
+    term.loop, term.code, term.arity, term.weight = cast(code, wanted), wanted.type_num, 1, 1
+    if term.loop is None:
+        return None
+    term.place, term.watched, term.is_cheap = reader.place, reader.watched, True
+    spread_over(term, value)
+    term.size = cnp.PyArray_MultiplyList(term.extents, term.rank)
+    adopt(term, 0, value)
+    link(term)
+    return term
+
+
+cdef inline int adopt(Term term, int j, operand) except -1:
+    if is_pending(operand):
+        # A smaller operand would be computed again for each element that it is broadcast to.
+        if (<Term>operand).size == term.size and term.weight + (<Term>operand).weight < MOST_STEPS:
+            term.weight += (<Term>operand).weight
+            term.is_cheap &= (<Term>operand).is_cheap
+        else:
+            computed(operand)
+    Py_INCREF(operand)
+    term.operands[j] = <PyObject*>operand
+    return 0

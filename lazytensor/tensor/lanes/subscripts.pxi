@@ -1,0 +1,144 @@
+# Reads and writes by integers and slices, and iteration.
+
+
+cdef struct Part:
+    Span span
+    npy_intp extents[MOST_RANK]
+    npy_intp strides[MOST_RANK]
+
+
+cdef bint locate(Part* part, Span whole, key) noexcept:
+    """Find the elements that a key picks, if it has only indices in range, slices and `None`."""
+    cdef Py_ssize_t k, count = len(<tuple>key) if type(key) is tuple else 1, extent, stride
+    cdef int64_t at
+    cdef int axis = 0, rank = 0
+    cdef PyObject* item
+    part.span = whole
+    part.span.extents, part.span.strides = part.extents, part.strides
+    for k in range(count if whole.rank > 0 else 0):
+        item = PyTuple_GET_ITEM(key, k) if type(key) is tuple else <PyObject*>key
+        extent, stride = 1, 0
+        if item != <PyObject*>None:
+            if axis == whole.rank:
+                return False
+            extent, stride = whole.extents[axis], whole.strides[axis]
+            axis += 1
+            if type(<object>item) is not slice:
+                if not whole_of(<object>item, &at) or not -extent <= at < extent:
+                    return False
+                part.span.data += (at + extent if at < 0 else at) * stride
+                continue
+            if not narrow(<PySliceObject*>item, &part.span.data, &extent, &stride):
+                return False
+        if rank + whole.rank - axis >= MOST_RANK:
+            return False
+        part.extents[rank], part.strides[rank] = extent, stride
+        rank += 1
+    for axis in range(axis, whole.rank):
+        part.extents[rank], part.strides[rank] = whole.extents[axis], whole.strides[axis]
+        rank += 1
+    part.span.rank = rank
+    return whole.rank > 0
+
+
+cdef inline bint narrow(
+    PySliceObject* key, char** data, Py_ssize_t* extent, Py_ssize_t* stride
+) noexcept:
+    cdef int64_t step = 1, first, last
+    if key.step != <PyObject*>None and not whole_of(<object>key.step, &step):
+        return False
+    if step == 0 or not -(1 << 30) < step < 1 << 30:
+        return False
+    first = 0 if step > 0 else PY_SSIZE_T_MAX
+    last = PY_SSIZE_T_MAX if step > 0 else PY_SSIZE_T_MIN
+    if key.start != <PyObject*>None and not whole_of(<object>key.start, &first):
+        return False
+    if key.stop != <PyObject*>None and not whole_of(<object>key.stop, &last):
+        return False
+    cdef Py_ssize_t start = first, stop = last
+    extent[0] = PySlice_AdjustIndices(extent[0], &start, &stop, step)
+    if extent[0]:
+        data[0] += start * stride[0]
+        stride[0] *= step
+    return True
+
+
+cdef get_item(tensor, key):
+    cdef Part part
+    cdef Core view
+    cdef Py_ssize_t place = hot_place(True)
+    if place and type(tensor) is Tensor:
+        source = stored(tensor, READ)
+        if not locate(&part, span_of(source), key):
+            found = picked(span_of(source), stored(key, READ)) if type(key) is Tensor else None
+            if found is not None:
+                return on(found, place)
+        elif not part.span.rank:
+            return on_element(part.span.code, part.span.data, place)
+        elif size_of(part.span) < MOST_VIEWED:
+            memory = (<Core>tensor)._memory or _memory_of(<Core>tensor)
+            if held(<Core>tensor, READ) is source:
+                view = on(view_of(source, part.span), place)
+                view._memory = memory
+                return view
+    return general["getitem"](tensor, key)
+
+
+@cython.final
+cdef class Items:
+    """Steps along a tensor's first axis."""
+
+    cdef object tensor
+    cdef Py_ssize_t at, count
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.at == self.count:
+            raise StopIteration
+        self.at += 1
+        return get_item(self.tensor, self.at - 1)
+
+
+cdef items(tensor):
+    cdef Items found
+    cdef Span span = span_of(stored(tensor, READ) if type(tensor) is Tensor else None)
+    if span.rank < 1:
+        return general["iter"](tensor)
+    found = Items.__new__(Items)
+    found.tensor, found.count = tensor, span.extents[0]
+    return found
+
+
+cdef picked(Span source, key):
+    """A few elements of a vector, by a vector of indices in range."""
+    cdef Span indices = span_of(key)
+    cdef int64_t at
+    cdef npy_intp k
+    if source.rank != 1 or indices.rank != 1 or not 0 < indices.extents[0] <= MOST_PICKED:
+        return None
+    result = cnp.PyArray_SimpleNew(1, indices.extents, source.code)
+    for k in range(indices.extents[0]):
+        if not numbers.whole_at(indices.data + k * indices.strides[0], indices.code, &at):
+            return None
+        if not 0 <= at < source.extents[0]:
+            return None
+        element = cnp.PyArray_BYTES(<ndarray>result) + k * source.itemsize
+        memcpy(element, source.data + at * source.strides[0], source.itemsize)
+    return result
+
+
+cdef int set_item(tensor, key, PyObject* given) except -1:
+    cdef Part part
+    if given == NULL:
+        general["delitem"](tensor, key)
+        return 0
+    cdef Py_ssize_t place = hot_place(True)
+    if place and type(tensor) is Tensor:
+        target, value = stored(tensor, WRITE), operand(<object>given)
+        if locate(&part, span_of(target), key) and cnp.PyArray_ISWRITEABLE(owner_of(target)):
+            if size_of(part.span) < LARGE and tape.assign(target, part.span, value, place):
+                return 0
+    general["setitem"](tensor, key, <object>given)
+    return 0
