@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from ..ops.coordinates import shape_of, size_of
 from ..ops.leaves import Constant
 from ..ops.node import Op
@@ -19,6 +17,7 @@ from ..runtime.counters import counters
 from ..runtime.errors import HalfWrittenError
 from ..runtime.platform import Platform
 from ..runtime.types import DType, Shape
+from .faults import Faults
 from .plan.fusion import Fusion
 from .plan.graph import Graph
 from .plan.memory import Layout, Slot
@@ -88,10 +87,11 @@ class Program:
         fused = Fusion(graph, platform.target)
         layout = Layout(graph, fused)
         self.windows, self.slots = fused.windows, layout.slots
-        self.checks: list[Check] = []
-        self.fault: Op = Blank((1,), INT32, ())
-        """Where a kernel leaves the number of a check that failed."""
-        self.slots[self.fault] = Slot((1,), INT32)
+        self.checks = [n for n in graph.nodes if isinstance(n, Check) and platform.target.compiled]
+        self.fault: Op = Blank((len(self.checks),), INT32, ())
+        """Where kernels mark the checks that fail."""
+        self.slots[self.fault] = Slot(self.fault.shape, INT32)
+        self._faults = Faults(graph, self.checks, platform) if self.checks else None
         self.actions: list[Action] = []
         for step in layout.steps:
             if isinstance(step, Group):
@@ -206,8 +206,8 @@ class Program:
         platform = self.platform
         memory: Memory = self._constants.copy()
         memory.update(zip(self._inputs, (*inputs, *offsets)))  # noqa: B905  Keywords are slow.
-        if self.checks:
-            memory[self.slots[self.fault]] = platform.upload(np.zeros(1, INT32))
+        if self._faults:
+            memory[self.slots[self.fault]] = self._faults.cleared()
         for slot in self._untouched:
             memory[slot] = platform.empty(slot.shape, slot.dtype)
         for action in self.actions:
@@ -229,11 +229,10 @@ class Program:
             for slot in action.releases:
                 del memory[slot]
         counters.launches += len(self.actions)
-        if self.checks:
-            (failed,) = platform.download(memory[self.slots[self.fault]], INT32, 0, 1)
-            if failed:
-                raise self.checks[failed - 1].failure()
-        return [
+        results = [
             memory[slot] if slot.shape == shape else platform.reshape(memory[slot], shape)
             for slot, shape in self._outputs
         ]
+        if self._faults:
+            return self._faults.judged(results, memory[self.slots[self.fault]])
+        return results

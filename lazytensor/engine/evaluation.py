@@ -9,7 +9,7 @@ from ..ops.graph import pending
 from ..ops.movement import Reshape
 from ..ops.node import LARGE_SIZE, Op, graph_lock
 from ..runtime import flags, selector
-from ..runtime.buffer import Buffer
+from ..runtime.buffer import Buffer, Doubted
 from ..runtime.counters import counters
 from ..runtime.interrupts import let_through, suppressed, uninterrupted
 from ..runtime.memory import too_large, usable_memory
@@ -179,7 +179,7 @@ def _share(node: Op) -> bool:
 def _moved(node: Op, target: Platform | None) -> Buffer:
     buffer = node.buffer
     assert buffer is not None
-    if buffer._failure is not None:
+    if type(buffer) is not Doubted and buffer._failure is not None:
         raise buffer._failure.with_traceback(None)
     if target is None or target is buffer.platform:
         return buffer

@@ -20,7 +20,7 @@ from ..ops.state import State
 from ..regions.sets import Box
 from ..regions.walker import blocks
 from ..runtime import pool, selector
-from ..runtime.buffer import Buffer
+from ..runtime.buffer import Buffer, Doubted, Unverified
 from ..runtime.counters import counters
 from ..runtime.errors import HalfWrittenError
 from ..runtime.platform import Platform
@@ -63,7 +63,10 @@ class Runner(NamedTuple):
             raise
         for position in self.overwrites:
             inputs[position].state.lose()
-        return [Buffer(platform, results[k], n.shape, n.dtype) for k, n in enumerate(outputs)]
+        return [
+            (Doubted if type(data) is Unverified else Buffer)(platform, data, n.shape, n.dtype)
+            for data, n in zip(results, outputs)  # noqa: B905  Keywords are slow.
+        ]
 
     def _salvage(self, donors: list[State], error: Exception) -> None:
         """After an error, give up whatever may be half written. A device's copy is no loss."""

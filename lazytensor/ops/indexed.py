@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -12,14 +12,37 @@ from ..runtime.types import BOOL, INT64, Array
 from .coordinates import Coordinates, broadcast, from_lanes, ravel, whole
 from .movement import Slice
 from .node import Lookup, Op, Read
-from .pointwise import broadcast_shapes
+from .pointwise import Pointwise, broadcast_shapes
+
+
+class Position(Pointwise):
+    """An index into an axis, counted from its start; or an error that names the user's line."""
+
+    extent: int
+    message: str
+    place: Hashable
+    fallible = True
+    cost = 4
+
+    def __init__(self, index: Op, axis: int, extent: int) -> None:
+        super().__init__(index.shape, INT64, (index,))
+        self.extent, self.place = extent, self.origin.place
+        self.message = f"an index is out of bounds for axis {axis} with size {extent}"
+
+    def apply(self, *arrays: Array) -> Array:
+        index = np.asarray(arrays[0])
+        low, high = int(index.min(initial=0)), int(index.max(initial=0))
+        if low < -self.extent or high >= self.extent:
+            raise IndexError(self.origin.cite(self.message))
+        index = index.astype(INT64, copy=False)
+        return np.where(index < 0, index + self.extent, index) if low < 0 else index
 
 
 class Gather(Slice):
     """`source[:, ..., i, j, ...]`: int64 arrays index consecutive axes, starting at `axis`.
 
     The indices broadcast together, and their shape replaces the axes that they index. They are
-    non-negative and in range: either known to be, or passed through a `Check`.
+    non-negative and in range: either known to be, or passed through a `Position`.
     """
 
     axis: int

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -125,13 +126,17 @@ class Buffer:
 
     def _sharing(self, platform: Platform, data: Any, shape: Shape) -> Buffer:
         """Another buffer on this one's memory."""
-        shared = Buffer(platform, data, shape, self.dtype)
+        shared = self._like(platform, data, shape)
         shared._base = owner = self._base or self
-        shared._failure = self._failure
         # In one step, since a signal's handler or another thread may be making the set too.
         sharers = vars(owner).setdefault("_sharers", set())
         sharers.add(weakref.ref(shared, sharers.discard))
         return shared
+
+    def _like(self, platform: Platform, data: Any, shape: Shape) -> Buffer:
+        twin = Buffer(platform, data, shape, self.dtype)
+        twin._failure = self._failure
+        return twin
 
     def _kept(self) -> Buffer:
         """The same values, for someone to keep: no store is made over them while that lives."""
@@ -148,6 +153,30 @@ class Buffer:
             "these values have been overwritten in place: run under lt.keep_history() to keep them"
         )
         self._data = self._copies = None
+
+
+class Unverified(NamedTuple):
+    """A device's data, with how to wait for the error that its kernels met, if they met one."""
+
+    data: Any
+    verdict: Callable[[], Exception | None]
+
+
+class Doubted(Buffer):
+    """Unverified values. The first to ask for their `_failure` waits for the device."""
+
+    def __init__(self, platform: Platform, given: Unverified, shape: Shape, dtype: DType) -> None:
+        super().__init__(platform, given.data, shape, dtype)
+        self._verdict = given.verdict
+
+    @functools.cached_property
+    def _failure(self) -> Exception | None:  # type: ignore[override]
+        return self._verdict()
+
+    def _like(self, platform: Platform, data: Any, shape: Shape) -> Buffer:
+        if "_failure" in vars(self):
+            return super()._like(platform, data, shape)
+        return Doubted(platform, Unverified(data, self._verdict), shape, self.dtype)
 
 
 def tracked(array: Array, writable: bool) -> Array:

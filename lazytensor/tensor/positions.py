@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..engine.evaluation import enqueue, vetted
 from ..ops import table
-from ..ops.indexed import Nonzero, Scatter
+from ..ops.graph import pending
+from ..ops.indexed import Nonzero, Position, Scatter
 from ..ops.leaves import Constant, Linear
 from ..ops.movement import AxisMap, AxisView, Mapped, Reshape, broadcast_to, crop, reshape
 from ..ops.node import Op, graph_lock
 from ..ops.patchwork import Concat
-from ..ops.pointwise import Check, cast
+from ..ops.pointwise import cast
 from ..ops.reduction import Reduce, Scan
-from ..runtime.types import INT64, UINT64, Array
+from ..runtime.types import INT64, Array
 from .intake import constant
 from .promotion import binary, select
 
+R = TypeVar("R")
+
 # Looking through a longer chain of views costs more than it saves.
 _MOST_VIEWS = 4
-# The least and greatest of the indices that have been looked at, which a loop uses again.
-_ends: WeakKeyDictionary[Op, tuple[int, int]] = WeakKeyDictionary()
+_answers: WeakKeyDictionary[Op, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
 def at_hand(node: Op) -> tuple[Array, bool] | None:
@@ -59,35 +61,45 @@ def checked(index: Op, axis: int, extent: int) -> Op:
         return cast(index, INT64)
     if not extent:
         raise IndexError(f"axis {axis} has size 0, so no index is in bounds")
-    low, settled = -1, False
     with graph_lock:
         if found := at_hand(index):
-            values, settled = found
-            low, high = _ends.get(index) or _extremes(values)
-            if settled:
-                _ends[index] = low, high
+            low, high = recalled(index, _extremes)
             if low < -extent or high >= extent:
                 raise out_of_bounds(high if high >= extent else low, axis, extent)
+    if not (found and found[1]):
+        return vetted(Position(index, axis, extent))
     position = cast(index, INT64)
-    if index.dtype.kind == "i" and (low < 0 or not settled):
-        from_end = binary(table.ADD, position, extent)
-        position = select(binary(table.LESS, position, 0), from_end, position)
-    if settled:
+    if low >= 0:
         return position
-    valid = binary(table.LESS, cast(position, UINT64), constant(extent, UINT64))
-    message = f"an index is out of bounds for axis {axis} with size {extent}"
-    return vetted(Check(position, valid, IndexError, message))
+    return select(binary(table.LESS, position, 0), binary(table.ADD, position, extent), position)
 
 
-def _extremes(values: Array) -> tuple[int, int]:
+def recalled(node: Op, question: Callable[..., R], *details: Hashable) -> R:
+    """What a function says of a node's values. A loop asks again, so those that stay are noted."""
+    buffer, key = node.buffer, (question, details)
+    if buffer is None or (buffer._base or buffer)._borrowed:
+        return question(node, *details)
+    answers = _answers.setdefault(node, {})
+    answer: R = (
+        answers[key] if key in answers else answers.setdefault(key, question(node, *details))
+    )
+    return answer
+
+
+def _extremes(node: Op) -> tuple[int, int]:
+    values, _ = at_hand(node) or (node.read(), True)
     values = values[tuple(slice(None if step else 1) for step in values.strides)]
     return int(np.min(values)), int(np.max(values))
 
 
-def summary(node: Op, *folds: table.Elementwise) -> list[Any]:
+def summary(node: Op, *folds: table.Elementwise) -> tuple[Any, ...]:
     """Some folds of all of a node's elements as Python numbers, from one pass and one transfer."""
+    return recalled(node, _folded, *folds)
+
+
+def _folded(node: Op, *folds: table.Elementwise) -> tuple[Any, ...]:
     totals = [reshape(Reduce(fold, node, range(node.ndim)), (1,)) for fold in folds]
-    return list((Concat(totals, 0) if totals[1:] else totals[0]).read().tolist())
+    return tuple((Concat(totals, 0) if totals[1:] else totals[0]).read().tolist())
 
 
 def clipped(index: Op, most: int) -> Op:
@@ -107,10 +119,11 @@ def owners(counts: Op, total: int) -> Op:
 
 def true_offsets(mask: Op) -> Op:
     """The row-major offsets of a mask's true elements. It is evaluated where it is, and counted."""
-    (buffer,) = enqueue([mask])
-    if buffer._resident("host"):
-        return Nonzero(mask, int(np.count_nonzero(buffer.numpy())))
-    return Nonzero(mask, *summary(cast(mask, INT64), table.ADD))
+    count = Reduce(table.ADD, cast(mask, INT64), range(mask.ndim))
+    away = any(node.buffer and not node.buffer._resident("host") for node in pending([mask]))
+    buffer, *_ = enqueue([mask, count] if away else [mask])
+    on_host = buffer._resident("host")
+    return Nonzero(mask, int(np.count_nonzero(buffer.numpy()) if on_host else count.read()))
 
 
 def true_coordinates(mask: Op) -> list[Op]:

@@ -86,6 +86,7 @@ def scattered(xp, base, index, values, name):
         ("add", "float32", 100, 300_001),
         ("add", "float64", 30_000, 70_001),
         ("subtract", "float32", 300_000, 999),
+        ("multiply", "int32", 300, 999),
         ("maximum", "float32", 100, 70_001),
         ("minimum", "uint64", 30_000, 70_001),
     ],
@@ -148,3 +149,18 @@ def test_only_the_count_of_a_mask_goes_to_the_host(scheduled_platform):
     picked.enqueue().wait()
     assert lt.stats().transferred_bytes - before <= 8
     assert_same_values(picked, (array * 2)[array > 4])
+
+
+def test_a_device_is_not_waited_for_to_check_indices(scheduled_platform, monkeypatch):
+    array, index = whole(40_000), lt.asarray(whole(40_000, "int64", 40_000))
+    x = lt.asarray(array)
+    good, bad, plain = x[index - 1], x[index + 9], x * 2
+    with monkeypatch.context() as patch:
+        if scheduled_platform.memory != "host":
+            patch.setattr(scheduled_platform, "download", None)
+            patch.setattr(scheduled_platform, "synchronize", None)
+        buffers = lt.enqueue(good, bad, plain)
+    for use in (buffers[1].wait, bad.numpy, lambda: np.asarray(bad), lambda: float(bad.sum())):
+        with pytest.raises(IndexError, match="test_primitives"):
+            use()
+    assert_same_values(good + plain, array[np.asarray(index) - 1] + array * 2)

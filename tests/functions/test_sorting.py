@@ -126,7 +126,8 @@ def test_nan_of_either_sign_and_subnormals_are_put_in_order(platform, dtype):
 def test_another_library_is_given_only_integers_to_order(dtype):
     class Library:
         def ElementwiseKernel(self, *text):
-            return lambda bits: np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+            """Says that there is a negative zero, as there is."""
+            return lambda bits, infinity, keys, notes: notes.fill(2)
 
         def __getattr__(self, name):
             def call(*arrays, **options):
@@ -153,3 +154,10 @@ def test_long_lanes_are_sorted_stably(settings, dtype, shape):
     found, expected = lt.sort(x).numpy(), np.sort(x, stable=True)
     np.testing.assert_array_equal(found, expected)
     assert found[found == 0].tobytes() == expected[expected == 0].tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_floats_with_no_negative_zero_are_sorted(platform, dtype):
+    for x in (awkward(dtype), abs(awkward(dtype)[0])):
+        x[x == 0] = 0
+        np.testing.assert_array_equal(lt.sort(x), np.sort(x))

@@ -130,7 +130,10 @@ class GpuWriter(Writer):
         )
 
     def _lanes(self, wanted: int) -> int:
-        words = sum(-(-type_size(v.type) // 4) for v in self.kernel.of_kind(LOAD) if v.free)
+        # Loads at computed positions wait for one another, so few of those are held at once.
+        loads = [v for v in self.kernel.of_kind(LOAD) if v.free]
+        held = [v for v in loads if not v.operands] + [v for v in loads if v.operands][:2]
+        words = sum(-(-type_size(v.type) // 4) for v in held)
         by_loads = wanted * _MOST_LOADS // (4 * max(words, 1))
         return max(min(wanted, by_loads, _MOST_VALUES // len(self.kernel.values)), 1)
 
@@ -147,6 +150,7 @@ class GpuWriter(Writer):
     def _write_columns(self, rows: tuple[Var, ...], axis: Var) -> None:
         kernel, count = self.kernel, trips(rows)
         loads = list(loads_in(kernel.roots))
+        loads = [load for load in loads if not load.operands]
         stencil = len({load.detail for load in loads}) < len(loads) and count >= self.group_size
         light = stencil or _is_narrow(kernel)
         width = self._lanes(_MAP_LANES * (2 if light and len(kernel.stores) == 1 else 1))

@@ -165,9 +165,9 @@ def load(array: Op, offset: Index, dtype: DType) -> Value:
 
 
 def lower(
-    group: Group, windows: Mapping[Op, Window], fault: Op, checks: list[Check], literals: bool
+    group: Group, windows: Mapping[Op, Window], fault: Op, checks: Sequence[Op], literals: bool
 ) -> Kernel:
-    """A group's kernel. A check that fails stores its number in `checks`, from 1, in `fault`.
+    """A group's kernel. One of the `checks` that fails sets its own element of `fault`.
 
     With `literals`, frozen scalars are compiled in.
     """
@@ -221,11 +221,10 @@ def lower(
         stores.append(Store(node, place, value, where, (), combine, node.ordered))
     for (node, _), expansion in reversed(group.expansions.items()):
         if isinstance(node, Check):
-            checks.append(node)
             failed = formula("b8", "!{0}", element(*expansion.reads[1]))
             terms = sorted(failed.free.difference(group.loops), key=lambda term: int(term.level))
             failed = values.fold(Operation(table.LOGICAL_OR, BOOL), failed, terms)
-            stores.append(Store(fault, Index.of(0), formula("i32", str(len(checks))), failed))
+            stores.append(Store(fault, Index.of(checks.index(node)), formula("i32", "1"), failed))
     return _with_positions(Kernel(group.loops, tuple(stores)), positions)
 
 

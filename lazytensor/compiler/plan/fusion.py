@@ -142,7 +142,7 @@ class Fusion:
             return "the kernel that uses it is at its limit of operands or length"
         size = size_of(window)
         computed = sum(_evaluations(at, loops) for (_, at), loops in uses.items())
-        if isinstance(node, Check) and not (self._target.compiled and _covers(uses, size)):
+        if node.fallible and not (self._target.compiled and _covers(uses, size)):
             return "every element has to be checked"
         if MINOR * computed < size:
             return None

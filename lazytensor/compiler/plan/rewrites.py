@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...ops import table
 from ...ops.coordinates import grid, whole
 from ...ops.correlation import Correlation
-from ...ops.indexed import Nonzero, Scatter, Search
+from ...ops.indexed import Nonzero, Position, Scatter, Search
 from ...ops.library import MatMul
 from ...ops.movement import AxisMap, Mapped, Reshape, broadcast_to
 from ...ops.node import Op
@@ -15,7 +15,7 @@ from ...ops.reduction import ArgReduce, Scan
 from .folds import identity
 from .primitives import Blank, Inside, Running, number
 from .scatters import placed
-from .searches import bisection, compaction, first_extreme
+from .searches import bisection, checked, compaction, first_extreme
 from .target import Target
 
 # A concatenation of more arrays than this is written a piece at a time, not selected from.
@@ -46,6 +46,8 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
         return _running(node, target)
     if isinstance(node, Scatter):
         return placed(node, target)
+    if isinstance(node, Position):
+        return checked(node)
     if isinstance(node, Search):
         return bisection(node)
     if isinstance(node, Nonzero) and not target.has_library(node):

@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ...ops import table
 from ...ops.indexed import Gather, Nonzero, Scatter
-from ...ops.movement import Mapped, Reshape, crop, reshape
+from ...ops.leaves import Linear
+from ...ops.library import Routine
+from ...ops.movement import Mapped, Reshape, Roll, broadcast_to, crop, reshape
 from ...ops.node import Op
-from ...ops.patchwork import Concat
+from ...ops.patchwork import Concat, Pad
 from ...ops.pointwise import Bitcast, Unary, cast
 from ...ops.table import (
     ADD,
@@ -36,11 +39,13 @@ from ...ops.table import (
     Elementwise,
 )
 from ...runtime.types import BOOL, INT64, UINT64, is_half, kind, unrounded
+from .folds import identity
 from .primitives import INT32, Blank, Placement, dual, either, filled, is_nan, number, ramp
 from .target import Target
 
 # Passes over all of an array are made only if it has a write for this many of its elements.
 _MOST_SPREAD = 4
+_CACHED_PLACES, _MOST_PARTS = 1 << 22, 4
 _ATOMIC = {
     **{row: row for row in (ADD, MAXIMUM, MINIMUM, BITWISE_AND, BITWISE_OR, BITWISE_XOR)},
     table.FMAX: MAXIMUM,
@@ -70,7 +75,7 @@ def placed(node: Scatter, target: Target) -> Op:
         return node
     if row is SUBTRACT:
         row, values = ADD, Unary(table.NEGATIVE, values.dtype, values)
-    method = _last_values if node.ufunc is None else _method(row, node)
+    method = _last_values if node.ufunc is None else _method(row, values)
     if method is None or offsets.size >= 2**31:
         return node
     flat = reshape(base, (base.size,))
@@ -92,20 +97,28 @@ def _scalar(values: Op) -> Op | None:
     return reshape(values, ()) if values.size == 1 else None
 
 
-def _method(row: Elementwise | None, node: Scatter) -> Method | None:
-    if row is ADD and node.dtype.kind == "c":
-        return _complex_sums
-    if row is ADD and kind(node.dtype) == "f":
-        return _float_sums
-    if row is ADD and node.dtype != BOOL and _scalar(node.inputs[2]):
+def _method(row: Elementwise | None, values: Op) -> Method | None:
+    code = kind(values.dtype)
+    if row is ADD and code in "fc":
+        return _float_sums if code == "f" else _complex_sums
+    if row is ADD and code != "b" and _scalar(values):
         return _counted
-    if row in _ATOMIC and node.dtype.kind != "c":
+    if row in _ATOMIC and code != "c":
         return functools.partial(_atomically, row)
+    if row and identity(row, values.dtype) is not None:
+        return functools.partial(_by_sorting, row)
     return None
 
 
 def _last_values(base: Op, offsets: Op, values: Op) -> Op:
-    last = Placement(filled(base.shape, -1, INT32), offsets, ramp(offsets.size), MAXIMUM)
+    # Atomics are several times quicker in the cache, so a large array is taken a part at a time.
+    parts = min(-(-base.size // _CACHED_PLACES), _MOST_PARTS)
+    places, mine = broadcast_to(offsets, (parts, offsets.size)), None
+    if parts > 1:
+        part = dual(RIGHT_SHIFT, offsets, ((base.size - 1) // parts).bit_length())
+        mine = dual(EQUAL, part, reshape(Linear(parts), (parts, 1)))
+    turns = ramp(offsets.size)
+    last = Placement(filled(base.shape, -1, INT32), places, turns, MAXIMUM, where=mine)
     return either(
         dual(LESS, last, 0), base, Gather(values, 0, [cast(dual(MAXIMUM, last, 0), INT64)])
     )
@@ -140,6 +153,24 @@ def _atomically(row: Elementwise, base: Op, offsets: Op, values: Op) -> Op:
 
     found = turned(Placement(key(base), offsets, key(values), atomic))
     return cast(Bitcast(found, unrounded(dtype)) if kind(dtype) == "f" else found, dtype)
+
+
+def _argsort(xp: Any, offsets: Any) -> Any:
+    return xp.argsort(offsets, kind="stable")
+
+
+def _by_sorting(row: Elementwise, base: Op, offsets: Op, values: Op) -> Op:
+    """Brings each place's values together, and folds ever longer runs of them into their first."""
+    order = Routine(_argsort, [offsets], [1], offsets.shape, INT64)
+    offsets, values = Gather(offsets, 0, [order]), Gather(values, 0, [order])
+    values, count = cast(values, unrounded(base.dtype)), offsets.size
+    for distance in (1 << k for k in range((count - 1).bit_length())):
+        later = Pad(crop(offsets, [range(distance, count)]), [(0, distance)], number(-1, INT64))
+        joined = dual(row, values, Roll(values, -distance, 0))
+        values = either(dual(EQUAL, offsets, later), joined, values)
+    earlier = Pad(crop(offsets, [range(count - 1)]), [(1, 0)], number(-1, INT64))
+    values = cast(dual(row, cast(Gather(base, 0, [offsets]), values.dtype), values), base.dtype)
+    return Placement(base, offsets, values, where=dual(NOT_EQUAL, offsets, earlier))
 
 
 def _complex_sums(base: Op, offsets: Op, values: Op) -> Op:

@@ -1,4 +1,4 @@
-"""Restates the nodes that find positions: searches, extremes and compaction."""
+"""Restates the nodes that find positions: indices, searches, extremes and compaction."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ import math
 
 from ...ops import table
 from ...ops.coordinates import Coordinates, replaced
-from ...ops.indexed import Gather, Nonzero, Search
+from ...ops.indexed import Gather, Nonzero, Position, Search
 from ...ops.leaves import Linear, Parameter
 from ...ops.movement import Movement, broadcast_to, crop, reshape
 from ...ops.node import Op
-from ...ops.pointwise import Unary, cast
+from ...ops.pointwise import Check, Unary, cast
 from ...ops.reduction import ArgReduce, Reduce
 from ...ops.table import ADD, EQUAL, LESS, LOGICAL_AND, LOGICAL_OR, MINIMUM, MULTIPLY, SUBTRACT
 from ...regions.index import Index
-from ...runtime.types import BOOL, INT64, kind
+from ...runtime.types import BOOL, INT64, UINT64, kind
 from .primitives import (
     Blank,
     Placement,
@@ -32,6 +32,18 @@ from .primitives import (
 # A kernel keeps a row of up to the first length between two passes. A longer one is cut into
 # blocks, of at least the second.
 _LONGEST_ROW, _LEAST_BLOCK = 4096, 256
+
+
+def checked(node: Position) -> Op:
+    (index,) = node.inputs
+    position = cast(index, INT64)
+    if index.dtype.kind == "i":
+        position = either(dual(LESS, position, 0), dual(ADD, position, node.extent), position)
+    check = Check(
+        position, dual(LESS, cast(position, UINT64), node.extent), IndexError, node.message
+    )
+    check.origin = node.origin
+    return check
 
 
 def bisection(node: Search) -> Op:

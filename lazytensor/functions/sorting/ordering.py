@@ -40,20 +40,28 @@ def _sort(xp: Any, lanes: Any) -> Any:
     if lanes.dtype.kind != "f":
         return xp.sort(lanes, axis=-1)
     # CuPy misplaces NaN and flushes subnormals, so it gets floats as integers of equal order.
-    bits = lanes.view(f"i{lanes.itemsize}")
-    keys = _turning(xp)(bits)
-    keys.sort(axis=-1)
-    ordered = _turning(xp)(keys).view(lanes.dtype)
-    # That would put a negative NaN first, and a negative zero before the others.
-    if (xp.isnan(ordered[..., 0]).any() | (keys == -1).any()).item():
+    integers, notes, turn = f"i{lanes.itemsize}", xp.zeros(1, np.int32), _turning(xp)
+    keys = xp.empty(lanes.shape, integers)
+    turn(lanes.view(integers), np.array(np.inf, lanes.dtype).view(integers).item(), keys, notes)
+    if (noted := notes.item()) & 2:
         return xp.take_along_axis(lanes, _argsort(xp, lanes), -1)
-    return ordered
+    keys.sort(axis=-1)
+    if noted:
+        turn(keys, np.iinfo(integers).max, keys, notes)
+    return keys.view(lanes.dtype)
 
 
 @functools.cache
 def _turning(xp: Any) -> Any:
-    """CuPy's kernel that turns a float's bits into an integer of the same order, and back."""
-    return xp.ElementwiseKernel("T x", "T y", "y = x < 0 ? x ^ ~((T)1 << 8 * sizeof(T) - 1) : x")
+    """CuPy's kernel that turns a float's bits into an integer of the same order, and back.
+
+    It notes 1 for a negative number, and 2 for a negative zero, which would be sorted out of turn.
+    """
+    body = """const T size = x & ~((T)1 << (8 * sizeof(T) - 1));
+        const int note = x >= 0 || size > infinity ? 0 : size ? 1 : 2;
+        y = note ? ~size : size;
+        if (note & ~notes[0]) atomicOr(&notes[0], note);"""
+    return xp.ElementwiseKernel("T x, int64 infinity", "T y, raw int32 notes", body)
 
 
 def _in_threads(lanes: Array) -> Array:

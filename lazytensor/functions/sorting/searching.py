@@ -7,18 +7,32 @@ from typing import Literal
 import numpy as np
 
 from ...ops.indexed import Gather, Search
-from ...ops.node import graph_lock
-from ...ops.pointwise import cast
-from ...ops.table import BITWISE_OR
-from ...runtime.types import FLOAT64
+from ...ops.movement import crop
+from ...ops.node import Op, graph_lock
+from ...ops.pointwise import Cond, Dual, Unary, cast
+from ...ops.table import (
+    ADD,
+    BITWISE_OR,
+    DIVIDE,
+    EQUAL,
+    IMAG,
+    ISNAN,
+    LESS,
+    LOGICAL_AND,
+    LOGICAL_OR,
+    MULTIPLY,
+    REAL,
+    SUBTRACT,
+    WITH_IMAG,
+)
+from ...runtime.types import BOOL, FLOAT64, DType
 from ...tensor.operands import node_of
-from ...tensor.positions import at_hand, summary
-from ...tensor.promotion import common_dtype
+from ...tensor.positions import at_hand, recalled, summary
+from ...tensor.promotion import binary, common_dtype
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike
 from ..arrays.creation import asarray
 from ..elementwise.composed import where
-from ..elementwise.named import isnan
 from ..shapes.joining import concatenate
 from .ordering import argsort, comparable
 
@@ -58,7 +72,7 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     if edges.ndim != 1:
         raise ValueError(f"digitize: bins must be a vector, not of shape {edges.shape}")
     side: Literal["left", "right"] = "left" if right else "right"
-    rises, falls = slopes(edges)
+    rises, falls = recalled(edges._node, slopes)
     if rises and falls:
         raise ValueError("digitize: bins must be monotonically increasing or decreasing")
     if falls:
@@ -66,13 +80,13 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     return searchsorted(edges, values, side)
 
 
-def slopes(edges: Tensor) -> tuple[bool, bool]:
+def slopes(edges: Op) -> tuple[bool, bool]:
     """Whether a vector rises anywhere, and whether it falls anywhere."""
     with graph_lock:
-        if found := at_hand(edges._node):
+        if found := at_hand(edges):
             after, before = found[0][1:], found[0][:-1]
             return bool((after > before).any()), bool((after < before).any())
-    later, earlier = edges[1:], edges[:-1]
+    later, earlier = Tensor._of(edges)[1:], Tensor._of(edges)[:-1]
     (both,) = summary(where(later < earlier, 2, later > earlier)._node, BITWISE_OR)
     return bool(both & 1), both > 1
 
@@ -109,35 +123,42 @@ def interp(
         heights = concatenate([heights[-1:], heights, heights[:1]])
     if not knots.size:
         raise ValueError("interp: there are no points to interpolate between")
-    found = _on_lines(at, knots, heights) if knots.size > 1 else heights[0]
-    last = heights[-1] if right is None else _end("right", right, heights)
-    first = heights[0] if left is None else _end("left", left, heights)
-    found = where(at == knots[-1], heights[-1], found)
-    return result(where(at > knots[-1], last, where(at < knots[0], first, found))._node)
+    ends = [None if end is None else _end(end, heights.dtype) for end in (left, right)]
+    return result(_interpolated(at._node, knots._node, heights._node, *ends))
 
 
-def _end(name: str, given: ArrayLike, heights: Tensor) -> Tensor:
-    end = asarray(given).astype(heights.dtype, casting="same_kind")
+def _end(given: ArrayLike, dtype: DType) -> Op:
+    end = asarray(given).astype(dtype, casting="same_kind")
     if end.shape:
-        raise TypeError(f"interp: {name} must be a number, not of shape {end.shape}")
-    return end
+        raise TypeError(f"interp: left and right must be numbers, not of shape {end.shape}")
+    return end._node
 
 
-def _on_lines(at: Tensor, knots: Tensor, heights: Tensor) -> Tensor:
-    """The values on the nearest segments, of which there is one at least."""
-    segment = searchsorted(knots[1:-1], at, "right")
-    start, stop = picked(knots[:-1], segment), picked(knots[1:], segment)
+def _interpolated(at: Op, knots: Op, heights: Op, left: Op | None, right: Op | None) -> Op:
+    """Beyond the ends, the nearest segment's own ends are those of all the points."""
+    start = Search(crop(knots, [range(knots.size)[1:-1]]), at, "right")
+    ends = start, binary(ADD, start, int(knots.size > 1))
+    x0, x1, y0, y1 = (Gather(each, 0, [end]) for each in (knots, heights) for end in ends)
+    found: Op = y0
+    if knots.size > 1 and heights.dtype.kind == "c":
+        parts = (
+            _on_line(at, x0, x1, Unary(p, FLOAT64, y0), Unary(p, FLOAT64, y1)) for p in (REAL, IMAG)
+        )
+        found = Dual(WITH_IMAG, heights.dtype, *(cast(part, heights.dtype) for part in parts))
+    elif knots.size > 1:
+        found = _on_line(at, x0, x1, y0, y1)
+    found = Cond(binary(LESS, at, x0), left or y0, Cond(binary(EQUAL, at, x1), y1, found))
+    return Cond(binary(LESS, x1, at), right or y1, found)
 
-    def part(values: Tensor) -> Tensor:
-        low, high = picked(values[:-1], segment), picked(values[1:], segment)
-        slope = (high - low) / (stop - start)
-        # Where one end is infinite, the other may still give a number.
-        found = slope * (at - start) + low
-        found = where(isnan(found), slope * (at - stop) + high, found)
-        return where((at == start) | (isnan(found) & (low == high) & ~isnan(at)), low, found)
 
-    if heights.dtype.kind != "c":
-        return part(heights)
-    found = asarray(part(heights.real).astype(heights.dtype))
-    found.imag = part(heights.imag)
-    return found
+def _on_line(at: Op, x0: Op, x1: Op, y0: Op, y1: Op) -> Op:
+    """Where one end is infinite, the other may still give a number."""
+    slope = binary(DIVIDE, binary(SUBTRACT, y1, y0), binary(SUBTRACT, x1, x0))
+    onward, back = (
+        binary(ADD, binary(MULTIPLY, slope, binary(SUBTRACT, at, x)), y)
+        for x, y in ((x0, y0), (x1, y1))
+    )
+    found = Cond(Unary(ISNAN, BOOL, onward), back, onward)
+    level = binary(LOGICAL_AND, binary(EQUAL, y0, y1), binary(LESS, x0, at))
+    level = binary(LOGICAL_AND, level, Unary(ISNAN, BOOL, found))
+    return Cond(binary(LOGICAL_OR, binary(EQUAL, at, x0), level), y0, found)

@@ -9,26 +9,41 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.indexed import Scatter
-from ...ops.table import MAXIMUM, MINIMUM
+from ...ops.indexed import Gather, Scatter
+from ...ops.movement import broadcast_to, reshape
+from ...ops.node import Op
+from ...ops.pointwise import cast
+from ...ops.table import (
+    ADD,
+    DIVIDE,
+    FMAX,
+    FMIN,
+    GREATER_EQUAL,
+    MAXIMUM,
+    MINIMUM,
+    MULTIPLY,
+    SUBTRACT,
+)
 from ...runtime.types import BOOL, FLOAT64, INT64, Array, kind
-from ...tensor.positions import clipped, summary
+from ...tensor.intake import adopt, constant
+from ...tensor.positions import clipped, recalled, summary
+from ...tensor.promotion import binary
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike
-from ..arrays.creation import asarray, ones, zeros
+from ..arrays.creation import asarray
 from ..elementwise.composed import where
-from ..elementwise.named import minimum
 from ..reductions.scans import diff
-from ..sorting.searching import picked, searchsorted, slopes
+from ..sorting.searching import searchsorted, slopes
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 
-def _totals(bins: Tensor, count: int, weights: Tensor | None) -> Tensor:
+def _totals(bins: Op, count: int, weights: Tensor | None) -> Tensor:
     """The weight in each bin, given the bin of each element."""
-    added = ones(bins.size, INT64) if weights is None else weights
-    offsets = clipped(bins._node, max(count - 1, 0))
-    return Tensor._of(Scatter(zeros(count, added.dtype)._node, offsets, added._node, np.add))
+    added = broadcast_to(constant(1, INT64), bins.shape) if weights is None else weights._node
+    return Tensor._of(
+        Scatter(broadcast_to(constant(0, added.dtype), (count,)), bins, added, np.add)
+    )
 
 
 def _extremes(x: Tensor) -> Array:
@@ -60,7 +75,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     if least < 0:
         raise ValueError(f"bincount: elements can't be negative, as {least} is")
     added = None if added is None else added.astype(FLOAT64, casting="safe")
-    return _totals(bins, max(most + 1, operator.index(minlength)), added)
+    return _totals(clipped(bins._node, most), max(most + 1, operator.index(minlength)), added)
 
 
 def histogram(
@@ -77,21 +92,21 @@ def histogram(
     """
     x = asarray(a)
     added = _weights_for("histogram", x, weights)
-    x = x.reshape(-1).astype(np.uint8 if x.dtype == BOOL else x.dtype)
-    equal = not np.ndim(bins)
-    known = _equal_edges(x, bins, range, weighted=added is not None) if equal else None
-    edges = _given_edges("histogram", bins) if known is None else asarray(known, device=x.device)
-    count = len(edges) - 1
-    found = _bins(x, edges) if known is None else _equal_bins(x, edges, known)
-    if range is not None or not equal:
-        # One more bin takes whatever lies outside.
-        found = where((x >= edges[0]) & (x <= edges[-1]), found, count)
+    x = Tensor._of(
+        reshape(cast(x._node, np.dtype("u1") if x.dtype == BOOL else x.dtype), (x.size,))
+    )
+    if np.ndim(bins):
+        edges = _given_edges("histogram", bins)
+        slots = _slots(x, edges)._node
+    else:
+        known = _equal_edges(x, bins, range, weighted=added is not None)
+        edges, slots = asarray(known, device=x.device), _equal_slots(x._node, known)
     # Weights are added one after another, which float32 can't do accurately.
     wide = added
     if added is not None and kind(added.dtype) in "fc":
         wide = added.astype(np.result_type(added.dtype, FLOAT64))
-    totals = _totals(found, count + 1, wide)[:count]
-    totals = totals.astype(INT64 if added is None else added.dtype)
+    inside = _totals(slots, edges.size + 1, wide)[1:-1]._node
+    totals = Tensor._of(cast(inside, INT64 if added is None else added.dtype))
     if density:
         totals = totals / diff(edges).astype(FLOAT64) / totals.sum()
     return totals, edges
@@ -132,7 +147,7 @@ def histogramdd(
         raise ValueError(
             f"histogramdd: bins and range need an entry for each of {len(columns)} axes"
         )
-    grid, cells, inside = [], asarray(0), asarray(True)
+    grid, cells = [], asarray(0)
     for x, given, span in zip(columns, each, spans, strict=True):
         if np.ndim(given):
             edges = _given_edges("histogramdd", given)
@@ -141,13 +156,11 @@ def histogramdd(
             known = np.histogramdd(ends, [operator.index(given)], [_numbers(span)])[1][0]
             edges = asarray(known, device=x.device)
         grid.append(edges)
-        cells = cells * (len(edges) - 1) + _bins(x, edges)
-        inside = inside & (x >= edges[0]) & (x <= edges[-1])
-    shape = [len(edges) - 1 for edges in grid]
-    count, added = math.prod(shape), _weights_for("histogramdd", columns[0], weights)
+        cells = cells * (len(edges) + 1) + _slots(x, edges)
+    shape, added = [len(edges) + 1 for edges in grid], _weights_for("histogramdd", cells, weights)
     added = None if added is None else added.astype(FLOAT64, casting="safe")
-    found = _totals(where(inside, cells, count), count + 1, added)
-    totals = found[:count].astype(FLOAT64).reshape(shape)
+    found = _totals(cells._node, math.prod(shape), added).reshape(shape)
+    totals = found[(slice(1, -1),) * len(grid)].astype(FLOAT64)
     if not density:
         return totals, grid
     whole = totals.sum()
@@ -182,7 +195,7 @@ def _given_edges(name: str, bins: ArrayLike) -> Tensor:
     edges = asarray(bins).copy()
     if edges.ndim != 1 or not edges.size:
         raise ValueError(f"{name}: the edges must be a vector of some, not shape {edges.shape}")
-    if slopes(edges)[1]:
+    if recalled(edges._node, slopes)[1]:
         raise ValueError(f"{name}: the edges must increase monotonically")
     return edges
 
@@ -197,16 +210,20 @@ def _equal_edges(x: Tensor, bins: Any, span: Any, weighted: bool) -> Array:
     return np.histogram_bin_edges(x.numpy(), bins, _numbers(span))
 
 
-def _bins(x: Tensor, edges: Tensor) -> Tensor:
-    """The nearest bin to each element."""
-    return searchsorted(edges[1:-1], x, "right")
+def _slots(x: Tensor, edges: Tensor) -> Tensor:
+    """Each element's bin, counted from 1. A slot at either end takes what lies outside."""
+    return where(x == edges[-1], edges.size - 1, searchsorted(edges, x, "right"))
 
 
-def _equal_bins(x: Tensor, edges: Tensor, known: Array) -> Tensor:
+def _equal_slots(x: Op, edges: Array) -> Op:
     """The same by arithmetic, corrected where rounding puts it one off."""
-    count, first, last = len(known) - 1, float(known[0]), float(known[-1])
-    scaled = (x.astype(FLOAT64) - first) / (last - first) * count
-    guess = where(scaled > 0, minimum(scaled, count - 1), 0)
-    guess = guess.astype(np.int32 if count < 2**31 else INT64).astype(INT64)
-    low, high = picked(edges[:-1], guess), picked(edges[1:], guess)
-    return minimum(guess - (x < low) + (x >= high), count - 1)
+    count, first, last = len(edges) - 1, float(edges[0]), float(edges[-1])
+    scaled = binary(SUBTRACT, cast(x, FLOAT64), first)
+    scaled = binary(MULTIPLY, binary(DIVIDE, scaled, last - first), count)
+    guess = binary(FMIN, binary(FMAX, scaled, 0), count - 1)
+    slots = guess = cast(cast(guess, np.dtype(np.int32) if count < 2**31 else INT64), INT64)
+    with np.errstate(over="ignore"):
+        tops = np.append(edges[1:-1], np.nextafter(edges[-1], np.inf))
+    for ends in (edges[:-1].copy(), tops):
+        slots = binary(ADD, slots, binary(GREATER_EQUAL, x, Gather(adopt(ends), 0, [guess])))
+    return slots
