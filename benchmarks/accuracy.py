@@ -141,7 +141,7 @@ def main():
     parser.add_argument("--where", action="store_true", help="show each error's operands")
     options = parser.parse_args()
     names = options.platform or [p.name for p in lt.Platform.available() if p.name != "dask"]
-    count = options.samples or (2**12 if options.kind == "special" else 2**17)
+    count = options.samples or ({"real": 2**17, "complex": 2**15, "special": 2**11}[options.kind])
     columns = {
         f"{name} {dtype.__name__}": kinds[options.kind](name, dtype, count)
         for dtype in dtypes()

@@ -46,9 +46,9 @@ def absolute(x: Real, y: Real) -> Real:
 
 def sign(x: Real, y: Real) -> Parts:
     size = absolute(x, y)
-    wide, tall = isinf(x), isinf(y)
-    re = where(wide, copysign(1, x), where(tall | (size == 0), 0, x / size))
-    im = where(tall, copysign(1, y), where(wide | (size == 0), 0, y / size))
+    wide, tall, divisor = isinf(x), isinf(y), where(size == 0, 1, size)
+    re = where(wide, copysign(1, x), where(tall | (size == 0), 0, x / divisor))
+    im = where(tall, copysign(1, y), where(wide | (size == 0), 0, y / divisor))
     return where(wide & tall, nan, re), where(wide & tall, nan, im)
 
 
@@ -63,7 +63,7 @@ def reciprocal(x: Real, y: Real) -> Parts:
 def sqrt(x: Real, y: Real) -> Parts:
     a, b, root = _rescaled(x, y)
     long = where(isinf(x), inf, np.sqrt((abs(a) + np.sqrt(a * a + b * b)) / 2) * root)
-    short = where(long == 0, 0, abs(y) / (2 * long))
+    short = abs(y) / where(long == 0, 1, 2 * long)
     re, im = where(x < 0, short, long), where(x < 0, long, short)
     return where(isinf(y), inf, re), copysign(where(isinf(y), inf, im), y)
 
@@ -137,22 +137,23 @@ def _exponent(a: Parts, b: Parts) -> Parts:
 
     (re, im), (across, up) = _product(a, b), _product(direction(*a), direction(*b))
     lost = isnan(re) & isnan(im) & (_is_infinite(*a) | _is_infinite(*b))
-    return _either(lost, (across * inf, up * inf), (re, im))
+    return _either(lost, (across * where(lost, inf, 0), up * where(lost, inf, 0)), (re, im))
 
 
 def power(x: Real, y: Real, p: Real, q: Real) -> Parts:
+    is_whole = (q == 0) & (p == np.floor(p)) & (abs(p) < MULTIPLIED_POWERS)
+    is_zero, count = (x == 0) & (y == 0), abs(p) - 1
+    square = _either(is_whole & ~is_zero, (x, y), (1, 0))
     # NumPy starts from 1, but for the first three powers. That shows in infinite parts.
-    whole = _either((p > 0) & (p < 4), (x, y), _product((1, 0), (x, y)))
-    square, count = (x, y), abs(p) - 1
+    whole = _either((p > 0) & (p < 4), square, _product((1, 0), square))
     for _ in range(MULTIPLIED_POWERS.bit_length()):
         half = np.floor(count / 2)
         whole = _either(count > 2 * half, _product(whole, square), whole)
+        square = _either(half > 0, square, (1, 0))
         square, count = _product(square, square), half
     whole = _either(p < 0, reciprocal(*whole), whole)
-    is_whole = (q == 0) & (p == np.floor(p)) & (abs(p) < MULTIPLIED_POWERS)
-    found = _either(is_whole, whole, exp(*_exponent((p, q), log(x, y))))
-    of_zero = where(p > 0, 0, nan)
-    found = _either((x == 0) & (y == 0), (of_zero, of_zero), found)
+    found = _either(is_whole, whole, exp(*_exponent((p, q), log(where(is_zero, 1, x), y))))
+    found = _either(is_zero, (where(p > 0, 0, nan),) * 2, found)
     return _either((p == 0) & (q == 0), (1, 0), found)
 
 
@@ -180,7 +181,7 @@ def tanh(x: Real, y: Real) -> Parts:
     size = 1 + secant * s * s
     flat = (abs(x) > np.finfo(x.dtype).nmant / 2) & isfinite(y) | isinf(x)
     re = where(flat, copysign(1, x), secant * s * np.sqrt(1 + s * s) / size)
-    im = where(flat, slope / secant / s / s, slope / size)
+    im = slope / where(flat, secant, size) / where(flat, s, 1) / where(flat, s, 1)
     lost = (y == 0) | isinf(x) & ~isfinite(y)
     return where(x == 0, x, re), where(lost, copysign(0, y), im)
 

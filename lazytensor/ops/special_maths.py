@@ -1,4 +1,8 @@
-"""The special functions, as formulas that run on arrays and in kernels alike."""
+"""The special functions, as formulas that run on arrays and in kernels alike.
+
+Both arms of a `where` are computed. The one not taken gets a harmless argument, since a
+floating-point error there would take a slow path, and have the engine look for its cause.
+"""
 
 from __future__ import annotations
 
@@ -69,7 +73,9 @@ def erf(x: Real) -> Real:
         return _library("erf", x)
     # For vectors of doubles, glibc's `erf` takes five times as long as its `erfc`.
     series = [(-1) ** k * 2 / math.sqrt(pi) / math.factorial(k) / (2 * k + 1) for k in range(13)]
-    return where(abs(x) < 0.5, x * _polynomial(series, x * x), np.copysign(1 - erfc(abs(x)), x))
+    size = np.minimum(abs(x), 6)
+    small = size * _polynomial(series, size * size)
+    return np.copysign(where(size < 0.5, small, 1 - erfc(size)), x)
 
 
 def erfc(x: Real) -> Real:
@@ -103,11 +109,12 @@ def expit(x: Real) -> Real:
 
 
 def logit(p: Real) -> Real:
-    return where(p < 0.25, np.log(p / (1 - p)), np.log1p((2 * p - 1) / (1 - p)))
+    middle = np.maximum(p, 0.25)
+    return where(p < 0.25, np.log(p / (1 - p)), np.log1p((2 * middle - 1) / (1 - middle)))
 
 
 def xlogy(x: Real, y: Real) -> Real:
-    return where((x == 0) & ~np.isnan(y), 0, x * np.log(y))
+    return x * np.log(where((x == 0) & ~np.isnan(y), 1, y))
 
 
 def gammaln(x: Real) -> Real:
@@ -131,8 +138,9 @@ def gamma(x: Real) -> Real:
     second = where(is_small, power / math.prod(z + k for k in range(1, _SHIFT)) / z, power)
     nearest = np.rint(x)
     sine = np.sin(pi * (x - nearest)) * where(_is_whole(nearest / 2), 1, -1)
-    negative = where(_is_whole(x), nan, pi / (z * sine) / first / second)
-    return where(reflected, negative, where(_is_whole(x), np.rint(first * second), first * second))
+    negative = where(_is_whole(x), nan, pi / where(reflected, z * sine, 1) / first / second)
+    positive = first * where(reflected, 1, second)
+    return where(reflected, negative, where(_is_whole(x), np.rint(positive), positive))
 
 
 def _digamma_rest(s: Real) -> Real:
@@ -149,7 +157,9 @@ def digamma(x: Real) -> Real:
     steps = sum(1 / (_ROOT + k) / (z + k) for k in reversed(range(_SHIFT)))
     found = np.log1p(gap / far) + gap * (steps + 0.5 / far / (z + _SHIFT))
     found = found + (_digamma_rest(far) - _digamma_rest(z + _SHIFT))
-    reflected = where(_is_whole(x), nan, found - pi / np.tan(pi * (x - np.rint(x))))
+    reflected = where(
+        _is_whole(x), nan, found - pi / np.tan(pi * where(x < 0, x - np.rint(x), 0.25))
+    )
     return where(x < 0, reflected, where(x == 0, -1 / x, where(x == inf, x, found)))
 
 
@@ -179,9 +189,8 @@ def bessel(order: int, x: Real) -> Real:
         series.append(series[-1] / (k * (k + order)))
     for k in range(1, 3 * turn // 2):
         asymptotic.append(asymptotic[-1] * ((2 * k - 1) ** 2 - 4 * order**2) / (8 * k))
-    small = math.prod([size / 2] * order, start=_polynomial(series, size * size / 4))
-    half = np.exp(size / 2)
-    found = where(
-        size < turn, small, half * _polynomial(asymptotic, 1 / size) / np.sqrt(size) * half
-    )
+    near, far = np.minimum(size, turn) / 2, np.maximum(size, turn)
+    small = math.prod([near] * order, start=_polynomial(series, near * near))
+    half = np.exp(far / 2)
+    found = where(size < turn, small, half * _polynomial(asymptotic, 1 / far) / np.sqrt(far) * half)
     return np.copysign(found, x) if order % 2 else found

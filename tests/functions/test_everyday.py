@@ -179,3 +179,21 @@ def test_least_squares_under_jit():
     np.testing.assert_allclose(residuals(lt.asarray(full), b), [1.5])
     with pytest.raises(lt.linalg.LinAlgError, match="lacks full rank"):
         residuals(lt.asarray(flat), b).numpy()
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@programs("""
+    lt.partition(x, 5), lt.argpartition(x, 5), lt.lexsort((x, k)), lt.choose(k, [x, 1, -x])
+    lt.insert(x, k[:9], 0), lt.delete(x, k[:9]), lt.unwrap(x * 9), lt.vander(x, 3), *lt.frexp(x)
+    lt.fill_diagonal(m, 0) or m, *lt.modf(x), lt.matvec(m, m[0]), lt.vecmat(m[0], m)
+    lt.kaiser(x.size, 5) * lt.hanning(x.size), lt.convolve(x, x[:15]), lt.exp(1j * x) ** x
+    lt.polyfit(x, x * x, 2), lt.linalg.lstsq(m, m[0])[0], lt.linalg.multi_dot([m, m, m])
+    lt.special.erfinv(x) + lt.special.gamma(x), lt.special.logsumexp(m), lt.fft.irfft(x + 0j)
+""")
+def test_no_array_leaves_the_gpu(device, program):
+    x = lt.random.default_rng(0).random(2**16)
+    names = {"lt": lt, "x": x, "k": (x * 3).astype(int), "m": x.reshape(256, 256) + 1}
+    before = lt.stats().transferred_bytes
+    for buffer in lt.enqueue(*eval(program, names)):
+        buffer.wait()
+    assert lt.stats().transferred_bytes - before < 1024

@@ -102,6 +102,7 @@ def test_scipys_own_functions_stay_lazy(array_api):
         {"axis": 1, "b": [[-1], [2], [1], [1], [0], [1]], "return_sign": True},
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_logsumexp(options):
     inf, nan = np.inf, np.nan
     x = np.array([[0, -40, -50], [900, 900, 3], [-inf] * 3, [inf, 0, 1], [1, 2, 3], [nan, 0, 1]])

@@ -30,7 +30,9 @@ __all__ = ["polyfit", "vander"]
 def _lstsq(xp: Any, a: Any, b: Any, rcond: float) -> Any:
     """The solution, the rank and the singular values. The libraries take one matrix at a time."""
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    a, b = (xp.broadcast_to(each, batch + each.shape[-2:]) for each in (a, b))
+    # NumPy works in double precision, where the cutoff can tell a rank. CuPy has to be asked.
+    wide = (each.astype(np.result_type(each.dtype, FLOAT64), copy=False) for each in (a, b))
+    a, b = (xp.broadcast_to(each, batch + each.shape[-2:]) for each in wide)
     solved = [xp.linalg.lstsq(a[at], b[at], rcond) for at in np.ndindex(batch)]
     parts = ([xp.asarray(each[k]) for each in solved] for k in (0, 2, 3))
     return [xp.stack(part).reshape(batch + part[0].shape) for part in parts]

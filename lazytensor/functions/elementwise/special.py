@@ -78,6 +78,7 @@ xlogy = _public(rows.XLOGY, _xlogy)
 
 
 @operation
+@np.errstate(all="ignore")
 def logsumexp(
     a: ArrayLike,
     axis: Axes = None,
