@@ -8,6 +8,7 @@ The reference is NumPy in a wider dtype: float64 for float32, and long double fo
 
 import argparse
 import functools
+import itertools
 
 import numpy as np
 
@@ -112,7 +113,9 @@ def _special_cases(name, dtype, count):
     x = x[(x > 0) & (x != 1) | (x != np.floor(x))]
     with mpmath.workdps(30):
         exact = [mpmath.nstr(definition(mpmath, mpmath.mpf(each)), 25) for each in x.tolist()]
-    return x, np.array(exact, np.longdouble)
+    # SciPy gives zero for some subnormal results.
+    normal = abs(exact := np.array(exact, np.longdouble)) >= np.finfo(dtype).tiny
+    return x[normal], exact[normal]
 
 
 @np.errstate(all="ignore")
@@ -142,11 +145,11 @@ def main():
     options = parser.parse_args()
     names = options.platform or [p.name for p in lt.Platform.available() if p.name != "dask"]
     count = options.samples or ({"real": 2**17, "complex": 2**15, "special": 2**11}[options.kind])
-    columns = {
-        f"{name} {dtype.__name__}": kinds[options.kind](name, dtype, count)
-        for dtype in dtypes()
-        for name in names
-    }
+    columns = {}
+    for dtype, name in itertools.product(dtypes(), names):
+        # Unless a platform is named, the small work of a loop goes to NumPy.
+        with lt.use_platform(name):
+            columns[f"{name} {dtype.__name__}"] = kinds[options.kind](name, dtype, count)
     print(f"| Function | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
     for function in next(iter(columns.values())):
         found = (column[function] for column in columns.values())

@@ -77,8 +77,8 @@ ndtr = _unary(rows.NDTR, "The standard normal distribution's probability of less
 xlogy = _public(rows.XLOGY, _xlogy)
 
 
-@operation
 @np.errstate(all="ignore")
+@operation
 def logsumexp(
     a: ArrayLike,
     axis: Axes = None,
