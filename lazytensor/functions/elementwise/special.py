@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...ops import special as rows
-from ...ops.origin import operation
+from ...ops.origin import called, operation
 from ...ops.table import Elementwise
 from ...tensor.layout import following
 from ...tensor.operands import DTypeError, operand
@@ -19,7 +19,7 @@ from ..arguments import ArrayLike, Axes, deliver
 from ..arrays.creation import asarray
 from ..dispatch.immediate import unless_hot
 from ..dispatch.rules import dispatched
-from ..shapes.views import atleast_1d, broadcast_arrays
+from ..shapes.views import atleast_1d
 from .composed import where
 from .named import exp, isfinite, log, log1p, sign
 
@@ -77,8 +77,6 @@ ndtr = _unary(rows.NDTR, "The standard normal distribution's probability of less
 xlogy = _public(rows.XLOGY, _xlogy)
 
 
-@np.errstate(all="ignore")
-@operation
 def logsumexp(
     a: ArrayLike,
     axis: Axes = None,
@@ -87,29 +85,31 @@ def logsumexp(
     return_sign: bool = False,
 ) -> Any:
     """`log(sum(b * exp(a)))` without overflow; or that of the sum's size, and then its sign."""
-    dtype = common_dtype(operand(a), operand(1 if b is None else b), 1.0)
-    x = atleast_1d(asarray(a, dtype))
-    if b is not None:
-        x, weights = broadcast_arrays(x, asarray(b, dtype))
+    with np.errstate(all="ignore"), called("logsumexp"):
+        dtype = common_dtype(operand(a), operand(1 if b is None else b), 1.0)
+        weights = None if b is None else asarray(b, dtype)
+        found = _log_of_sum(atleast_1d(asarray(a, dtype)), weights, axis, return_sign)
+        found = [each if keepdims else each.squeeze(axis)[()] for each in found]
+    return tuple(found) if return_sign else found[0]
+
+
+def _log_of_sum(x: Tensor, weights: Tensor | None, axis: Axes, signed: bool) -> list[Tensor]:
+    if weights is not None:
         x = where(weights == 0, -np.inf, x)
     peak = x.real.max(axis, keepdims=True, initial=-np.inf)
     peak = where(isfinite(peak), peak, 0)
-    terms, ones = exp(x - peak), (x == peak).astype(dtype)
+    terms, ones = exp(x - peak), (x == peak).astype(x.dtype)
     # The largest terms are summed apart, since they would round the others away.
-    top, rest = (
-        (each if b is None else weights * each).sum(axis, keepdims=True)
-        for each in (ones, terms - ones)
-    )
+    parts = (each if weights is None else weights * each for each in (ones, terms - ones))
+    top, rest = (part.sum(axis, keepdims=True) for part in parts)
     total = top + rest
-    if dtype.kind == "c":
-        size = log(abs(total) if return_sign else total)
+    if x.dtype.kind == "c":
+        size = log(abs(total) if signed else total)
     else:
         led = abs(rest) < abs(top)
         size = log(abs(where(led, top, total))) + log1p(where(led, rest, 0) / where(led, top, 1))
-        size = size if return_sign or b is None else where(total < 0, np.nan, size)
-    found = [size + peak, sign(total)] if return_sign else [size + peak]
-    found = [each if keepdims else each.squeeze(axis)[()] for each in found]
-    return tuple(found) if return_sign else found[0]
+        size = size if signed or weights is None else where(total < 0, np.nan, size)
+    return [size + peak, sign(total)] if signed else [size + peak]
 
 
 @operation
