@@ -124,7 +124,7 @@ def _exponent(number: Any) -> Any:
 
 
 def _scale(factor: Any, other: Any) -> Any:
-    return np.where(factor == 0, factor, factor * other)
+    return factor * np.where(factor == 0, factor, other)
 
 
 def flat(*values: Any) -> tuple[int, ...]:
@@ -171,7 +171,7 @@ MULTIPLY = _row("multiply", np.multiply, real="{0} * {1}", integer=_wrapping("*"
                 boolean="{0} & {1}", complex="multiply_{t}({0}, {1})", neutral=1.0,
                 slope=lambda a, b, y: (b, a))
 # A product in which a first factor of zero wins over NaN and infinity. Derivatives use it.
-SCALE = _row("scale", _scale, real="{0} == 0 ? {0} : {0} * {1}",
+SCALE = _row("scale", _scale, real="{0} * ({0} == 0 ? ({t})0 : {1})",
              complex="({0}.re == 0) & ({0}.im == 0) ? {0} : multiply_{t}({0}, {1})",
              slope=lambda a, b, y: (b, a))
 DIVIDE = _row("divide", np.divide, real="{0} / {1}", complex="divide_{t}({0}, {1})", cost=2,

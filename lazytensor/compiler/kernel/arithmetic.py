@@ -175,6 +175,9 @@ def converted(value: Value, source: DType, target: DType) -> Value:
         return formula(type, f"make_{type}({parts})", value)
     if kind(source) == "c":
         value = formula(part_type(value.type), "{0}.re", value)
+    if value.type == "b8" and type[0] == "f":
+        # GCC 12 doesn't vectorise the conversion of a byte that is a truth.
+        value = formula("i32", "{0}", value)
     if value.type == "f64" and is_half(target):
         return rounded(formula(type, "to_odd_f32({0})", value), target)
     if value.type in ("i32", "u32", "i64", "u64") and target.kind == "V":
