@@ -212,6 +212,34 @@ def positions():
     yield from ((name, op, "") for name, op in ops.items())
 
 
+def everyday():
+    """Windows, choices, and the parts of a float."""
+    ops = {
+        "convolve": lambda o: o.xp.convolve(o.tame.ravel(), o.tame[0, :3], "same").reshape(SHAPE),
+        "correlate": lambda o: o.xp.correlate(o.tame.ravel()[:21], o.tame[1, :4], "full"),
+        "choose": lambda o: o.xp.choose(o.mask.cumsum(1), [o.x, o.y, o.tame], mode="wrap"),
+        "empty choice": lambda o: o.xp.choose(o.mask[:0], [o.x[0], o.y[0]]),
+        "insert": lambda o: o.xp.insert(o.x[:, :3], [3, 0, 0], o.y[:, :3], 1),
+        "delete": lambda o: o.xp.delete(o.xp.tile(o.x, 2), np.s_[2:8], 1),
+        "lexsort": lambda o: o.xp.lexsort((o.x, o.mask)),
+        "partition": lambda o: o.xp.partition(o.x, range(6)),
+        "ldexp": lambda o: o.xp.ldexp(o.x, o.mask.cumsum(1) * 50 - 160),
+    }
+    for name, part in itertools.product(["frexp", "modf"], range(2)):
+        ops[f"{name} {part}"] = lambda o, name=name, part=part: getattr(o.xp, name)(o.x)[part]
+    yield from ((name, op, "") for name, op in ops.items())
+
+
+def special():
+    scipy = pytest.importorskip("scipy.special")
+
+    def op(o, name):
+        return getattr(lt.special if o.xp is lt else scipy, name)(*[o.x] * (1 + (name == "xlogy")))
+
+    names = "erf erfc erfinv gamma gammaln digamma expit logit xlogy ndtr i0"
+    yield from ((name, partial(op, name=name), "f") for name in names.split())
+
+
 def degenerate():
     """Operands or results with no axes, or with no elements."""
     for label, key in {"0-d": (3, 5, ...), "empty": np.s_[:0]}.items():
@@ -229,6 +257,8 @@ FAMILIES = [unary, dual, cast, construction, movement, reduction, write, degener
 # Each of these ops is a kernel or more, so they take one dtype for each way of combining.
 CASES = [*itertools.product(FAMILIES, DTYPES)]
 CASES += [(positions, np.dtype(code)) for code in ("?", "u8", "f4", "c8")]
+CASES += [(everyday, np.dtype(code)) for code in ("i1", "f4", "c16")]
+CASES += [(special, np.dtype("f4"))]
 
 
 @pytest.mark.parametrize(("family", "dtype"), CASES, ids=lambda x: getattr(x, "__name__", str(x)))

@@ -6,7 +6,7 @@ import bisect
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ..ops.coordinates import (
     Coordinate,
@@ -19,12 +19,14 @@ from ..ops.coordinates import (
     within,
 )
 from ..ops.correlation import Correlation
+from ..ops.indexed import Scatter
 from ..ops.leaves import Constant
 from ..ops.movement import AxisMap, AxisView, Mapped, Movement, Reshape, broadcast_to, crop, reshape
 from ..ops.node import Lookup, Op, Read, lookups
 from ..ops.patchwork import Concat, Overlay, Patchwork
 from ..ops.pointwise import Tabled
 from ..ops.reduction import Fold, Reduce, Scan
+from ..ops.table import Elementwise
 from ..runtime.types import Shape
 from .index import Index, Var
 from .sets import MOST_WASTE, inside
@@ -54,6 +56,27 @@ class Reindexed(Movement):
 
     def source_coordinates(self, at: Coordinates) -> Coordinates:
         return tuple(each.evaluated(lambda axis: at[int(axis.level)]) for each in self.sources)
+
+
+class Tally(Fold):
+    """A scatter into neutral elements, as a fold of its writes. Only its cuts are ever computed."""
+
+    def __init__(
+        self, fold: Elementwise, shape: Shape, neutral: Op, offsets: Op, values: Op
+    ) -> None:
+        super().__init__(shape, values.dtype, (neutral, offsets, values))
+        self.fold, self.terms = fold, offsets.shape
+
+    @property
+    def work(self) -> int:
+        return 4 * self.terms[0]
+
+    def reads(self, at: Coordinates) -> Sequence[Read]:
+        return [Read(source, at[-1:] if source.shape else ()) for source in self.inputs]
+
+    def part(self, window: Window, neutral: Op, offsets: Op, values: Op) -> Op:
+        ufunc: Any = self.fold.function
+        return crop(Scatter(broadcast_to(neutral, self.shape), offsets, values, ufunc), window)
 
 
 def cropped(node: Op, window: Window) -> Op:
@@ -90,6 +113,8 @@ def cut(node: Op, window: Window, terms: Window | None = None) -> Cut:
     space = (*window, *(whole(node.terms) if terms is None else terms))
     at = _symbols(space)
     reads = () if isinstance(node, Patchwork) else node.reads(at)
+    if isinstance(node, Tally):
+        return Cut(_needs(reads), functools.partial(node.part, window))
     plain = reads and not any(type(c) in (Lookup, range) for read in reads for c in read.at)
     if plain and isinstance(node, Movement):
         return _moved(node, space, 0)

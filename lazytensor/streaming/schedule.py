@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ..ops.coordinates import replaced, size_of, whole
-from ..ops.graph import pending, reachable
+from ..ops.graph import pending, reachable, rewritten
 from ..ops.indexed import Gather
 from ..ops.node import Op
 from ..ops.pointwise import Pointwise
 from ..ops.reduction import Fold, Reduce
+from ..regions.cuts import Tally
+from .blocks import in_blocks
 from .cropping import Cropping, Part
 from .storage import Source
 from .sweep import Sweep
@@ -29,11 +32,13 @@ class Schedule:
     def __init__(self, roots: Sequence[Op], budget: Budget) -> None:
         """The caller holds the graph lock. Nothing is read."""
         own = Cropping([(root, whole(root.shape)) for root in roots], {}).build()
+        blocked = rewritten(pending(own), functools.partial(in_blocks, budget))
+        own = [blocked[root] for root in own]
         # Inputs come first, here and among the attributes, so that pickle doesn't recurse deeply.
         self.nodes = pending(own)
         self.roots = own
         self.budget = budget
-        self._kept: set[Op] = set()
+        self._kept: set[Op] = {node for node in self.nodes if isinstance(node, Tally)}
         self._room = budget.kept_bytes
         self.sweeps = self._plan()
         self.totals = Totals(
@@ -77,7 +82,7 @@ class Schedule:
     def _keep_long_lanes(self) -> None:
         """Keep the nodes of which even one element is too much for a tile."""
         for node in self.nodes:
-            if node.size and node.inputs and _is_costly(node):
+            if node.size and node.inputs and _is_costly(node) and node not in self._kept:
                 lane = self._lane(node)
                 touched = lane.load._replace(memory=lane.load.memory + lane.load.traffic)
                 kept = self.budget.strain(touched) > 0.5 and self._keep(node)

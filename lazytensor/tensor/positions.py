@@ -8,17 +8,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..engine.evaluation import enqueue, vetted
+from ..engine.evaluation import enqueue, flush, vetted
 from ..ops import table
 from ..ops.graph import pending
 from ..ops.indexed import Nonzero, Position, Scatter
 from ..ops.leaves import Constant, Linear
 from ..ops.movement import AxisMap, AxisView, Mapped, Reshape, broadcast_to, crop, reshape
 from ..ops.node import Op, graph_lock
-from ..ops.patchwork import Concat
+from ..ops.patchwork import Concat, Pad
 from ..ops.pointwise import cast
 from ..ops.reduction import Reduce, Scan
-from ..runtime.types import INT64, Array
+from ..runtime.settings import settings
+from ..runtime.types import BOOL, INT64, Array
 from .intake import constant
 from .promotion import binary, select
 
@@ -26,6 +27,8 @@ R = TypeVar("R")
 
 # Looking through a longer chain of views costs more than it saves.
 _MOST_VIEWS = 4
+# A long mask is taken in blocks, each with an element for this many bytes of the memory limit.
+_MASK_BLOCKS = 128
 _answers: WeakKeyDictionary[Op, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
@@ -119,11 +122,27 @@ def owners(counts: Op, total: int) -> Op:
 
 def true_offsets(mask: Op) -> Op:
     """The row-major offsets of a mask's true elements. It is evaluated where it is, and counted."""
+    if mask.size > (length := settings.memory_limit // _MASK_BLOCKS + 1):
+        return _true_offsets_in_blocks(mask, length)
     count = Reduce(table.ADD, cast(mask, INT64), range(mask.ndim))
     away = any(node.buffer and not node.buffer._resident("host") for node in pending([mask]))
     buffer, *_ = enqueue([mask, count] if away else [mask])
     on_host = buffer._resident("host")
     return Nonzero(mask, int(np.count_nonzero(buffer.numpy()) if on_host else count.read()))
+
+
+def _true_offsets_in_blocks(mask: Op, length: int) -> Op:
+    """A tile needs only its own blocks of the mask, which is computed again if it can't be kept."""
+    flush(mask)
+    flat, starts = reshape(mask, (mask.size,)), range(0, mask.size, length)
+    padded = Pad(flat, [(0, -mask.size % length)], constant(False, BOOL))
+    counts = Reduce(table.ADD, cast(reshape(padded, (len(starts), length)), INT64), [1]).read()
+    blocks = [
+        binary(table.ADD, Nonzero(crop(flat, [range(mask.size)[k : k + length]]), count), k)
+        for k, count in zip(starts, counts.tolist(), strict=True)
+        if count or not k
+    ]
+    return Concat(blocks, 0)
 
 
 def true_coordinates(mask: Op) -> list[Op]:

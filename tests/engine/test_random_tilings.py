@@ -74,7 +74,7 @@ def test_a_random_program_matches_numpy(seed, tmp_path, settings):
     try:
         lt.save(tmp_path / "y.npy", x)
     except MemoryError as error:
-        assert str(error).startswith(("sort", "cumulative_sum", "write"))
+        assert str(error).startswith(("sort", "write"))
         settings.memory_limit = "16MiB"
         lt.save(tmp_path / "y.npy", x)
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), expected, strict=True)

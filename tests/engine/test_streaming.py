@@ -72,6 +72,13 @@ PROGRAMS = {
     "gram": (lambda xp, x: x[:, :40].T @ x[:, :40], 0.1),
     "sorted rows": (lambda xp, x: xp.sort(x, 1), 1),
     "running columns": (lambda xp, x: xp.cumsum(x, 0), 1),
+    "one long scan": (lambda xp, x: (x.reshape(-1)[3:] * 2).cumsum() + 1, 2.4),
+    "long columns": (lambda xp, x: xp.maximum.accumulate(x.reshape(-1, 2), 0), 2.4),
+    "histogram": (lambda xp, x: xp.histogram(x, 7, (0.1, 0.9), weights=x)[0], 1.1),
+    "bincount": (lambda xp, x: xp.bincount((x * 9).astype(int).ravel()), 2.1),
+    "interp": (lambda xp, x: xp.interp(x, [0, 0.2, 1], [3, 5, 4]), 1),
+    "mask": (lambda xp, x: x[x > 0.5] * 2, 5),
+    "nonzero": (lambda xp, x: xp.argwhere(x > 0.99), 2.2),
     "some rows": (lambda xp, x: x[np.arange(0, 1200, 7)[::-1]].sum(1), 0.2),
     "some points": (lambda xp, x: x[np.arange(1200), np.arange(1200) * 7 % 500], 1),
     "lookup": (lambda xp, x: xp.arange(10.0)[(x * 10).astype(np.int64)], 1),
@@ -188,13 +195,9 @@ def test_jit_streams_a_file(file, data):
     assert max(np.prod(list(map(len, spans))) for spans in file.reads) * 8 <= 1 << 18
 
 
-@pytest.mark.parametrize(
-    ("name", "program"),
-    [("sort", lambda x: lt.sort(x, None)[:5]), ("cumulative_sum", lambda x: x.cumsum()[-1])],
-)
-def test_an_op_that_cannot_be_tiled_is_refused_before_any_read(name, program, file):
-    with pytest.raises(MemoryError, match=rf"(?s)^{name} can't be evaluated in tiles.*{__file__}"):
-        program(file.tensor() - file.tensor().mean()).numpy()
+def test_an_op_that_cannot_be_tiled_is_refused_before_any_read(file):
+    with pytest.raises(MemoryError, match=rf"(?s)^sort can't be evaluated in tiles.*{__file__}"):
+        lt.sort(file.tensor() - file.tensor().mean(), None)[:5].numpy()
     assert not file.reads
 
 

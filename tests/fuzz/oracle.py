@@ -4,6 +4,7 @@ Random programs are made only of calls that it accepts, so no comparison needs a
 """
 
 import functools
+from importlib import import_module
 
 import numpy as np
 
@@ -96,7 +97,7 @@ class Oracle:
         # With AVX-512, NumPy 2.4's default sort leaves some float16 arrays out of order.
         stable = {"stable": True} if name in ("sort", "argsort") else {}
         result = function(*operands, **options, **stable)
-        if name in VIEWS:
+        if name in VIEWS or isinstance(result, tuple):
             return result
         if name in ORDERS or is_bfloat16(result) or any(map(is_bfloat16, operands)):
             # ml_dtypes takes a bool's byte for its value, as do NumPy's sorts and searches.
@@ -131,6 +132,10 @@ class Oracle:
         elif name == "matmul":
             require(all(np.isfinite(each).all() and each.dtype.kind != "V" for each in operands))
             require(np.all(_quarters(first) @ _quarters(operands[1]) < room))
+        elif name in ("convolve", "correlate"):
+            finite = all(np.isfinite(each).all() for each in operands[:2])
+            require(result.dtype.kind != "V" and (finite or not is_complex))
+            require(_quarters(first).max() * _quarters(operands[1]).sum() < room)
         elif is_complex and name in ("multiply", "square"):
             require(all(np.isfinite(each).all() for each in operands))
             require(np.all(_quarters(first) * _quarters(operands[-1]) < room))
@@ -173,7 +178,10 @@ class Oracle:
     def coarse(self, name, *operands):
         """An inexact function, rounded to eighths: far enough from a tie, that hides its error."""
         require(all(np.all(each != 0) for each in operands) or self.zeros_are_signed)
-        exact = getattr(np, name)(*operands)
+        require(hasattr(np, name) or operands[0].dtype.char in "fd")
+        exact = getattr(np if hasattr(np, name) else import_module("scipy.special"), name)(
+            *operands
+        )
         require(exact.dtype.char in "fdFD")
         require(exact.dtype.kind == "f" or all(np.isfinite(each).all() for each in operands))
         scaled = parts(exact) * 8

@@ -33,7 +33,8 @@ BINARY = """add subtract multiply maximum add subtract multiply minimum divide f
     remainder fmod fmax fmin less less_equal greater greater_equal equal not_equal logical_and
     logical_or logical_xor bitwise_and bitwise_or bitwise_xor left_shift right_shift copysign
     heaviside gcd""".split()  # noqa: SIM905
-INEXACT = "tanh sin cos exp log log1p expm1 arctan cbrt sqrt abs".split()  # noqa: SIM905
+INEXACT = """tanh sin cos exp log log1p expm1 arctan cbrt sqrt abs arcsinh arccos tan erf erfinv
+    expit logit ndtr gamma gammaln digamma i0""".split()  # noqa: SIM905
 FOLDS = "sum max sum min sum argmax argmin any all prod mean count_nonzero".split()  # noqa: SIM905
 AT = "subtract multiply maximum minimum fmax fmin bitwise_and bitwise_or logical_xor".split()  # noqa: SIM905
 EVERYTHING = "unary binary outer where cast slice transpose reshape movement pad join gather fold "
@@ -49,6 +50,7 @@ THEMES = [
     "turned transpose stencil binary reshape cast",
     "normalise normalise fold outer pad movement gather lanes",
     "unary binary cast where",
+    "everyday everyday binary slice unary reshape fold",
     "gather lanes search compact scatter scatter binary reshape transpose slice fold",
     EVERYTHING,
 ]
@@ -308,6 +310,23 @@ class Author(Aliasing):
         function = self.pick(["", "", "add", "add", "add", *AT])
         value = self.pick([name, name, name, f"xp.ones((), '{array.dtype}')"])
         return f"scattered('{function}', {self.array([size], array.dtype.name)}, {given}, {value})"
+
+    def everyday(self, name, array):
+        axis, part, mode = self.axis(array), self.choose(2), self.pick(["full", "same", "valid"])
+        extent = array.shape[axis] if array.ndim else 1
+        taps = self.array([self.pick(SMALL + MEDIUM)], array.dtype.name)
+        places = self.indices(extent, (self.pick(SMALL),))
+        choices = f"[{name}, {self.like(name, array.shape)}, xp.flip({name})]"
+        forms = [
+            f"xp.convolve(xp.ravel({name}), {taps}, '{mode}')",
+            f"xp.correlate(xp.ravel({name}), {taps}, '{mode}')",
+            f"xp.choose({self.derived(name, 5)}, {choices}, mode='{self.pick(['wrap', 'clip'])}')",
+            f"xp.delete({name}, {places}, {axis})",
+            f"xp.insert({name}, {places}, 1, {axis})",
+            f"xp.ldexp({name}, {self.derived(name, 200)})",
+            f"xp.{self.pick(['frexp', 'modf'])}({name})[{part}]",
+        ]
+        return self.pick(forms)
 
     def gather(self, name, array):
         if self.one_in(3):

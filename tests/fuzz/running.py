@@ -53,6 +53,10 @@ LOWERED = {
 }
 
 
+def coarse(name, *operands):
+    return lt.rint(getattr(lt if hasattr(np, name) else lt.special, name)(*operands) * 8) + 0
+
+
 class Disagreement(AssertionError):
     """lazytensor and NumPy differ."""
 
@@ -150,7 +154,7 @@ class Trial(Run):
             lt,
             jit=lt.jit,
             **{each.__name__: functools.partial(each, lt) for each in METHODS},
-            coarse=lambda name, *operands: lt.rint(getattr(lt, name)(*operands) * 8) + 0,
+            coarse=coarse,
             uniform=lambda seed, shape: lt.asarray(lt.random.default_rng(seed).random(shape)),
             bitcast=lambda tensor, dtype: tensor.view(dtype).copy(),
             tricks=lt.lib.stride_tricks,

@@ -9,6 +9,7 @@ import numpy as np
 from ...ops.indexed import Gather, Search
 from ...ops.movement import crop
 from ...ops.node import Op, graph_lock
+from ...ops.origin import here
 from ...ops.pointwise import Cond, Dual, Unary, cast
 from ...ops.table import (
     ADD,
@@ -124,7 +125,10 @@ def interp(
     if not knots.size:
         raise ValueError("interp: there are no points to interpolate between")
     ends = [None if end is None else _end(end, heights.dtype) for end in (left, right)]
-    return result(_interpolated(at._node, knots._node, heights._node, *ends))
+    # NumPy says nothing of the NaNs that it meets on the way.
+    here().warns = 0
+    with np.errstate(all="ignore"):
+        return result(_interpolated(at._node, knots._node, heights._node, *ends))
 
 
 def _end(given: ArrayLike, dtype: DType) -> Op:
