@@ -15,7 +15,7 @@ cdef enum:
     MOST_FORMS = 1024
     # In element-operations: the work that repays looking for a form, and a call of a loop.
     LEAST_WORK = 512
-    CALL_WORK = 128
+    CALL_WORK = 32
 
 cdef dict FORMS = {}
 
@@ -58,7 +58,8 @@ cdef list run(Nest* nest):
     if form.kernel == NULL or not launch(nest, form.kernel, watched):
         interpret(nest)
     if form.kernel == NULL:
-        form.rent += work + CALL_WORK * nest.steps
+        # Each row is copied into a tile, or folded, by a call of its own.
+        form.rent += work + work / nest.shape[nest.rank - 1] * CALL_WORK
         if form.rent >= form.due:
             return [(form.review, key)]
     return None

@@ -98,7 +98,7 @@ cdef inline int overlap(Nest* nest, int first) noexcept:
     bounds(nest, 0, target)
     for k in range(first, nest.windows):
         bounds(nest, k, ends)
-        if ends[0] < target[1] and target[0] < ends[1]:
+        if ends[0] < target[1] and target[0] < ends[1] and not interleaves(nest, k):
             if nest.data[k] != nest.data[0] or nest.itemsizes[k] != nest.itemsizes[0]:
                 return TANGLED
             for axis in range(nest.rank):
@@ -106,6 +106,18 @@ cdef inline int overlap(Nest* nest, int first) noexcept:
                     return TANGLED
             found = SAME
     return found
+
+
+cdef inline bint interleaves(Nest* nest, int k) noexcept:
+    """Whether a window lies between the target's elements, as one column does between another's."""
+    cdef npy_intp step = 0, other
+    cdef int j
+    for j in range(2 * nest.rank):
+        other = abs(nest.strides[j // 2][k * (j % 2)])
+        while other:
+            step, other = other, step % other
+    cdef npy_intp gap = ((nest.data[k] - nest.data[0]) % step + step) % step if step else 0
+    return nest.itemsizes[0] <= gap <= step - nest.itemsizes[k]
 
 
 cdef inline void bounds(Nest* nest, int k, char** ends) noexcept:
