@@ -14,7 +14,7 @@ from ..kernel.form import Kernel, Store, loads_in
 from ..kernel.loops import segments, trimmed
 from ..kernel.nesting import is_scattered, nesting, next_power_of_two, shared_row, transposed
 from ..kernel.pieces import split_folds, split_scans, split_scatter
-from ..kernel.values import CALL, LOAD, SCAN, Value
+from ..kernel.values import CALL, LOAD, SCAN, SELECT, Value
 from ..plan.folds import identity
 from .dialect import VECTOR
 from .text import Text
@@ -252,6 +252,16 @@ class CpuWriter(Writer):
         for store, name in failures.items():
             self.text.line(f"if ({name}) {self.place_of(store)} = {self.names[store.value]};")
         return None
+
+    def _expression(self, value: Value) -> str:
+        """GCC branches on a choice that all lanes share, and past two of them can't vectorise."""
+        is_shared = value.kind == SELECT and not self.on_lanes(value.operands[0])
+        if not (is_shared and value.type[0] == "f" and self.on_lanes(value)):
+            return super()._expression(value)
+        test, *arms = (self.names[operand] for operand in value.operands)
+        mask = f"-(u{value.type[1:]})({test} != 0)"
+        then, otherwise = (f"bits_of_{value.type}({arm})" for arm in arms)
+        return f"from_bits_{value.type}(({then} & {mask}) | ({otherwise} & ~{mask}))"
 
     def is_apart(self, value: Value) -> bool:
         """Calls go through whole vectors, and a scattered load would stop its loop vectorising."""

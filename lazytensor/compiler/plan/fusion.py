@@ -16,7 +16,7 @@ from ...ops.leaves import Constant, Parameter
 from ...ops.movement import Mapped, Reshape
 from ...ops.node import MINOR, Op
 from ...ops.patchwork import Patchwork, Update
-from ...ops.pointwise import Check, Cond
+from ...ops.pointwise import Check, Cond, Pointwise
 from ...ops.reduction import Fold
 from ...regions.cuts import cropped
 from ...regions.index import LOADED, Index, Var, trips
@@ -76,6 +76,7 @@ class Fusion:
         """The nodes that are written into, with how many steps come after the write."""
         self._later: dict[Step, int] = {}
         self._costs: dict[Op, float] = {}
+        self._parts: dict[Op, dict[Op, float]] = {}
         self._estimate(graph.nodes)
         self._in_place: set[Op] = set()
         for node in graph.nodes:
@@ -97,14 +98,22 @@ class Fusion:
     def _estimate(self, nodes: list[Op]) -> None:
         """The cost of one element of each node, were everything below it fused."""
         for node in nodes:
-            below = 0.0
-            for source in set(node.inputs):
-                stored = source in self._required or not is_fusible(source)
+            # Elementwise ops of one shape compute what they share only once.
+            parts: dict[Op, float] = {}
+            for source in node.inputs:
                 shared = min(source.size / max(node.size, 1), 1)
-                below += LOAD_COST if stored else max(self._costs[source] * shared, 0)
-            below *= node.cost if node.terms and node.fusible else 1
+                if source in self._required or not is_fusible(source):
+                    parts[source] = LOAD_COST
+                elif shared < 1:
+                    # What is broadcast is sooner stored than the larger node that reads it.
+                    parts[source] = min(self._costs[source], STORE_COST) * shared
+                else:
+                    parts |= self._parts.get(source) or {source: self._costs[source]}
+            below = sum(parts.values()) * (node.cost if node.terms and node.fusible else 1)
             leaf = LOAD_COST if type(node) is Parameter and not node.scalar else 0
             self._costs[node] = min(node.cost + below + leaf, _MOST_COST)
+            if isinstance(node, Pointwise) and len(parts) < MOST_ELEMENTS // 4:
+                self._parts[node] = parts | {node: node.cost}
 
     def _visit(self, node: Op, uses: Uses) -> None:
         window = whole(node.shape) if node in self._required else _enclosing(node, uses)
