@@ -50,7 +50,8 @@ def gaussian_process(xp, logs, x, y, identity):
     scaled = x / xp.exp(logs[2:])
     distances = ((scaled[:, None] - scaled[None]) ** 2).sum(axis=-1)
     covariance = xp.exp(logs[0] - distances / 2) + xp.exp(logs[1]) * identity
-    return (y @ xp.linalg.solve(covariance, y) + xp.linalg.slogdet(covariance)[1]) / 2
+    factor = xp.linalg.cholesky(covariance)
+    return (xp.linalg.solve(factor, y) ** 2).sum() / 2 + xp.log(factor.diagonal()).sum()
 
 
 def lennard_jones(xp, positions, labels):

@@ -16,6 +16,7 @@ from ...functions.algebra import fourier
 from ...functions.algebra.composed import diagonal, pinv, trace
 from ...functions.algebra.factorisations import adjoint, eig, eigh, inv, solve, svd
 from ...functions.arrays.conversion import view
+from ...functions.arrays.creation import zeros_like
 from ...functions.elementwise.composed import where
 from ...functions.shapes.matrices import eye, tril
 from ...functions.shapes.padding import pad
@@ -25,6 +26,9 @@ from ...ops.library import Routine
 from ...runtime.types import Shape
 from ...tensor.operands import node_of
 from ...tensor.tensor import Tensor
+
+# Below this, a library call costs less than the products that would replace it.
+_LEAST_HALF = 96
 
 
 class UndefinedError(Exception):
@@ -51,7 +55,7 @@ def _lstsq(node: Routine, x: Tensor, a: Tensor, b: Tensor, da: Tensor, db: Tenso
 
 
 def _solve(node: Routine, x: Tensor, a: Tensor, b: Tensor, da: Tensor, db: Tensor) -> Tensor:
-    return solve(a, db - da @ x)
+    return _solved(a, db - da @ x)
 
 
 def _inv(node: Routine, y: Tensor, a: Tensor, da: Tensor) -> Tensor:
@@ -95,8 +99,27 @@ def _identity(like: Tensor) -> Tensor:
     return eye(like.shape[-1], dtype=bool)
 
 
+def _lower_inverse(a: Tensor) -> Tensor:
+    """The inverse of lower triangular matrices, by halves: a fifth of a general one's work."""
+    if (half := a.shape[-1] // 2) < _LEAST_HALF:
+        return inv(a)
+    inverse = zeros_like(a)
+    inverse[..., :half, :half] = first = _lower_inverse(a[..., :half, :half])
+    inverse[..., half:, half:] = last = _lower_inverse(a[..., half:, half:])
+    inverse[..., half:, :half] = -(last @ a[..., half:, :half] @ first)
+    return inverse
+
+
+def _solved(a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
+    """`solve`, or that of the transpose. A Cholesky factor's inverse serves its own rule too."""
+    if isinstance(source := node_of(a), Routine) and source.name == "cholesky":
+        inverse = _lower_inverse(a)
+        return (inverse.mT if transposed else inverse) @ b
+    return solve(a.mT if transposed else a, b)
+
+
 def _cholesky(node: Routine, factor: Tensor, a: Tensor, da: Tensor) -> Tensor:
-    inverse = inv(factor)
+    inverse = _lower_inverse(factor)
     relative = inverse @ _hermitian(da) @ adjoint(inverse)
     return tril(factor @ where(_identity(a), relative / 2, tril(relative)))
 
@@ -152,7 +175,7 @@ def _qr(node: Routine, y: Tensor, a: Tensor, da: Tensor) -> Tensor:
             raise UndefinedError("the spare columns of Q are arbitrary: pass mode='reduced'")
         return _fitted(_qr(node, y[..., :count, :], a, da), y.shape)
     square = a[..., :count]
-    inverse = inv(adjoint(y) @ square if node.part == 0 else y[..., :count])
+    inverse = _lower_inverse((adjoint(y) @ square if node.part == 0 else y[..., :count]).mT).mT
     q = y if node.part == 0 else square @ inverse
     pushed = da[..., :count] @ inverse
     inside = adjoint(q) @ pushed
@@ -216,7 +239,7 @@ def _view(node: Routine, cotangent: Tensor, x: Tensor) -> Tensor:
 
 TRANSPOSES: dict[str, Callable[[Routine, Tensor, Tensor], Tensor]] = {
     **dict.fromkeys(("fft", "ifft", "rfft", "irfft"), _fourier),
-    "solve": lambda node, cotangent, a: solve(a.mT, cotangent),
+    "solve": lambda node, cotangent, a: _solved(a, cotangent, transposed=True),
     "view": _view,
 }
 """For the routines that are linear in their last input: from the cotangent and the first input."""

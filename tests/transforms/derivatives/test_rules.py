@@ -189,6 +189,14 @@ def test_a_routine_to_second_order(name, dtype):
     np.testing.assert_allclose(lt.vmap(function)(*batches), lt.stack(looped), atol=1e-11)
 
 
+def test_a_large_triangle_is_inverted_by_halves():
+    def likelihood(a, b):
+        factor = lt.linalg.cholesky(hermitian(a))
+        return lt.linalg.solve(factor, b) + lt.linalg.qr(factor, "r")[0]
+
+    check(likelihood, random(201, 201) / 10, random(201), order=1)
+
+
 def test_general_eigenvalues():
     check(lambda a: lt.sin(lt.linalg.eigvals(a)).sum(), random(3, 3), order=1)
     with pytest.raises(NotImplementedError, match="eigenvectors"):
