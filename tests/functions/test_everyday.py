@@ -193,6 +193,7 @@ def test_least_squares_under_jit():
 def test_no_array_leaves_the_gpu(device, program):
     x = lt.random.default_rng(0).random(2**16)
     names = {"lt": lt, "x": x, "k": (x * 3).astype(int), "m": x.reshape(256, 256) + 1}
+    x.enqueue().wait()
     before = lt.stats().transferred_bytes
     for buffer in lt.enqueue(*eval(program, names)):
         buffer.wait()

@@ -60,3 +60,9 @@ def test_one_singular_matrix_of_a_batch_raises_at_the_call():
     a[-1] = 0
     with pytest.raises(lt.linalg.LinAlgError, match="Singular"):
         lt.linalg.inv(a)
+
+
+def test_a_routine_is_followed_by_no_copy(compiled_platform):
+    x = lt.asarray(noise((8, 8)))
+    for result in (lt.fft.rfft(x), lt.fft.ifft2(x), lt.linalg.qr(x, "r"), lt.partition(x, 2)):
+        assert len(lt.plan(result).kernels) == 1

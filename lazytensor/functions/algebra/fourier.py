@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -11,16 +12,16 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...ops.library import Routine
 from ...ops.pointwise import cast
-from ...runtime.types import Shape
+from ...runtime.types import DType, Shape, unrounded
 from ...tensor.tensor import Tensor
-from ..arguments import ArrayLike, DTypeLike, deliver
+from ..arguments import ArrayLike, DTypeLike, axis_of, deliver, integers
 from ..arrays.creation import asarray, zeros
 from ..arrays.ranges import arange
 from ..elementwise.composed import where
 from ..shapes.repetition import roll
 from ..shapes.views import moveaxis
-from ..statistics.moments import floating, widened
-from .spectra import last_axes, transformed
+from ..statistics.moments import floating
+from .spectra import transformed
 
 Integers: TypeAlias = Sequence[int] | None
 
@@ -57,7 +58,7 @@ def _transform(
         raise ValueError(f"{name}: norm is 'backward', 'ortho' or 'forward', not {norm!r}")
     if axes is None:
         axes = range(-(x.ndim if given is None else len(given)), 0)
-    axes = normalize_axis_tuple(axes, x.ndim, allow_duplicate=True)
+    axes = [axis_of(name, axis, x.shape) for axis in integers(name, axes)]
     lengths = _lengths(name, [x.shape[axis] for axis in axes], given)
     if not axes and routine in (_rfft, _irfft):
         raise IndexError(f"{name}: needs at least one axis")
@@ -102,17 +103,27 @@ def _over(
 ) -> Tensor:
     if routine is _rfft and x.dtype.kind == "c":
         raise TypeError(f"rfft: needs real input, not {x.dtype}")
-    source = moveaxis(widened(x), axes, last_axes(lengths))._node
-    dtype = np.result_type(source.dtype, 1j)
+    last = tuple(range(x.ndim - len(axes), x.ndim))
+    # Even a view that moves nothing would have the result copied.
+    source = (x if tuple(axes) == last else moveaxis(x, axes, last))._node
+    inner, dtype = _dtypes(routine, x.dtype, len(axes))
     shape = (*lengths[:-1], lengths[-1] // 2 + 1) if routine is _rfft else lengths
-    if routine is _irfft:
-        source = cast(source, dtype)
-        dtype = floating(x.real.dtype) if len(axes) == 1 else np.finfo(dtype).dtype
     if source.size:
-        found = Tensor._of(Routine(routine, [source], [len(axes)], shape, dtype, (lengths, norm)))
+        node = Routine(routine, [cast(source, inner)], [len(axes)], shape, dtype, (lengths, norm))
+        found = Tensor._of(node)
     else:
         found = zeros(source.shape[: -len(axes)] + shape, dtype, device=x.device)
-    return moveaxis(found, last_axes(lengths), axes)
+    return found if tuple(axes) == last else moveaxis(found, last, axes)
+
+
+@functools.cache
+def _dtypes(routine: Callable[..., Any], given: DType, count: int) -> tuple[DType, DType]:
+    """What a routine takes over some number of axes, and what it gives."""
+    inner = unrounded(floating(given))
+    pairs = np.result_type(inner, 1j)
+    if routine is not _irfft:
+        return inner, pairs
+    return pairs, floating(given) if count == 1 and given.kind != "c" else np.finfo(pairs).dtype
 
 
 def fft(

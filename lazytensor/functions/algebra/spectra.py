@@ -16,13 +16,13 @@ from ...runtime.types import Array, Shape
 _LONG, _LEAST_SIDE = 2**18, 64
 
 
-def last_axes(lengths: Shape) -> tuple[int, ...]:
+def _last_axes(lengths: Shape) -> tuple[int, ...]:
     return tuple(range(-len(lengths), 0))
 
 
 def _irfft_in_cupy(xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
     *outer, length = lengths
-    x = xp.fft.ifftn(x, outer, last_axes(lengths)[:-1], norm) if outer else x
+    x = xp.fft.ifftn(x, outer, _last_axes(lengths)[:-1], norm) if outer else x
     # cuFFT overwrites its input, and the copy that it needs may as well be the scaled one.
     x = xp.ascontiguousarray(x * _scale("irfft", length, norm))
     # A real signal has no imaginary part at the first and the middle frequency. NumPy ignores
@@ -44,8 +44,8 @@ def transformed(name: str, xp: Any, x: Any, lengths: Shape, norm: str | None) ->
     if xp is not np and name == "irfft":
         return _irfft_in_cupy(xp, x, lengths, norm)
     if xp is not np or x.size < 2 * PIECE_SIZE:
-        return getattr(xp.fft, name + "n")(x, lengths, last_axes(lengths), norm)
-    *outer, last = zip(lengths, last_axes(lengths), strict=True)
+        return getattr(xp.fft, name + "n")(x, lengths, _last_axes(lengths), norm)
+    *outer, last = zip(lengths, _last_axes(lengths), strict=True)
     steps = [*((name.replace("r", ""), *step) for step in outer), (name, *last)]
     for step, (each, length, axis) in enumerate(steps if name == "irfft" else steps[::-1]):
         x = _along(each, x, length, axis, norm, overwrite=step > 0)
