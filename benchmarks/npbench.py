@@ -6,8 +6,10 @@ import importlib
 import json
 import math
 import multiprocessing
+import os
 import statistics
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -101,16 +103,19 @@ def _measure(root, name, preset, systems, reports):
 
 
 def _row(root, name, preset, systems, patience):
-    """Seconds for NumPy and each system, in a new process, or else why there are none."""
+    """Seconds for NumPy and each system, in a new process with no kernels, or why there are none."""
     context = multiprocessing.get_context("spawn")
     reports = context.Queue()
     process = context.Process(target=_measure, args=(root, name, preset, systems, reports))
-    process.start()
     found = []
-    with contextlib.suppress(multiprocessing.queues.Empty):
-        for _ in range(1 + len(systems)):
-            found.append(reports.get(timeout=patience))
-    process.kill()
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["LAZYTENSOR_CACHE_DIR"] = cache
+        process.start()
+        with contextlib.suppress(multiprocessing.queues.Empty):
+            for _ in range(1 + len(systems)):
+                found.append(reports.get(timeout=patience))
+            process.join(5)
+        process.kill()
     return found + ["timed out"] * (1 + len(systems) - len(found))
 
 

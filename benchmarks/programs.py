@@ -66,6 +66,10 @@ def main():
     options = parser.parse_args()
     if options.npbench is None:
         print(own_table(options.only, options.rounds))
+        if not options.only:
+            from . import statements
+
+            print("\n" + statements.table())
     else:
         chosen = options.preset, options.peers, options.only, options.patience
         print(npbench.table(options.npbench.resolve(), *chosen))

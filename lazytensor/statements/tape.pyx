@@ -21,6 +21,7 @@ from . cimport forms
 from .loops cimport cast, pack
 from .nest cimport MOST_STEPS, Nest, Step
 from .numbers cimport WEAK_FLOAT, WEAK_INT, bits_of, code_of, whole_of
+from .picks cimport placed
 from .views cimport View, array_of, owner_of, size_of, span_of, view_of
 from .windows cimport APART, SAME, TANGLED, add_number, add_total, add_window, blank
 from .windows cimport broadcasts, is_nested, is_row_major, is_same, overlap

@@ -78,11 +78,15 @@ class Writer:
                 lines.append(f"{target} = {value}")
             elif roll < 0.5:
                 lines.append(f"{target} {choose('++-*/')}= {value}")
-            elif roll < 0.7:
+            elif roll < 0.65:
                 names.append(f"t{len(names)}")
                 lines.append(f"{names[-1]} = {value}")
-            elif roll < 0.76 and names:
+            elif roll < 0.7 and names:
                 lines.append(f"{choose(names)} {choose('+*')}= {value}")
+            elif roll < 0.78:
+                name, mask = choose("abcd"), f"({choose('abcd')} > {choose(['1', '4', 'k', 'c'])})"
+                values = choose(["0", "k", "1.5", f"{choose('abcd')}[{mask}] * 2", "b[0]"])
+                lines += [f"{name}[{mask}] = {values}", f"kept.append({name}[{mask}])"]
             elif roll < 0.8:
                 lines.append(choose(["plain[...] = k", f"a{self.window([None] * len(cuts))} = k"]))
             else:
