@@ -52,7 +52,7 @@ cdef list run(Nest* nest):
         if len(FORMS) >= MOST_FORMS:
             FORMS.clear()
         form = FORMS[key] = Form.__new__(Form)
-        form.due = FIRST_DUE
+        form.due = kernels.FIRST_REVIEW
     for k in range(nest.steps):
         watched |= nest.step[k].watched
     if form.kernel == NULL or not launch(nest, form.kernel, watched):
@@ -65,14 +65,11 @@ cdef list run(Nest* nest):
     return None
 
 
-cdef double FIRST_DUE = kernels.FIRST_REVIEW
-
-
 def forget():
-    """Drop every form, and so every kernel."""
-    global FIRST_DUE
+    """Drop every form, and so every kernel. Say how many there were."""
+    count = len(FORMS)
     FORMS.clear()
-    FIRST_DUE = kernels.FIRST_REVIEW
+    return count
 
 
 cdef bytes encoded(Nest* nest):

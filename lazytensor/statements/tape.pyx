@@ -26,6 +26,8 @@ from .views cimport View, array_of, owner_of, size_of, span_of, view_of
 from .windows cimport APART, SAME, TANGLED, add_number, add_total, add_window, blank
 from .windows cimport broadcasts, is_nested, is_row_major, is_same, overlap
 
+import warnings
+
 from numpy._core.umath import _extobj_contextvar
 
 from . import faults
@@ -43,7 +45,9 @@ cdef enum:
 # The tape links the terms that anything but one other term may ask for.
 cdef PyObject* newest = NULL
 cdef PyObject* pending_at[PLACES]
-cdef object modes_variable = _extobj_contextvar, known_modes = None
+cdef object modes_variable = _extobj_contextvar, known_modes = None, known_filter = None
+cdef dict warnings_names = vars(warnings)
+cdef list known_filters = None
 cdef int known_watched = 0
 cdef unsigned long last_thread = PyThread_get_thread_ident()
 cdef int crowded = 0

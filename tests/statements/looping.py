@@ -85,7 +85,7 @@ class Writer:
                 lines.append(f"{choose(names)} {choose('+*')}= {value}")
             elif roll < 0.78:
                 name, mask = choose("abcd"), f"({choose('abcd')} > {choose(['1', '4', 'k', 'c'])})"
-                values = choose(["0", "k", "1.5", f"{choose('abcd')}[{mask}] * 2", "b[0]"])
+                values = choose(["0", "k", "1.5", f"{choose('abcd')}[{mask}] * 2", "s"])
                 lines += [f"{name}[{mask}] = {values}", f"kept.append({name}[{mask}])"]
             elif roll < 0.8:
                 lines.append(choose(["plain[...] = k", f"a{self.window([None] * len(cuts))} = k"]))

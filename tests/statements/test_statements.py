@@ -1,6 +1,10 @@
 """Fused statements give NumPy's bits and warnings, by its loops or by their kernels."""
 
 import gc
+import itertools
+import math
+import sys
+import threading
 import tracemalloc
 import warnings
 import weakref
@@ -12,7 +16,7 @@ from numpy.testing import assert_array_equal
 import lazytensor as lt
 from lazytensor.ops import table
 from lazytensor.runtime import places
-from lazytensor.statements import rules
+from lazytensor.statements import forms, kernels, rules
 
 from . import looping
 
@@ -211,3 +215,40 @@ def test_sums_have_numpys_bits(shape, dtype):
     for axis in (None, None, 0, -1, tuple(range(len(shape)))[::2]):
         for form in (lambda a: a, lambda a: a * 3 + 1, lambda a: a[::-2], lambda a: a[..., 1:] - 1):
             assert_array_equal(np.array(form(x).sum(axis)), form(values).sum(axis), strict=True)
+
+
+@pytest.mark.parametrize("columns", [40, 5000])
+def test_threads_share_the_tape(columns):
+    shared, interval, found = lt.zeros((4, columns)), sys.getswitchinterval(), {}
+
+    def work(row):
+        own = lt.zeros(columns)
+        for k in range(300):
+            before = shared[row] * 2 + 1
+            shared[row] += own * 0 + 1
+            own = own + before
+            if k % 50 == row:
+                shared.enqueue().wait()
+        found[row] = own.tolist()
+
+    threads = [threading.Thread(target=work, args=(row,)) for row in range(4)]
+    sys.setswitchinterval(1e-5)
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert found == {row: [300**2] * columns for row in range(4)}
+    assert_array_equal(shared, np.full(shared.shape, 300))
+
+
+def test_forms_are_forgotten_past_their_limit(compiling, monkeypatch):
+    monkeypatch.setattr(kernels, "FIRST_REVIEW", math.inf)
+    forms.forget()
+    x = lt.ones(600)
+    for symbols in itertools.product("+-*/", repeat=6):
+        function = eval("lambda x: " + "(" * 6 + "x" + "".join(f" {s} 2)" for s in symbols))
+        assert [function(x)[0], function(x)[0]] == [function(1.0)] * 2
+    assert 0 < forms.forget() <= 1024

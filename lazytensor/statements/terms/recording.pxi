@@ -2,12 +2,15 @@
 
 
 cdef int watched_faults() except -2:
-    """The faults that warn under the present `errstate`, or -1 if one does more than that."""
-    global known_modes, known_watched
+    """The faults that warn under `errstate` and the filters, or -1 if one does more than that."""
+    global known_modes, known_filter, known_filters, known_watched
     modes = get_value(modes_variable)
-    if modes is not known_modes:
+    cdef list filters = warnings_names["filters"]
+    # A filter is added at the front, and `catch_warnings` puts back an older list.
+    first = filters[0] if filters else None
+    if modes is not known_modes or first is not known_filter or filters is not known_filters:
         known_watched = faults.watched()
-        known_modes = modes
+        known_modes, known_filter, known_filters = modes, first, filters
     return known_watched
 
 
