@@ -6,6 +6,7 @@ Each problem is one function of a namespace, which all three systems run. Answer
 import argparse
 import contextlib
 import functools
+import itertools
 import json
 import multiprocessing
 import os
@@ -21,6 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 OURS, PEERS = "lazytensor", ("jax.jit", "torch.compile")
+WARM_UP = 70
 SECONDS = 0.4
 """Each figure is the median of the calls that fit in this time."""
 
@@ -253,10 +255,13 @@ def seconds(call):
 
 
 def median_seconds(call):
-    for _ in ("to warm up", "to count"):
-        end, times = time.perf_counter() + SECONDS, []
-        while len(times) < 7 or time.perf_counter() < end:
-            times.append(seconds(call))
+    # Under automatic selection, a graph moves to its kernels within so many calls.
+    end = time.perf_counter() + 5 * SECONDS
+    for _ in itertools.takewhile(lambda _: time.perf_counter() < end, range(WARM_UP)):
+        call()
+    end, times = time.perf_counter() + SECONDS, []
+    while len(times) < 7 or time.perf_counter() < end:
+        times.append(seconds(call))
     return statistics.median(times)
 
 

@@ -18,11 +18,14 @@ from ...functions.algebra.factorisations import adjoint, eig, eigh, inv, solve, 
 from ...functions.arrays.conversion import view
 from ...functions.arrays.creation import zeros_like
 from ...functions.elementwise.composed import where
+from ...functions.shapes.joining import concatenate, stack
 from ...functions.shapes.matrices import eye, tril
 from ...functions.shapes.padding import pad
 from ...functions.shapes.taking import take_along_axis
 from ...functions.sorting.ordering import argsort
+from ...ops.following import Derived
 from ...ops.library import Routine
+from ...ops.origin import attributed
 from ...runtime.types import Shape
 from ...tensor.operands import node_of
 from ...tensor.tensor import Tensor
@@ -101,27 +104,38 @@ def _identity(like: Tensor) -> Tensor:
 
 def _lower_inverse(a: Tensor) -> Tensor:
     """The inverse of lower triangular matrices, by halves: a fifth of a general one's work."""
-    if (half := a.shape[-1] // 2) < _LEAST_HALF:
+    size = a.shape[-1]
+    if (half := -(-size // 2)) < _LEAST_HALF:
         return inv(a)
-    inverse = zeros_like(a)
-    inverse[..., :half, :half] = first = _lower_inverse(a[..., :half, :half])
-    inverse[..., half:, half:] = last = _lower_inverse(a[..., half:, half:])
-    inverse[..., half:, :half] = -(last @ a[..., half:, :half] @ first)
-    return inverse
+    # The two halves are one batch. Those of an odd size overlap.
+    first, last = _lower_inverse(stack([a[..., :half, :half], a[..., -half:, -half:]]))
+    last = last[..., size % 2 :, size % 2 :]
+    corner = -(last @ a[..., half:, :half] @ first)
+    upper = concatenate([first, zeros_like(corner.mT)], -1)
+    return concatenate([upper, concatenate([corner, last], -1)], -2)
+
+
+def _lower_times(lower: Tensor, x: Tensor) -> Tensor:
+    """A product with lower triangular matrices, in strips that skip most of their zeros."""
+    size = lower.shape[-1]
+    height = max(-(-size // 4), 2 * _LEAST_HALF)
+    ends = range(height, size + height, height)
+    return concatenate([lower[..., k - height : k, :k] @ x[..., :k, :] for k in ends], -2)
 
 
 def _solved(a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
     """`solve`, or that of the transpose. A Cholesky factor's inverse serves its own rule too."""
     if isinstance(source := node_of(a), Routine) and source.name == "cholesky":
-        inverse = _lower_inverse(a)
+        with attributed(Derived(source)):
+            inverse = _lower_inverse(a)
         return (inverse.mT if transposed else inverse) @ b
     return solve(a.mT if transposed else a, b)
 
 
 def _cholesky(node: Routine, factor: Tensor, a: Tensor, da: Tensor) -> Tensor:
     inverse = _lower_inverse(factor)
-    relative = inverse @ _hermitian(da) @ adjoint(inverse)
-    return tril(factor @ where(_identity(a), relative / 2, tril(relative)))
+    relative = _lower_times(inverse, adjoint(_lower_times(inverse, _hermitian(da))))
+    return _lower_times(factor, where(_identity(a), relative / 2, tril(relative)))
 
 
 def _turned(vectors: Tensor, values: Tensor, change: Tensor) -> Tensor:

@@ -153,7 +153,7 @@ def _deriving(node: Op) -> Iterator[None]:
 def _masking(node: Op, inputs: Sequence[Op]) -> int:
     """Whether a node discards some values, so that it puts zeros into a derivative."""
     if type(node) is Cond:
-        return BRANCHED
+        return PARTIAL if type(node.origin) is Derived else BRANCHED
     chooses = getattr(node, "fold", node.row) in table.CHOICES or node.row is table.SCALE
     crops = isinstance(node, Mapped) and node.size != inputs[0].size
     return PARTIAL if chooses or crops or isinstance(node, Patchwork | Gather | Scatter) else WHOLE

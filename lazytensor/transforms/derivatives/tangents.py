@@ -20,6 +20,7 @@ from ...ops.node import Op
 from ...ops.patchwork import Patchwork
 from ...ops.pointwise import Cast, Check, Cond, Dual, Tabled, cast
 from ...ops.reduction import Reduce, Scan
+from ...runtime.types import unrounded
 from ...tensor.operands import node_of
 from ...tensor.tensor import Tensor
 from ..building import added, is_inexact, rebuilt, zeros
@@ -111,9 +112,9 @@ def _(node: Reduce, inputs: Inputs, tangents: Tangents, masked: bool) -> Op | No
     extreme = Tensor._of(Reduce(node.fold, inputs[0], node.axes, keepdims=True))
     if node.fold not in table.CHOICES:
         share = node.fold.slope(x, x, extreme)[0]  # type: ignore[misc]
-    else:
-        share = (hit := x == extreme) / hit.sum(node.axes, dx.dtype, keepdims=True)
-    return node_of(_scaled(share, dx).sum(node.axes, keepdims=node.keepdims))
+        return node_of((dx * share).sum(node.axes, keepdims=node.keepdims))
+    hit, options = x == extreme, {"keepdims": node.keepdims, "dtype": unrounded(node.dtype)}
+    return node_of(_scaled(hit, dx).sum(node.axes, **options) / hit.sum(node.axes, **options))
 
 
 def _earlier_products(x: Tensor) -> Tensor:
