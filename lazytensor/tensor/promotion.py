@@ -10,6 +10,7 @@ import numpy as np
 
 from ..engine.evaluation import vetted
 from ..ops import table
+from ..ops.complex_maths import MULTIPLIED_POWERS
 from ..ops.following import is_followed
 from ..ops.movement import broadcast_to
 from ..ops.node import Op
@@ -154,6 +155,8 @@ def _power(base: Operand, exponent: Operand, dtype: DType) -> Op:
     if not isinstance(known, Op):
         if known == 2 or (kind(dtype) in "fc" and known in _EXACT_POWERS):
             return Unary(_EXACT_POWERS[known], dtype, source)  # type: ignore[index]
+        if dtype.kind == "c" and known.imag == 0 and abs(known) in range(2, MULTIPLIED_POWERS):
+            return _multiplied(source, int(known.real))
         if dtype.kind in "iu" and known.real < 0:
             if dtype.kind == "u":
                 convert(known, dtype)
@@ -164,6 +167,15 @@ def _power(base: Operand, exponent: Operand, dtype: DType) -> Op:
         message = "integers to negative integer powers are not allowed"
         power = vetted(Check(power, valid, ValueError, message))
     return Dual(table.POW, dtype, source, power)
+
+
+def _multiplied(base: Op, exponent: int) -> Op:
+    """A whole power of complex numbers, for which a kernel then needs no logarithm."""
+    power = base
+    for digit in f"{abs(exponent):b}"[1:]:
+        power = unary(table.SQUARE, power)
+        power = binary(table.MULTIPLY, power, base) if digit == "1" else power
+    return unary(table.RECIPROCAL, power) if exponent < 0 else power
 
 
 def _holds(dtype: DType, number: int) -> bool:
