@@ -75,7 +75,9 @@ def _write(path: Path, binary: bytes) -> None:
         os.replace(partial, path)
     finally:
         Path(partial).unlink(missing_ok=True)
-    _unmeasured[folder] = _unmeasured.get(folder, limit) + len(binary) + _DIGEST_SIZE
+    # A process starts anywhere in the share, so that few of those which write little have to look.
+    start = int(path.stem, 16) % (limit // _TRIM_SHARE + 1)
+    _unmeasured[folder] = _unmeasured.get(folder, start) + len(binary) + _DIGEST_SIZE
     if _unmeasured[folder] > limit // _TRIM_SHARE:
         _unmeasured[folder] = 0
         _trim(folder, limit - limit // _TRIM_SHARE)
@@ -84,10 +86,12 @@ def _write(path: Path, binary: bytes) -> None:
 def _trim(folder: Path, room: int) -> None:
     """Delete the kernels that have gone unused for longest."""
     entries = []
-    for path in folder.glob("*" + _SUFFIX):
-        with contextlib.suppress(FileNotFoundError):
-            entries.append((path.stat(), path))
-    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
-        room -= status.st_size
+    with os.scandir(folder) as listing:
+        for entry in listing:
+            with contextlib.suppress(FileNotFoundError):
+                if entry.name.endswith(_SUFFIX):
+                    entries.append((-entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+    for _, size, path in sorted(entries):
+        room -= size
         if room < 0:
-            path.unlink(missing_ok=True)
+            Path(path).unlink(missing_ok=True)

@@ -19,8 +19,9 @@ TRANSFER_BYTE = 8
 COMPILE_KERNEL = 1.2e8
 """... compile a kernel."""
 
-FIRST_WAIT, WAITING_SHARE = 5 * COMPILE_KERNEL, 1 / 16
-"""A process waits for the compiler at most this long, and then for this share of its work."""
+FIRST_WAIT, WAITING_SHARE, SAVED_SHARE = 8 * COMPILE_KERNEL, 1 / 16, 1 / 3
+"""A process waits for the compiler at most this long, then for these shares of all its work and of
+that in kernels, which have saved more."""
 HEAD_START = 16
 """A graph that has come back is compiled beside the program this many times sooner."""
 

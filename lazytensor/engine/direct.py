@@ -15,7 +15,7 @@ from ..compiler.plan.graph import is_input
 from ..ops.coordinates import window_of
 from ..ops.indexed import Scatter
 from ..ops.library import MatMul
-from ..ops.movement import Movement, Reshape
+from ..ops.movement import AxisMap, Mapped, Movement, Reshape
 from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.patchwork import Update
 from ..ops.pointwise import Tabled
@@ -101,7 +101,9 @@ class _Memory:
         self.taken: set[Op | None] = set()
         self.undo = ExitStack()
         """Gives the inputs their values back, in case memory runs out before the end."""
-        self._final = len(nodes) - 1
+        self._nodes, self._final = nodes, len(nodes) - 1
+        self._made: set[Op] = set()
+        """The writes whose values are computed straight into their windows."""
         self._writes = bool(donated) or any(isinstance(n, Update | Scatter) for n in nodes)
         self._until: dict[Op, float] = dict.fromkeys(outputs, math.inf)
         """The last place at which each array is read, directly or through a view."""
@@ -130,6 +132,19 @@ class _Memory:
         """The inputs that a node is the last to read."""
         return [source for source in node.state.inputs if self._last[source] == place]
 
+    def _write_of(self, node: Op, place: int) -> Update | None:
+        """The write that puts a node back where its first operand is, as in `x[window] += y`."""
+        write, old = self._nodes[min(place + 1, self._final)], node.inputs[0]
+        if type(write) is not Update or is_input(write) or self._uses[node] != [place + 1]:
+            return None
+        base = write.inputs[0]
+        is_free = base in self.writable and self._uses[base].count(place + 1) == 1
+        if not (is_free and self._until[base] == place + 1 and write.inputs[1] is node):
+            return None
+        is_view = isinstance(old, Mapped) and not is_input(old) and not self._is_copied(old)
+        fits = is_view and (old.inputs[0], old.shape, old.dtype) == (base, node.shape, node.dtype)
+        return write if fits and old.axes == AxisMap.slicing(write.window) else None  # type: ignore[attr-defined]
+
     def function(self, node: Op, place: int, plain: Function) -> Function:
         """What computes a node from its inputs' arrays."""
         inputs, writable = node.state.inputs, self.writable
@@ -138,8 +153,14 @@ class _Memory:
             in_place = inputs[0] in free
             writable[node] = donor = writable[inputs[0]] if in_place else None
             self.taken.add(donor)
+            if node in self._made:
+                return lambda base, value: base
             return functools.partial(_written, node, in_place, self.undo if donor else None)
         if node.size >= LARGE_SIZE and isinstance(node, Tabled) and node.row.is_ufunc:
+            if write := self._write_of(node, place):
+                self._made.add(write)
+                is_safe = place + 1 == self._final or writable[write.inputs[0]] is None
+                return functools.partial(_through, plain, None if is_safe else self.undo)
             writable[node] = None
             for source in free:
                 # Nothing can undo this, so an input is given up only when nothing is left to fail.
@@ -162,6 +183,12 @@ class _Memory:
 
 def _over(ufunc: Function, position: int, *arrays: Array) -> Any:
     return ufunc(*arrays, out=arrays[position])
+
+
+def _through(ufunc: Function, undo: ExitStack | None, window: Array, *others: Array) -> Any:
+    if undo is not None:
+        undo.callback(np.copyto, window, pool.copy(window))
+    return ufunc(window, *others, out=window)
 
 
 def _beside(ufunc: Function, node: Op, *arrays: Array) -> Any:

@@ -20,9 +20,9 @@ from . import alarms, policy
 from .costs import LOOKUP_NODE
 from .history import history
 from .job import Job
-from .loops import jobs_of
 from .placement import attempt, computed, place
 from .routes import Route
+from .steps import jobs_of
 from .tiling import DEVICE_SHARE
 
 _backlog = policy.Backlog()

@@ -31,6 +31,8 @@ class Job:
     """Those that have been evaluated already."""
     outputs: list[Op]
     """The nodes to store."""
+    held: Sequence[Op] = ()
+    """The large nodes that are wanted, though they were not asked for."""
     donated: frozenset[Op] = frozenset()
     """Leaves that nothing will read afterwards, so that results may take their memory."""
     frozen: Mapping[Op, bytes] | None = None

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ..ops.library import Routine
 from ..runtime.caches import Cache
 from ..runtime.counters import counters
-from .costs import COMPILE_KERNEL, FIRST_WAIT, WAITING_SHARE
+from .costs import COMPILE_KERNEL, FIRST_WAIT, SAVED_SHARE, WAITING_SHARE
 from .job import Job
 
 if TYPE_CHECKING:
@@ -26,14 +26,14 @@ class _Model:
 
     def __init__(self) -> None:
         self._dues: Cache[str, float] = Cache(_MOST_SOURCES)
-        self._waited = self._busy_until = 0.0
+        self.saved = self._waited = self._busy_until = 0.0
 
     def due(self, source: str) -> float:
         """When a kernel is done."""
         if (due := self._dues.get(source)) is not None:
             return due
         due = now = counters.operations
-        waited = min(COMPILE_KERNEL, FIRST_WAIT + WAITING_SHARE * now - self._waited)
+        waited = min(COMPILE_KERNEL, FIRST_WAIT + WAITING_SHARE * now + self.saved - self._waited)
         self._waited += waited
         if waited < COMPILE_KERNEL:
             due = self._busy_until = max(self._busy_until, now) + COMPILE_KERNEL - waited
@@ -45,18 +45,21 @@ _model = _Model()
 
 def may_switch(job: Job, program: Program) -> bool:
     """Whether to run a job's kernels now. If not, they are compiled meanwhile."""
+    share = 1 - job.library_work / max(job.work, 1)
     # Work that takes NumPy longer than the compiler is quicker for waiting.
-    compiled = (job.work + job.ahead) * (1 - job.library_work / max(job.work, 1))
-    if compiled >= COMPILE_KERNEL * len(program.sources):
-        return True
-    if job.recall(_is_exact):
-        return program.is_ready()
+    repays = (job.work + job.ahead) * share >= COMPILE_KERNEL * len(program.sources)
+    is_exact = job.recall(_is_exact)
+    is_due = repays or (not is_exact and _is_due(program))
+    # The model must not learn when an exact graph's kernels were ready.
+    if is_due or is_exact:
+        _model.saved += SAVED_SHARE * job.work * share
+    return is_due or (program.is_ready() and is_exact)
+
+
+def _is_due(program: Program) -> bool:
     if program.due is None:
         program.due = max(map(_model.due, program.sources))
-    if counters.operations >= program.due:
-        return True
-    program.is_ready()
-    return False
+    return counters.operations >= program.due
 
 
 def _is_exact(job: Job) -> bool:

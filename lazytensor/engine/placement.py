@@ -133,7 +133,7 @@ class _Search:
                 return route
         work = job.work * job.repeats
         expected = job.work + job.ahead + costs.RECURRENCE * (family.rent + work - job.work)
-        is_back, rent = self._record.rent > 0, self._record.rent + work
+        is_back, rent = job.outline.kind.runs > 0, self._record.rent + work
         if not self._trial:
             family.rent += work
             self._record.rent = rent

@@ -24,8 +24,10 @@ An evaluation stores what was asked for, and of the other nodes (`completed`):
 6. all that are still wanted, if every array is small and NumPy makes them anyway;
 7. every result of a factorisation, since one call makes them all (`_siblings`).
 
-A result takes the memory of an array that a write has replaced, if nothing will read that array
-again (`_donors`). Nothing is done beyond what was asked unless it `is_affordable`.
+Rules 2 and 4 foresee a read, so they pass over a node whose like went unread on earlier passes
+(`_idle`). A result takes the memory of an array that a write has replaced or a loop has let go
+of, if nothing will read that array again (`_donors`). Nothing is done beyond what was asked unless
+it `is_affordable`.
 
 What is stored is ruled on once for each kind of graph and standing of its nodes (`_ruling`), so a
 loop's later steps only look the ruling up.
@@ -48,6 +50,8 @@ from ..ops.movement import Mapped
 from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.patchwork import Update
 from ..ops.reduction import Reduce, Scan
+from ..ops.state import Fate
+from ..runtime.caches import Cache
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from .costs import EAGER_SIZE, MOST_UNASKED, MOST_UNWATCHED, NODE_BYTES, REGION_NODE, STORE_ELEMENT
@@ -66,7 +70,9 @@ MOST_UNINTERRUPTED = 2**30
 
 Places = tuple[int, ...]
 # All that the rules for storing ask of a node's state, besides whether it is wanted.
-_STANDING = operator.attrgetter("state.rent", "state.replaced", "state.reach")
+_STANDING = operator.attrgetter("state.rent", "state.replaced", "state.reach", "state.fate")
+_MOST_FATES = 1024
+_fates: Cache[Hashable, Fate] = Cache(_MOST_FATES)
 
 
 # When
@@ -96,16 +102,16 @@ def is_checked_at_once(node: Op) -> bool:
 
 def is_worth_buying(node: Op, rent: float) -> bool:
     """Whether recording hot work, for want of a node's values, has cost as much as they would."""
-    most, reach = rent + REGION_NODE * node.state.depth, node.state.reach
+    reach = node.state.reach
     if reach < EAGER_SIZE or node.size >= EAGER_SIZE:
-        return most >= reach
-    # Only the small nodes are work that could have run at once.
+        return rent + REGION_NODE * node.state.depth >= reach
+    # Only the small nodes are work that could have run at once. They come first.
     found, seen, price = [node], {node}, 0
     for each in found:
         if each.state.buffer is None:
             rent += REGION_NODE * (each.size < EAGER_SIZE and bool(each.state.inputs))
             price += each.work
-            if price > most:
+            if price > 2 * rent + MINOR * REGION_NODE:
                 return False
             found += [source for source in each.state.inputs if source not in seen]
             seen.update(each.state.inputs)
@@ -219,10 +225,13 @@ def completed(
         job.store_too(wanted)
         return job
     nodes, places_of = job.nodes, job.outline.places_of
+    roots = set(job.outputs)
+    job.held = [node for node in wanted if node.size >= LARGE_SIZE and node not in roots]
     stored, exposed = job.recall(
         _ruling,
         places_of(job.outputs),
         places_of(wanted),
+        _idle(job),
         places_of(filter(job.outline.places.__contains__, unseen)),
         unasked,
         (job.extensive, settings.memory_limit, *map(_STANDING, nodes)),
@@ -232,12 +241,36 @@ def completed(
     return job
 
 
+def _idle(job: Job) -> Places:
+    """The held nodes whose like have never been read again: a loop's named temporaries."""
+    for node in job.nodes:
+        if (fate := node.state.fate) is not None and not fate.is_read:
+            # A reader that an evaluation has met is from the node's own pass.
+            is_new = any(not reader.state.rent for reader in pending_readers(node))
+            fate.is_read = is_new or node in job.outputs
+    fates = {node: _fates.get(_maker(node)) for node in job.held}
+    return job.outline.places_of([n for n, fate in fates.items() if fate and not fate.is_read])
+
+
+def _maker(node: Op) -> Hashable:
+    return node.origin.site, node.shape
+
+
 def _ruling(
-    job: Job, roots: Places, wanted: Places, unseen: Places, unasked: bool, standing: Hashable
+    job: Job,
+    roots: Places,
+    wanted: Places,
+    idle: Places,
+    unseen: Places,
+    unasked: bool,
+    standing: Hashable,
 ) -> tuple[Places, Places]:
     """The nodes to store besides the roots, and the leaves that a wanted node will read again."""
     held = {job.nodes[place] for place in wanted}
-    job.store_too(_worth_storing(job, held, unasked))
+    passed_over = {job.nodes[place] for place in idle}
+    job.store_too(_worth_storing(job, held, passed_over, unasked))
+    if passed_over:
+        job.store_too(_in_the_way(job, passed_over))
     exposed = _exposed(job, held.union(job.nodes[place] for place in unseen))
     places_of = job.outline.places_of
     return places_of(job.outputs[len(roots) :]), places_of(exposed.intersection(job.leaves))
@@ -267,7 +300,7 @@ def _wanted(job: Job, unseen: Collection[Op]) -> list[Op]:
     return found
 
 
-def _worth_storing(job: Job, wanted: set[Op], unasked: bool) -> list[Op]:
+def _worth_storing(job: Job, wanted: set[Op], idle: set[Op], unasked: bool) -> list[Op]:
     """The wanted nodes that rules 1 to 4 pick. A stored node shields its readers from them."""
     stored, room = set(job.outputs), settings.memory_limit // 2
     if wanted <= stored:
@@ -306,12 +339,25 @@ def _worth_storing(job: Job, wanted: set[Op], unasked: bool) -> list[Op]:
         in_place = isinstance(node, Update | Scatter)
         is_state = node in carried and size <= largest and bool(inputs) and (whole or in_place)
         dear = price[node] > STORE_ELEMENT or not inputs
-        if node in inexact or is_state or (node in paid and dear) or (whole and unasked and inputs):
+        is_foreseen = node not in idle and (is_state or (whole and unasked and inputs))
+        if node in inexact or is_foreseen or (node in paid and dear):
             found.append(node)
             room -= node.nbytes
             inexact.discard(node)
             paid.discard(node)
             del price[node]
+    return found
+
+
+def _in_the_way(job: Job, idle: set[Op]) -> list[Op]:
+    """The idle nodes that, left pending, would keep a spent array from being overwritten."""
+    reading, stored, found = set(filter(_is_spent, job.leaves)), set(job.outputs), []
+    for node in job.nodes:
+        if node.buffer is None and node not in stored and not reading.isdisjoint(node.inputs):
+            if node in idle and node.size <= 2 * job.needed[node] and is_affordable(node):
+                found.append(node)
+            else:
+                reading.add(node)
     return found
 
 
@@ -330,11 +376,17 @@ def _exposed(job: Job, wanted: set[Op]) -> set[Op]:
     return exposed
 
 
+def _is_spent(leaf: Op) -> bool:
+    """Whether an array is a loop's earlier state, or what a write has replaced."""
+    return leaf.state.replaced or leaf.state.fate is not None
+
+
 def _donors(job: Job, exposed: set[Op]) -> frozenset[Op]:
     candidates = [
         leaf
         for leaf in job.leaves
-        if leaf.state.replaced and leaf.size >= LARGE_SIZE and leaf not in exposed
+        if leaf.state.replaced or (job.outline.kind.runs and _is_spent(leaf))
+        if leaf.size >= LARGE_SIZE and leaf not in exposed
         if not is_held(leaf) and owns_memory(leaf) and not is_awaited(leaf, job.needed)
     ]
     return donated(job, candidates)
@@ -356,7 +408,11 @@ def _is_fallible(job: Job) -> bool:
 
 
 def charge_rent(job: Job) -> None:
-    """Count against each node what an evaluation has computed of it."""
+    """Count against each node what an evaluation has computed of it, and follow held ones."""
+    if job.extensive:
+        job.outline.kind.runs += 1
+        for node in job.held:
+            node.state.fate = _fates.get(maker := _maker(node)) or _fates.put(maker, Fate())
     visit, needed = REGION_NODE if job.sparse else 1, job.needed
     for node in job.nodes:
         if (state := node.state).buffer is None:

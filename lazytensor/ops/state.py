@@ -22,6 +22,13 @@ class Claim:
         """Whether it has ever had two holders."""
 
 
+class Fate:
+    """What becomes of the nodes that one place in a program makes, pass after pass."""
+
+    is_read = False
+    """Whether a later evaluation has needed one."""
+
+
 class State:
     """The part of a node that changes. `Op.__init__` and the engine fill it in."""
 
@@ -38,6 +45,8 @@ class State:
     """The elements of it that have been computed, by all evaluations so far."""
     replaced = False
     """Whether a write has replaced it in a tensor, so that its memory may be reused."""
+    fate: Fate | None = None
+    """It has one if it was held, but not asked for, when an evaluation met it."""
     escaped = False
     """Whether the user or a second thread has had it, who may keep it without a claim."""
     forgotten = False

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 import lazytensor as lt
 from lazytensor.ops.graph import pending
 from lazytensor.ops.reduction import Reduce
+from lazytensor.runtime.counters import counters
 from lazytensor.runtime.pool import host_pool
 
 SIDE = 1024
@@ -215,4 +216,22 @@ def test_numpy_keeps_to_its_operands_order_and_still_gives_rows():
     found = lt.enqueue(*program(lt, lt.asarray(data)), platform="host")
     for each, expected in zip(found, program(np, data), strict=True):
         assert each.numpy().flags.c_contiguous
+        np.testing.assert_array_equal(each, expected)
+
+
+@pytest.mark.parametrize("source", ["itself", "another"])
+def test_numpy_updates_a_window_where_it_is(source):
+    def program(xp, x):
+        y = x * 2
+        y[1:] -= (y if source == "itself" else x)[:-1]
+        y[:, :-1] *= 3
+        x[2:] += y[:-2]
+        return x, y
+
+    data = np.arange(300 * 400).reshape(300, 400) % 13
+    x, y = program(lt, lt.asarray(data))
+    before = counters.allocated_bytes
+    found = lt.enqueue(x, y, platform="host")
+    assert counters.allocated_bytes - before < 4 * data.nbytes
+    for each, expected in zip(found, program(np, data), strict=True):
         np.testing.assert_array_equal(each, expected)

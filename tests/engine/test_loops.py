@@ -81,3 +81,22 @@ def test_batches_from_another_thread_are_not_kept(settings, monkeypatch):
     monkeypatch.setattr(policy, "BACKLOG_BYTES", 1 << 20)
     monkeypatch.setattr(evaluation, "_backlog", policy.Backlog())
     assert peak_bytes(crowds.batches_from_another_thread, 100)[1] < 25 * crowds.SIZE * 8
+
+
+def test_a_loop_stores_no_temporary_and_rebinds_its_state_in_place(recorded, settings):
+    settings.history_limit = 0
+
+    def run(xp, steps):
+        p, r = xp.asarray(np.arange(2**18) % 5), xp.asarray(np.arange(2**18) % 3)
+        for _ in range(steps):
+            allocated = counters.allocated_bytes
+            p = (p + r) % 7
+            twice = 2 * p
+            r = (r + twice) % 11
+            assert int(r.sum())
+        return counters.allocated_bytes - allocated, twice
+
+    with lt.use_platform("native"):
+        allocated, twice = run(lt, 6)
+        assert allocated == 0
+        np.testing.assert_array_equal(twice, run(np, 6)[1])

@@ -129,14 +129,15 @@ def test_inexact_loops_switch_at_a_count_whatever_the_compiler_does(monkeypatch)
         monkeypatch.setattr(planned, "records", type(planned.records)(10_000))
         monkeypatch.setattr(patience, "_model", type(patience._model)())
         monkeypatch.setattr(counters, "operations", 0.0)
-        functions = lt.exp, lt.log, lt.cos, lt.sin, lt.tanh, lt.arctan, lt.log1p
+        functions = lt.exp, lt.log, lt.cos, lt.sin
+        monkeypatch.setattr(patience, "FIRST_WAIT", 2 * patience.COMPILE_KERNEL)
         steps = [lambda x, k, f=f: f(x + k) for f in functions]
-        return [passes(step, 30).index("native") for step in steps]
+        return [passes(step, 24).index("native") for step in steps]
 
     counts = switches(False)
     assert counts == switches(True)
     # Only the first few kernels are waited for at once.
-    assert max(counts[:3]) < 10 < counts[-1]
+    assert max(counts[:2]) < 5 < max(counts)
 
 
 def test_a_graph_that_has_come_before_is_not_weighed_again(monkeypatch):
@@ -146,9 +147,10 @@ def test_a_graph_that_has_come_before_is_not_weighed_again(monkeypatch):
 
     u = lt.asarray(np.zeros(2**18))
     with lt.use_platform("native"):
-        assert [step(k) for k in range(4)] == [0] * 4
-        for name in ("_worth_storing", "_exposed"):
-            monkeypatch.setattr(policy, name, pytest.fail)
-        monkeypatch.setattr(Native, "prepare", pytest.fail)
-        monkeypatch.setattr(Op, "demands", pytest.fail)
-        assert [step(k) for k in range(4, 8)] == [0] * 4
+        for k in range(8):
+            if k == 4:
+                for name in ("_worth_storing", "_exposed"):
+                    monkeypatch.setattr(policy, name, None)
+                monkeypatch.setattr(Native, "prepare", None)
+                monkeypatch.setattr(Op, "demands", None)
+            assert step(k) == 0

@@ -56,3 +56,22 @@ def test_a_read_of_few_elements_computes_no_step_whole():
     before = counters.operations
     assert int(x[:9].sum()) == expected.sum()
     assert counters.operations - before < 4 * START.size
+
+
+def test_work_after_a_masked_update_keeps_one_plan(monkeypatch):
+    def flips(xp):
+        x = xp.asarray(START.copy())
+        for k in range(8):
+            x[(xp.roll(x, 1) * x + xp.roll(x, -1) * k - x * x) % 5 == 1] *= 3
+        return x
+
+    planned, prepare = [], Native.prepare
+
+    def counted(self, graph):
+        planned.extend(node for node in graph.nodes if node.name == "remainder")
+        return prepare(self, graph)
+
+    monkeypatch.setattr(Native, "prepare", counted)
+    with lt.use_platform("native"):
+        assert_array_equal(flips(lt).numpy(), flips(np))
+    assert len(planned) <= 4

@@ -8,7 +8,6 @@ import pytest
 import lazytensor as lt
 from lazytensor.engine import costs
 from lazytensor.ops.pointwise import Tabled
-from lazytensor.ops.reduction import Scan
 from lazytensor.runtime import pool
 
 from .processes import run
@@ -66,11 +65,11 @@ def test_a_library_that_runs_out_after_a_store_never_leaves_wrong_values(monkeyp
     @wrap
     def advance(u):
         u[:9] += 1
-        return lt.cumsum(u)
+        return u.reshape(256, 256) @ u.reshape(256, 256)
 
     x = lt.asarray(np.zeros(2**16))
     with monkeypatch.context() as patch, lt.use_platform("native"):
-        patch.setattr(Scan, "apply", lambda *arguments: no_room(0))
+        patch.setattr(np, "matmul", lambda *arguments, out: no_room(0))
         with pytest.raises(MemoryError, match="updated in place are lost"):
             lt.enqueue(advance(x), x)
     with pytest.raises(LookupError, match="overwritten"):

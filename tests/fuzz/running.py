@@ -48,6 +48,7 @@ LOWERED = {
     "unrolled": {"LEAST_UNROLLED_WORK": 0, "_SMALL_WORK": 0, "_ENOUGH_THREADS": 64},
     "crowded": {"MOST_ELEMENTS": 6, "MOST_PIECES": 2, "SERIAL_SIZE": 8},
     "pieces": {"_LEAST_SPLIT_WORK": 16, "_LONGEST_ROW": 8, "_LEAST_BLOCK": 2, "_LEAST_STEPS": 2},
+    "steps": {"LEAST_STEP": 1, "PLAN_NODE": 1, "LARGE_SIZE": 2, "_DISTINCT_SHARE": 1},
     "hot": {"warm": mostly_hot},
     "forgetful": {"NODE_BYTES": 1 << 30},
 }

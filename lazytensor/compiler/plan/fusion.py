@@ -29,7 +29,7 @@ from .steps import Alias, Call, Group, Operand, Step, Sweep, writing
 from .target import Target
 
 # What a kernel spends on writing an element and reading it back, and on a load, in its operations.
-STORE_COST, LOAD_COST = 40, 2
+STORE_COST, LOAD_COST = 64, 2
 # Estimates of an element's cost stop here, where storing it is already certain to pay.
 _MOST_COST = 1e6
 # The elements that one step of a kernel computes. Compilers slow down on more.

@@ -49,6 +49,8 @@ class Kind:
     def __init__(self, form: tuple[Hashable, ...]) -> None:
         self.form = form
         self.answers, self.habits = Answers(), Answers()
+        self.runs = 0
+        """How many of them have been evaluated."""
 
 
 _kinds: Cache[int, Kind] = Cache(MOST_REMEMBERED_NODES)

@@ -1,8 +1,10 @@
-"""Cuts a long pending loop into steps that share a plan.
+"""Cuts a pending graph into steps that will come again, so that they share plans.
 
-A plan takes time for each node, so a loop is not planned whole. Each cut is made where least has to
-be stored, within a stretch after the last. A loop passes the same narrow point on every turn, so
-its pieces come out alike, though nothing here looks for its period or knows its source.
+A plan takes time for each node, so a long loop is not planned whole. Each cut is made where least
+has to be stored, within a stretch after the last. A loop passes the same narrow point on every
+turn, so its pieces come out alike, though nothing here looks for its period or knows its source.
+
+Work on the elements that a mask picks has new shapes every time, so it is a step of its own.
 """
 
 from __future__ import annotations
@@ -12,6 +14,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..ops.indexed import Nonzero
 from ..ops.leaves import External
 from ..ops.movement import Mapped, Reshape
 from ..ops.node import MINOR, Op
@@ -19,10 +22,12 @@ from ..runtime.settings import settings
 from .costs import PLAN_NODE, UNFUSED_SIZE
 from .history import history, keeping
 from .job import Job
+from .policy import is_affordable
 
 # A step has at least this many nodes, and ends within this many times that if it can.
 LEAST_STEP, _STRETCH = 32, 8
-_LEAST_STEPS = 4
+# Steps pay if there are this many, of which no more than this share differ.
+_LEAST_STEPS, _DISTINCT_SHARE = 4, 2 / 3
 # Cuts cost in proportion to the work, and a plan to the step's length. They balance where the
 # length is about the root of the work in this unit.
 _BALANCE = 16 * PLAN_NODE
@@ -33,15 +38,36 @@ _MEMORY_PARTS = 8
 def jobs_of(roots: Sequence[Op]) -> Iterable[Job]:
     """The jobs that evaluate some pending nodes. Each is made once the last has been run."""
     job = Job(roots)
-    count = len(job.nodes)
-    is_long = count >= _LEAST_STEPS * LEAST_STEP and job.extensive and not job.sparse
+    if not job.extensive or job.sparse or keeping():
+        return (job,)
     # With less work, a loop is not planned at all unless a platform is named.
-    if is_long and 2 * job.work >= PLAN_NODE * count and not keeping():
+    if len(job.nodes) >= _LEAST_STEPS * LEAST_STEP and 2 * job.work >= PLAN_NODE * len(job.nodes):
         cuts = job.recall(_cuts, job.outline.places_of(roots), settings.memory_limit)
         if steps := deque([job.nodes[place] for place in cut] for cut in cuts):
             steps.append(list(roots))
             return _in_turn(steps, job.work / len(steps))
+    if Nonzero in map(type, job.nodes) and (ends := _ends_of_picking(job)):
+        return _in_turn(deque([ends, list(roots)]), 0)
     return (job,)
+
+
+def _ends_of_picking(job: Job) -> list[Op]:
+    """The nodes at which picked elements end up in steady shapes, if much work follows those."""
+    counts: dict[Op, int] = {}
+    ends, later = [], set[Op]()
+    for node in job.nodes:
+        inputs = node.inputs if node.buffer is None else ()
+        picked = [counts[source] for source in inputs if source in counts]
+        if type(node) is Nonzero or (picked and picked[0] in node.shape):
+            counts[node] = picked[0] if picked else node.size
+        elif picked:
+            ends.append(node)
+            later.add(node)
+        elif not later.isdisjoint(inputs):
+            later.add(node)
+    is_cheap = all(is_affordable(node) and node.size <= 2 * job.needed[node] for node in ends)
+    following = sum(node.work for node in later.difference(ends))
+    return ends if is_cheap and 4 * following >= job.work else []
 
 
 def _in_turn(steps: deque[list[Op]], work: float) -> Iterator[Job]:
@@ -74,7 +100,7 @@ def _cuts(job: Job, roots: tuple[int, ...], memory_limit: int) -> list[list[int]
             steps.append(range(start, end))
             start, first = end, end + least
     kinds = {tuple([(type(nodes[k]), nodes[k].row, nodes[k].shape) for k in s]) for s in steps}
-    if 3 * len(kinds) > 2 * len(steps):
+    if len(kinds) > _DISTINCT_SHARE * len(steps):
         return []
     places = job.outline.places
     return [[places[nodes[k]] for k in step if last[nodes[k]] >= step.stop] for step in steps]
