@@ -74,5 +74,7 @@ class Derived(Origin):
     def __init__(self, node: Op) -> None:
         for slot in Origin.__slots__:
             setattr(self, slot, getattr(node.origin, slot))
+        # A slope is infinite in many places where its cotangent is zero.
+        self.warns = 0
         if type(node.origin) is not Derived:
             self.name = node.name

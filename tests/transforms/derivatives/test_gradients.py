@@ -243,6 +243,7 @@ def window_write(x):
     return y
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in sqrt")
 @pytest.mark.parametrize(
     ("function", "slope"),
     [
