@@ -33,11 +33,10 @@ class _OnArrays:
         self.__name__, self.nin, self._formula = name, nin, formula
 
     def resolve_dtypes(self, types: tuple[Any, ...]) -> tuple[DType, ...]:
-        """Float32 stays, and any other real dtype becomes float64."""
-        dtypes = {each for each in types if isinstance(each, np.dtype)}
+        """As in SciPy, it is float64 unless every operand is float32. A Python number is not."""
         if any(np.dtype(each).kind == "c" for each in types[:-1]):
             raise TypeError(f"{self.__name__} of complex numbers needs SciPy: pip install scipy")
-        return (FLOAT32 if dtypes == {FLOAT32} else FLOAT64,) * len(types)
+        return (FLOAT32 if {*types[:-1]} == {FLOAT32} else FLOAT64,) * len(types)
 
     def __call__(self, *arrays: Any, **options: Any) -> Any:
         if function := in_scipy(self.__name__):

@@ -69,3 +69,10 @@ def test_a_file_past_the_memory_limit_is_filtered_in_tiles(tmp_path, settings):
     settings.memory_limit = 2**21
     lt.save(tmp_path / "out.npy", lt.convolve(lt.load(tmp_path / "in.npy"), v))
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), np.convolve(a, v))
+
+
+@pytest.mark.parametrize("mode", ["full", "same"])
+def test_a_long_filter_has_its_ends_apart(compiled_platform, mode):
+    a, v = vector(2000), vector(40)
+    v[3] = np.nan if mode == "full" else 1
+    np.testing.assert_array_equal(lt.convolve(a, v, mode) + 1, np.convolve(a, v, mode) + 1)

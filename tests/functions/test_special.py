@@ -64,7 +64,7 @@ def test_factorials_and_products_with_logarithms(platform):
 @pytest.mark.parametrize("dtype", ["?", "i1", "i8", "f2", "f4", "f8", "c16"])
 def test_dtypes_scalars_and_order_are_scipys(dtype):
     x = np.arange(6).reshape(2, 3).astype(dtype).T
-    for call in (lambda s, x: s.erf(x), lambda s, x: s.gamma(x[1, 1]), lambda s, x: s.xlogy(x, x)):
+    for call in (lambda s, x: s.erf(x), lambda s, x: s.gamma(x[1, 1]), lambda s, x: s.xlogy(2, x)):
         found, expected = call(lt.special, lt.asarray(x)), call(scipy, x)
         assert_same(found, expected)
         assert found.flags.f_contiguous
