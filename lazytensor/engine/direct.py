@@ -171,7 +171,9 @@ class _Memory:
             return functools.partial(_beside, plain, node)
         if type(node) is MatMul and node.size >= LARGE_SIZE and not is_half(node.dtype):
             writable[node] = None
-            return lambda *arrays: np.matmul(*arrays, out=pool.empty(node.shape, node.dtype))
+            return lambda left, right: np.matmul(
+                left, right, out=pool.empty(node.shape, node.dtype)
+            )
         if type(node) is Reshape and inputs[0] in writable:
             if sum(until > place for until in self._uses[inputs[0]]) == 1:
                 writable[node] = donor = writable.pop(inputs[0])

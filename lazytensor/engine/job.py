@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MappingProxyType
@@ -18,6 +19,7 @@ from ..ops.pointwise import Pointwise
 from ..ops.reduction import Scan
 from ..runtime.buffer import Buffer
 from ..runtime.platform import Platform
+from ..runtime.types import DType
 
 T = TypeVar("T")
 
@@ -55,8 +57,6 @@ class Job:
     """Whether `work` is a minor share of what computing every node whole would take."""
     widest: int
     """The size of the largest array that NumPy would make, running the nodes one by one."""
-    _outline: Outline | None = None
-    _structure: Structure | None = None
 
     def __init__(self, roots: Sequence[Op]) -> None:
         self.outputs = list(dict.fromkeys(roots))
@@ -66,34 +66,33 @@ class Job:
         self.work = self.widest * len(self.nodes)
         self.extensive = self.widest >= LARGE_SIZE
         if self.extensive:
+            self.outline = Outline(self.nodes)
             self._measure()
 
-    @property
+    @functools.cached_property
     def outline(self) -> Outline:
-        self._outline = outline = self._outline or Outline(self.nodes)
-        return outline
+        return Outline(self.nodes)
 
-    @property
+    @functools.cached_property
     def structure(self) -> Structure:
         """What a plan has to know of it, once its outputs and donors are settled."""
-        if self._structure is None:
-            self._structure = Structure(self.outline, self.outputs, self.donated, self.frozen)
-        return self._structure
+        return Structure(self.outline, self.outputs, self.donated, self.frozen)
 
     def recall(self, question: Callable[..., T], *facts: Hashable) -> T:
         """`question(job, *facts)`, which is asked only once for all graphs of this kind.
 
         So its answer depends on no value, offset or state but the facts, and names nodes by place.
         """
-        answers, key = (self._outline or self.outline).kind.answers, (question, facts)
+        answers, key = self.outline.kind.answers, (question, facts)
         known: tuple[T] = answers.get(key) or answers.kept(key, (question(self, *facts),))
         return known[0]
 
     def store_too(self, nodes: Sequence[Op]) -> None:
         """Add some of its own nodes to the outputs."""
-        self.outputs = list(dict.fromkeys([*self.outputs, *nodes]))
-        if self.extensive and nodes:
-            self._measure()
+        if nodes:
+            self.outputs = list(dict.fromkeys([*self.outputs, *nodes]))
+            if self.extensive:
+                self._measure()
 
     def absent_from(self, platform: Platform) -> list[Buffer]:
         """The stored values that would have to be moved to a platform's memory."""
@@ -102,7 +101,7 @@ class Job:
 
     def unsupported(self, platform: Platform) -> Op | None:
         """A node of a dtype that a platform lacks."""
-        place = self.recall(_unsupported, platform)
+        place = self.recall(_unsupported, platform.supports)
         return None if place is None else self.nodes[place]
 
     def _measure(self) -> None:
@@ -143,5 +142,5 @@ class Job:
         return list(needed.values()), total, library, widest, MINOR * total < whole
 
 
-def _unsupported(job: Job, platform: Platform) -> int | None:
-    return next((k for k, node in enumerate(job.nodes) if not platform.supports(node.dtype)), None)
+def _unsupported(job: Job, supports: Callable[[DType], bool]) -> int | None:
+    return next((k for k, node in enumerate(job.nodes) if not supports(node.dtype)), None)

@@ -138,7 +138,7 @@ class _Search:
             family.rent += work
             self._record.rent = rent
             for leaf in job.leaves:
-                leaf.buffer._rent += work  # type: ignore[union-attr]
+                leaf.state.buffer._rent += work  # type: ignore[union-attr]
         for name, threshold in selector.thresholds().items():
             # Every CPU platform calls the same libraries.
             saving = 1 - job.library_work / max(job.work, 1) if name == "native" else 1

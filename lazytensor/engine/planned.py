@@ -31,9 +31,9 @@ class Record:
         self.programs: dict[Platform, Program] = {}
 
     def program(self, job: Job, platform: Platform) -> Program:
-        if platform not in self.programs:
-            self.programs[platform] = platform.prepare(job.structure.graph())
-        return self.programs[platform]
+        if (program := self.programs.get(platform)) is None:
+            program = self.programs[platform] = platform.prepare(job.structure.graph())
+        return program
 
 
 records: Cache[Hashable, Record] = Cache(MOST_REMEMBERED_NODES)

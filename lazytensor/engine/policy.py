@@ -184,7 +184,7 @@ def _companions(job: Job) -> list[Op]:
         return node.size >= least and not node.state.is_claimed and node.nbytes <= most_bytes
 
     arrays = [n for n in job.nodes if len(n.state.readers) > 1 and is_loose(n) and n not in outputs]
-    if all(members.issuperset(pending_readers(array)) for array in arrays):
+    if all(map(members.issuperset, map(pending_readers, arrays))):
         return []
     charges = _charges(arrays, members, MINOR * len(members))
     # What these read besides, such as the old `x` of `x += step * p`, counts too.
@@ -224,20 +224,19 @@ def completed(
     if not job.extensive and (target is None or target.name == "host"):
         job.store_too(wanted)
         return job
-    nodes, places_of = job.nodes, job.outline.places_of
-    roots = set(job.outputs)
+    nodes, places_of, roots = job.nodes, job.outline.places_of, set(job.outputs)
     job.held = [node for node in wanted if node.size >= LARGE_SIZE and node not in roots]
     stored, exposed = job.recall(
         _ruling,
         places_of(job.outputs),
         places_of(wanted),
         _idle(job),
-        places_of(filter(job.outline.places.__contains__, unseen)),
+        frozenset(map(job.outline.places.get, unseen)),
         unasked,
-        (job.extensive, settings.memory_limit, *map(_STANDING, nodes)),
+        (settings.memory_limit, *map(_STANDING, nodes)),
     )
-    job.store_too([nodes[place] for place in stored])
-    job.donated = _donors(job, {nodes[place] for place in exposed})
+    job.store_too([*map(nodes.__getitem__, stored)])
+    job.donated = _donors(job, {*map(nodes.__getitem__, exposed)})
     return job
 
 
@@ -248,6 +247,8 @@ def _idle(job: Job) -> Places:
             # A reader that an evaluation has met is from the node's own pass.
             is_new = any(not reader.state.rent for reader in pending_readers(node))
             fate.is_read = is_new or node in job.outputs
+    if not job.held:
+        return ()
     fates = {node: _fates.get(_maker(node)) for node in job.held}
     return job.outline.places_of([n for n, fate in fates.items() if fate and not fate.is_read])
 
@@ -261,7 +262,7 @@ def _ruling(
     roots: Places,
     wanted: Places,
     idle: Places,
-    unseen: Places,
+    unseen: Container[int],
     unasked: bool,
     standing: Hashable,
 ) -> tuple[Places, Places]:
@@ -271,7 +272,7 @@ def _ruling(
     job.store_too(_worth_storing(job, held, passed_over, unasked))
     if passed_over:
         job.store_too(_in_the_way(job, passed_over))
-    exposed = _exposed(job, held.union(job.nodes[place] for place in unseen))
+    exposed = _exposed(job, held.union(n for k, n in enumerate(job.nodes) if k in unseen))
     places_of = job.outline.places_of
     return places_of(job.outputs[len(roots) :]), places_of(exposed.intersection(job.leaves))
 
@@ -350,8 +351,9 @@ def _worth_storing(job: Job, wanted: set[Op], idle: set[Op], unasked: bool) -> l
 
 
 def _in_the_way(job: Job, idle: set[Op]) -> list[Op]:
-    """The idle nodes that, left pending, would keep a spent array from being overwritten."""
-    reading, stored, found = set(filter(_is_spent, job.leaves)), set(job.outputs), []
+    """The idle nodes that, left pending, would keep an array from being overwritten."""
+    reading = {leaf for leaf in job.leaves if leaf.state.replaced or leaf.state.fate}
+    stored, found = set(job.outputs), []
     for node in job.nodes:
         if node.buffer is None and node not in stored and not reading.isdisjoint(node.inputs):
             if node in idle and node.size <= 2 * job.needed[node] and is_affordable(node):
@@ -376,16 +378,12 @@ def _exposed(job: Job, wanted: set[Op]) -> set[Op]:
     return exposed
 
 
-def _is_spent(leaf: Op) -> bool:
-    """Whether an array is a loop's earlier state, or what a write has replaced."""
-    return leaf.state.replaced or leaf.state.fate is not None
-
-
 def _donors(job: Job, exposed: set[Op]) -> frozenset[Op]:
+    is_back = job.outline.kind.runs
     candidates = [
         leaf
         for leaf in job.leaves
-        if leaf.state.replaced or (job.outline.kind.runs and _is_spent(leaf))
+        if leaf.state.replaced or (is_back and leaf.state.fate)
         if leaf.size >= LARGE_SIZE and leaf not in exposed
         if not is_held(leaf) and owns_memory(leaf) and not is_awaited(leaf, job.needed)
     ]

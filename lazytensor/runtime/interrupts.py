@@ -15,6 +15,7 @@ from typing import Any
 Handler = Callable[[int, FrameType | None], Any]
 
 _NUMBERS = sorted(signals.valid_signals())
+_NOTHING = nullcontext()
 
 
 class Lock(_thread.RLock):  # type: ignore[misc]
@@ -42,7 +43,7 @@ def _handlers() -> dict[int, Handler]:
 
 def uninterrupted(needed: bool = True) -> AbstractContextManager[None]:
     """Run the handlers of signals that arrive during the block when the block has ended."""
-    return _holding(_handlers()) if needed else nullcontext()
+    return _holding(_handlers()) if needed else _NOTHING
 
 
 @contextmanager

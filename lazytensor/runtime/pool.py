@@ -46,9 +46,10 @@ class Pool(Generic[Block]):
         grain = 1 << max(nbytes.bit_length() - 7, 8)
         size = -(-max(nbytes, 1) // grain) * grain
         block = self._idle(size)
-        kept = self.enabled and size <= self.limit()
+        limit = self.limit()
+        kept = self.enabled and size <= limit
         if block is None:
-            self._shrink(self.limit() - size * kept)
+            self._shrink(limit - size * kept)
             try:
                 block = self._create(size)
             except MemoryError:

@@ -51,10 +51,10 @@ def devices(family: str) -> list[Platform]:
 
 def named(platform: PlatformLike) -> Platform:
     """The platform with this name; a `PlatformError` that says what to do if it can't run."""
+    if type(platform) is str and type(known := _found.get(platform)) is list:
+        return known[0]
     if isinstance(platform, Platform):
         return platform
-    if isinstance(known := _found.get(platform) if type(platform) is str else None, list):
-        return known[0]
     family, _, ordinal = platform_name(platform).partition(":")
     found = devices(family)
     if int(ordinal or 0) >= len(found):
@@ -112,7 +112,7 @@ def _lacks_gpu() -> bool:
 
 
 def is_sound(platform: Platform) -> bool:
-    return not _faulty.get(platform.device)
+    return not (_faulty and _faulty.get(platform.device))
 
 
 def give_up(device: str, error: Exception) -> None:

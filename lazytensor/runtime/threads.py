@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _thread
-import contextlib
 import functools
 import os
 import queue
@@ -71,10 +70,12 @@ def share(
 
 def _started(count: int) -> list[queue.SimpleQueue[Callable[[], None]]]:
     """The workers' inboxes: this many, unless no thread can be started, as at exit."""
-    with contextlib.suppress(RuntimeError):
-        while len(_inboxes) < count:
-            inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+    while len(_inboxes) < count:
+        inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        try:
             # `threading` starts a thread under a lock that an interrupt can leave held.
             _thread.start_new_thread(_serve, (inbox,))
-            _inboxes.append(inbox)
+        except RuntimeError:
+            break
+        _inboxes.append(inbox)
     return _inboxes.copy()

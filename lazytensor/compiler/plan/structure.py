@@ -80,9 +80,9 @@ class Outline:
                 self.inputs.append(node)
                 self.scalars.append(node)
                 parts.append((None, node.dtype))
-            elif is_input(node):
+            elif state.buffer is not None or is_input(node):
                 self.inputs.append(node)
-                parts.append((state.buffer is None, is_scalar(node), node.shape, node.dtype))
+                parts.append((node.shape, node.dtype, None if state.buffer else is_scalar(node)))
             else:
                 parts.append(node.definition)
         form = tuple(parts)
@@ -164,6 +164,8 @@ class Structure:
         roles = outline.places_of(outputs), frozenset(map(outline.places.get, donated))
         offsets = tuple([low for ends in self._ends.values() for low, _ in ends])
         self._equals: tuple[Hashable, ...]
+        self._motion: Motion
+        self._distances: list[int]
         if frozen is None:
             if (habit := kind.habits.get(roles)) is None:
                 habit = kind.habits.kept(roles, _Habit(offsets, self._free(), len(self._scalars)))
