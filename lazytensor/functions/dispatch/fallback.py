@@ -119,7 +119,7 @@ def _array_for(tensor: Tensor, lend: bool) -> Any:
     if not is_reordered(tensor):
         return tensor.numpy()
     axes = memory_order([tensor], tensor.ndim)
-    packed = np.ascontiguousarray(tensor.numpy().transpose(axes)).transpose(np.argsort(axes))
+    packed = np.asarray(tensor.numpy().transpose(axes), order="C").transpose(np.argsort(axes))
     # This is how `call_numpy` knows a view of it from a view of a loan.
     packed.flags.writeable = False
     return packed

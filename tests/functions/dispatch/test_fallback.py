@@ -11,6 +11,7 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
     xp.triu_indices(3), xp.unravel_index(m.argmax(), m.shape), xp.r_[v, 1:3], xp.resize(v, (2, 4))
     xp.apply_along_axis(xp.sum, 0, m), xp.array_repr(np.arange(2)), xp.polyadd([1, 2], v[0])
     np.polyder(v), np.trim_zeros(u)
+    xp.logical_xor.at(v, 0, xp.transpose(s, [])); v
     xp.put(v, [0, 1], u[:2]); xp.place(m, b, [1, 2]); np.putmask(f, b, 0); v, m, f
     xp.modf(v, out=(odd, v), casting="no")[0] is odd, odd, v
     xp.modf(m, f, casting="unsafe"); f
