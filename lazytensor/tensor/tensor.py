@@ -438,6 +438,7 @@ class Tensor(Addressable, metaclass=Undecided):
 
     def rewind(self, runs: int = 1) -> Tensor:
         """The tensor as it stood so many runs ago of the statement that last made or wrote it."""
+        self._leave("rewind")
         return above.timeline.rewind(self, runs)
 
     @only_looking

@@ -1,4 +1,4 @@
-"""What the rest of the library tells `jit` while it records a function."""
+"""What the rest of the library tells a transform while that runs a function."""
 
 from __future__ import annotations
 
@@ -47,6 +47,7 @@ class Trace:
 
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+is_mapping = ContextVar("mapping", default=False)
 under_way: list[object] = []
 """What needs every node, in all threads. Hot paths test this first: it beats `current`."""
 
@@ -74,6 +75,26 @@ def unhurried() -> Iterator[None]:
         under_way.remove(token)
 
 
+@contextmanager
+def mapping() -> Iterator[None]:
+    """Run a function once, on behalf of all the examples of a `vmap`."""
+    token = is_mapping.set(True)
+    try:
+        with unhurried():
+            yield
+    finally:
+        is_mapping.reset(token)
+
+
+def refuse_if_mapping() -> None:
+    """Refuse a random draw, which all examples would share."""
+    if is_mapping.get():
+        raise TraceError(
+            "vmap: a random draw would give every example the same numbers: draw them all "
+            "outside the function, and pass them as an argument"
+        )
+
+
 def note(cell: Any, new: bool = False, written: bool = False) -> None:
     """Tell the current trace that a cell is about to be used, or has just been made."""
     if (trace := current.get()) is None:
@@ -93,6 +114,7 @@ def drawn(
 
     `born_in` is the trace that was current when the owner of `draw` was made.
     """
+    refuse_if_mapping()
     trace = current.get()
     if trace is None or trace is born_in:
         return tuple(Constant(value, here()) for value in draw())

@@ -10,6 +10,7 @@ from typing import Any
 from ..functions.arguments import axis_of
 from ..ops.movement import broadcast_to
 from ..ops.node import Op
+from ..tensor import tracing
 from ..tensor.operands import is_foreign, node_of
 from ..tensor.tensor import Tensor, result
 from . import nests
@@ -40,7 +41,8 @@ def vmap(
         for k, example in examples.items():
             leaves[k] = result(example)
         args, kwargs = _with_examples(given, leaves)
-        returned = fun(*args, **kwargs)
+        with tracing.mapping():
+            returned = fun(*args, **kwargs)
         nodes = [_node(leaf, "return") for leaf in nests.leaves(returned)]
         places = nests.matching("vmap: out_axes", returned, out_axes, prefix=True)
         each = zip(nodes, batched(nodes, [*examples.values()], size), places, strict=True)

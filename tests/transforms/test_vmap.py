@@ -63,6 +63,12 @@ def test_products_with_one_shared_factor_are_one_product():
     assert product.shape == (512, 64)
 
 
+def test_a_jitted_function_is_mapped():
+    fast = lt.jit(lambda row: row[::-1] * row.sum())
+    fast(lt.asarray(A[0]))
+    assert_array_equal(lt.vmap(fast)(A), A[:, ::-1] * A.sum(1, keepdims=True))
+
+
 def test_per_sample_gradients(platform):
     found = lt.jit(lt.vmap(lt.grad(lambda w, x: lt.tanh(x @ w)), (None, 0)))(A[0] / 50, A)
     assert_allclose(found, A / np.cosh(A @ A[0] / 50)[:, None] ** 2)
@@ -79,6 +85,8 @@ def test_per_sample_gradients(platform):
         (lambda: lt.vmap(lt.sin, 0, None)(A), ValueError, "differs between examples"),
         (lambda: lt.vmap(lambda x: x if x[0] else -x)(A), lt.TraceError, "vmap"),
         (lambda: lt.vmap(lambda x: x[x > 2])(A), lt.TraceError, "vmap"),
+        (lambda: lt.vmap(lambda x: x + lt.random.rand(4))(A), lt.TraceError, "same numbers"),
+        (lambda: lt.vmap(lambda x: lt.random.default_rng().random(4))(A), lt.TraceError, "draw"),
         (lambda: lt.vmap(np.asarray)(A), lt.TraceError, "vmap"),
         (lambda: lt.vmap(lambda x: "text")(A), TypeError, "not a str"),
     ],

@@ -59,8 +59,10 @@ class Source:
         return self._numpy
 
     def _in_numpy(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        if tracing.under_way and tracing.current.get() not in (None, self._born_in):
-            return self._replayed(name, args, kwargs)
+        if tracing.under_way:
+            tracing.refuse_if_mapping()
+            if tracing.current.get() not in (None, self._born_in):
+                return self._replayed(name, args, kwargs)
         method, given = getattr(self._next(), name), (*args, *kwargs.values())
         if Tensor in map(type, given):
             with called(f"random.{name}"):

@@ -106,64 +106,68 @@ def custom_vjp(fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> 
     return cast(Customised, call)
 
 
-def _is_varied(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor) and is_inexact(leaf._node)
-
-
 def _customised(
     tape: Tape, args: tuple[Any, ...], nondiff: Sequence[int], fwd: Any, bwd: Any
 ) -> Any:
     """Run `fwd` where the tape can't follow it, and join its results to the arguments by `bwd`."""
     fixed = [args[k] for k in sorted(nondiff)]
-    if any(_is_varied(leaf) and tape.carries(leaf._node) for leaf in nests.leaves(fixed)):
+    if any(map(tape.carries, _outlined(fixed, _is_varied)[0])):
         raise TypeError("custom_vjp: an argument in nondiff_argnums carries a gradient")
-    varied = tuple(each for k, each in enumerate(args) if k not in nondiff)
-    arguments = [leaf._node for leaf in nests.leaves(varied) if _is_varied(leaf)]
-    places = [k for k, leaf in enumerate(nests.leaves(varied)) if _is_varied(leaf)]
     hide = functools.partial(_marked, functools.partial(Stop, tape=tape.serial))
     pair = fwd(*[each if k in nondiff else nests.mapped(hide, each) for k, each in enumerate(args)])
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise TypeError("custom_vjp: fwd must return a pair: the result and the residuals")
-    returned, residuals = nests.mapped(_as_tensor, pair[0]), (fixed, pair[1])
-    outputs = [leaf._node for leaf in nests.leaves(returned) if _is_varied(leaf)]
+    returned = nests.mapped(_as_tensor, pair[0])
+    arguments, given = _outlined([x for k, x in enumerate(args) if k not in nondiff], _is_varied)
+    outputs, made = _outlined(returned, _is_varied)
+    kept, saved = _outlined((*fixed, pair[1]), lambda leaf: isinstance(leaf, Tensor))
     if not outputs:
         return returned
-    kept = [leaf._node for leaf in nests.leaves(residuals) if isinstance(leaf, Tensor)]
-    forms, wanted = ([(x.shape, x.dtype) for x in nodes] for nodes in (outputs, arguments))
-    # The rule outlives this call, so it keeps outlines and no tensors.
-    returned_outline = nests.mapped(lambda leaf: _HOLE if _is_varied(leaf) else None, returned)
-    kept_outline = nests.mapped(lambda x: _HOLE if isinstance(x, Tensor) else x, residuals)
-    varied_outline = nests.mapped(lambda leaf: _HOLE, varied)
+    forms = [(node.shape, node.dtype) for node in outputs]
 
     def backward(nodes: Sequence[Op]) -> list[Op]:
-        constants, saved = _filled(kept_outline, nodes[1:])
-        answer = bwd(*constants, saved, _filled(returned_outline, unpacked(nodes[0], forms)))
+        answer = bwd(*_filled(saved, nodes[1:]), _filled(made, unpacked(nodes[0], forms)))
         if not isinstance(answer, tuple | list):
             raise TypeError("custom_vjp: bwd must return a tuple, with an entry for each argument")
-        found = nests.matching("custom_vjp: bwd", varied_outline, answer, prefix=True)
-        return [_cotangent(found[k], *form) for k, form in zip(places, wanted, strict=True)]
+        found = nests.matching("custom_vjp: bwd", given, answer, prefix=True)
+        pairs = zip(nests.leaves(given), found, strict=True)
+        return [hole.cotangent(each) for hole, each in pairs if type(hole) is _Hole]
 
-    joined = iter(unpacked(Custom(packed(outputs), arguments, kept, backward, tape.serial), forms))
-    return nests.mapped(
-        lambda leaf: Tensor._of(next(joined), leaf._scalar) if _is_varied(leaf) else leaf, returned
-    )
+    joined = Custom(packed(outputs), arguments, kept, backward, tape.serial)
+    return _filled(made, unpacked(joined, forms))
 
 
-_HOLE = object()
+class _Hole:
+    """Where a tensor was. A rule outlives its call, and must keep no values alive."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.shape, self.dtype, self.is_scalar = tensor.shape, tensor.dtype, tensor._scalar
+
+    def cotangent(self, given: Any) -> Op:
+        node = zeros(self.shape, self.dtype) if given is None else node_of(given)
+        if node.shape != self.shape:
+            raise ValueError(f"custom_vjp: bwd gave shape {node.shape} in place of {self.shape}")
+        return converted(node, self.dtype)
+
+
+def _outlined(nest: Any, is_wanted: Callable[[Any], bool]) -> tuple[list[Op], Any]:
+    """The nodes of some of a nest's tensors, and the nest with holes in their place."""
+    nodes = [leaf._node for leaf in nests.leaves(nest) if is_wanted(leaf)]
+    return nodes, nests.mapped(lambda leaf: _Hole(leaf) if is_wanted(leaf) else leaf, nest)
 
 
 def _filled(outline: Any, nodes: Sequence[Op]) -> Any:
-    remaining = iter(nodes)
-    return nests.mapped(lambda leaf: result(next(remaining)) if leaf is _HOLE else leaf, outline)
+    each = iter(nodes)
+    return nests.mapped(
+        lambda leaf: Tensor._of(next(each), leaf.is_scalar) if type(leaf) is _Hole else leaf,
+        outline,
+    )
+
+
+def _is_varied(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor) and is_inexact(leaf._node)
 
 
 def _as_tensor(leaf: Any) -> Any:
     is_numeric = type(leaf) in NUMBERS or isinstance(leaf, np.ndarray | np.generic)
     return result(node_of(leaf)) if is_numeric else leaf
-
-
-def _cotangent(given: Any, shape: tuple[int, ...], dtype: Any) -> Op:
-    node = zeros(shape, dtype) if given is None else node_of(given)
-    if node.shape != shape:
-        raise ValueError(f"custom_vjp: bwd gave shape {node.shape} for an argument of {shape}")
-    return converted(node, dtype)

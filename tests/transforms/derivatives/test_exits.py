@@ -35,6 +35,7 @@ EXITS = {
     "numpy": lambda x: (x * 2).numpy(),
     "read": lambda x: x[1:].read(),
     "read_value": lambda x: x.read_value(0),
+    "rewind": lambda x: (x * 2).rewind(0),
     "op": lambda x: x.op.read(),
     "buffer": lambda x: x.enqueue().numpy(),
     "buffers": lambda x: lt.asarray(lt.enqueue(x, x + 1)[1]),
