@@ -4,7 +4,7 @@ import importlib as _importlib
 import sys as _sys
 from typing import TYPE_CHECKING, Any
 
-from . import fft, linalg, ops, random, special
+from . import fft, linalg, ops, special
 from . import functions as _functions
 from . import io as _io
 from .engine.history import keep_history
@@ -20,12 +20,13 @@ from .runtime.platform import Platform
 from .runtime.selector import use_platform
 from .runtime.settings import settings
 from .tensor.tensor import Tensor
-from .transforms.jit import jit
 
 if TYPE_CHECKING:
+    from . import random
     from .debug import compare_platforms, find_nonfinite, first_difference, plan, profile
     from .transforms.derivatives.custom import checkpoint, custom_vjp, stop_gradient
     from .transforms.derivatives.gradients import grad, hessian, jacobian, jvp, value_and_grad, vjp
+    from .transforms.jit import jit
     from .transforms.vmap import vmap
 
 __all__ = [
@@ -63,6 +64,7 @@ _LATE = {
         "value_and_grad",
         "vjp",
     ],
+    ".transforms.jit": ["jit"],
     ".transforms.vmap": ["vmap"],
 }
 
@@ -71,8 +73,11 @@ def _find(name: str) -> Any:
     """The names that are loaded on first use, to keep the import short; then NumPy's."""
     if name not in globals()["_defined"]:
         return _bfloat16_type() if name == "bfloat16" else _from_numpy(name)
+    if name == "random":
+        return _importlib.import_module(".random", __name__)
     home = next((module for module, names in _LATE.items() if name in names), ".debug")
-    return getattr(_importlib.import_module(home, __name__), name)
+    found = globals()[name] = getattr(_importlib.import_module(home, __name__), name)
+    return found
 
 
 # mypy can't resolve a module's own `def __getattr__` inside an import cycle.

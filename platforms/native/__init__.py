@@ -62,7 +62,7 @@ class Native(Generated):
         addresses = struct.Struct(f"{len(rendered.arrays)}P").pack
         tasks, work = rendered.tasks, rendered.work
         # Threads wake one after another, so n of them repay only n squared times the work.
-        repaid = math.isqrt(4 * work // _LEAST_SHARED_WORK)
+        pieces = max(math.isqrt(4 * work // _LEAST_SHARED_WORK), work // MOST_TASK_WORK)
 
         def launch(arrays: list[Any], arguments: bytes) -> None:
             def run(first: int, last: int, alive: object = arrays) -> None:
@@ -73,7 +73,7 @@ class Native(Generated):
             if work < _LEAST_SHARED_WORK:
                 run(0, tasks)
             else:
-                share(run, tasks, max(min(repaid, 4 * settings.threads), work // MOST_TASK_WORK))
+                share(run, tasks, pieces)
 
         return launch
 
