@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ..compiler.plan.structure import Outline, Structure
 from ..ops.graph import pending
-from ..ops.indexed import Scatter, Search
+from ..ops.indexed import Repeats, Scatter, Search
 from ..ops.leaves import Constant
 from ..ops.library import Routine
 from ..ops.movement import Mapped, Movement
@@ -22,6 +22,8 @@ from ..runtime.platform import Platform
 from ..runtime.types import DType
 
 T = TypeVar("T")
+# NumPy takes these whole, as it does a library call, but a compiled platform has kernels for them.
+_COMPILED = Repeats, Scan, Scatter, Search
 
 
 class Job:
@@ -126,7 +128,7 @@ class Job:
             work = node.work
             whole += work
             total += work * count / size
-            if not (node.fusible or isinstance(node, Scan | Scatter | Search)):
+            if not (node.fusible or type(node) in _COMPILED):
                 library += work * count / size
             if isinstance(node, Pointwise):
                 widest = size if size > widest else widest

@@ -11,7 +11,7 @@ import numpy as np
 from ..runtime.types import BOOL, INT64, Array
 from .coordinates import Coordinates, broadcast, from_lanes, ravel, whole
 from .movement import Slice
-from .node import Lookup, Op, Read
+from .node import MINOR, Lookup, Op, Read
 from .pointwise import Pointwise, broadcast_shapes
 
 
@@ -105,6 +105,9 @@ class Scatter(Op):
         if self.ufunc is None:
             # NumPy may walk a reversed index backwards, and then the first value would win.
             base.reshape(-1)[np.ascontiguousarray(offsets)] = np.ascontiguousarray(values)
+        elif self.ufunc is np.add and _are_counts(values, base):
+            counts = np.bincount(offsets, minlength=base.size).reshape(base.shape)
+            base += counts.astype(base.dtype) * values[0]
         else:
             self.ufunc.at(base.reshape(-1), offsets, values)
 
@@ -134,6 +137,11 @@ class Scatter(Op):
         return self.apply(np.broadcast_arrays(before, wanted)[0], places, values.ravel())
 
 
+def _are_counts(values: Array, base: Array) -> bool:
+    """Whether many writes all bring one integer, so that counting them is quicker."""
+    return values.strides == (0,) and base.dtype.kind in "iu" and MINOR * base.size < values.size
+
+
 class Search(Op):
     """How many of a sorted table's entries come before each value: on the `right`, equal ones too.
 
@@ -149,7 +157,7 @@ class Search(Op):
         shape = broadcast_shapes(self.name, tables.shape[:-1], values.shape)
         super().__init__(shape, INT64, (tables, values))
         self.side = side
-        self.cost = 2 * tables.shape[-1].bit_length() + 2
+        self.cost = 6 * tables.shape[-1].bit_length() + 2
 
     def demands(self, count: float) -> Iterable[float]:
         return count * self.inputs[0].shape[-1], count
@@ -175,19 +183,19 @@ class Search(Op):
         return found
 
 
-class Nonzero(Op):
-    """The row-major offsets of a mask's true elements, which have been counted."""
+class Repeats(Op):
+    """Each position in a vector of counts, as many times as its count. They have been added up."""
 
+    name = "repeat"
     lanes = (0,)
     fusible = False
 
-    def __init__(self, mask: Op, count: int) -> None:
-        assert mask.dtype == BOOL
-        super().__init__((count,), INT64, (mask,))
+    def __init__(self, counts: Op, total: int) -> None:
+        super().__init__((total,), INT64, (counts,))
 
     @property
     def work(self) -> int:
-        return self.inputs[0].size
+        return 8 * self.inputs[0].size + 4 * self.size
 
     def demands(self, count: float) -> Iterable[float]:
         return (self.inputs[0].size,)
@@ -199,6 +207,22 @@ class Nonzero(Op):
         return from_lanes(self.apply(*blocks), at)
 
     def apply(self, *arrays: Array) -> Array:
-        found = np.flatnonzero(arrays[0])
-        # A mask that is computed again may round otherwise than when it was counted.
+        found = self._positions(arrays[0])
+        # Counts that are computed again may round otherwise than when they were added up.
         return found if len(found) == self.size else np.resize(found, self.size)
+
+    def _positions(self, counts: Array) -> Array:
+        return np.arange(counts.size).repeat(counts.reshape(-1))
+
+
+class Nonzero(Repeats):
+    """The same of a mask of any shape: the row-major offsets of its true elements."""
+
+    name = "nonzero"
+
+    @property
+    def work(self) -> int:
+        return self.inputs[0].size
+
+    def _positions(self, counts: Array) -> Array:
+        return np.flatnonzero(counts)

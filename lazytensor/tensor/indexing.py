@@ -223,6 +223,8 @@ def _set_any(tensor: Handle, key: Key, given: Any) -> None:
     basic = all(picker.scalar and not picker.is_mask for picker in key.pickers)
     value = (item_of if basic else node_of)(given, tensor.dtype)
     mask, *others = key.pickers
+    if value.ndim > 1 and not others and key.element and _is_whole_mask(tensor, key):
+        raise TypeError(f"a mask of all axes takes a scalar or a vector, not shape {value.shape}")
     after = len(key.axes.shape) - mask.place - max(mask.node.ndim, 1)
     varying = value.shape[: max(value.ndim - after, 0)] if key.adjacent else value.shape
     if mask.is_mask and not others and math.prod(varying) == 1:

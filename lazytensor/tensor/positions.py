@@ -11,13 +11,13 @@ import numpy as np
 from ..engine.evaluation import enqueue, flush, vetted
 from ..ops import table
 from ..ops.graph import pending
-from ..ops.indexed import Nonzero, Position, Scatter
+from ..ops.indexed import Nonzero, Position
 from ..ops.leaves import Constant, Linear
-from ..ops.movement import AxisMap, AxisView, Mapped, Reshape, broadcast_to, crop, reshape
+from ..ops.movement import AxisMap, AxisView, Mapped, Reshape, crop, reshape
 from ..ops.node import Op, graph_lock
 from ..ops.patchwork import Concat, Pad
 from ..ops.pointwise import cast
-from ..ops.reduction import Reduce, Scan
+from ..ops.reduction import Reduce
 from ..runtime.settings import settings
 from ..runtime.types import BOOL, INT64, Array
 from .intake import constant
@@ -77,12 +77,15 @@ def checked(index: Op, axis: int, extent: int) -> Op:
     return select(binary(table.LESS, position, 0), binary(table.ADD, position, extent), position)
 
 
+def _is_settled(node: Op) -> bool:
+    return (buffer := node.buffer) is not None and not (buffer._base or buffer)._borrowed
+
+
 def recalled(node: Op, question: Callable[..., R], *details: Hashable) -> R:
     """What a function says of a node's values. A loop asks again, so those that stay are noted."""
-    buffer, key = node.buffer, (question, details)
-    if buffer is None or (buffer._base or buffer)._borrowed:
+    if not _is_settled(node):
         return question(node, *details)
-    answers = _answers.setdefault(node, {})
+    answers, key = _answers.setdefault(node, {}), (question, details)
     answer: R = (
         answers[key] if key in answers else answers.setdefault(key, question(node, *details))
     )
@@ -107,26 +110,22 @@ def _folded(node: Op, *folds: table.Elementwise) -> tuple[Any, ...]:
 
 def clipped(index: Op, most: int) -> Op:
     """Positions that were found to be in range, in case they round otherwise the next time."""
+    if _is_settled(index):
+        return index
     return binary(table.MINIMUM, binary(table.MAXIMUM, index, 0), most)
 
 
-def owners(counts: Op, total: int) -> Op:
-    """Each position in a vector of counts, as many times as its count. They come to `total`."""
-    narrow = np.dtype(np.int32) if counts.size < 2**31 else INT64
-    ends = clipped(Scan(table.ADD, crop(counts, [range(counts.size - 1)]), 0), total)
-    none, ones = (
-        broadcast_to(constant(k, narrow), (n,)) for k, n in enumerate((total + 1, ends.size))
-    )
-    return cast(Scan(table.ADD, crop(Scatter(none, ends, ones, np.add), [range(total)]), 0), INT64)
+def is_away(node: Op) -> bool:
+    """Whether some of what a node is computed from lies only in a device's memory."""
+    return any(each.buffer and not each.buffer._resident("host") for each in pending([node]))
 
 
-def true_offsets(mask: Op) -> Op:
-    """The row-major offsets of a mask's true elements. It is evaluated where it is, and counted."""
+def true_offsets(mask: Op, *others: Op) -> Op:
+    """The row-major offsets of a mask's true elements. It is evaluated, with any others."""
     if mask.size > (length := settings.memory_limit // _MASK_BLOCKS + 1):
         return _true_offsets_in_blocks(mask, length)
     count = Reduce(table.ADD, cast(mask, INT64), range(mask.ndim))
-    away = any(node.buffer and not node.buffer._resident("host") for node in pending([mask]))
-    buffer, *_ = enqueue([mask, count] if away else [mask])
+    buffer, *_ = enqueue([mask, *others, count] if is_away(mask) else [mask, *others])
     on_host = buffer._resident("host")
     return Nonzero(mask, int(np.count_nonzero(buffer.numpy()) if on_host else count.read()))
 

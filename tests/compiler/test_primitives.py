@@ -127,7 +127,8 @@ def test_adding_at_a_few_indices_copies_no_array(compiled_platform):
 def test_searches(scheduled_platform, length):
     table, values = np.sort(whole(length, high=99)), whole(40_000, high=120, seed=1) - 9
     table[length - length // 99 :] = values[:3] = np.nan
-    assert kernels(lt.searchsorted(table, lt.asarray(values) + 1) * 2) == 1
+    assert kernels(lt.searchsorted(table, lt.asarray(values) + 1) * 2) <= 2
+    agree(lambda xp, t, v: xp.searchsorted(t, v[:99]), table, values)
     agree(
         lambda xp, t, v: xp.searchsorted(t, v + 1) * 999 + t.searchsorted(v, "right"), table, values
     )
@@ -138,6 +139,16 @@ def test_the_first_extreme_of_a_long_lane(scheduled_platform, shape, axis):
     x = whole(shape, high=3000)
     x.reshape(-1)[-2:] = np.nan
     agree(lambda xp, x: xp.argmax(x * 2, axis), x)
+
+
+def test_a_gpu_shares_out_the_search_for_one_extreme(scheduled_platform):
+    assert kernels(lt.argmax(lt.zeros(2**24) + lt.arange(2**24))) > 1
+
+
+def test_short_lanes_are_sorted(scheduled_platform):
+    x = whole((500, 40))
+    x[:, ::7] = np.nan
+    agree(lambda xp, x: xp.sort(x * 2) + xp.argsort(x, stable=True), x)
 
 
 def test_only_the_count_of_a_mask_goes_to_the_host(scheduled_platform):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.functions.reductions import segments
 from tests.agreement import (
     assert_program_agrees,
     assert_program_fails_alike,
@@ -35,8 +36,10 @@ from tests.agreement import (
     xp.add.at(f, ([0, 0], [1, 1]), v[:2]); xp.maximum.at(f, 2, m[0]); f
     w = t.astype("int8"); xp.add.at(w, [1, 1], t * 99); w
 """)
-def test_agrees_with_numpy(settings, program):
+def test_agrees_with_numpy(settings, monkeypatch, program):
     settings.fallback = "error"
+    assert_program_agrees(program, ulps=4)
+    monkeypatch.setattr(segments, "is_away", lambda node: True)
     assert_program_agrees(program, ulps=4)
 
 
@@ -54,6 +57,7 @@ def test_agrees_with_numpy(settings, program):
     xp.histogramdd(odd)
     xp.histogramdd(v, 0)
     xp.repeat(v, [1, 1, -1, 1, 1])
+    m[b] = m[:1, :1]; m
     xp.add.reduceat(v, [5])
     xp.add.reduceat(v, [-1])
     xp.add.reduceat(v, v)
@@ -69,12 +73,20 @@ def test_counts_whose_sum_wraps_round_are_refused():
 
 
 @pytest.mark.parametrize("name", ["add", "maximum"])
-def test_segments_of_very_different_lengths(platform, name):
+def test_segments_of_very_different_lengths(platform, monkeypatch, name):
+    monkeypatch.setattr(segments, "is_away", lambda node: True)
     rng = np.random.default_rng(0)
     x = rng.integers(-99, 99, 50_000)
     starts = np.concatenate([np.sort(rng.integers(0, 9000, 4000)), [49_990, 3]])
     found = getattr(lt, name).reduceat(lt.asarray(x) * 2, starts)
     assert_same_values(found, getattr(np, name).reduceat(x * 2, starts))
+
+
+def test_segments_have_derivatives():
+    def loss(x):
+        return lt.add.reduceat(x, [0, 3, 2]).sum() + lt.maximum.reduceat(x, [1, 3])[0]
+
+    assert lt.grad(loss)(np.arange(5.0)).tolist() == [1, 1, 3, 2, 1]
 
 
 def test_no_array_leaves_the_device(scheduled_platform):

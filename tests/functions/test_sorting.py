@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.functions.sorting import ordering
 from tests.functions.expressions import (
     assert_agrees,
     assert_lazy,
@@ -126,8 +127,10 @@ def test_nan_of_either_sign_and_subnormals_are_put_in_order(platform, dtype):
 def test_another_library_is_given_only_integers_to_order(dtype):
     class Library:
         def ElementwiseKernel(self, *text):
-            """Says that there is a negative zero, as there is."""
-            return lambda bits, infinity, keys, notes: notes.fill(2)
+            def turn(bits, infinity, keys, notes):
+                keys[...], notes[0] = ordering._keys(bits.view(f"f{bits.itemsize}")), 2
+
+            return turn
 
         def __getattr__(self, name):
             def call(*arrays, **options):

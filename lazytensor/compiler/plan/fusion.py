@@ -190,7 +190,7 @@ class Fusion:
             swept = [not c.free.isdisjoint(terms) for c, extent in axes if extent > 1]
             if swept != sorted(swept):
                 return False
-        return trips(loops) >= self._target.least_rows
+        return min(trips(loops), trips(group.loops)) >= self._target.least_rows
 
     def _suits_in_place(self, node: Update) -> bool:
         """Whether a write is best made into its base's memory."""

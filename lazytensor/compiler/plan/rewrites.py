@@ -5,21 +5,24 @@ from __future__ import annotations
 from ...ops import table
 from ...ops.coordinates import grid, whole
 from ...ops.correlation import Correlation
-from ...ops.indexed import Nonzero, Position, Scatter, Search
-from ...ops.library import MatMul
-from ...ops.movement import AxisMap, Mapped, Reshape, broadcast_to
+from ...ops.indexed import Nonzero, Position, Repeats, Scatter, Search
+from ...ops.library import MatMul, Routine
+from ...ops.movement import AxisMap, Mapped, Reshape, broadcast_to, crop
 from ...ops.node import Op
 from ...ops.patchwork import Concat, Pad, Update
 from ...ops.pointwise import Cond, Dual, Pointwise, cast
 from ...ops.reduction import ArgReduce, Scan
+from ...runtime.types import INT64
 from .folds import identity
-from .primitives import Blank, Inside, Running, number
+from .primitives import Blank, Inside, Placement, Running, counting, dual, filled, number
 from .scatters import placed
-from .searches import bisection, checked, compaction, first_extreme
+from .searches import bisection, checked, compaction, first_extreme, ranking
 from .target import Target
 
 # A concatenation of more arrays than this is written a piece at a time, not selected from.
 MOST_PIECES = 8
+# On a GPU, comparing all pairs of a lane this long beats a library's sort.
+_LONGEST_RANKED = 256
 
 
 def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
@@ -50,9 +53,25 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
         return checked(node)
     if isinstance(node, Search):
         return bisection(node)
+    if type(node) is Repeats:
+        return _repetition(node, target)
+    if isinstance(node, Routine) and node.name in ("sort", "argsort") and target.group_size:
+        return ranking(node) if node.shape[-1] <= _LONGEST_RANKED else node
     if isinstance(node, Nonzero) and not target.has_library(node):
         return compaction(node)
     return node
+
+
+def _repetition(node: Repeats, target: Target) -> Op:
+    """Each position but the first marks where it starts, and a scan counts the marks."""
+    (counts,), dtype = node.inputs, counting(node.inputs[0].size)
+    if counts.size == 1:
+        return filled(node.shape, 0, INT64)
+    ends = _running(Scan(table.ADD, crop(counts, [range(counts.size - 1)]), 0), target)
+    ends = dual(table.MINIMUM, dual(table.MAXIMUM, ends, 0), node.size)
+    none, one = filled((node.size + 1,), 0, dtype), number(1, dtype)
+    marks = Placement(none, ends, one, table.ADD, ordered=not target.group_size)
+    return cast(_running(Scan(table.ADD, crop(marks, [range(node.size)]), 0), target), INT64)
 
 
 def _running(node: Scan, target: Target) -> Op:

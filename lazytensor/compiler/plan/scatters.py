@@ -45,7 +45,7 @@ from .target import Target
 
 # Passes over all of an array are made only if it has a write for this many of its elements.
 _MOST_SPREAD = 4
-_CACHED_PLACES, _MOST_PARTS = 1 << 22, 4
+_MOST_CACHED, _PARTS = 1 << 24, 8
 _ATOMIC = {
     **{row: row for row in (ADD, MAXIMUM, MINIMUM, BITWISE_AND, BITWISE_OR, BITWISE_XOR)},
     table.FMAX: MAXIMUM,
@@ -111,12 +111,12 @@ def _method(row: Elementwise | None, values: Op) -> Method | None:
 
 
 def _last_values(base: Op, offsets: Op, values: Op) -> Op:
-    # Atomics are several times quicker in the cache, so a large array is taken a part at a time.
-    parts = min(-(-base.size // _CACHED_PLACES), _MOST_PARTS)
-    places, mine = broadcast_to(offsets, (parts, offsets.size)), None
-    if parts > 1:
-        part = dual(RIGHT_SHIFT, offsets, ((base.size - 1) // parts).bit_length())
-        mine = dual(EQUAL, part, reshape(Linear(parts), (parts, 1)))
+    places, mine = offsets, None
+    if base.size > _MOST_CACHED:
+        # Atomics are quicker in the cache, so a large array is taken a part at a time.
+        part = dual(RIGHT_SHIFT, offsets, ((base.size - 1) // _PARTS).bit_length())
+        mine = dual(EQUAL, part, reshape(Linear(_PARTS), (_PARTS, 1)))
+        places = broadcast_to(offsets, mine.shape)
     turns = ramp(offsets.size)
     last = Placement(filled(base.shape, -1, INT32), places, turns, MAXIMUM, where=mine)
     return either(

@@ -1,22 +1,23 @@
-"""Restates the nodes that find positions: indices, searches, extremes and compaction."""
+"""Restates the nodes that find positions: indices, searches, extremes, ranks and compaction."""
 
 from __future__ import annotations
 
 import functools
-import math
 
 from ...ops import table
 from ...ops.coordinates import Coordinates, replaced
 from ...ops.indexed import Gather, Nonzero, Position, Search
 from ...ops.leaves import Linear, Parameter
-from ...ops.movement import Movement, broadcast_to, crop, reshape
-from ...ops.node import Op
+from ...ops.library import Routine
+from ...ops.movement import Movement, crop, reshape
+from ...ops.node import LARGE_SIZE, MINOR, Op
 from ...ops.pointwise import Check, Unary, cast
 from ...ops.reduction import ArgReduce, Reduce
 from ...ops.table import ADD, EQUAL, LESS, LOGICAL_AND, LOGICAL_OR, MINIMUM, MULTIPLY, SUBTRACT
 from ...regions.index import Index
 from ...runtime.types import BOOL, INT64, UINT64, kind
 from .primitives import (
+    INT32,
     Blank,
     Placement,
     Running,
@@ -47,23 +48,50 @@ def checked(node: Position) -> Op:
 
 
 def bisection(node: Search) -> Op:
-    """A binary search with no branch: every value takes the same steps, and each is a gather."""
+    """A binary search with no branch: every value takes the same steps, and each is a gather.
+
+    A step finds one bit of the position. The last entry stands for any that would follow it.
+    """
     tables, values = node.inputs
     *batch, length = tables.shape
     if not length:
         return filled(node.shape, 0, INT64)
-    flat, found = reshape(tables, (tables.size,)), number(0, counting(tables.size))
-    if batch:
-        rows = cast(Linear(math.prod(batch)), found.dtype)
-        found = reshape(dual(MULTIPLY, rows, length), tuple(batch))
-    start, remaining = found, length + 1
-    while remaining > 1:
-        half = remaining // 2
-        entry = Gather(crop(flat, [range(half - 1, flat.size)]), 0, [cast(found, INT64)])
+    height, found = length.bit_length(), number(0, counting(2 * length))
+    rows = [reshape(Linear(n), (n, *[1] * (len(batch) - k - 1))) for k, n in enumerate(batch)]
+    tree = None if batch or node.size < max(MINOR * length, LARGE_SIZE) else _by_levels(tables)
+    for level in range(height):
+        source, at, stride = tables, cast(found, INT64), 2 ** (height - level)
+        if tree:
+            source = crop(tree, [range(2**level, 2 ** (level + 1))])
+        else:
+            at = dual(MINIMUM, dual(ADD, dual(MULTIPLY, at, stride), stride // 2 - 1), length - 1)
+        entry = Gather(source, 0, [*rows, at])
         passed = _precedes(entry, values) if node.side == "left" else _follows(values, entry)
-        found = either(passed, dual(ADD, found, half), found)
-        remaining -= half
-    return broadcast_to(cast(dual(SUBTRACT, found, start) if batch else found, INT64), node.shape)
+        found = dual(ADD, dual(ADD, found, found), cast(passed, found.dtype))
+    return cast(dual(MINIMUM, found, length), INT64)
+
+
+def _by_levels(entries: Op) -> Op:
+    """A table as a heap, in which the entries that one step may meet share cache lines."""
+    size = 2 ** entries.size.bit_length()
+    ranks = dual(ADD, Linear(size - 1), 1)
+    lowest = dual(table.BITWISE_AND, ranks, Unary(table.NEGATIVE, INT64, ranks))
+    places = dual(table.FLOOR_DIVIDE, dual(ADD, ranks, size), dual(ADD, lowest, lowest))
+    padded = Gather(entries, 0, [dual(MINIMUM, Linear(size - 1), entries.size - 1)])
+    return Placement(Blank((size,), entries.dtype, ()), places, padded)
+
+
+def ranking(node: Routine) -> Op:
+    """A sort of short lanes, in which each element counts those that go before it."""
+    (lanes,), length = node.inputs, node.shape[-1]
+    count, positions = node.size // length, Linear(length)
+    own, others = reshape(lanes, (count, length, 1)), reshape(lanes, (count, 1, length))
+    earlier = dual(LESS, positions, reshape(positions, (length, 1)))
+    before = either(earlier, _follows(own, others), _precedes(others, own))
+    starts = dual(MULTIPLY, reshape(Linear(count), (count, 1)), length)
+    places = dual(ADD, starts, cast(Reduce(ADD, cast(before, INT32), [2]), INT64))
+    moved = reshape(lanes, places.shape) if node.name == "sort" else positions
+    return Placement(Blank(node.shape, node.dtype, ()), places, moved)
 
 
 def _follows(left: Op, right: Op) -> Op:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from ...ops.indexed import Gather
-from ...ops.movement import Windows, crop
+from ...engine.evaluation import choose_target
+from ...ops.indexed import Gather, Repeats
+from ...ops.library import Routine
+from ...ops.movement import Windows, crop, transpose
 from ...ops.node import Op
 from ...ops.patchwork import Pad
 from ...ops.pointwise import Cond, cast
@@ -14,16 +18,27 @@ from ...ops.table import ADD, FLOOR_DIVIDE, LESS, MAXIMUM, MINIMUM, MULTIPLY, SU
 from ...runtime.types import INT64, UINT64, DType
 from ...tensor.intake import constant
 from ...tensor.operands import node_of
-from ...tensor.positions import clipped, owners, ramp, summary, widened
+from ...tensor.positions import clipped, is_away, ramp, summary, widened
 from ...tensor.promotion import binary
+from ...tensor.tracing import under_way
 from . import folding
 
 # A segment is folded in windows of about its mean length, within these limits.
 _LEAST_WINDOW, _MOST_WINDOW = 4, 256
 
 
+def _reduceat(xp: Any, lanes: Any, starts: Any, row: Elementwise) -> Any:
+    if xp is not np:
+        raise NotImplementedError
+    function: Any = row.function
+    return function.reduceat(lanes, starts[(0,) * (starts.ndim - 1)], -1, lanes.dtype)
+
+
 def reduce_at(name: str, row: Elementwise, x: Op, starts: Op, axis: int, dtype: DType) -> Op:
-    """`ufunc.reduceat`, from a vector of int64 starts."""
+    """`ufunc.reduceat`, from a vector of int64 starts.
+
+    NumPy's own is the quickest on a CPU. A device, and a transform, get folds of windows.
+    """
     extent, count = x.shape[axis], starts.size
     x = folding.terms_of(row, x, dtype)
     if not count:
@@ -32,6 +47,12 @@ def reduce_at(name: str, row: Elementwise, x: Op, starts: Op, axis: int, dtype: 
     if least < 0 or most >= extent:
         raise IndexError(f"{name}: index {least if least < 0 else most} is not in [0, {extent})")
     starts = clipped(starts, extent - 1)
+    device = choose_target([x], None)
+    if x.size and not (under_way or is_away(x) or (device and device.memory != "host")):
+        after = list(range(axis + 1, x.ndim))
+        lanes = transpose(x, order := [*range(axis), *after, axis])
+        found = Routine(_reduceat, [lanes, starts], [1, 1], (count,), x.dtype, (row,))
+        return cast(transpose(found, np.argsort(order).tolist()), dtype)
     stops = Pad(crop(starts, [range(1, count)]), [(0, 1)], constant(extent, INT64))
     lengths = binary(MAXIMUM, binary(SUBTRACT, stops, starts), 1)
     while True:
@@ -42,7 +63,7 @@ def reduce_at(name: str, row: Elementwise, x: Op, starts: Op, axis: int, dtype: 
         # The windows' results are shorter segments of a shorter axis.
         windows = binary(FLOOR_DIVIDE, binary(ADD, lengths, width - 1), width)
         firsts = binary(SUBTRACT, Scan(ADD, windows, 0), windows)
-        owner = owners(windows, *summary(windows, ADD))
+        owner = Repeats(windows, *summary(windows, ADD))
         first, start, length = (Gather(each, 0, [owner]) for each in (firsts, starts, lengths))
         done = binary(MULTIPLY, binary(SUBTRACT, ramp(owner.size, 0), first), width)
         x = _folded(row, x, axis, binary(ADD, start, done), binary(SUBTRACT, length, done), width)

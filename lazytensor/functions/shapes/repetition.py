@@ -8,7 +8,7 @@ import numpy as np
 
 from ...ops import table
 from ...ops.coordinates import replaced
-from ...ops.indexed import Gather
+from ...ops.indexed import Gather, Repeats
 from ...ops.movement import AxisMap, AxisView, Roll, reshape
 from ...ops.node import MAX_SIZE, Op
 from ...ops.origin import operation
@@ -16,7 +16,7 @@ from ...ops.pointwise import cast
 from ...runtime.types import FLOAT64, INT64
 from ...tensor.layout import ordered
 from ...tensor.operands import node_of
-from ...tensor.positions import owners, summary
+from ...tensor.positions import summary
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, Axes, ShapeLike, axis_of, integers, shape_of
 
@@ -82,7 +82,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
         return Tensor._of(repeated(node, axis, most, each=True))
     if most * counts.size > MAX_SIZE and summary(cast(counts, FLOAT64), table.ADD)[0] > MAX_SIZE:
         raise ValueError("repeat: the counts come to more than 2**62 elements")
-    return Tensor._of(Gather(node, axis, [owners(counts, total)]))
+    return Tensor._of(Gather(node, axis, [Repeats(counts, total)]))
 
 
 @operation

@@ -40,26 +40,29 @@ def _sort(xp: Any, lanes: Any) -> Any:
     if lanes.dtype.kind != "f":
         return xp.sort(lanes, axis=-1)
     # CuPy misplaces NaN and flushes subnormals, so it gets floats as integers of equal order.
-    integers, notes, turn = f"i{lanes.itemsize}", xp.zeros(1, np.int32), _turning(xp)
-    keys = xp.empty(lanes.shape, integers)
-    turn(lanes.view(integers), np.array(np.inf, lanes.dtype).view(integers).item(), keys, notes)
+    keys, notes = _keys_in_cupy(xp, lanes)
     if (noted := notes.item()) & 2:
-        return xp.take_along_axis(lanes, _argsort(xp, lanes), -1)
+        return xp.take_along_axis(lanes, xp.argsort(keys, axis=-1, kind="stable"), -1)
     keys.sort(axis=-1)
     if noted:
-        turn(keys, np.iinfo(integers).max, keys, notes)
+        _turning(xp)(keys, np.iinfo(keys.dtype).max, keys, notes)
     return keys.view(lanes.dtype)
+
+
+def _keys_in_cupy(xp: Any, lanes: Any) -> tuple[Any, Any]:
+    """`_keys` in one pass, with a note: 1 for a negative number, and 2 for a negative zero."""
+    keys, notes = xp.empty(lanes.shape, f"i{lanes.itemsize}"), xp.zeros(1, np.int32)
+    infinity = np.array(np.inf, lanes.dtype).view(keys.dtype).item()
+    _turning(xp)(lanes.view(keys.dtype), infinity, keys, notes)
+    return keys, notes
 
 
 @functools.cache
 def _turning(xp: Any) -> Any:
-    """CuPy's kernel that turns a float's bits into an integer of the same order, and back.
-
-    It notes 1 for a negative number, and 2 for a negative zero, which would be sorted out of turn.
-    """
+    """The kernel that turns a float's bits into an integer of the same order, and back."""
     body = """const T size = x & ~((T)1 << (8 * sizeof(T) - 1));
         const int note = x >= 0 || size > infinity ? 0 : size ? 1 : 2;
-        y = note ? ~size : size;
+        y = size > infinity ? (T)(infinity | infinity >> 1) : note == 1 ? ~size : size;
         if (note & ~notes[0]) atomicOr(&notes[0], note);"""
     return xp.ElementwiseKernel("T x, int64 infinity", "T y, raw int32 notes", body)
 
@@ -83,9 +86,11 @@ def _argsort(xp: Any, lanes: Any) -> Any:
         lanes.dtype.kind == "c" or lanes.itemsize < 4 or lanes.shape[-1] < _LEAST_PACKED
     ):
         return np.argsort(lanes, axis=-1, kind="stable")
+    if xp is np:
+        return _packed_order(_keys(lanes))
     if lanes.dtype.kind != "c":
-        keys = _keys(xp, lanes)
-        return _packed_order(keys) if xp is np else xp.argsort(keys, axis=-1, kind="stable")
+        keys = _keys_in_cupy(xp, lanes)[0] if lanes.dtype.kind == "f" else lanes
+        return xp.argsort(keys, axis=-1, kind="stable")
     # By which parts are NaN, then by the real part, then by the imaginary part.
     order = _argsort(xp, lanes.imag)
     for keys in (lanes.real, 2 * xp.isnan(lanes.real) + xp.isnan(lanes.imag)):
@@ -112,14 +117,14 @@ def _packed_order(keys: Array) -> Array:
     return order
 
 
-def _keys(xp: Any, values: Any) -> Any:
+def _keys(values: Array) -> Array:
     """Integers in the order of some values. All NaNs are equal, as are both zeros."""
     if values.dtype.kind != "f":
         return values
     signed = np.dtype(f"i{values.dtype.itemsize}")
     infinity = int(np.array(np.inf, values.dtype).view(signed))
     bits = values.view(signed)
-    size = xp.minimum(bits & np.iinfo(signed).max, infinity + 1)
+    size: Array = np.minimum(bits & np.iinfo(signed).max, infinity + 1)
     size *= 1 - 2 * ((bits < 0) & (size <= infinity)).view(np.int8)
     return size
 

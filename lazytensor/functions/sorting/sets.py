@@ -8,14 +8,14 @@ import numpy as np
 
 from ...ops.indexed import Scatter
 from ...runtime.types import BOOL, INT64, kind
-from ...tensor.handle import enqueue_all
+from ...tensor.positions import true_offsets
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike
 from ..arrays.creation import asarray, ones, zeros
 from ..dispatch.fallback import call_numpy
 from ..elementwise.named import isnan
 from ..shapes.joining import concatenate
-from .ordering import argsort, flatnonzero, sort
+from .ordering import argsort, sort
 from .searching import picked, searchsorted
 
 __all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
@@ -61,18 +61,18 @@ def unique(
         return call_numpy(np.unique, ar, *options, equal_nan=equal_nan)
     x = asarray(ar)
     flat = x.reshape(-1)
-    order = argsort(flat)
-    ordered = picked(flat, order) if return_index or return_inverse else sort(flat)
-    enqueue_all([ordered, order] if return_index or return_inverse else [ordered], None)
+    order = argsort(flat) if return_index or return_inverse else None
+    ordered = sort(flat) if order is None else picked(flat, order)
     changes = ordered[1:] != ordered[:-1]
     if equal_nan and kind(x.dtype) in "fc":
         changes &= ~isnan(ordered[:-1])
     starts = concatenate([ones(min(x.size, 1), BOOL), changes])
-    firsts = flatnonzero(starts)
+    kept = [each._node for each in (ordered, order) if each is not None]
+    firsts = Tensor._of(true_offsets(starts._node, *kept))
     found = [picked(ordered, firsts)]
-    if return_index:
+    if return_index and order is not None:
         found.append(picked(order, firsts))
-    if return_inverse:
+    if return_inverse and order is not None:
         ranks = Scatter(zeros(x.size, INT64)._node, order._node, (starts.cumsum() - 1)._node)
         found.append(Tensor._of(ranks).reshape(x.shape))
     if return_counts:

@@ -17,9 +17,8 @@ RNG = np.random.default_rng(0)
 WITHOUT_RULES = {
     "argsort": "it gives integers",
     "argpartition": "it gives integers",
-    "flatnonzero": "it gives integers",
     "lexsort": "it gives integers",
-    "searchsorted": "it gives integers",
+    "reduceat": "a transform gets other nodes in its place",
 }
 
 
