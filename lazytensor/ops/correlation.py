@@ -7,22 +7,18 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..runtime.types import BOOL, Array
-from . import table
+from ..runtime.types import Array
 from .coordinates import Coordinates, Window, bounds, broadcast, from_lanes, shape_of, whole
-from .leaves import Constant
-from .movement import Windows, broadcast_to, crop, reshape
+from .movement import crop
 from .node import Op, Read
-from .patchwork import Pad
-from .pointwise import Cond, Dual, broadcast_shapes
-from .reduction import Reduce
+from .pointwise import broadcast_shapes
 
 
 class Correlation(Op):
     """Element `i` is the sum of `signal[i + k - before] * taps[k]`, over the `k` that are in range.
 
     That is along the last axes, and the others broadcast. NumPy has a quicker way than to take each
-    window, and a kernel computes `windowed`.
+    window, which is what a kernel does.
     """
 
     before: int
@@ -62,29 +58,6 @@ class Correlation(Op):
         run = Correlation(signal, taps, max(self.before - span[0], 0), length)
         run.origin = self.origin
         return crop(run, (*whole(shape_of(batch)), range(0, length, span.step)))
-
-    def windowed(self) -> Op:
-        """The same values, from nodes that fuse."""
-        signal, taps = self.inputs
-        extent, width, length = signal.shape[-1], taps.shape[-1], self.shape[-1]
-        ends = self.before, max(length + width - 1 - self.before - extent, 0)
-
-        def windows(source: Op) -> Op:
-            zero = Constant(np.zeros((), source.dtype), self.origin)
-            padded = (
-                Pad(source, [*[(0, 0)] * (source.ndim - 1), ends], zero) if any(ends) else source
-            )
-            found = Windows(padded, width, source.ndim - 1)
-            return crop(found, (*whole(found.shape[:-2]), range(length), range(width)))
-
-        terms: Op = Dual(
-            table.MULTIPLY, self.dtype, windows(signal), reshape(taps, (*taps.shape[:-1], 1, width))
-        )
-        if any(ends) and self.dtype.kind in "fc":
-            # Beyond the signal's ends there is no term, even for a tap that is not finite.
-            inside = windows(broadcast_to(Constant(np.array(True), self.origin), (extent,)))
-            terms = Cond(inside, terms, Constant(np.zeros((), self.dtype), self.origin))
-        return Reduce(table.LOGICAL_OR if self.dtype == BOOL else table.ADD, terms, [self.ndim])
 
 
 def _correlated(signal: Array, taps: Array, before: int, length: int) -> Array:

@@ -122,6 +122,10 @@ def is_away(node: Op) -> bool:
 
 def true_offsets(mask: Op, *others: Op) -> Op:
     """The row-major offsets of a mask's true elements. It is evaluated, with any others."""
+    # `x[mask] *= 2` asks twice.
+    for reference in () if others else mask.state.readers.copy():
+        if type(found := reference()) is Nonzero and _is_settled(mask):
+            return found
     if mask.size > (length := settings.memory_limit // _MASK_BLOCKS + 1):
         return _true_offsets_in_blocks(mask, length)
     count = Reduce(table.ADD, cast(mask, INT64), range(mask.ndim))

@@ -175,3 +175,11 @@ def test_a_device_is_not_waited_for_to_check_indices(scheduled_platform, monkeyp
         with pytest.raises(IndexError, match="test_primitives"):
             use()
     assert_same_values(good + plain, array[np.asarray(index) - 1] + array * 2)
+
+
+def test_an_update_under_a_mask_finds_its_elements_once():
+    x = lt.asarray(whole(40_000))
+    x[x > 4] *= 2
+    assert [op for kernel in lt.plan(x, "native").kernels for op in kernel.ops].count(
+        "nonzero"
+    ) == 1

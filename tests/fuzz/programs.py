@@ -36,7 +36,7 @@ BINARY = """add subtract multiply maximum add subtract multiply minimum divide f
 INEXACT = """tanh sin cos exp log log1p expm1 arctan cbrt sqrt abs arcsinh arccos tan erf erfinv
     expit logit ndtr gamma gammaln digamma i0""".split()  # noqa: SIM905
 FOLDS = "sum max sum min sum argmax argmin any all prod mean count_nonzero".split()  # noqa: SIM905
-AT = "subtract multiply maximum minimum fmax fmin bitwise_and bitwise_or logical_xor".split()  # noqa: SIM905
+AT = "subtract multiply maximum minimum fmax fmin bitwise_and bitwise_or bitwise_xor".split()  # noqa: SIM905
 EVERYTHING = "unary binary outer where cast slice transpose reshape movement pad join gather fold "
 EVERYTHING += (
     "normalise lanes matmul fresh binary binary slice fold stencil turned search compact scatter"

@@ -18,6 +18,7 @@ from .primitives import Blank, Inside, Placement, Running, counting, dual, fille
 from .scatters import placed
 from .searches import bisection, checked, compaction, first_extreme, ranking
 from .target import Target
+from .windows import windowed
 
 # A concatenation of more arrays than this is written a piece at a time, not selected from.
 MOST_PIECES = 8
@@ -40,7 +41,7 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
     if isinstance(node, ArgReduce):
         return first_extreme(node)
     if isinstance(node, Correlation):
-        return node.windowed()
+        return windowed(node, target)
     if isinstance(node, MatMul):
         product = MatMul.unrounded(*inputs)
         product.fusible = not target.has_library(product)
