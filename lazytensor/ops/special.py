@@ -6,7 +6,6 @@ import functools
 import importlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -49,14 +48,12 @@ class _OnArrays:
             return np.asarray(found, dtype)
 
 
-@dataclass(frozen=True, eq=False)
 class _Member(Elementwise):
     """One of a family of rows, which are made as ever higher derivatives need them."""
 
-    made_by: tuple[Any, ...] = ()
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.made_by
+        formula: Any = self.formula
+        return bessel if formula.func is maths.bessel else polygamma, formula.args
 
 
 def _row(formula: Any, slope: Callable[..., Any], calls: int, nin: int = 1) -> Elementwise:
@@ -67,14 +64,16 @@ def _row(formula: Any, slope: Callable[..., Any], calls: int, nin: int = 1) -> E
 
 
 def _member(name: str, family: Any, order: int, slope: Callable[..., Any]) -> Elementwise:
-    formula = functools.partial(getattr(maths, family.__name__), order)
-    forms: Any = {"formula": formula, "cost": 4 * CALL_COST, "slope": slope}
-    return _Member(name, _OnArrays(name, formula), made_by=(family, (order,)), **forms)
+    formula = functools.partial(family, order)
+    return _Member(name, _OnArrays(name, formula), formula=formula, cost=4 * CALL_COST, slope=slope)
 
 
 @functools.cache
 def polygamma(order: int) -> Elementwise:
-    return _member(f"polygamma{order}", polygamma, order, lambda x, y: polygamma(order + 1)(x))
+    def slope(x: Any, y: Any) -> Any:
+        return polygamma(order + 1)(x)
+
+    return _member(f"polygamma{order}", maths.polygamma, order, slope)
 
 
 @functools.cache
@@ -82,7 +81,7 @@ def bessel(order: int) -> Elementwise:
     def slope(x: Any, y: Any) -> Any:
         return (bessel(order - 1)(x) + bessel(order + 1)(x)) / 2 if order else bessel(1)(x)
 
-    return _member(f"i{order}", bessel, order, slope)
+    return _member(f"i{order}", maths.bessel, order, slope)
 
 
 _BELL = 2 / math.sqrt(math.pi)

@@ -9,7 +9,7 @@ import numpy as np
 from ...ops import table
 from ...ops.pointwise import Unary
 from ...tensor.layout import following
-from ...tensor.operands import operand
+from ...tensor.operands import DTypeError, operand
 from ...tensor.promotion import convert, loop, promotion_type
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike
@@ -25,10 +25,12 @@ def _delivered(found: Pair, outs: tuple[Any, ...], out: Any, mask: ArrayLike) ->
     """Both results, or the arrays that they go into, which are named by position or by `out`."""
     if len(outs) > 2 or (out is not None and (outs or type(out) is not tuple or len(out) != 2)):
         raise TypeError("a ufunc with two results takes two arrays to write into, in one way")
-    # NumPy writes the second result first.
-    second, first = (
+    targets = out or (*outs, None, None)[:2]
+    if targets[0] is targets[1] is not None:
+        raise DTypeError("which result one array keeps depends on NumPy's loop, so NumPy runs it")
+    first, second = (
         each if into is None and mask is True else positive(each, out=into, where=mask)
-        for each, into in zip(found[::-1], (out or (*outs, None, None))[1::-1], strict=True)
+        for each, into in zip(found, targets, strict=True)
     )
     return first, second
 
