@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.ops.graph import pending
 from tests.agreement import assert_same_values
 
 
@@ -180,6 +181,4 @@ def test_a_device_is_not_waited_for_to_check_indices(scheduled_platform, monkeyp
 def test_an_update_under_a_mask_finds_its_elements_once():
     x = lt.asarray(whole(40_000))
     x[x > 4] *= 2
-    assert [op for kernel in lt.plan(x, "native").kernels for op in kernel.ops].count(
-        "nonzero"
-    ) == 1
+    assert [node.name for node in pending([x.op])].count("nonzero") == 1
