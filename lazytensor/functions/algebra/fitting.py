@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 
 from ...engine.evaluation import vetted
 from ...ops.library import Routine
+from ...ops.origin import here
 from ...ops.pointwise import Check, cast
 from ...runtime.errors import TraceError
 from ...runtime.types import FLOAT64, INT64
@@ -129,7 +130,8 @@ def polyfit(
             asarray(cutoff)[()] if rcond is None else rcond,
         )
     if _is_full(rank, count) is False:
-        warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=4)
+        message, origin = "Polyfit may be poorly conditioned", here()
+        warnings.warn_explicit(message, np.exceptions.RankWarning, origin.filename, origin.lineno)
     if not cov:
         return coefficients
     if cov != "unscaled" and len(points) <= count:
