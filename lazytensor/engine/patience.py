@@ -9,9 +9,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..ops import table
 from ..ops.library import Routine
+from ..ops.node import Op
+from ..ops.pointwise import Cast
 from ..runtime.caches import Cache
 from ..runtime.counters import counters
+from ..runtime.types import kind
 from .costs import COMPILE_KERNEL, FIRST_WAIT, SAVED_SHARE, WAITING_SHARE
 from .job import Job
 
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
     from ..compiler.program import Program
 
 _MOST_SOURCES = 2048
+_EXTREMES = table.MAXIMUM, table.MINIMUM, table.FMAX, table.FMIN
 
 
 class _Model:
@@ -63,6 +68,15 @@ def _is_due(program: Program) -> bool:
 
 
 def _is_exact(job: Job) -> bool:
-    """A library may round by how its operands are laid out, which a plan can change."""
-    waiting = [node for node in job.nodes if node.buffer is None]
-    return all(node.exact and not isinstance(node, Routine) for node in waiting)
+    return all(_has_one_answer(node) for node in job.nodes if node.buffer is None)
+
+
+def _has_one_answer(node: Op) -> bool:
+    """Exactness leaves open a library's rounding, a tie of zeros and a cast out of range."""
+    takes_floats = any(kind(source.dtype) in "fc" for source in node.inputs)
+    is_open = (
+        isinstance(node, Routine)
+        or getattr(node, "fold", node.row) in _EXTREMES
+        or (type(node) is Cast and node.dtype.kind in "iu")
+    )
+    return node.exact and not (takes_floats and is_open)

@@ -15,7 +15,6 @@ from lazytensor.ops.node import Op
 from lazytensor.ops.pointwise import Pointwise
 from lazytensor.runtime import flags
 from lazytensor.runtime.platform import Platform
-from lazytensor.runtime.settings import settings
 from lazytensor.runtime.threads import share
 
 from .dialect import C
