@@ -11,7 +11,9 @@ import json
 import multiprocessing
 import os
 import statistics
+import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +24,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 OURS, PEERS = "lazytensor", ("jax.jit", "torch.compile")
+MOST_WAIT = 100
+"""Seconds for which a system waits for others to compile, under `--parallel`."""
 WARM_UP = 70
 SECONDS = 0.4
 """Each figure is the median of the calls that fit in this time."""
@@ -267,7 +271,7 @@ def median_seconds(call):
 
 def measure(name, problems, gpu, ready=None, turn=None):
     """One system's figures. With a barrier and a lock, it compiles in company and times alone."""
-    system, figures, calls = SYSTEMS[name](gpu), {}, {}
+    figures, calls = {}, {}
 
     def prepared(function, inputs):
         compiled = system.jit(function)
@@ -279,6 +283,7 @@ def measure(name, problems, gpu, ready=None, turn=None):
         return call
 
     try:
+        system = SYSTEMS[name](gpu)
         for problem in problems:
             function, inputs, transform = PROBLEMS[problem]
             given = each(system.put, inputs(np.random.default_rng(0), gpu))
@@ -286,16 +291,19 @@ def measure(name, problems, gpu, ready=None, turn=None):
             calls[problem, "derivative"] = call = prepared(transform(system, loss), given)
             first = seconds(call)
             norms = [float(np.linalg.norm(system.get(x).astype(float))) for x in call()]
+            print(f"{name} {problem}: first call {first:.2f} s", file=sys.stderr, flush=True)
             figures[problem] = {"first": first, "norms": norms}
             if name == OURS and transform is usual:
                 calls[problem, "function"] = prepared(loss, given)
                 calls[problem, "function"]()
     finally:
         if ready:
-            ready.wait()
+            with contextlib.suppress(threading.BrokenBarrierError):
+                ready.wait(MOST_WAIT)
     with turn or contextlib.nullcontext():
         for (problem, what), call in calls.items():
-            figures[problem][what] = median_seconds(call)
+            figures[problem][what] = found = median_seconds(call)
+            print(f"{name} {problem}: {what} {1e3 * found:.3g} ms", file=sys.stderr, flush=True)
     return figures
 
 

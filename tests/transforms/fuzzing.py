@@ -12,6 +12,7 @@ import contextlib
 import multiprocessing
 import random
 import sys
+import time
 from collections import Counter
 from unittest import mock
 
@@ -102,7 +103,9 @@ class Program:
             group = rng.choice([UNARY, BINARY, ALONG, ALONG, WRITES, WRITES, WRITES, FORCING])
             if group is FORCING and not self.is_forcing:
                 continue
-            line = filled(rng, rng.choice(group), arrays)
+            # NumPy's `at` would write even into a read-only view.
+            template = rng.choice(group)
+            line = filled(rng, "A+=0;" * (".at(" in template) + template, arrays)
             if not (group is WRITES or group is FORCING):
                 if not self._is_fit(line, arrays):
                     continue
@@ -259,14 +262,16 @@ def main():
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--platform", default="host")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--seconds", type=float, default=np.inf, help="stop early after this long")
     options = parser.parse_args()
     tasks = [(options.first + k, options.platform) for k in range(options.programs)]
-    if options.jobs == 1:
-        done = sum(map(attempt, tasks), Counter())
-    else:
-        with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
-            done = sum(pool.imap_unordered(attempt, tasks, 4), Counter())
-    print(f"{options.programs} programs on {options.platform}: {dict(done)}")
+    done, end = Counter(), time.monotonic() + options.seconds
+    with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
+        for checks in pool.imap_unordered(attempt, tasks):
+            done += checks + Counter(programs=1)
+            if time.monotonic() > end:
+                break
+    print(f"On {options.platform}: {dict(done)}")
     return bool(done["failed"])
 
 

@@ -110,12 +110,13 @@ class Tape:
 
     def redo_since(self, serial: int) -> None:
         """Have the later steps computed again when they are needed, but those that tensors hold."""
-        for step, _ in reversed(self._held.copy()):
-            if step.serial < serial:
-                break
-            if not step.node.state.is_claimed:
+        later = []
+        while self._held and self._held[-1][0].serial > serial:
+            later.append(entry := self._held.pop())
+            if not (step := entry[0]).node.state.is_claimed:
                 step.is_redone = True
                 step.release()
+        self._held += reversed(later)
 
     def _leaf(self, node: Op) -> Step:
         """Each use of a NumPy array takes a snapshot. A loop's equal ones are kept only once."""
