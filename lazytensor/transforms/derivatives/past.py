@@ -25,8 +25,9 @@ from .tape import HELD_SHARE, Step
 
 # A tape of up to this many steps isn't cut, unless memory calls for it.
 _MOST_UNCUT = 512
-# A segment has about this many steps. It grows while it does less than copy what crosses its end.
-_USUAL_STEPS, _MOST_STEPS = 128, 2048
+# The steps in a segment. It is short for want of memory, and long while it does less than copy
+# what crosses its end.
+_LEAST_STEPS, _USUAL_STEPS, _MOST_STEPS = 64, 128, 2048
 # The parts of the memory limit for the nodes of one segment, and for all checkpoints.
 _SEGMENT_SHARE, _CHECKPOINT_SHARE = 4, 2
 # Fusion stores about one in this many of a loop's nodes.
@@ -80,18 +81,18 @@ class Past:
             changes[k + 1] += step.node.nbytes
             changes[self._last_uses[step] + 1] -= step.node.nbytes
         crossing = list(itertools.accumulate(changes))
-        start = 0
-        while start < len(steps):
-            stop, weight = start, 0
-            while stop < len(steps) and weight <= room and stop - start < _MOST_STEPS:
-                if stop - start >= _USUAL_STEPS and weight >= crossing[stop]:
-                    break
-                weight, stop = weight + _weight(steps[stop]), stop + 1
-            if stop < len(steps):
-                stop = min(range(stop, (start + stop) // 2, -1), key=crossing.__getitem__)
-            self._widest = max(self._widest, crossing[stop])
-            yield range(start, stop)
-            start = stop
+        start = weight = 0
+        for stop, step in enumerate(steps[:-1], 1):
+            weight, count = weight + _weight(step), stop - start
+            is_full = count >= _MOST_STEPS or (count >= _LEAST_STEPS and weight > room)
+            is_due = is_full or (count >= _USUAL_STEPS and weight >= crossing[stop])
+            # What is too wide to store is left to fuse.
+            if is_due and crossing[stop] <= room:
+                cut = min(range(stop, (start + stop) // 2, -1), key=crossing.__getitem__)
+                self._widest = max(self._widest, crossing[cut])
+                yield range(start, cut)
+                start, weight = cut, sum(map(_weight, steps[cut:stop]))
+        yield range(start, len(steps))
 
     def values(self) -> Values:
         """The values for one segment, once those before it have been passed."""
@@ -145,6 +146,12 @@ class Values(dict[Step, Op]):
         self._kept = kept
         self._intact: dict[Op, bool] = {}
         self._claims: list[Claim] = []
+
+    def __setitem__(self, step: Step, node: Op) -> None:
+        # Segments bound the depth. Were each deep value evaluated on its own, from the last to
+        # the first, the time would be quadratic.
+        node.state.depth = min(node.state.depth, 1)
+        super().__setitem__(step, node)
 
     def clear(self) -> None:
         super().clear()

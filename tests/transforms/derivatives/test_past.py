@@ -58,6 +58,27 @@ def test_forward_and_second_derivatives_of_a_long_loop(settings, platform):
         assert_allclose(lt.hessian(short)(x[:3]).sum(0), np.subtract(*slopes) / 2e-6, rtol=1e-6)
 
 
+def test_a_short_function_stays_fused_however_large_its_terms(settings):
+    settings.memory_limit = "64MiB"
+    before = lt.stats().launches
+    gradient = lt.grad(lambda x: (lt.sin(x[:, None] - x) ** 2 * x).sum())(np.zeros(2000))
+    assert lt.stats().launches == before
+    assert gradient.read_value(3) == 0
+
+
+def test_a_loop_over_rows_takes_few_evaluations():
+    def solution(rate):
+        y = lt.ones((400, 100))
+        for k in range(399):
+            y[k + 1] = y[k] - rate * y[k]
+        return y[-1, 0]
+
+    before = lt.stats().launches
+    with lt.use_platform("host"):
+        assert_allclose(lt.grad(solution)(0.001), -399 * 0.999**398)
+    assert lt.stats().launches - before < 100
+
+
 def test_the_cotangent_of_a_row_costs_the_row():
     def rows(a):
         return sum((a[k] * a[k + 1]).sum() for k in range(40))
