@@ -195,6 +195,6 @@ def test_no_array_leaves_the_gpu(device, program):
     names = {"lt": lt, "x": x, "k": (x * 3).astype(int), "m": x.reshape(256, 256) + 1}
     x.enqueue().wait()
     before = lt.stats().transferred_bytes
-    for buffer in lt.enqueue(*eval(program, names)):
+    for buffer in lt.enqueue(*eval(f"[{program}]", names)):
         buffer.wait()
     assert lt.stats().transferred_bytes - before < 1024
