@@ -7,7 +7,8 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-SOURCES = [Path("lazytensor/tensor/core.py"), *sorted(Path("lazytensor").rglob("*.pyx"))]
+PLAIN = "engine/journal.py", "tensor/core.py", "tensor/fields.py", "tensor/recorder.py"
+SOURCES = [*map(Path("lazytensor").joinpath, PLAIN), *sorted(Path("lazytensor").rglob("*.pyx"))]
 HEADERS = [numpy.get_include(), "lazytensor/statements", "lazytensor/tensor"]
 MACROS = [("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")]
 DIRECTIVES = {

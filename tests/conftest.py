@@ -8,6 +8,7 @@ import pytest
 
 import lazytensor as lt
 from lazytensor.runtime import places, selector
+from lazytensor.runtime.sites import sites
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 
@@ -21,6 +22,7 @@ def cold():
     """No place is hot at the start of a test, or NumPy would be tested in place of the graph."""
     places.cool()
     places.known.clear()
+    sites.clear()
     places.known.grace = 0
 
 

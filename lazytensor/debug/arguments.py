@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from numbers import Integral
 
+from ..engine.retention import past
 from ..ops.node import Op
-from ..runtime import places
 from ..tensor.handle import Handle
 
 
 def node_of(tensor: object, function: str) -> Op:
     """The node behind a tensor, or a `TypeError` that names the function."""
-    # Whoever debugs will run the code again, and then wants all of it recorded.
-    places.cool(places.DEBUGGING_PASSES)
+    # Whoever debugs may run the code again, and then wants it recorded.
+    past.restart()
     if isinstance(tensor, Handle):
         return tensor._node
     if isinstance(tensor, Op):

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..engine.checkpoints import count_nonfinite
-from ..engine.journal import CALL, CONSTANT, KEPT, NODE, VIEW
+from ..engine.journal import CALL, CONSTANT, NODE, VIEW
 from ..engine.recall import Step, ancestry, needs, replay
 from ..engine.retention import first_birth, past
 from ..ops.pointwise import Pointwise
 from .inspector import Element, Index
-from .recollection import Recollection
+from .recollection import Recollection, is_given
 
 # No more steps than this are followed one element at a time.
 _MOST_FOLLOWED = 32
@@ -93,7 +93,7 @@ def _element_of(memory: Recollection, first: Step, carriers: list[Step], at: Ind
 
 
 def _is_given(step: Step) -> bool:
-    return step.kind == CONSTANT or (step.kind == KEPT and not step.operands)
+    return not step.operands and (step.kind == CONSTANT or is_given(step))
 
 
 def _only_moves(step: Step) -> bool:

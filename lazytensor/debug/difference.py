@@ -19,7 +19,7 @@ from ..tensor.handle import Handle
 from .arguments import check_tolerances, node_of
 from .comparison import first_unequal
 from .recollection import Recalled, Recollection
-from .timeline import Runs, frames
+from .timeline import Runs
 from .wording import HISTORY_ADVICE, Line, is_lost, is_part_of, is_view, subscript, traced, word
 
 
@@ -89,8 +89,8 @@ class _Search:
         span = slice(count) if all(runs.is_whole for runs in both) else slice(-count, None)
         steps = [runs.steps[span if count > 1 else slice(-1, None)] for runs in both]
         try:
-            replays = [frames(each, "first_difference") for each in steps if count > 1]
-            for k, values in enumerate(zip(*replays, strict=True)):
+            replays = [Runs.frames(*each, "it") for each in zip(both, steps, strict=True)]
+            for k, values in enumerate(zip(*replays, strict=True)) if count > 1 else ():
                 if self._unequal(*map(_values, values)) is not None:
                     return self._leaves(steps[0][k].number, steps[1][k].number)
             if count > 1:

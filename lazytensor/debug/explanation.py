@@ -31,6 +31,7 @@ from .dominance import dominant, is_leap
 from .heatmap import INFINITY_COLOUR, NAN_COLOUR
 from .inspector import Element, Index, Inspector
 from .markup import CARD, RULE, bold, faint, rgb, stacked, tag
+from .pictures import plot
 from .wording import (
     HISTORY_ADVICE,
     Line,
@@ -86,6 +87,7 @@ def _explained(
         if element.node.buffer is not None and story.inspector.value(element) is not None:
             story.inspector.copied(element, entered)
         root = story.step(entered, is_root=True)
+        root._asked = story.inspector.behind_views(element)
         # What prints is settled now, since a later evaluation may drop history.
         root.rows()
     return root
@@ -110,7 +112,7 @@ class Explanation:
 
     def __init__(self, story: _Story, element: Element) -> None:
         self._story = story
-        self._element = element
+        self._element = self._asked = element
         self._line = Line.of(element.node.origin)
         self._lost = is_lost(element.node)
         self.op = word(element.node)
@@ -263,7 +265,7 @@ class Explanation:
         return "\n".join([*lines, *footnotes(rows)])
 
     def _repr_html_(self) -> str:
-        return _explanation_tree(self.rows())
+        return _explanation_tree(self.rows(), plot(self._asked))
 
 
 class Row(NamedTuple):
@@ -412,9 +414,9 @@ def _is_plain(parts: list[Op]) -> bool:
 _OPEN_LEVELS = 4
 
 
-def _explanation_tree(rows: list[Row]) -> str:
+def _explanation_tree(rows: list[Row], timeline: str) -> str:
     """An explanation whose steps fold."""
-    parts = []
+    parts = [timeline]
     for row, following in zip(rows, [*(row.level for row in rows[1:]), 0], strict=True):
         if row.skipped:
             parts.append(tag("div", "padding-left:2em", faint(f"⋮ {row.skipped}")))

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import base64
+import functools
 from html import escape
 
+from ..ops.node import graph_lock
 from ..runtime.memory import format_bytes
 from ..tensor.handle import Handle
 from .display import corner_text, state
 from .heatmap import INFINITY_COLOUR, NAN_COLOUR, RAMP, HeatMap, heat_map
+from .inspector import Element, Inspector
 from .markup import CARD, CODE, RULE, bold, faint, rgb, stacked, tag
+from .pictures import plot, slider
 from .wording import counted
 
 _MAP_PIXELS = 192
@@ -20,14 +24,23 @@ def _swatch(background: str, width: int = 10) -> str:
 
 
 def tensor_card(tensor: Handle) -> str:
-    """The facts and corner values of a tensor, beside a heat map."""
+    """The facts and corner values of a tensor, beside a heat map or a plot of its past."""
     node = tensor._node
     facts = f" {node.shape} {node.dtype} " + faint(f"{format_bytes(node.nbytes)}, {state(node)}")
-    picture = heat_map(node) if node.size > 1 else None
-    values = tag("pre", CODE, escape(corner_text(node)))
-    body = [_figure(picture, node.ndim), values] if picture else [values]
+    body = [_picture(tensor), tag("pre", CODE, escape(corner_text(node)))]
     layout = "display:flex;flex-wrap:wrap;gap:4px 20px;margin-top:4px"
     return tag("div", CARD, bold("Tensor"), facts, tag("div", layout, *body))
+
+
+def _picture(tensor: Handle) -> str:
+    node = tensor._node
+    if node.size == 1:
+        with graph_lock:
+            return plot(Inspector().behind_views(Element(node, (0,) * node.ndim)))
+    if (picture := heat_map(node) if node.size else None) is None:
+        return ""
+    figure = functools.partial(_figure, rank=node.ndim)
+    return slider(tensor, figure) or figure(picture)
 
 
 def _figure(picture: HeatMap, rank: int) -> str:

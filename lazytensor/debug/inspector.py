@@ -22,6 +22,7 @@ from ..runtime.errors import OverwrittenError
 from ..runtime.types import FLOAT64, Array, kind
 from . import scratch
 from .recollection import Recollection
+from .wording import is_view
 
 Index = tuple[int, ...]
 
@@ -54,6 +55,12 @@ class Inspector(Restriction):
         if element.node.buffer is not None and self.value(element) is not None:
             self._values[Element(node, element.at)] = self.value(element)
         return self.copied(element, Element(node, element.at))
+
+    def behind_views(self, element: Element) -> Element:
+        """The element of the array that it only shows."""
+        while is_view(node := self.past.opened(element.node)):
+            element = Element(*node.reads(element.at)[0])
+        return element
 
     def value(self, element: Element) -> Any:
         """A NumPy scalar; `None` if it depends on memory that has been overwritten."""

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.alarms import Alarm, suspects
 from ..engine.history import step_of
+from ..engine.journal import KEPT
+from ..engine.recall import ancestry
 from ..engine.retention import past
 from ..ops import table
 from ..ops.coordinates import Window
@@ -22,6 +23,7 @@ from ..ops.pointwise import Cast, Pointwise, Unary
 from ..ops.reduction import Scan
 from ..regions.sets import tiles
 from ..runtime.errors import OverwrittenError
+from ..runtime.faults import Fault, noted
 from ..runtime.types import BOOL, kind
 from ..tensor.handle import Handle
 from .arguments import node_of
@@ -69,6 +71,7 @@ class NonFinite:
     """The first element of the result that is not finite."""
     complete: bool
     """False if history ran out first. The other fields then give the earliest step still known."""
+    _step: int = field(compare=False)
     _text: str = field(compare=False)
 
     def __repr__(self) -> str:
@@ -113,13 +116,17 @@ class _Trail:
         self._elements: list[Element] = []
         self._complete = True
         self._has_jumped = False
+        self._landing = 0
+        """The last step of the journal that the trail has reached."""
         self._searched: set[object] = set()
         self._causes = Causes([])
         self._turn: tuple[Element, str] | None = None
         """Where an infinity became the NaN."""
         source: Element | None = start
         while source is not None:
-            self._elements.append(inspector.opened(self._past_spreading(source)))
+            source = self._past_spreading(source)
+            self._landing = source.node.state.step or self._landing
+            self._elements.append(inspector.opened(source))
             source = self._carrier(self._elements[-1])
 
     def _past_spreading(self, element: Element) -> Element:
@@ -196,11 +203,10 @@ class _Trail:
         it = "The first in its past" if self._has_jumped else "It"
         if self._complete:
             story = f"{it} {self._story(birth, name)}"
-        elif (flagged := self._flagged()) and not _is_call(flagged[0].step.origin, origin):
-            step, _, message = flagged[0]
-            op, origin, index, value = step.origin.name or step.how.name, step.origin, None, None
-            story = f"History has no values there, but its past has a first flag: {message}."
-            notes = _doubts(flagged)
+        elif (fault := self._fault()) and (fault.site, fault.run) != (origin.site, origin.run):
+            op, index, value = fault.op, None, None
+            origin, notes = Origin.at(op, fault.site, fault.run), _doubts(fault)
+            story = f"History ends before its birth. The first flag raised was: {fault.message}."
         else:
             story = f"It can be followed back to {name} = {value}, where history has been dropped."
         if not self._complete:
@@ -219,6 +225,7 @@ class _Trail:
             callers_of(origin),
             result.at,
             self._complete,
+            self._landing,
             "\n".join(lines),
         )
 
@@ -246,9 +253,13 @@ class _Trail:
             notes = [became, traced(element.node.origin), *notes]
         return notes
 
-    def _flagged(self) -> list[Alarm]:
-        steps = [e.node.state.step for e in self._elements[::-1] if e.node.state.step]
-        return suspects([step_of(self._start.node), *steps[:1]])
+    def _fault(self) -> Fault | None:
+        """The first that has been noted at the calls in its past, or failing those in its file."""
+        steps = ancestry(
+            [step_of(self._start.node)], lambda s: [s.maker] if s.maker else s.operands
+        )
+        calls = {step.site.call for step in steps if step.site and step.kind != KEPT}
+        return noted.earliest(calls or noted.calls_in(self._start.node.origin.filename))
 
     def _is_disputed(self, element: Element) -> bool:
         """Whether a kernel made the value, and NumPy doesn't."""
@@ -258,18 +269,14 @@ class _Trail:
         return bool(np.isfinite(self._inspector.value(element)))
 
 
-def _doubts(flagged: list[Alarm]) -> list[str]:
+def _doubts(fault: Fault) -> list[str]:
     """What else the one kernel that raised a flag was doing."""
-    first, *others = (each.step for each in flagged)
-    lines = {Line.of(step.origin) for step in others} - {Line.of(first.origin)}
-    last = max(step.run for step in (first, *others) if step.site is first.site)
+    lines = {Line.of(Origin.at(None, site, 0)) for site, _ in fault.rivals}
+    lines.discard(Line.of(Origin.at(None, fault.site, 0)))
+    last = max([run for site, run in fault.rivals if site is fault.site], default=0)
     notes = [f"It may also have come from {line.place}  {line.source}" for line in sorted(lines)]
-    return notes + [f"It may have been any run up to {last:,}."] * (last > first.run)
+    return notes + [f"It may have been any run up to {last:,}."] * (last > fault.run)
 
 
 def _named(element: Element) -> str:
     return described(element.node) + subscript(element.at)
-
-
-def _is_call(first: Origin, second: Origin) -> bool:
-    return first.site is second.site and first.run == second.run

@@ -11,7 +11,6 @@ from html import escape
 from typing import NamedTuple
 
 from ..engine.routes import Launch, observer
-from ..runtime import places
 from .markup import CARD, MONO, RULE, bold, faint, stacked, tag
 from .plans import Kernel
 from .stopwatch import ACTIVITIES, Place, Stopwatch
@@ -145,7 +144,6 @@ def profile() -> Iterator[Profile]:
                 outer(launch, seconds)
 
         token = observer.set(record)
-        places.cool()
         try:
             yield found
         finally:

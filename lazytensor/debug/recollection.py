@@ -23,7 +23,9 @@ from ..ops.pointwise import cast
 from ..regions.walker import read
 from ..runtime.errors import OverwrittenError
 from ..runtime.types import Array, DType, Shape, as_dtype
-from ..tensor.striding import stage_of
+from ..tensor.keeping import Called, overwritten
+from ..tensor.operators import _SYMBOLS
+from ..tensor.striding import dense_order, stage_of
 from ..tensor.tensor import Tensor
 from .wording import is_overwritten
 
@@ -31,6 +33,11 @@ from .wording import is_overwritten
 _MOST_LIVE = 128
 # A replay keeps its last values, since the next question is likely to be about those.
 _KEPT_STEPS, _KEPT_WRITES, _KEPT_BYTES = 1024, 64, 128 << 20
+_OPERATORS = {name: row.name for row, name in _SYMBOLS.items()} | {
+    "neg": "negative", "pos": "positive", "invert": "bitwise_invert", "assigned": "setitem",
+    "absolute": "abs", "power": "pow",
+}  # fmt: skip
+_UNNAMED = {"", "getitem", "array", "asarray", "astype", "copy"}
 
 
 class Recalled(External):
@@ -39,7 +46,7 @@ class Recalled(External):
     def __init__(self, past: Recollection, step: Step, shape: Shape, dtype: DType) -> None:
         super().__init__(shape, dtype, functools.partial(_read, weakref.ref(past), step.number))
         self.origin, self.state.step = past.origin(step), step.number
-        self.state.forgotten = step.kind != KEPT or step.how.is_unknown
+        self.state.forgotten = step.how.is_unknown if step.kind == KEPT else not is_given(step)
         self.sources = list[Op]()
         """What it was computed from, if that was by a function that we can't see into."""
 
@@ -106,6 +113,7 @@ class Recollection:
             like = step.how if step.kind in (NODE, KEPT) else self.value(step.number)
             if like is None:
                 raise OverwrittenError("history no longer has these values")
+            like = np.asarray(like) if type(like) in (bool, int, float, complex) else like
             self._leaves[step.number] = Recalled(self, step, like.shape, as_dtype(like.dtype))
         return self._leaves[step.number]
 
@@ -129,10 +137,11 @@ class Recollection:
             return node
         if (step := self.made(number)) is None:
             return node
-        if step.kind != KEPT:
+        if not is_given(step):
             built = self.built(step)
             if built.shape != node.shape:
                 built = reshape(built, node.shape)
+            built.state.step = built.state.step or step.number
             return self._open(built) if type(built) is Recalled else built
         leaf = self.leaf(step.number)
         assert isinstance(leaf, Recalled)
@@ -155,7 +164,7 @@ class Recollection:
 
         def is_inner(number: int) -> bool:
             step = step_at(number) if inner is None else self.made(number)
-            if step is None or step.kind == KEPT:
+            if step is None or is_given(step):
                 return False
             if step.kind in (CONSTANT, VIEW) or (inner and step.number in inner):
                 return True
@@ -187,13 +196,31 @@ class Recollection:
             origin = self.origin(step)
             return step.how.rebuild(tuple(_plain(x, origin) for x in operands), origin=origin)
         if step.kind == CONSTANT:
+            if step.how is None:
+                raise OverwrittenError("history has no copy of this array")
             own = step.site is top.site or step.site is None
             is_weak = not isinstance(step.how, np.ndarray | np.generic)
             return step.how if is_weak else _plain(step.how, self.origin(top if own else step))
-        with attributed(self.origin(step)):
-            if step.kind == CALL:
+        origin = self.origin(step)
+        if step.kind == CALL:
+            origin = self._named(step)
+            with attributed(origin):
                 return _called(step.how, operands)
-            return self._through(step, *(_plain(x, self.origin(step)) for x in operands))
+        if step.kind == WRITE and isinstance(value := operands[1], Op):
+            # A write that is part of its value's call, as in `+=`, goes by that call's name.
+            is_part = value.origin.site is step.site and value.origin.run == step.run
+            origin = value.origin if is_part and value.inputs else origin
+        with attributed(origin):
+            return self._through(step, *(_plain(x, origin) for x in operands))
+
+    def _named(self, step: Step) -> Origin:
+        """The origin that a hot call would have had, had it been lazy."""
+        function = getattr(step.how, "function", step.how)
+        function = step.how.args[0] if function is overwritten else function
+        name = getattr(function, "__name__", "").strip("_")
+        name = _OPERATORS.get(name) or name
+        origin = Origin.at(None if name in _UNNAMED else name, step.site, step.run)
+        return self._origins.setdefault((step.site, step.run, origin.name, Origin), origin)
 
     def _through(self, step: Step, base: Op, value: Op | None = None) -> Op:
         """A view of an array in any order, or that array after a write through the view."""
@@ -211,17 +238,26 @@ class Recollection:
         return transpose(written, np.argsort(order).tolist())
 
 
-def dense_order(array: Array) -> list[int]:
-    """The order of a dense array's axes that makes it row-major."""
-    axes = [*range(array.ndim)]
-    return axes if array.flags.c_contiguous else sorted(axes, key=lambda k: -array.strides[k])
+def is_given(step: Step) -> bool:
+    """Whether a step has an array from outside, which may have been drawn again."""
+    is_array = step.kind == CONSTANT and np.ndim(step.how) > 0
+    return step.kind == KEPT or is_array or (step.kind == CALL and hasattr(step.how, "state"))
 
 
 def _called(function: Any, operands: list[Any]) -> Any:
     """What a function of hot work builds, when it is given lazy tensors."""
     given = [Tensor._of(x, not x.shape) if isinstance(x, Op) else x for x in operands]
-    found = getattr(function, "lazily", lambda _: function)(LAZY_FORMS)(*given)
+    if type(function) is Called:
+        function = function._replace(function=_lazy_form(function.function))
+    found = _lazy_form(function)(*given)
+    found = Tensor._of(as_node(found)) if isinstance(found, np.ndarray | np.generic) else found
     return found._node if isinstance(found, Tensor) else found
+
+
+def _lazy_form(function: Any) -> Any:
+    if getattr(function, "__objclass__", None) is np.ndarray:
+        return getattr(Tensor, function.__name__)
+    return function if type(function) is Called else LAZY_FORMS.get(function, function)
 
 
 def _plain(value: Any, origin: Origin) -> Op:

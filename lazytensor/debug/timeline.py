@@ -10,17 +10,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..engine.history import history, step_of
-from ..engine.journal import KEPT
+from ..engine.journal import KEPT, WRITE
 from ..engine.recall import Step, ancestry, as_node, needs, replay, step_at
 from ..engine.retention import past
+from ..ops.indexed import Scatter
+from ..ops.movement import Mapped, Reshape
 from ..ops.node import Op, coordinates_of, graph_lock
+from ..ops.patchwork import Update
 from ..runtime import pool
 from ..runtime.errors import OverwrittenError
 from ..runtime.types import Array
 from ..tensor.handle import Handle
 from ..tensor.intake import adopt
+from ..tensor.striding import dense_order
 from .arguments import check_count
-from .recollection import Recollection, dense_order
+from .recollection import Recollection
 from .wording import HISTORY_ADVICE, Line, counted
 
 T = TypeVar("T", bound=Handle)
@@ -35,7 +39,10 @@ class Runs:
         self.steps: list[Step] = []
         self.is_whole = False
         """Whether there were no runs before the first of them."""
-        last = Recollection().made(step_of(node))
+        self._views: list[Op] = []
+        self._back: list[int] | None = None
+        last = self._behind_copies()
+        self.origin = node.origin if last is None else last.origin
         if last is None or last.site is None:
             return
         found, oldest, is_cut = _ancestors_at_site(last)
@@ -47,14 +54,57 @@ class Runs:
             found = {run: step for run, step in every.items() if step.number >= oldest}
             found = found if len(found) > 1 else every
             unbroken = _unbroken(sorted(found))
-            is_cut = is_cut or len(unbroken) < len(found) or (len(found) == 1 and last.run > 0)
+            stride = unbroken[1] - unbroken[0] if len(unbroken) > 1 else 1
+            is_cut |= unbroken[0] >= stride and unbroken[0] - stride not in every
             found = {run: found[run] for run in unbroken}
         self.steps = [found[run] for run in sorted(found)]
         self.is_whole = not (is_cut and self.steps[0].run)
 
+    def _behind_copies(self) -> Step | None:
+        """The step that made the values, which the node may only show or copy."""
+        memory = Recollection()
+        if (last := memory.made(step_of(self.node))) is None:
+            return None
+        try:
+            node, views = memory.opened(memory.leaf(last.number)), []
+        except OverwrittenError:
+            return last
+        while True:
+            if node.state.step and (step := memory.made(node.state.step)) and step.site:
+                last, self._views = step, views.copy()
+            if not (isinstance(node, Mapped | Reshape) and node.inputs) or _is_write(last, node):
+                break
+            views.append(node)
+            node = memory.opened(node.inputs[0])
+        if _is_write(last, node) and isinstance(value := memory.value(last.number), np.ndarray):
+            self._back = np.argsort(
+                dense_order(value) if last.kind == WRITE else range(value.ndim)
+            ).tolist()
+        return last
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a frame is its step's value as it is."""
+        return not self._views and self._back in (None, [*range(self.node.ndim)])
+
+    def frames(self, steps: Sequence[Step], function: str) -> Iterator[Any]:
+        """The node at some of its steps, as a node or as an array that is good until the next."""
+        for step, value in zip(steps, _values(steps, function), strict=True):
+            if self._back is not None and value.ndim == len(self._back):
+                # What is written into has the order of its memory, unless hot work made it.
+                order = dense_order(value) if step.kind == WRITE else range(value.ndim)
+                value = value.transpose(order).transpose(self._back)
+            for view in reversed(self._views):
+                if value.shape != view.inputs[0].shape:
+                    raise ValueError(
+                        f"{function}: this shows an array that had shape {value.shape}"
+                    )
+                value = view.rebuild((value,)) if isinstance(value, Op) else view.apply(value)
+            yield value
+
     def last(self, count: int | None, function: str) -> list[Step]:
         """The latest so many, or all, if history has them."""
-        known, place = len(self.steps), Line.of(self.node.origin).place
+        known, place = len(self.steps), Line.of(self.origin).place
         if self.is_whole and (count or 0) > known:
             raise IndexError(f"{function}: {place} has run only {counted(known, 'time')}")
         if not self.is_whole and (count is None or count > known):
@@ -64,6 +114,12 @@ class Runs:
                 f"{hint}{HISTORY_ADVICE}"
             )
         return self.steps[known - (known if count is None else count) :]
+
+
+def _is_write(step: Step, node: Op) -> bool:
+    """Whether a step writes into memory, and the node is that write's result."""
+    is_own = node.state.step == step.number and node.origin.site is step.site
+    return is_own and (step.kind == WRITE or isinstance(step.how, Update | Scatter))
 
 
 def _ancestors_at_site(last: Step) -> tuple[dict[int, Step], int, bool]:
@@ -102,7 +158,9 @@ def _all_at_site(last: Step) -> dict[int, Step]:
 def _collect(found: dict[int, Step], last: Step, numbers: list[int]) -> None:
     """A call may take several steps, and its result is the last."""
     for step in map(step_at, reversed(numbers)):
-        if step is not None and step.run <= last.run:
+        # A last transpose only gives a result its order in memory.
+        is_layout = step and isinstance(step.how, Mapped) and last.kind != WRITE
+        if step and step.run <= last.run and (not is_layout or isinstance(last.how, Mapped)):
             found.setdefault(step.run, step)
 
 
@@ -113,8 +171,7 @@ def _unbroken(runs: list[int]) -> list[int]:
     return runs[max(broken, default=0) :]
 
 
-def frames(steps: Sequence[Step], function: str) -> Iterator[Any]:
-    """The storage at each of some steps, as a node or as an array that is good until the next."""
+def _values(steps: Sequence[Step], function: str) -> Iterator[Any]:
     numbers = [step.number for step in steps]
     waiting, early, turn = set(numbers), {}, 0
     replayed = replay(ancestry(numbers, needs), ())
@@ -125,8 +182,7 @@ def frames(steps: Sequence[Step], function: str) -> Iterator[Any]:
             raise OverwrittenError(
                 f"{function}: these arrays were too large for history to keep: {HISTORY_ADVICE}"
             )
-        if isinstance(value, np.ndarray) and not _is_node(number):
-            value = value.transpose(dense_order(value))
+        value = value if isinstance(value, Op) else np.asarray(value)
         # A node that was pending for long is filed after later runs.
         early[number] = (
             value if number == numbers[turn] or isinstance(value, Op) else np.array(value)
@@ -136,23 +192,21 @@ def frames(steps: Sequence[Step], function: str) -> Iterator[Any]:
             turn += 1
 
 
-def _is_node(number: int) -> bool:
-    return isinstance(getattr(step_at(number), "how", None), Op)
-
-
 def rewind(tensor: T, runs: int = 1) -> T:
     """The tensor as it stood so many runs ago of the statement that last made or wrote it."""
     check_count(runs, "rewind: runs", 0)
     with graph_lock:
         node = tensor._cell.current()
         if runs:
-            step = Runs(node).last(int(runs) + 1, "rewind")[0]
-            (value,) = frames([step], "rewind")
+            earlier = Runs(node)
+            step = earlier.last(int(runs) + 1, "rewind")[0]
+            (value,) = earlier.frames([step], "rewind")
             if tensor._stages and value.shape != node.shape:
                 raise ValueError(f"rewind: this is a view of an array that had shape {value.shape}")
-            node = value if isinstance(value, Op) else adopt(pool.copy(np.asarray(value)))
+            node = value if isinstance(value, Op) else adopt(pool.copy(value))
             if not node.inputs:
-                node.origin, node.state.step, node.state.forgotten = step.origin, step.number, True
+                node.origin, node.state.forgotten = step.origin, True
+                node.state.step = step.number * earlier.is_plain
         return tensor._of(tensor._through(node), tensor._scalar)
 
 
@@ -163,8 +217,8 @@ def timeline(tensor: Handle, index: int | Sequence[int] = (), runs: int | None =
         check_count(runs, "timeline: runs", 1)
     with graph_lock:
         node = tensor._cell.current()
-        found = []
-        for value in frames(Runs(node).last(runs, "timeline"), "timeline"):
+        earlier, found = Runs(node), []
+        for value in earlier.frames(earlier.last(runs, "timeline"), "timeline"):
             if value.shape != node.shape:
                 raise ValueError(
                     f"timeline: the array has shape {node.shape}, and had shape {value.shape}"

@@ -75,7 +75,7 @@ def _taker(following: Sequence[dis.Instruction]) -> str | None:
         elif name.startswith(_STORES):
             names = each.argval if isinstance(each.argval, tuple) else (each.argval,)
             if above < name.count("STORE"):
-                return str(names[above])
+                return names[above] if names[above].isidentifier() else None
             above += dis.stack_effect(each.opcode, each.arg)
         elif name == "STORE_ATTR" and above < 2:
             is_plain = above == 1 and following[k - 1].opname.startswith(_LOADS)

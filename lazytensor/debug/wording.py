@@ -65,7 +65,7 @@ def traced(origin: Origin) -> str:
 
 
 def is_repeated(origin: Origin) -> bool:
-    return origin.run > 0 or origin.site.call.runs > 1
+    return origin.run > 0 or origin.site.call.counter[0] > 1
 
 
 def callers_of(origin: Origin) -> tuple[FrameSummary, ...]:

@@ -8,33 +8,34 @@ through when they are read.
 from __future__ import annotations
 
 import functools
-import itertools
-import sys
 import warnings
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..ops import table
-from ..ops.graph import reachable
+from ..ops.graph import inputs_first
+from ..ops.leaves import Constant
 from ..ops.node import LARGE_SIZE, Op, graph_lock
 from ..ops.origin import Origin
 from ..ops.pointwise import Cond
-from ..runtime import flags
+from ..runtime import faults, flags
 from ..runtime.caches import Cache
 from ..runtime.flags import DIVIDE, INVALID, OVERFLOW
 from ..runtime.interrupts import suppressed
 from ..runtime.types import Array
 from .checkpoints import count_nonfinite
 from .history import file, step_of
-from .journal import CONSTANT, NODE, WIDTH
+from .journal import NODE
 from .recall import MOST_REPLAYED, Step, ancestry, needs, replay, step_at
 from .retention import first_birth, past
 
-WORDS = {DIVIDE: "divide by zero", OVERFLOW: "overflow", INVALID: "invalid value"}
-# The ops that can raise each flag from finite operands, the likeliest first.
+Alarm = tuple[Origin, str]
+
+# The ops that can raise each flag from finite operands, the likeliest first. An overflow or a
+# division by zero is what leads to most invalid values.
 _RAISERS = {
     DIVIDE: "divide log log2 log10 log1p reciprocal pow atanh floor_divide",
     OVERFLOW: "exp exp2 expm1 pow sinh cosh square multiply cast divide prod matmul add sum",
@@ -42,15 +43,7 @@ _RAISERS = {
 }
 _FLAGGING = "host", "native"
 _MOST_HABITS = 256
-_FLAG_BITS = 4
-"""The journal has a number for each launch that raised flags, followed by the flags."""
-_launches = itertools.count()
-
-
-class Alarm(NamedTuple):
-    step: Step
-    bit: int
-    message: str
+_TINY = 1e-30
 
 
 def check(results: Sequence[Op], nodes: Sequence[Op] = ()) -> None:
@@ -66,32 +59,58 @@ def _investigate(results: Sequence[Op], nodes: Sequence[Op]) -> None:
     launches = [*flags.blamed, (flags.take(), [])]
     flags.clear()
     evaluated = {*results}
-    inside = reachable(results, lambda n: n.inputs if n in evaluated or not n.buffer else ())
-    file(results)
-    leaves = {n.state.step: n.buffer for n in inside if n.buffer and n not in evaluated}
-    targets = [node.state.step for node in results]
-    own = ancestry(targets, lambda step: () if step.number in leaves else step.operands)
-    own = [step for step in own if step.kind == NODE and step.number not in leaves]
-    raised = 0
+    inside = inputs_first(results, lambda n: n.inputs if n in evaluated or not n.buffer else ())
+    own = [node for node in inside if node.inputs and (node in evaluated or not node.buffer)]
+    guarded = _guarded(own)
+    raised, guess = 0, None
     for bits, places in launches:
-        raised, mark = raised | bits, next(_launches) << _FLAG_BITS | bits
-        blamed = {nodes[k].state.step for k in places if k < len(nodes)}
-        for step in own if bits else ():
-            if step.number in blamed or not blamed:
-                word = WIDTH * (step.number - past.epoch.start) + 3
-                past.epoch.words[word] = past.epoch.words[word] or mark
-    if not any(raised & step.how.origin.warns for step in own):
+        raised |= bits
+        blamed = [nodes[k] for k in places if k < len(nodes)] or own
+        if suspects := _suspects([node for node in blamed if node not in guarded], bits):
+            (first, bit), *others = suspects
+            rivals = tuple((node.origin.site, node.origin.run) for node, _ in others)
+            name = getattr(first.row and first.row.function, "__name__", first.name)
+            message, origin = f"{faults.WORDS[bit]} encountered in {name}", first.origin
+            fault = faults.Fault(origin.site, origin.run, origin.name or name, message, rivals)
+            faults.noted.add(fault)
+            guess = guess or [(origin, message)]
+    if not any(raised & node.origin.warns for node in own):
         return
     is_spoilt = any(count_nonfinite(node.buffer) for node in results)
-    guards = any(_discards(step.how) and step.how.size >= LARGE_SIZE for step in own)
+    guards = any(_discards(node) and node.size >= LARGE_SIZE for node in own)
     if (is_spoilt or not guards) and _is_due((raised, is_spoilt), results):
-        known = {
-            k: buffer._host() for k, buffer in leaves.items() if buffer and not buffer._failure
-        }
-        found, is_sure = _replayed(targets, known)
-        numbers = {step.number for step in own}
-        found = [alarm for alarm in found if alarm.step.number in numbers]
-        _warn(found if found or is_sure or not is_spoilt else suspects(targets, numbers)[:1])
+        file(results)
+        leaves = {n.state.step: n.buffer for n in inside if n.buffer and n not in evaluated}
+        known = {k: each._host() for k, each in leaves.items() if k and not each._failure}
+        found, is_sure = _replayed([node.state.step for node in results], known)
+        runs = {(node.origin.site, node.origin.run) for node in own}
+        found = [alarm for alarm in found if (alarm[0].site, alarm[0].run) in runs]
+        _warn(found if found or is_sure or not is_spoilt else guess or ())
+
+
+def _guarded(nodes: list[Op]) -> set[Op]:
+    """Those that go into a `where` on their own line, which is likely there to discard them."""
+    found: set[Op] = set()
+    for node in reversed(nodes):
+        if node in found or _discards(node):
+            found.update(each for each in node.inputs if each.origin.lineno == node.origin.lineno)
+    return found
+
+
+def _suspects(nodes: list[Op], bits: int) -> list[tuple[Op, int]]:
+    """The nodes that can have raised some flags, each with its flag, the likeliest first."""
+    return [
+        (node, bit)
+        for bit, names in _RAISERS.items()
+        for name in (names.split() if bits & bit else ())
+        for node in nodes
+        if node.inputs and node.name == name and not _only_scales(node)
+    ]
+
+
+def _only_scales(node: Op) -> bool:
+    divisor = node.inputs[-1]
+    return node.row is table.DIVIDE and type(divisor) is Constant and abs(divisor.value) > _TINY
 
 
 def _audit(reference: weakref.ref[Op], values: Array) -> None:
@@ -143,12 +162,8 @@ def _replayed(targets: list[int], known: dict[int, Any]) -> tuple[list[Alarm], b
         is_sure = is_whole
     flags.clear()
     found = sorted(set().union(*[carried.get(target, ()) for target in targets]))
-    return [
-        Alarm(by_number[number], bit, text)
-        for number, text in found
-        for bit, word in WORDS.items()
-        if text.startswith(word)
-    ], is_sure
+    steps = [(by_number[number], text) for number, text in found]
+    return [(step.origin, text) for step, text in steps if step.kind == NODE], is_sure
 
 
 def _is_finite(value: Any) -> bool:
@@ -157,43 +172,6 @@ def _is_finite(value: Any) -> bool:
 
 def _is_one_call(inner: Step, outer: Step) -> bool:
     return inner.site is outer.site and inner.run == outer.run
-
-
-def suspects(targets: Iterable[int], among: set[int] | None = None) -> list[Alarm]:
-    """Without values to go by: the ops that may have raised the first flag in the past of steps."""
-    steps = ancestry(targets, lambda step: (step.maker,) if step.maker else step.operands)
-    guarded: set[int] = set()
-    for step in reversed(steps):
-        if step.kind == NODE and (_discards(step.how) or step.number in guarded):
-            guarded.update(source for source in step.operands if _is_on_line(source, step))
-    found: list[tuple[int, Alarm]] = []
-    for step in steps:
-        if step.kind != NODE or step.number in guarded or (among and step.number not in among):
-            continue
-        if found and step.extra != found[0][1].step.extra:
-            if not step.extra:
-                continue
-            break
-        for bit, names in _RAISERS.items():
-            if step.extra & bit and step.how.name in names.split() and not _scales(step):
-                name = getattr(step.how.row and step.how.row.function, "__name__", step.how.name)
-                alarm = Alarm(step, bit, f"{WORDS[bit]} encountered in {name}")
-                # An overflow or a division by zero is what makes most invalid values.
-                found.append((names.split().index(step.how.name) + 100 * (bit == INVALID), alarm))
-    return [alarm for _, alarm in sorted(found, key=lambda pair: pair[0])]
-
-
-def _is_on_line(number: int, other: Step) -> bool:
-    step = step_at(number)
-    return bool(step and step.site and step.site.call.lineno == other.site.call.lineno)
-
-
-def _scales(step: Step) -> bool:
-    """Whether a step only divides by a constant, or raises to a whole one."""
-    last = step_at(step.operands[-1])
-    if last is None or last.kind != CONSTANT or step.how.name not in ("divide", "pow"):
-        return False
-    return bool(abs(last.how) > 1e-30 if step.how.name == "divide" else last.how == 1)
 
 
 _habits: Cache[Hashable, list[Any]] = Cache(_MOST_HABITS)
@@ -209,20 +187,12 @@ def _is_due(kind: Hashable, results: Sequence[Op]) -> bool:
     return not habit[2] & (habit[2] - 1) or habit[2] < 4
 
 
-_registries: dict[str, dict[Any, Any]] = {}
-
-
 def _warn(alarms: Iterable[Alarm]) -> None:
-    once: dict[Hashable, tuple[Origin, str]] = {}
-    for step, bit, message in alarms:
-        if step.kind == NODE and bit & step.how.origin.warns:
-            once.setdefault((step.site.call, message), (step.origin, message))
-    for origin, message in once.values():
-        name = origin.site.call.module
-        if name in sys.modules:
-            registry = vars(sys.modules[name]).setdefault("__warningregistry__", {})
-        else:
-            registry = _registries.setdefault(origin.filename, {})
-        warnings.warn_explicit(
-            message, RuntimeWarning, origin.filename, origin.lineno, name, registry
-        )
+    wanted = [
+        (origin.site.call, message)
+        for origin, message in alarms
+        for bit, word in faults.WORDS.items()
+        if bit & origin.warns and message.startswith(word)
+    ]
+    for call, message in dict.fromkeys(wanted):
+        faults.warn(call, message)

@@ -24,6 +24,8 @@ class Kept:
     """A buffer, or NumPy's array or scalar, that counts against the limit."""
     is_unknown = False
     """Whether it was computed, and by what is not on record."""
+    is_shared = False
+    """Whether it is on memory that hot work may yet write."""
     is_constant = False
     """Whether several epochs start from it."""
     nonfinite: int | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -13,7 +13,7 @@ from ..ops.following import followers
 from ..ops.graph import reachable
 from ..ops.leaves import Constant, External, Parameter
 from ..ops.movement import Mapped
-from ..ops.node import MINOR, Op, graph_lock
+from ..ops.node import LARGE_SIZE, MINOR, Op, graph_lock
 from ..ops.origin import Origin
 from ..ops.patchwork import Update
 from ..ops.pointwise import Tabled
@@ -22,7 +22,7 @@ from ..runtime.buffer import Buffer
 from ..runtime.settings import settings
 from .checkpoints import Kept
 from .costs import NODE_BYTES
-from .journal import CONSTANT, NODE
+from .journal import CALL, CONSTANT, NODE
 from .retention import past
 
 SELF_CONTAINED = Tabled, Mapped, Update
@@ -79,7 +79,11 @@ class _History:
                 is_alone = is_alone and not (leaf.state.rent or leaf.state.forgotten)
             self._recent.append(_Evaluation(results, list(leaves) if is_alone else None))
             # A loop reads a number and drops it, and may later be asked for its timeline.
-            if not (is_alone or results[0].shape) and settings.history_limit:
+            if (
+                not results[0].shape
+                and (len(results) > 1 or not is_alone)
+                and settings.history_limit
+            ):
                 file(results)
 
     def trim(self) -> None:
@@ -169,8 +173,12 @@ def _keep(node: Op, operands: Sequence[int] = ()) -> int:
     step, buffer = past.keep(kept, operands), state.buffer
     if type(node) is Constant:
         kept.held = node.value
-    elif buffer and not (buffer._borrowed or buffer._failure) and past.has_room(kept):
-        past.hold(kept, buffer)
+    elif buffer and not buffer._failure and past.has_room(kept):
+        # Another's memory is not kept alive.
+        if not buffer._borrowed:
+            past.hold(kept, buffer)
+        elif node.size < LARGE_SIZE and buffer._resident("host"):
+            past.hold(kept, buffer._host().copy())
     return step
 
 
@@ -184,6 +192,16 @@ def note_sources(results: Iterable[Op], sources: Sequence[Op]) -> None:
             if is_recording and not node.inputs:
                 node.state.step = _keep(node, [source.state.step for source in sources])
             node.state.forgotten = not node.inputs
+
+
+def note_again(node: Op, again: Callable[[], Any] | None) -> Op:
+    """A new input, recorded as what a function gives whenever it is called, if there is one."""
+    if again is not None and settings.history_limit and node.size > 1:
+        with graph_lock:
+            history.trim()
+            step = past.epoch.add(CALL, again, node.origin.site, node.origin.run, 0, 0, 0)
+            node.state.step, node.state.forgotten = step, True
+    return node
 
 
 _models: dict[Hashable, tuple[Op, int]] = {}

@@ -2,6 +2,7 @@
 
 Steps are numbered in the order in which they were recorded, and 0 is none. They are cut into
 epochs. An epoch reads older values only through `KEPT` steps, so it can be replayed by itself.
+The build compiles this module if it can.
 """
 
 from __future__ import annotations
@@ -16,13 +17,13 @@ Word = int
 KEPT = 0
 """A `Kept`: a value from before the epoch, or from outside the journal."""
 CONSTANT = 1
-"""A number."""
+"""A number, or one of NumPy's arrays as it was."""
 NODE = 2
-"""A node like the one that was evaluated, without inputs. `extra` has the flags of its launch."""
+"""A node like the one that was evaluated, without inputs."""
 CALL = 3
 """The function that hot work called."""
 VIEW = 4
-"""The shape and strides of a view of the operand. `extra` is its offset."""
+"""The shape and strides of a view of the operand. `extra` has its first extent and its offset."""
 WRITE = 5
 """The same, for the view of the first operand into which the second is written."""
 PAIR = 6
@@ -31,6 +32,7 @@ PAIR = 6
 WIDTH = 4
 """A row's words: its run and kind, two operands, and `extra`."""
 KIND_BITS = 3
+OFFSET_BITS = 40
 STEP_BYTES = 96
 """About what a step weighs, with its constant and the room to grow."""
 
@@ -43,20 +45,24 @@ class Epoch:
     def __init__(self, start: Word, rows: Word) -> None:
         self.start = start
         self.count = 0
+        self.due = 0
+        """The count at which hot work asks whether the epoch is over."""
         self.work = 0
         """The element-operations of its steps."""
         self.attached = 0
         """The bytes of what they refer to, other than `kept`."""
         self.kept: dict[int, Any] = {}
         """The `how` of each `KEPT` step."""
-        self.hows: list[Any] = []
-        self.sites: list[Any] = []
-        self.table = np.empty(0, np.int64)
-        self._grow(rows)
+        self.given: dict[int, Any] = {}
+        """The last copy of each of NumPy's arrays that it has used, by `id`."""
+        self.hows: list[Any] = [None] * rows
+        self.sites: list[Any] = [None] * rows
+        self._table = np.empty(rows * _WIDTH, np.int64)
+        self._words: Any = self._table.data
 
     def _grow(self, rows: Word) -> None:
-        self.table = np.concatenate([self.table, np.zeros(rows * _WIDTH, np.int64)])
-        self.words = self.table.data
+        self._table = np.concatenate([self._table, np.empty(rows * _WIDTH, np.int64)])
+        self._words = self._table.data
         self.sites += [None] * rows
         self.hows += [None] * rows
 
@@ -68,16 +74,16 @@ class Epoch:
         if row >= len(self.hows):
             self._grow(row)
             row = self.count
-        self.words[_WIDTH * row] = run << _KIND_BITS | kind
-        self.words[_WIDTH * row + 1] = first
-        self.words[_WIDTH * row + 2] = second
-        self.words[_WIDTH * row + 3] = extra
+        self._words[_WIDTH * row] = run << _KIND_BITS | kind
+        self._words[_WIDTH * row + 1] = first
+        self._words[_WIDTH * row + 2] = second
+        self._words[_WIDTH * row + 3] = extra
         self.hows[row] = how
         self.sites[row] = site
         self.count = row + 1
         return self.start + row
 
-    def join(self, kind: Word, how: Any, site: Any, run: Word, operands: list[int]) -> Word:
+    def join(self, kind: Word, how: Any, site: Any, run: Word, operands: list[Any]) -> Word:
         """The same, with any number of operands."""
         count = len(operands)
         first = operands[0] if count else 0
@@ -85,11 +91,26 @@ class Epoch:
             first = self.add(_PAIR, None, None, 0, first, operands[k], 0)
         return self.add(kind, how, site, run, first, operands[count - 1] if count > 1 else 0, 0)
 
-    def stamp(self, rows: list[Any], steps: list[int], times: Word) -> None:
+    def stamp(self, rows: list[Any], steps: list[Any], times: Word) -> None:
         """Record again some steps whose operands are places in `steps`, to which each is added."""
         for kind, how, site, run, stride, places in rows:
             operands = [steps[place] for place in places]
             steps.append(self.join(kind, how, site, run + stride * times, operands))
+
+    def row(self, step: Word) -> tuple[Any, ...]:
+        """A step, then its kind, `how`, site, run, operands and `extra`."""
+        row = step - self.start
+        head, first = self._words[_WIDTH * row], self._words[_WIDTH * row + 1]
+        second = self._words[_WIDTH * row + 2]
+        operands = [second] if second else []
+        while self.start <= first < step and self._words[_WIDTH * (first - self.start)] == _PAIR:
+            operands.append(self._words[_WIDTH * (first - self.start) + 2])
+            first = self._words[_WIDTH * (first - self.start) + 1]
+        if first:
+            operands.append(first)
+            operands.reverse()
+        kind, extra = head & ((1 << _KIND_BITS) - 1), self._words[_WIDTH * row + 3]
+        return step, kind, self.hows[row], self.sites[row], head >> _KIND_BITS, operands, extra
 
     def ancestry(self, steps: Any) -> bytearray:
         """A mark for each row that is among some of its steps, or that they come from."""
@@ -102,7 +123,17 @@ class Epoch:
         for row in range(last, -1, -1):
             if marks[row]:
                 for column in range(1, 3):
-                    source = self.words[_WIDTH * row + column] - self.start
+                    source = self._words[_WIDTH * row + column] - self.start
                     if 0 <= source < row:
                         marks[source] = 1
         return marks
+
+
+class Head:
+    """Where the journal is being written."""
+
+    def __init__(self, epoch: Epoch) -> None:
+        self.epoch = epoch
+        self.credit = 0
+        """The steps that hot work may yet record, from the start of the epoch."""
+        self.is_paused = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -14,15 +15,14 @@ from ..ops.node import Op
 from ..ops.origin import Origin, here
 from ..runtime import selector
 from ..runtime.buffer import Buffer
+from ..runtime.sites import sites
 from ..runtime.types import Array
 from .history import SELF_CONTAINED
-from .journal import CALL, CONSTANT, KEPT, KIND_BITS, NODE, PAIR, VIEW, WIDTH, WRITE
+from .journal import CALL, CONSTANT, KEPT, NODE, OFFSET_BITS, VIEW, WRITE
 from .retention import past
 
 MOST_REPLAYED = 2**24
 """A value of more elements is replayed as a pending node, so that only the parts in use are."""
-
-_KIND = (1 << KIND_BITS) - 1
 
 
 class Step(NamedTuple):
@@ -33,7 +33,7 @@ class Step(NamedTuple):
     how: Any
     site: Any
     run: int
-    operands: tuple[int, ...]
+    operands: list[int]
     extra: int
 
     @property
@@ -41,7 +41,7 @@ class Step(NamedTuple):
         if self.kind == KEPT or self.kind == NODE:
             origin: Origin = self.how.origin
             return origin if self.kind == KEPT else origin.again(self.run)
-        return Origin.at(None, self.site, self.run) if self.site else here()
+        return Origin.at(None, self.site or sites.here(), self.run)
 
     @property
     def maker(self) -> int:
@@ -51,17 +51,8 @@ class Step(NamedTuple):
 
 def step_at(number: int) -> Step | None:
     """A step, unless its epoch has been dropped."""
-    if (epoch := past.epoch_of(number)) is None:
-        return None
-    words, start, row = epoch.words, epoch.start, number - epoch.start
-    head, first, second, extra = words[WIDTH * row : WIDTH * row + WIDTH]
-    operands = [second] if second else []
-    while start <= first < number and words[at := WIDTH * (first - start)] & _KIND == PAIR:
-        operands.append(words[at + 2])
-        first = words[at + 1]
-    found = (first, *operands[::-1]) if first else ()
-    kind, run = head & _KIND, head >> KIND_BITS
-    return tuple.__new__(Step, (number, kind, epoch.hows[row], epoch.sites[row], run, found, extra))
+    epoch = past.epoch_of(number)
+    return None if epoch is None else tuple.__new__(Step, epoch.row(number))
 
 
 def ancestry(numbers: Iterable[int], follow: Callable[[Step], Sequence[int]]) -> list[Step]:
@@ -165,6 +156,7 @@ def _done(step: Step, operands: list[Any], is_spare: object) -> Any:
     """The value of a step of hot work."""
     if step.kind == CALL:
         return step.how(*operands)
+    operands[0] = np.asarray(operands[0])
     storage = operands[0] if step.kind == VIEW or is_spare else np.array(operands[0])
     view = viewed(storage, step)
     if step.kind == VIEW:
@@ -175,7 +167,13 @@ def _done(step: Step, operands: list[Any], is_spare: object) -> Any:
 
 def viewed(storage: Array, step: Step) -> Array:
     """The part of a dense array that a step reads or writes."""
-    numbers = memoryview(step.how).cast("q").tolist()
-    rank = len(numbers) // 2
-    flat = storage.ravel("K")
-    return np.ndarray(numbers[:rank], storage.dtype, flat, step.extra, numbers[rank:])
+    extent, offset = divmod(step.extra, 1 << OFFSET_BITS)
+    shape, strides = _layout(step.how)
+    shape = (extent + shape[0], *shape[1:]) if shape else ()
+    return np.ndarray(shape, storage.dtype, storage.ravel("K"), offset * all(shape), strides)
+
+
+@functools.lru_cache(256)
+def _layout(packed: bytes) -> tuple[Sequence[int], Sequence[int]]:
+    numbers = memoryview(packed).cast("q").tolist()
+    return numbers[::2], numbers[1::2]

@@ -10,9 +10,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ..runtime import places
 from ..runtime.settings import settings
 from .checkpoints import Kept
-from .journal import KEPT, STEP_BYTES, Epoch
+from .journal import KEPT, STEP_BYTES, Epoch, Head
 
 _EPOCH_BITS = 32
 """A step's number is its epoch's, followed by this many bits of its row."""
@@ -22,18 +23,20 @@ _WORK_PER_BYTE = 64
 """An epoch does this many element-operations for each byte of its checkpoint."""
 _MOST_UNPAID, _LEAST_PASSES = 3 << 20, 4
 """The first one is taken if it has this few bytes, or before this many passes over it."""
+_ALLOWANCE = 1 << 19
+"""The steps of a new loop that are recorded, however little they cost without that."""
 _MOST_BIRTHS = 4
 _KEPT_BYTES = 400
 
 
-class Past:
+class Past(Head):
     """The epochs that are kept, oldest first."""
 
     def __init__(self) -> None:
-        self.epoch = Epoch(1 << _EPOCH_BITS, _LEAST_STEPS)
-        """The one that is being written."""
+        super().__init__(Epoch(1 << _EPOCH_BITS, _LEAST_STEPS))
         self.epochs = {1: self.epoch}
         self.length = _LEAST_STEPS
+        self._is_free = False
         self._bytes = 0
         """All that is kept, but for the rows of the present epoch."""
         self._held = [0, 0]
@@ -73,26 +76,59 @@ class Past:
         self._bytes += kept.nbytes
         self._shrink_if_full()
 
+    def unshare(self, kept: Kept) -> None:
+        """Let hot work write the memory that a value is on."""
+        if kept.is_shared:
+            is_copied = kept.held is not None and self.is_worth_copying(kept, 0)
+            kept.held, kept.owner = kept.held.copy("K") if is_copied else None, None
+            kept.is_shared = False
+
     def weigh(self, nbytes: int) -> None:
         """Count something that the epoch's steps refer to."""
         self.epoch.attached += nbytes
-        self._bytes += nbytes
+        if 16 * self.epoch.attached > settings.history_limit:
+            self.epoch.due = 0
 
     def trim(self) -> None:
         """Begin a new epoch, if it is time. No call is half recorded."""
         epoch, (inputs, checkpoint), share = self.epoch, self._held, settings.history_limit // 4
         is_paid = epoch.count >= self.length and epoch.work >= _WORK_PER_BYTE * checkpoint
-        if is_paid or inputs > share or epoch.count * STEP_BYTES + epoch.attached > share // 2:
+        if is_paid or inputs > share or epoch.count * STEP_BYTES + epoch.attached > share // 4:
             number = (epoch.start >> _EPOCH_BITS) + 1
-            self._bytes += epoch.count * STEP_BYTES
+            self._bytes += epoch.count * STEP_BYTES + epoch.attached
+            self.credit = min(self.credit - epoch.count, _ALLOWANCE)
+            epoch.given.clear()
             self.length = min(self.length + self.length // 4, _MOST_STEPS)
-            fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, self.length * 5 // 4)
+            fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, self.length + _LEAST_STEPS)
             self.epoch, self._held = fresh, [0, 0]
             self._shrink_if_full()
 
     def restart(self) -> None:
-        """A new loop has begun."""
-        self.length = _LEAST_STEPS
+        """Give a new loop short epochs, and its allowance."""
+        self.length, self.credit, self._is_free = _LEAST_STEPS, _ALLOWANCE, False
+        self.epoch.due = 0
+        self.resume(False)
+
+    @property
+    def is_in_debt(self) -> bool:
+        """Whether hot work is on scalars, and so quick that recording would slow it much."""
+        return not settings.history_limit or (self.credit < 0 and not self._is_free)
+
+    def pause(self) -> None:
+        """Stop recording hot work, until its ops on arrays have paid for a long stretch."""
+        for epoch in self.epochs.copy().values():
+            for kept in epoch.kept.copy().values():
+                self.unshare(kept)
+        self.is_paused = True
+        self.credit = -_ALLOWANCE if settings.history_limit else -(1 << 60)
+
+    def resume(self, is_free: bool) -> None:
+        self._is_free |= is_free
+        if not settings.history_limit:
+            self.pause()
+        elif self.is_paused:
+            places.count_runs()
+            self.is_paused, self.credit = False, _ALLOWANCE
 
     def _shrink_if_full(self) -> None:
         limit = settings.history_limit
@@ -127,9 +163,9 @@ class Past:
 
     def _total(self) -> int:
         epochs = self.epochs.copy().values()
-        rows = sum(epoch.count * STEP_BYTES + epoch.attached for epoch in epochs)
+        rows = sum(e.count * STEP_BYTES + e.attached for e in epochs if e is not self.epoch)
         every = {kept for epoch in epochs for kept in epoch.kept.copy().values()}
-        return rows - self.epoch.count * STEP_BYTES + _weight(every)
+        return rows + _weight(every)
 
     def _births(self) -> set[int]:
         """The starts of the epochs in which what is not finite in later ones was born."""

@@ -11,8 +11,7 @@ from types import CodeType, FrameType
 from typing import ParamSpec, TypeVar
 
 from ..runtime import flags
-from ..runtime.places import Place
-from ..runtime.sites import PACKAGE, Call, Site, sites
+from ..runtime.sites import PACKAGE, Site, sites
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,7 +27,7 @@ class Origin:
             frame = frame.f_back
         self.name = name
         self.site = site = sites.visit(frame, name is not None)
-        self.run = site.call.runs - 1
+        self.run = site.call.counter[0] - 1
         """How many times the call had been made before."""
         self.warns = flags.warned()
         """The floating-point errors for which `errstate` asked for a warning."""
@@ -67,17 +66,6 @@ class Origin:
 
     def __str__(self) -> str:
         return f"{self.filename}:{self.lineno}"
-
-
-class Unrecorded(Origin):
-    """Where hot work made a value at once. If that is not known, it is where the value is used."""
-
-    __slots__ = ()
-
-    def __init__(self, place: Place | None) -> None:
-        super().__init__(None, sys._getframe(1))
-        if place is not None:
-            self.site = Site(Call(place.code, place.instruction, ""), ())
 
 
 def is_ours(code: CodeType) -> bool:

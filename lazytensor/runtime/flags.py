@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
-DIVIDE, OVERFLOW, INVALID = 1, 2, 8
+DIVIDE, OVERFLOW, UNDERFLOW, INVALID = 1, 2, 4, 8
 """NumPy's bits."""
-BITS = {"divide": DIVIDE, "over": OVERFLOW, "invalid": INVALID}
+BITS = {"divide": DIVIDE, "over": OVERFLOW, "under": UNDERFLOW, "invalid": INVALID}
 _MOST_BLAMED = 1024
 
 raised: list[int] = []

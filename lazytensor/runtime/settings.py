@@ -70,10 +70,13 @@ def _count(value: Any) -> int:
     return int(value)
 
 
-def _fallback(value: Any) -> str:
-    if value not in ("allow", "warn", "error"):
-        raise ValueError("expected allow, warn or error")
-    return str(value)
+def _one_of(*choices: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if value not in choices:
+            raise ValueError(f"expected {', '.join(choices[:-1])} or {choices[-1]}")
+        return str(value)
+
+    return parse
 
 
 def _thresholds(value: Any) -> dict[str, float]:
@@ -135,13 +138,15 @@ class Settings:
     memory_limit = _Setting(parse_bytes, functools.cache(lambda: usable_memory() // 2))
     """Work that needs more bytes than this is evaluated in tiles."""
     history_limit = _Setting(parse_bytes, lambda: 64 << 20)
-    """Bytes that evaluations before the last may keep alive, so that they can be explained."""
+    """Bytes of checkpoints and recorded steps, from which the past is computed again."""
     cache_dir = _Setting(lambda path: Path(os.path.expanduser(path)), lambda: _folder("cache"))
     """The folder of compiled kernels, or `None` if there is no home to keep one in."""
     cache_limit = _Setting(parse_bytes, lambda: 256 << 20)
     """The most that the folder of compiled kernels may hold."""
-    fallback = _Setting(_fallback, lambda: "allow")
+    fallback = _Setting(_one_of("allow", "warn", "error"), lambda: "allow")
     """What a function that is only forwarded to NumPy does: allow, warn or error."""
+    tracebacks = _Setting(_one_of("short", "full"), lambda: "short")
+    """Whether the traceback of a mistake in a call ends at that call, or has our frames too."""
 
 
 settings = Settings()

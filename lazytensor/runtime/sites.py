@@ -5,13 +5,18 @@ from __future__ import annotations
 import dis
 import linecache
 import os
+import sys
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
+from . import places
+
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
+MARKS = 4096
 _MOST_SITES = 1 << 15
 _MOST_CALLERS = 8
 _CACHE, _PRECALL = dis.opmap["CACHE"], dis.opmap.get("PRECALL")
@@ -25,7 +30,10 @@ class Call:
         self.instruction = instruction
         self.module = module
         self.filename = code.co_filename
-        self.runs = 0
+        self.counter = array("q", [0])
+        """How many runs it has had, where compiled code can count them too."""
+        self.site: Site | None = None
+        """The first way in which it was reached."""
         self.is_named = False
         """Whether its latest run has had the one origin that names a function."""
         self._line: tuple[int, str] | None = None
@@ -73,6 +81,8 @@ class _Sites:
         self._calls: dict[tuple[int, int], Call] = {}
         self._codes: list[CodeType] = []
         """A key has the address of some code, which must not be another's while it is in use."""
+        self.marks: list[Any] = [None] * MARKS
+        """Hot work's own cache of them."""
         self.latest: Call | None = None
         self.undo: dict[Call, int] | None = None
 
@@ -80,6 +90,13 @@ class _Sites:
         back = frame.f_back or frame
         key = id(frame.f_code), frame.f_lasti, id(back.f_code), back.f_lasti
         return self.by_position.get(key) or self._add(key, frame)
+
+    def here(self) -> Site:
+        """The site that has called into this package."""
+        frame = sys._getframe()
+        while frame.f_code.co_filename.startswith(PACKAGE) and frame.f_back is not None:
+            frame = frame.f_back
+        return self.at(frame)
 
     def _add(self, key: tuple[int, ...], frame: FrameType) -> Site:
         if len(self.by_position) >= _MOST_SITES:
@@ -91,25 +108,27 @@ class _Sites:
             if not frame.f_code.co_filename.startswith(PACKAGE):
                 calls.append(self._call(frame))
         site = self._sites.setdefault(tuple(calls[:2]), Site(calls[0], tuple(calls[1:])))
-        self.by_position[key] = site
+        self.by_position[key], site.call.site = site, site.call.site or site
         return site
 
     def _call(self, frame: FrameType) -> Call:
-        # Once the interpreter has specialised an instruction, it reports a neighbouring offset.
-        code, offset = frame.f_code, max(frame.f_lasti, 0)
-        opcodes = code.co_code
+        return self.call(frame.f_code, frame.f_lasti, frame.f_globals.get("__name__", "<string>"))
+
+    def call(self, code: CodeType, offset: int, module: object) -> Call:
+        """The one object for an instruction. Once that is specialised, its offset may be off."""
+        opcodes, offset = code.co_code, max(offset, 0)
         while offset and opcodes[offset] == _CACHE:
             offset -= 2
         while opcodes[offset] in (_PRECALL, _CACHE):
             offset += 2
-        module = str(frame.f_globals.get("__name__", "<string>"))
-        return self._calls.setdefault((id(code), offset), Call(code, offset, module))
+        key = id(code), offset
+        return self._calls.get(key) or self._calls.setdefault(key, Call(code, offset, str(module)))
 
     def begin(self, call: Call) -> None:
         """Count a run."""
         if self.undo is not None:
-            self.undo.setdefault(call, call.runs)
-        call.runs += 1
+            self.undo.setdefault(call, call.counter[0])
+        call.counter[0] += 1
         call.is_named = False
         self.latest = call
 
@@ -125,9 +144,18 @@ class _Sites:
     def clear(self) -> None:
         for table in (self.by_position, self._sites, self._calls, self._codes):
             table.clear()
+        self.marks[:] = [None] * MARKS
 
 
 sites = _Sites()
+
+
+def site_of(place: int) -> Site:
+    """A site of a hot place. If that is not known, the program's own."""
+    if (found := places.known.get(place)) is None:
+        return sites.here()
+    call = sites.call(found.code, found.instruction, "<string>")
+    return call.site or Site(call, ())
 
 
 @contextmanager
@@ -140,4 +168,4 @@ def rehearsed() -> Iterator[dict[Call, int]]:
     finally:
         sites.undo, sites.latest = outer, None
         for call, runs in undo.copy().items():
-            call.runs = runs
+            call.counter[0] = runs

@@ -14,7 +14,8 @@ from ..ops.node import Op, graph_lock
 from ..runtime.interrupts import uninterrupted
 from ..runtime.platform import Platform
 from ..statements.tape import settle
-from .core import READ, STALE, WRITE, Memory
+from .fields import READ, STALE, WRITE, Memory
+from .keeping import hand_over
 from .loans import Loan
 from .tracing import note, under_way
 from .views import Stage
@@ -58,8 +59,10 @@ class Cell:
                 # The last thread may still be building on it, with nothing to show for that yet.
                 self.node.state.escaped |= self.thread is not None
                 if (memory := self.exposed()) is not None:
-                    memory.access = READ
+                    was_written, memory.access = memory.access == WRITE, READ
                     settle()
+                    if was_written:
+                        hand_over(memory, self.node)
                 self.thread = get_ident()
             else:
                 self._collect()

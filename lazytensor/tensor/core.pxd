@@ -3,29 +3,15 @@
 cimport cython
 
 from ..statements cimport tape
-from . cimport primitives
+from . cimport primitives, recorder
+from .fields cimport Core, Memory, computed
 
 cdef Py_ssize_t _LARGE, _MOST_OPERAND, _MOST_ITEMS, _RECORDED, _SLOT
 cdef int _PLAIN, _SUBSCRIPT, _PROTOCOL, _READ, _WRITE
 cdef long long[::1] _hot
 cdef list _tracing
-cdef object _ndarray, _REFUSED, _lock
+cdef object _ndarray, _REFUSED, _NONE, _lock
 cdef frozenset _DTYPES, _SCALARS, _NUMBERS, _INERT
-
-
-@cython.final
-cdef class Memory:
-    cdef object __weakref__
-    cdef public object array, base, cell
-    cdef public int access
-    cdef public unsigned long thread
-
-
-cdef class Core:
-    cdef public object _array, _evaluated, _term
-    cdef public tuple _fields
-    cdef public Memory _memory
-    cdef public Py_ssize_t _place, _size
 
 
 @cython.locals(key=Py_ssize_t, known=Py_ssize_t)
@@ -40,7 +26,8 @@ cpdef double total_size(args, kwargs, list arrays) except -1
 
 cdef Core _made(kind, array, Memory memory, Py_ssize_t place)
 
-cpdef computed(Core tensor)
+cdef _applied(Core tensor, values, how, first, second, Py_ssize_t place)
+cdef _part(array, key, value)
 
 @cython.locals(memory=Memory)
 cdef _array_of(Core tensor, int access)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,10 +19,13 @@ import numpy as np
 from ..engine.costs import EAGER_SIZE, UNFUSED_SIZE
 from ..ops.node import graph_lock
 from ..runtime import places
+from ..runtime.sites import sites
 from ..runtime.types import DTYPES
 from ..statements import tape
-from . import primitives
+from . import primitives, recorder
+from .fields import READ, WRITE, Core, Memory, computed
 from .heat import PLAIN, PROTOCOL, SUBSCRIPT, picked_size, warm
+from .keeping import overwritten
 from .tracing import under_way
 
 Method = Callable[..., Any]
@@ -32,7 +36,6 @@ Word = int
 Flag = bool
 Kind = Any
 
-STALE, READ, WRITE = 0, 1, 2
 IS_COMPILED = not __file__.endswith(".py")
 NO_OUT = 1 << 30
 """The position of `out` in a function that has none."""
@@ -52,78 +55,7 @@ _SCALARS = frozenset(dtype.type for dtype in DTYPES)
 _NUMBERS = _SCALARS | {bool, int, float, complex}
 _INERT = frozenset({type(None), type(...), slice, str, type, *map(type, DTYPES)})
 _REFUSED = object()
-
-
-class Memory:
-    """Host memory that hot work reaches through NumPy's views, with what it may do there."""
-
-    __slots__ = ("__weakref__", "access", "array", "base", "cell", "thread")
-
-    def __init__(self, array: Any, access: Word, cell: Any, base: Any) -> None:
-        self.array = array
-        self.access = access
-        self.cell = cell
-        self.base = base
-        """A weak reference to the tensor that owns it, for the cell that it may yet get."""
-        self.thread = primitives.thread()
-        """The one thread that has used it, or 0."""
-
-
-class Core:
-    """A tensor's fields: a NumPy array or scalar, a view onto a cell, or both."""
-
-    __slots__ = ("_array", "_evaluated", "_fields", "_memory", "_place", "_size", "_term")
-
-    _array: Any
-    _term: Any
-    """What `lane` has left in place of the array: an op that is put off, or a view."""
-    _memory: Memory | None
-    """`None` beside an array if that is a scalar, or is the tensor's alone."""
-    _fields: Any
-    """The cell, the stages, the shape, the dtype and whether it is a scalar."""
-    _evaluated: Any
-    """A view's own evaluated node, after the version of the cell that it shows, with a claim."""
-    _place: Word
-    _size: Word
-
-    def _show(self, cell: Any, stages: Any, shape: Any, dtype: Any, scalar: bool) -> Any:
-        """Become a view onto a cell."""
-        self._fields = cell, stages, shape, dtype, scalar
-        self._array = self._memory = self._evaluated = self._term = None
-        self._place = 0
-        self._size = math.prod(shape)
-        return self
-
-    def _record(self) -> Any:
-        """The fields of a tensor that has only had an array."""
-        raise NotImplementedError
-
-    def _expose(self, access: Word, picking: Flag = False) -> Any:
-        """A lazy tensor's array, if hot work may have it."""
-        raise NotImplementedError
-
-    @property
-    def _cell(self) -> Any:
-        return (self._fields or self._record())[0]
-
-    @property
-    def _stages(self) -> Any:
-        return (self._fields or self._record())[1]
-
-    @property
-    def _shape(self) -> Any:
-        return (self._term or self._array).shape if self._fields is None else self._fields[2]
-
-    @property
-    def _dtype(self) -> Any:
-        return (self._term or self._array).dtype if self._fields is None else self._fields[3]
-
-    @property
-    def _scalar(self) -> Any:
-        """Whether it stands for a NumPy scalar: it then has no views, and `+=` rebinds it."""
-        if self._fields is None:
-            return self._term is None and type(self._array) is not _ndarray
-        return self._fields[4]
+_NONE: dict[str, Any] = {}
 
 
 def _hot_place(way: Word) -> Word:
@@ -144,24 +76,22 @@ def _made(kind: Kind, array: Any, memory: Memory | None, place: Word) -> Core:
     tensor._array = array
     tensor._memory = memory
     tensor._fields = tensor._term = None
-    tensor._place = place
+    tensor._place, tensor._step = place, 0
     tensor._size = _size_of(array)
     return tensor
 
 
-def made(kind: Kind, array: Any, place: Word) -> Any:
-    """A tensor on a NumPy scalar, or on a dense array that nothing else holds."""
-    return _made(kind, array, None, place)
+def made(kind: Kind, array: Any, place: Word, again: Any = None) -> Any:
+    """A tensor on a NumPy scalar, or on a dense array that nothing else holds.
+
+    `again`, if there is one, gives the same values whenever it is called.
+    """
+    return recorder.given(_made(kind, array, None, place), again, place)
 
 
-def computed(tensor: Core) -> Any:
-    """The array or the scalar of a tensor that has no cell."""
-    term = tensor._term
-    if term is not None:
-        array = tape.computed(term)
-        if tensor._term is term:
-            tensor._array, tensor._term = array, None
-    return tensor._array
+def element(kind: Kind, scalar: Any, step: Word, offset: Word) -> Any:
+    """A tensor on the element that lies so many bytes into the array of a step."""
+    return recorder.element(_made(kind, scalar, None, 0), step, offset)
 
 
 def _array_of(tensor: Core, access: Word) -> Any:
@@ -180,7 +110,9 @@ def _memory_of(tensor: Core) -> Memory | None:
     if tensor._memory is None and type(tensor._array) is _ndarray:
         with _lock:
             if tensor._memory is None:
-                tensor._memory = Memory(tensor._array, _WRITE, None, weakref.ref(tensor))
+                memory: Memory = Memory(tensor._array, _WRITE, None, weakref.ref(tensor))
+                memory.step = tensor._step
+                tensor._memory = memory
     return tensor._memory
 
 
@@ -233,6 +165,20 @@ def _as(lazy: Lazy, method: Any) -> Lazy:
     return functools.update_wrapper(method, lazy)  # type: ignore[return-value]
 
 
+def _applied(tensor: Core, values: Any, how: Any, first: Any, second: Any, place: Word) -> Any:
+    """The recorded result of a function of one or two operands."""
+    return recorder.checked(_made(type(tensor), values, None, place), how, first, second, place)
+
+
+def plain(lazy: Lazy) -> Lazy:
+    """A function that is never hot. Compiled code in front of it ends its errors' tracebacks."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return lazy(*args, **kwargs)
+
+    return _as(lazy, call) if IS_COMPILED else lazy
+
+
 def binary(symbol: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
     """The method for an elementwise operator."""
 
@@ -242,27 +188,31 @@ def binary(symbol: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
         mine = None if theirs is None else _array_of(self, _READ)
         if mine is None or _is_spread(mine, theirs):
             return lazy(self, other)
-        result = symbol(theirs, mine) if reflected else symbol(mine, theirs)
-        return _made(type(self), result, None, place)
+        if reflected:
+            return _applied(self, symbol(theirs, mine), symbol, other, self, place)
+        return _applied(self, symbol(mine, theirs), symbol, self, other, place)
 
     return _as(lazy, method)
 
 
 def in_place(symbol: Method, lazy: Lazy) -> Lazy:
     """The method for an operator such as `+=`."""
+    pure = getattr(operator, f"__{symbol.__name__[1:]}__")
 
     def method(self: Core, other: Any) -> Any:
         place = _hot_place(_PLAIN) if self._size < _LARGE else 0
         theirs = _operand(type(self), other, _LARGE) if place else None
         mine = None if theirs is None else _array_of(self, _WRITE)
         if type(mine) is _ndarray:
+            recorder.touch(self)
             tape.settle()
             with _lock:
                 if _is_writable(self, mine):
                     symbol(mine, theirs)
+                    recorder.updated(self, pure, other, place)
                     return self
         elif mine is not None:
-            return _made(type(self), symbol(mine, theirs), None, place)
+            return _applied(self, symbol(mine, theirs), pure, self, other, place)
         return lazy(self, other)
 
     return _as(lazy, method)
@@ -274,7 +224,9 @@ def unary(symbol: Method, lazy: Lazy) -> Lazy:
     def method(self: Core) -> Any:
         place = _hot_place(_PLAIN) if self._size < _LARGE else 0
         mine = _array_of(self, _READ) if place else None
-        return lazy(self) if mine is None else _made(type(self), symbol(mine), None, place)
+        if mine is None:
+            return lazy(self)
+        return _applied(self, symbol(mine), symbol, self, recorder.NOTHING, place)
 
     return _as(lazy, method)
 
@@ -288,7 +240,7 @@ def matrix_product(lazy: Lazy) -> Lazy:
         mine = _array_of(self, _READ) if type(theirs) is _ndarray else None
         if type(mine) is not _ndarray or product_size(mine, theirs) >= _LARGE:
             return lazy(self, other)
-        return _made(type(self), mine @ theirs, None, place)
+        return _applied(self, mine @ theirs, operator.matmul, self, other, place)
 
     return _as(lazy, method)
 
@@ -342,6 +294,7 @@ def getter(lazy: Lazy) -> Lazy:
         place = _hot_place(_SUBSCRIPT)
         array = _array_of(self, _READ) if place else None
         if type(array) is not _ndarray:
+            sites.latest = None
             found = lazy(self, key)
             if place and found._size < _LARGE <= self._size:
                 self._expose(_READ, True)
@@ -356,7 +309,8 @@ def getter(lazy: Lazy) -> Lazy:
             found = array[plain]
             viewed = type(found) is _ndarray and _is_on(found, array)
         if type(found) is not _ndarray or not viewed:
-            return _made(type(self), found, None, place)
+            result = _made(type(self), found, None, place)
+            return recorder.called(result, operator.getitem, (self, key), _NONE, place)
         view = _made(type(self), found, _memory_of(self), place)
         if view._size >= _MOST_OPERAND or self._array is not array:
             return lazy(self, key)
@@ -375,7 +329,8 @@ def setter(lazy: Lazy) -> Lazy:
     """`__setitem__`."""
 
     def method(self: Core, key: Any, value: Any) -> None:
-        if _hot_place(_SUBSCRIPT):
+        place = _hot_place(_SUBSCRIPT)
+        if place:
             arrays: list[Any] = []
             plain = key if type(key) is int else _key(type(self), key, arrays)
             given = _operand(type(self), value, _LARGE)
@@ -383,6 +338,8 @@ def setter(lazy: Lazy) -> Lazy:
                 given = _argument(type(self), value, [])
             if plain is not _REFUSED and given is not None and given is not _REFUSED:
                 array = _array_of(self, _WRITE)
+                if type(array) is _ndarray:
+                    recorder.touch(self)
                 tape.settle()
                 if type(array) is _ndarray and (
                     self._size < _LARGE
@@ -391,10 +348,21 @@ def setter(lazy: Lazy) -> Lazy:
                     with _lock:
                         if _is_writable(self, array):
                             array[plain] = given
+                            part = None if arrays else _part(array, plain, value)
+                            recorder.stored(self, key, part, value, place)
                             return
+        # Hot work doesn't tell `sites` that the last lazy run of a call is over.
+        sites.latest = None
         lazy(self, key, value)
 
     return _as(lazy, method)
+
+
+def _part(array: Any, key: Any, value: Any) -> Any:
+    """The view that a write of a number or an array has gone into, if it has been a view."""
+    parts = key if type(key) is tuple else (key,)
+    part = array[parts if ... in parts else (*parts, ...)]
+    return part if _is_on(part, array) and type(value) not in (list, tuple) else None
 
 
 def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> Lazy:
@@ -409,6 +377,7 @@ def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> 
             answer = at_once(kind or type(args[0]), quick, bound, out, args, kwargs, place)
             if answer is not None:
                 return answer
+            sites.latest = None
         return lazy(*args, **kwargs)
 
     return _as(lazy, call)
@@ -480,11 +449,14 @@ def at_once(
         if size >= _LARGE:
             return None
         if written is None:
-            return _received(kind, quick(*given, **named), arrays, place)
+            answer = _received(kind, quick(*given, **named), arrays, place)
+            return None if answer is None else recorder.called(answer, quick, args, kwargs, place)
+        recorder.touch(target)
         tape.settle()
         with _lock:
-            if _is_writable(target, written):
-                return target if quick(*given, **named) is written else None
+            if _is_writable(target, written) and quick(*given, **named) is written:
+                recorder.replaced(target, overwritten, (quick, out, *args), kwargs, place)
+                return target
     except TypeError:
         # The lazy form takes the array API's keywords too, or else says what is wrong.
         pass

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..engine.history import step_of
 from ..ops.following import is_followed
-from ..ops.leaves import Constant
-from ..ops.node import Op, coordinates_of
-from ..ops.origin import here
+from ..ops.node import Op, coordinates_of, graph_lock
 from ..runtime.places import RECORDED_PASSES
+from ..runtime.settings import settings
 from ..runtime.types import Array
-from .core import made
+from .core import element
 from .handle import Handle
 from .indexing import get_item, set_item
 from .operands import item_of, node_of
@@ -34,14 +34,18 @@ def elements(tensor: T) -> Iterator[T]:
     cell, version = tensor._cell, tensor._cell.version
     kind, done = type(tensor), 0
     recorded = tensor.size if tensor.dtype.kind == "V" else RECORDED_PASSES
+    step, itemsize = 0, tensor.dtype.itemsize
     for value in () if values is None else values.flat:
         if cell.version != version or cell.loan is not None:
             break
-        done += 1
-        if done > recorded and not under_way:
-            yield made(kind, value, 0)
+        if done == recorded and settings.history_limit:
+            with graph_lock:
+                step = step_of(tensor._node)
+        if done >= recorded and not under_way:
+            yield element(kind, value, step, done * itemsize)
         else:
-            yield tensor._of(Constant(np.array(value), here()), True)
+            yield get_item(tensor, coordinates_of(done, tensor.shape))
+        done += 1
     values = None
     for k in range(done, tensor.size):
         yield get_item(tensor, coordinates_of(k, tensor.shape))

@@ -33,7 +33,7 @@ from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
 from .cell import Cell, written
-from .core import Core
+from .fields import Core
 from .partial_loans import kind_for
 from .tracing import current, note, under_way
 from .views import Mapping, Reshaping, Stage, laid_over, view_strides

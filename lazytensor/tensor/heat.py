@@ -12,10 +12,11 @@ import numpy as np
 
 from ..engine.costs import PLAN_NODE
 from ..engine.history import keeping
-from ..engine.routes import observer
+from ..engine.retention import past
 from ..ops.origin import is_ours
 from ..runtime import places, selector
 from ..runtime.settings import settings
+from ..runtime.sites import sites
 from .callers import needs_ndarrays
 from .tracing import under_way
 
@@ -40,17 +41,19 @@ def warm(key: int, frame: FrameType | None, way: int) -> bool:
         # Compiled code that swaps rows, as NumPy's `shuffle` does, is for `swaps` to see.
         swapping = way == SUBSCRIPT and "CALL" in dis.opname[code.co_code[offset]]
         never = swapping or is_ours(code) or (way == PROTOCOL and needs_ndarrays(frame))
-        place = places.Place(code, offset, -math.inf if never else 0)
+        call = sites.call(code, offset, frame.f_globals.get("__name__", "<string>"))
+        place = places.Place(code, offset, -math.inf if never else 0, call.counter)
     elif place.passes < 0:
         places.mark(key, False)
         return False
-    if not places.known.count(key, place) or keeping() or observer.get():
+    if not places.known.count(key, place) or keeping():
         return False
     if selector.requested() not in (None, "host"):
         return False
     if any(least < PLAN_NODE for least in settings.thresholds.values()):
         return False
     places.mark(key, True)
+    past.restart()
     return True
 
 

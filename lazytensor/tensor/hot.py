@@ -9,20 +9,23 @@ import numpy as np
 
 from ..engine.costs import EAGER_SIZE, REGION_NODE
 from ..engine.evaluation import flush
+from ..engine.history import history, step_of
 from ..engine.ownership import is_private, owns_memory
 from ..engine.policy import is_worth_buying
 from ..ops.leaves import Constant
 from ..ops.movement import AxisMap, AxisView
 from ..ops.node import LARGE_SIZE, Op, graph_lock
-from ..ops.origin import Origin, Unrecorded
-from ..runtime import places
+from ..ops.origin import Origin, attributed
 from ..runtime.interrupts import uninterrupted
+from ..runtime.settings import settings
 from ..runtime.types import Array, as_dtype
 from .cell import Cell
-from .core import WRITE, Memory, computed
+from .fields import WRITE, Memory, computed
 from .handle import Handle
 from .intake import adopt
-from .striding import stage_of
+from .keeping import keep, origin_of, unshare
+from .recorder import view_step
+from .striding import dense_order, stage_of
 from .views import Mapping, Stage, laid_over
 
 
@@ -34,13 +37,13 @@ class Hot(Handle):
     def _record(self) -> Any:
         array = computed(self)
         scalar, dtype = type(array) is not np.ndarray, as_dtype(array.dtype)
-        origin = Unrecorded(places.known.get(self._place))
-        with graph_lock:
+        origin = origin_of(self._step if self._memory is None else self._memory.step, self._place)
+        with graph_lock, attributed(origin):
             if self._fields is None:
                 stages: tuple[Stage, ...] = ()
                 if scalar:
                     constant = Constant(np.array(array, dtype), origin)
-                    constant.state.forgotten = True
+                    constant.state.forgotten, constant.state.step = True, self._step
                     cell = Cell(constant, new=False)
                 else:
                     cell, stages = self._recorded_array(origin)
@@ -52,8 +55,13 @@ class Hot(Handle):
         array, memory = self._array, self._memory
         if memory is None or not array.size:
             self._memory = memory = Memory(array, WRITE, None, weakref.ref(self))
+            memory.step = self._step if array.size else 0
         if memory.cell is None:
-            memory.array = memory.array.transpose(_dense_order(memory.array))
+            rows = memory.array.transpose(dense_order(memory.array))
+            if memory.step and not memory.array.flags.c_contiguous:
+                unshare(keep(self))
+                memory.step = view_step(memory.array, memory.step, rows)
+            memory.array = rows
             cell = Cell(_unrecorded(memory.array, origin), new=False)
             cell.base = memory.base
             cell.expose(memory)
@@ -62,10 +70,15 @@ class Hot(Handle):
             return memory.cell, (stage_of(memory.array, array),)
         if array.flags.c_contiguous:
             return memory.cell, ()
-        back = AxisMap.permuting(memory.array.shape, np.argsort(_dense_order(array)).tolist())
+        back = AxisMap.permuting(memory.array.shape, np.argsort(dense_order(array)).tolist())
         return memory.cell, (Mapping(AxisView, back, owns=True),)
 
     def _expose(self, access: int, picking: bool = False) -> Any:
+        # The nodes that an evaluation makes for itself are no run of the user's call.
+        with attributed(self._cell.node.origin):
+            return self._exposed(access, picking)
+
+    def _exposed(self, access: int, picking: bool) -> Any:
         cell, stages = self._cell, self._stages
         self._array = self._memory = None
         if cell.node.pin or cell.loan is not None or self._dtype.kind == "V":
@@ -91,12 +104,6 @@ class Hot(Handle):
         array = _viewed(memory.array, stages)
         self._memory, self._array = memory, array
         return array
-
-
-def _dense_order(array: Array) -> list[int]:
-    """The order of a dense array's axes that makes it row-major."""
-    axes = [*range(array.ndim)]
-    return axes if array.flags.c_contiguous else sorted(axes, key=lambda k: -array.strides[k])
 
 
 def _viewed(storage: Array, stages: tuple[Stage, ...]) -> Array:
@@ -138,13 +145,18 @@ def _exposed(cell: Cell, access: int) -> Memory | None:
     memory = cell.exposed()
     if access == WRITE:
         cell.rent += REGION_NODE
-        if node.size >= LARGE_SIZE and node.buffer and owns_memory(node) and is_private(node):
-            node.buffer._lose()
-        elif cell.rent >= node.size:
-            array, memory = array.copy(), None
-        else:
+        is_taken = node.size >= LARGE_SIZE and owns_memory(node) and is_private(node)
+        if not is_taken and cell.rent < node.size:
             return None
-        cell.rebind(_unrecorded(array, Unrecorded(None)))
+        step = step_of(node) if settings.history_limit else 0
+        if is_taken:
+            history.spare([node], 0)
+            node.buffer._lose()  # type: ignore[union-attr]
+        else:
+            array, memory = array.copy(), None
+        cell.rebind(_unrecorded(array, node.origin))
+        memory = memory or Memory(array, access, cell, None)
+        memory.step = step
     if memory is None:
         memory = Memory(array, access, cell, None)
     memory.access = access

@@ -6,14 +6,17 @@ tensors whose memory hot work already has. Elementwise ops on arrays go onto the
 
 cimport cython
 cimport numpy as cnp
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from cpython.pystate cimport PyThreadState, PyThreadState_Get
 from cpython.ref cimport Py_REFCNT
 from cpython.tuple cimport PyTuple_GET_ITEM
+from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 from numpy cimport ndarray, npy_intp
 
+from ..engine.journal cimport Head
 from ..statements cimport numbers, tape
 from ..statements.loops cimport Operation
 from ..statements.nest cimport MOST_RANK
@@ -21,7 +24,9 @@ from ..statements.numbers cimport WEAK_INT, Number, code_of
 from ..statements.products cimport product
 from ..statements.tape cimport Term
 from ..statements.views cimport Span, View, owner_of, size_of, span_of, view_of
-from .core cimport Core, Memory, computed, _memory_of
+from . cimport primitives, recorder
+from .core cimport _memory_of
+from .fields cimport Core, Memory, computed
 
 import functools
 import operator
@@ -29,9 +34,11 @@ import operator
 import numpy as np
 
 from ..engine.costs import EAGER_SIZE, UNFUSED_SIZE
+from ..engine.retention import past
 from ..runtime import places
 from ..statements.rules import ROWS
-from . import core
+from . import fields
+from .recorder import NOTHING
 from .tracing import under_way
 
 cnp.import_array()
@@ -77,11 +84,12 @@ cdef dict OPERATIONS = {function: Operation(function) for function in (*ROWS, np
 cdef tuple OPERATORS = tuple([OPERATIONS[ufunc] for ufunc in UFUNCS])
 cdef tuple ON_SCALARS = tuple([getattr(operator, f"__{name}__") for name in NAMES])
 cdef Operation SQUARE = OPERATIONS[np.square]
-cdef object MISSING = object()
+cdef object MISSING = NOTHING, MATMUL = operator.matmul, GETITEM = operator.getitem
 
 cdef npy_intp LARGE = EAGER_SIZE, MOST_VIEWED = UNFUSED_SIZE
-cdef int READ = core.READ, WRITE = core.WRITE
-cdef long long[::1] hot = places.hot
+cdef int READ = fields.READ, WRITE = fields.WRITE
+cdef long long[::1] hot = places.hot, uncounted = places.uncounted
+cdef Head journal = past
 cdef Py_ssize_t SLOT = places.SLOTS - 1
 cdef list tracing = under_way
 
@@ -120,6 +128,13 @@ cdef inline Py_ssize_t hot_place(bint subscript) noexcept:
     cdef Py_ssize_t key = instruction(state) + subscript
     thread = (<Thread*>state).thread_id
     return key if hot[key & SLOT] == key and not tracing else 0
+
+
+cdef inline bint is_unrecorded(Py_ssize_t place) noexcept:
+    """Whether the journal is paused, in which case a run on scalars is only counted."""
+    if journal.is_paused:
+        uncounted[place & SLOT] += 1
+    return journal.is_paused
 
 
 include "lanes/tensors.pxi"

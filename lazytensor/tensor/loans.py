@@ -112,8 +112,9 @@ class Loan:
 
 def _is_cheap(node: Op, lent_bytes: int) -> bool:
     """Whether to copy a node. History would otherwise keep a small result anew after each loan."""
-    is_small_result = node.state.rent and MINOR * MINOR * node.nbytes <= settings.history_limit
-    return bool(is_small_result) or MINOR * lent_bytes < settings.history_limit
+    limit = settings.history_limit
+    is_small_result = (node.state.rent or node.state.forgotten) and MINOR**2 * node.nbytes <= limit
+    return bool(is_small_result) or MINOR * lent_bytes < limit
 
 
 def same_bits(first: Array, second: Array) -> bool:

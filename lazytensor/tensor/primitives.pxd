@@ -2,6 +2,26 @@
 
 cdef extern from "Python.h":
     """
+    /* Where Cython would add a frame of its own to a traceback, ours are dropped instead. */
+    static inline int lt_shorten(void) {
+        PyObject *kind, *error, *frames, *module;
+        PyErr_Fetch(&kind, &error, &frames);
+        PyErr_NormalizeException(&kind, &error, &frames);
+        PyException_SetTraceback(error, frames ? frames : Py_None);
+        Py_XDECREF(frames);
+        if ((module = PyImport_ImportModule("lazytensor.runtime.tracebacks"))) {
+            Py_XDECREF(PyObject_CallMethod(module, "shorten", "(O)", error));
+            Py_DECREF(module);
+        }
+        /* An interrupt that arrives meanwhile takes the error's place. */
+        if (!PyErr_Occurred()) return PyErr_Restore(kind, error, PyException_GetTraceback(error)), 0;
+        Py_DECREF(kind);
+        Py_DECREF(error);
+        return 0;
+    }
+    #include <traceback.h>
+    #define PyTraceBack_Here(frame) lt_shorten()
+
     static inline PyObject* lt_caller(void) {
         PyFrameObject* frame = PyEval_GetFrame();
         return Py_NewRef(frame ? (PyObject*)frame : Py_None);

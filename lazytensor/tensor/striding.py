@@ -54,6 +54,12 @@ def strided(storage: T, start: int, shape: Shape, steps: Sequence[int], writable
     return storage._view(_stage(storage.shape, start, shape, steps, writable))
 
 
+def dense_order(array: Array) -> list[int]:
+    """The order of a dense array's axes that makes it row-major."""
+    axes = [*range(array.ndim)]
+    return axes if array.flags.c_contiguous else sorted(axes, key=lambda k: -array.strides[k])
+
+
 def stage_of(storage: Array, view: Array) -> Stage:
     """The step from a row-major array to one of NumPy's views of it, in the same dtype."""
     start = (view.ctypes.data - storage.ctypes.data) // view.itemsize

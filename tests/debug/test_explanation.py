@@ -189,8 +189,65 @@ def test_a_vast_expression_is_explained_without_a_launch():
         ({"index": 0, "depth": -1}, ValueError, "depth must be 0 or more"),
         ({"index": 0, "depth": "all"}, TypeError, "depth must be an integer"),
         ({"index": 0, "terms": 0}, ValueError, "terms must be 1 or more"),
+        ({"index": 0, "follow": "big"}, ValueError, "follow must be .all. or .dominant."),
     ],
 )
 def test_bad_arguments_are_refused(arguments, error, message):
     with pytest.raises(error, match=message):
         explain(lt.asarray(GRID), **arguments)
+
+
+def diffuse(steps, divisor_at=-1):
+    u = lt.asarray(np.ones((30, 30)))
+    for t in range(steps):
+        scale = lt.asarray(np.full((30, 30), 1e-12 if t == divisor_at else 1.0))
+        flux = u[2:, 1:-1] + u[:-2, 1:-1]
+        u[1:-1, 1:-1] = (0.5 * u[1:-1, 1:-1] + 0.25 * flux) / scale[1:-1, 1:-1]
+    return u
+
+
+def test_a_late_step_is_told_by_the_users_names_and_coordinates():
+    root = diffuse(300).explain((20, 10), depth=8)
+    assert (root.variable, root.run, root.value) == ("u", 299, 1)
+    text = str(root)
+    assert "?" not in text and "slice" not in text and "dropped" not in text
+    assert "divide[20, 10] = 1.0" in text and "scale[20, 10] = 1.0" in text
+    assert "flux[19, 9] = 2.0  (add, run 299)" in text
+    assert "u[21, 10] = 1.0  (write, run 298)" in text
+
+
+def test_a_dominant_path_is_short_and_finds_the_small_divisor():
+    root = diffuse(300, divisor_at=280).explain((20, 10), follow="dominant")
+    lines = str(root).splitlines()
+    assert len(lines) < 20 and "scale[" in lines[-1] and "= 1e-12" in lines[-1]
+    while root.inputs:
+        (root,) = root.inputs
+    assert (root.variable, root.value, root.run) == ("scale", 1e-12, 280)
+
+
+def test_a_dominant_path_ends_at_a_cancellation():
+    x = lt.asarray([1.0, 1.0 + 1e-9])
+    gap = x[1] - x[0]
+    last = str((3 + 2 / gap).explain(follow="dominant")).splitlines()[-1]
+    assert last.startswith("gap = 1.0000000") and "subtract of 1.000000001, 1.0" in last
+
+
+def test_variables_are_read_off_the_code():
+    class Model:
+        def step(self):
+            self.u = self.u * 2
+            self.u[0] = 1
+            a, b = self.u + 1, self.u - 1
+            return a, b
+
+    model = Model()
+    model.u = lt.ones(2)
+    a, b = model.step()
+    named = [t.explain(k).variable for t, k in ((a, 0), (b, 0), (model.u, 0), (model.u, 1))]
+    assert named == ["a", "b", "self.u", "self.u"] and (a + b).explain(0).variable is None
+
+
+def test_a_forwarded_call_is_an_opaque_step_with_its_inputs():
+    root = lt.polyder(lt.asarray([1.0, 2.0, 3.0]) * 2).explain(1)
+    assert (root.op, [step.op for step in root.inputs]) == ("polyder", ["multiply"])
+    assert "ran in NumPy" in str(root)

@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from tests.debug.planted import PLANTS as LOOP_PLANTS
+from tests.debug.planted import STATEMENTS as LOOP_STATEMENTS
+from tests.debug.planted import Loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
+STENCIL = LOOP_STATEMENTS[0]
 SHAPE = (6, 6)
 # Each statement keeps `x` finite and square. The last four make NaNs that never reach it.
 STATEMENTS = [
@@ -182,3 +186,76 @@ def test_values_overwritten_in_place_are_recalled_or_else_not_blamed(settings, l
 def test_a_numpy_array_is_refused():
     with pytest.raises(TypeError, match="find_nonfinite takes a lazytensor Tensor, not ndarray"):
         lt.find_nonfinite(np.ones(3))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_birth_is_traced_through_a_hot_loop(seed):
+    loop = Loop.generate(np.random.default_rng(seed), steps=(100, 1500))
+    assert loop.is_traced_by(found := lt.find_nonfinite(loop.simulate(lt))), (loop, found)
+    assert [caller.name for caller in found.callers][:1] == ["simulate"]
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_birth_is_traced_through_a_loop_on_any_platform(platform, jit):
+    source = f"def step(u, v, spike, t):\n  {STENCIL}\n  {LOOP_PLANTS['sqrt']}\n  return u, v"
+    loop = Loop(source, "sqrt", (50, 60), lineno=3, run=70, side=200, steps=100)
+    assert loop.is_traced_by(lt.find_nonfinite(loop.simulate(lt, jit)))
+
+
+def spoil(u, steps, when, at):
+    for t in range(steps):
+        floor = np.zeros(u.shape)
+        floor[at] = 9 * (t == when)
+        u += 0.001 * lt.sqrt(u - floor) - 0.001 * u
+    return u
+
+
+def test_the_epoch_of_a_birth_outlives_the_others(settings):
+    settings.history_limit = "2MiB"
+    found = lt.find_nonfinite(spoil(lt.ones((20, 20)), 6000, 1234, (3, 4)))
+    assert (found.op, found.index, found.run, found.complete) == ("sqrt", (3, 4), 1234, True)
+
+
+def test_another_arrays_nan_is_not_taken_for_this_ones():
+    first = spoil(lt.ones(8), 300, 20, 5)
+    second = spoil(lt.ones(8), 300, 200, 2)
+    found = [(each.index, each.run) for each in map(lt.find_nonfinite, (first, second))]
+    assert found == [((5,), 20), ((2,), 500)]
+
+
+@pytest.mark.parametrize(("mask", "op", "index"), [(7, "sqrt", (3,)), (0, "input", (0,))])
+def test_a_mask_of_nans_is_told_from_a_birth(mask, op, index):
+    start = np.ones(8)
+    start[mask] = np.nan
+    found = lt.find_nonfinite(spoil(lt.asarray(start), 900, 600, 3))
+    assert (found.op, found.index) == (op, index)
+
+
+@pytest.mark.parametrize("name", ["auto", "native"])
+def test_a_state_too_large_to_keep_still_has_its_line_and_run(settings, name):
+    settings.history_limit, settings.platform = "1MiB", name
+    u = lt.asarray(np.full((300, 300), 50.5))
+    for _ in range(90):
+        u[1:] -= 1 + 0 * u[:-1]
+        u[1:] += 0 * lt.sqrt(u[1:])
+    found = lt.find_nonfinite(u + 0)
+    assert (found.op, found.run, found.complete) == ("sqrt", 50, False), found
+    assert found.source == "u[1:] += 0 * lt.sqrt(u[1:])" and "history_limit" in str(found)
+
+
+def test_a_nan_is_followed_through_a_forwarded_call_and_through_iteration():
+    x = lt.log(lt.asarray(np.r_[np.ones(30), -1, 1]))
+    found = lt.find_nonfinite(lt.polyder(x))
+    assert (found.op, found.index) == ("log", (30,)) and "passed through polyder" in str(found)
+    for part in (x, x[25:]):
+        assert lt.find_nonfinite(sum(v for v in part)).index == (30,)
+
+
+def test_a_forwarded_call_can_be_the_birth():
+    found = lt.find_nonfinite(lt.polyder(lt.asarray([1e308, 1, 1, 1])))
+    assert found.op == "polyder" and "ran in NumPy" in str(found)
+
+
+def test_a_python_number_has_no_past():
+    lost = float(lt.log(lt.asarray(-1.0)))
+    assert "whose own past is not known" in str(lt.find_nonfinite(lt.ones(2) * lost))

@@ -258,7 +258,7 @@ def doubled(steps):
     return x
 
 
-def test_explain_says_where_it_meets_hot_work_and_a_second_run_is_recorded():
+def test_explain_goes_through_hot_work():
     story = str((doubled(PASSES) + 1).explain(0))
     assert "x = x * 2" in story
     assert "hot loop" not in str(doubled(PASSES).explain(0, depth=None))

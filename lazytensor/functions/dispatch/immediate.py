@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...engine.costs import EAGER_SIZE
 from ...runtime.places import RECORDED_PASSES
 from ...runtime.types import Array
 from ...tensor import core, lane
@@ -150,6 +149,8 @@ _IN_LANE = {
     "sum": ("total", np.add),
     "where": ("__call__", np.where),
 }
+for _name in ("enqueue", "explain", "item", "numpy", "read_value", "rewind", "timeline", "tolist"):
+    setattr(Tensor, _name, core.plain(getattr(Tensor, _name)))
 lane.install(Tensor)
 
 
@@ -157,11 +158,13 @@ def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
     """A public function that gives hot small calls to one of NumPy's, if it is listed here."""
     name = function.__name__
     if name not in BOUNDS:
-        return lazy
+        return core.plain(lazy)
     code = inspect.unwrap(lazy).__code__
     positional = code.co_varnames[: code.co_argcount]
     out = positional.index("out") if "out" in positional else core.NO_OUT
     quick, bound = _STAND_INS.get(name, function), BOUNDS[name]
+    if inspect.isfunction(quick) and quick.__module__ == __name__:
+        quick.__name__ = name
 
     @functools.wraps(lazy)
     def gathering(*args: Any, **kwargs: Any) -> Any:

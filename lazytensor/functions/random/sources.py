@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...engine.costs import EAGER_SIZE
+from ...engine.history import note_again
 from ...ops.origin import called
 from ...runtime.errors import TraceError
 from ...runtime.types import DTYPES, FLOAT64
@@ -27,6 +28,7 @@ from ...tensor.promotion import NUMBERS, WeakFloat
 from ...tensor.tensor import Tensor
 from ...tensor.trees import mapped
 from ..dispatch.fallback import call_numpy
+from .redrawing import redraw
 
 S = TypeVar("S", bound="type[Source]")
 
@@ -63,20 +65,22 @@ class Source:
             tracing.refuse_if_mapping()
             if tracing.current.get() not in (None, self._born_in):
                 return self._replayed(name, args, kwargs)
-        method, given = getattr(self._next(), name), (*args, *kwargs.values())
+        generator, given = self._next(), (*args, *kwargs.values())
+        method = getattr(generator, name)
         if Tensor in map(type, given):
             with called(f"random.{name}"):
                 return call_numpy(method, *args, **kwargs)
+        again = redraw(generator, name, args, kwargs) if given else None
         found = method(*args, **kwargs)
         if type(found) is float:
             return found
         if _is_small(found) and _PLAIN.issuperset(map(type, given)) and (at := hot_place(caller())):
-            return made(Tensor, found, at)
+            return made(Tensor, found, at, again)
         if not _becomes_tensor(found, given):
             return found
         with called(f"random.{name}"):
             if found.ndim and found.flags.c_contiguous:
-                return Tensor._of(adopt(found))
+                return Tensor._of(note_again(adopt(found), again))
             return following(Tensor._of(node_of(found), np.isscalar(found)), found)
 
     def _replayed(self, name: str, args: Any, kwargs: Any) -> Tensor:

@@ -48,10 +48,18 @@ cdef enum Way:
 cdef dict WAYS = {"__call__": CALL, "outer": OUTER, "total": TOTAL, "dot": DOT}
 
 
-cdef answer(int way, Operation operation, first, second, third, dict named):
+cdef answer(int way, Operation operation, how, first, second, third, dict named):
+    """A recorded call's result, or `None`. `how` is NumPy's function."""
     cdef Py_ssize_t place = hot_place(False)
     if not place or operation is None or first is MISSING:
         return None
+    found = attempted(way, operation, first, second, third, named, place)
+    if found is None or not (named or third is not MISSING or way == TOTAL and second is not MISSING):
+        return noted(found, how, first, second, place)
+    return recorder.called(found, how, given_of(first, second, third, ()), named, place)
+
+
+cdef attempted(int way, Operation operation, first, second, third, dict named, Py_ssize_t place):
     if way == CALL:
         return None if named else called(operation, first, second, third, place)
     if third is not MISSING:
@@ -75,9 +83,10 @@ def function(general, str way, ufunc):
     """A function whose plainest hot calls are answered in one way, by a ufunc's loops."""
     cdef Operation operation = OPERATIONS[ufunc]
     cdef int number = WAYS[way]
+    how = getattr(np, general.__name__)
 
     def call(first=MISSING, second=MISSING, third=MISSING, /, *rest, **named):
-        found = None if rest else answer(number, operation, first, second, third, named)
+        found = None if rest else answer(number, operation, how, first, second, third, named)
         return general(*given_of(first, second, third, rest), **named) if found is None else found
 
     return functools.update_wrapper(call, general)
@@ -92,7 +101,11 @@ def ufunc_method(general, str way):
         operation = known.get(self)
         if operation is None:
             operation = known[self] = OPERATIONS.get(self._numpy)
-        found = None if rest else answer(number, <Operation>operation, first, second, third, named)
+        found = None
+        if not rest and operation is not None:
+            how = (<Operation>operation).function
+            how = how if number == CALL else how.outer
+            found = answer(number, <Operation>operation, how, first, second, third, named)
         if found is not None:
             return found
         return general(self, *given_of(first, second, third, rest), **named)
@@ -114,7 +127,7 @@ cdef protocol(general):
             if symbol is not None:
                 found = applied(symbol, first, second, place)
             else:
-                found = answer(CALL, OPERATIONS.get(ufunc), first, second, MISSING, named)
+                found = answer(CALL, OPERATIONS.get(ufunc), ufunc, first, second, MISSING, named)
         if found is not None:
             return found
         return general(self, ufunc, how, *given_of(first, second, MISSING, ()), *rest, **named)

@@ -5,7 +5,7 @@ cdef applied(int symbol, left, right, Py_ssize_t place):
     """The tensor that an operator gives, or `None`."""
     cdef Number number
     cdef int code, left_code, right_code
-    first, second = operand(left), operand(right)
+    first, second, how = operand(left), operand(right), ON_SCALARS[symbol]
     if is_array(first) or is_array(second):
         if symbol != numbers.POWER:
             found = tape.record(<Operation>OPERATORS[symbol], first, second, None, place, LARGE)
@@ -14,14 +14,15 @@ cdef applied(int symbol, left, right, Py_ssize_t place):
         # Nothing would tell us of a write into NumPy's own array.
         if type(left) is ndarray or type(right) is ndarray:
             found = tape.computed(found)
-        return on(found, place)
+        return noted(on(found, place), how, left, right, place)
     left_code, right_code = code_of(first), code_of(second)
     if left_code < 0 or right_code < 0:
         return None
     code = numbers.combine(symbol, first, left_code, second, right_code, &number)
     if code >= 0:
-        return on_element(code, number.bits, place)
-    return on_scalar(ON_SCALARS[symbol](first, second), place)
+        found = on_element(code, number.bits, place)
+        return found if is_unrecorded(place) else recorder.applied(found, how, left, right, place)
+    return noted(on_scalar(how(first, second), place), how, left, right, place)
 
 
 cdef inline on_scalar(value, Py_ssize_t place):
@@ -48,6 +49,8 @@ cdef binary(left, right, int symbol):
 cdef in_place(target, value, int symbol):
     cdef Py_ssize_t place = hot_place(False)
     if place and type(target) is Tensor and (<Core>target)._size < LARGE:
+        if not journal.is_paused and is_array(stored(target, WRITE)):
+            recorder.touch(<Core>target)
         written = stored(target, WRITE)
         if not is_array(written):
             # A scalar is rebound.
@@ -55,6 +58,7 @@ cdef in_place(target, value, int symbol):
             if found is not None:
                 return found
         elif tape.update(<Operation>OPERATORS[symbol], written, operand(value), place):
+            recorder.updated(<Core>target, ON_SCALARS[symbol], value, place)
             return target
     return in_places[symbol](target, value)
 
@@ -65,9 +69,10 @@ cdef unary(tensor, nothing, int symbol):
     if is_array(value):
         found = tape.record(<Operation>OPERATORS[symbol], value, None, None, place, LARGE)
         if found is not None:
-            return on(found, place)
+            return noted(on(found, place), ON_SCALARS[symbol], tensor, MISSING, place)
     elif code_of(value) >= 0:
-        return on(ON_SCALARS[symbol](value), place)
+        how = ON_SCALARS[symbol]
+        return noted(on(how(value), place), how, tensor, MISSING, place)
     return forward[symbol](tensor)
 
 
@@ -94,5 +99,5 @@ cdef matrix_product(left, right):
     cdef Py_ssize_t place = hot_place(False)
     found = multiplied(left, right, place, False) if place else None
     if found is not None:
-        return found
+        return noted(found, MATMUL, left, right, place)
     return left.__matmul__(right) if is_tensor(left) else right.__rmatmul__(left)

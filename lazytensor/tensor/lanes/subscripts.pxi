@@ -72,9 +72,12 @@ cdef get_item(tensor, key):
         if not locate(&part, span_of(source), key):
             found = picked(span_of(source), stored(key, READ)) if type(key) is Tensor else None
             if found is not None:
-                return on(found, place)
+                return noted(on(found, place), GETITEM, tensor, key, place)
         elif not part.span.rank:
-            return on_element(part.span.code, part.span.data, place)
+            found = on_element(part.span.code, part.span.data, place)
+            if is_unrecorded(place):
+                return found
+            return recorder.picked(<Core>found, <Core>tensor, view_of(source, part.span), place)
         elif size_of(part.span) < MOST_VIEWED:
             memory = (<Core>tensor)._memory or _memory_of(<Core>tensor)
             if held(<Core>tensor, READ) is source:
@@ -136,9 +139,17 @@ cdef int set_item(tensor, key, PyObject* given) except -1:
         return 0
     cdef Py_ssize_t place = hot_place(True)
     if place and type(tensor) is Tensor:
+        if not journal.is_paused and is_array(stored(tensor, WRITE)):
+            recorder.touch(<Core>tensor)
         target, value = stored(tensor, WRITE), operand(<object>given)
         if locate(&part, span_of(target), key) and cnp.PyArray_ISWRITEABLE(owner_of(target)):
             if size_of(part.span) < LARGE and tape.assign(target, part.span, value, place):
+                if part.span.rank or not is_unrecorded(place):
+                    recorder.written(<Core>tensor, view_of(target, part.span), <object>given, place)
+                elif (<Core>tensor)._memory is None:
+                    (<Core>tensor)._step = 0
+                else:
+                    (<Core>tensor)._memory.step = 0
                 return 0
     general["setitem"](tensor, key, <object>given)
     return 0

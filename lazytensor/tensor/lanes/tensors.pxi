@@ -27,7 +27,7 @@ cdef inline Core blank(Py_ssize_t place, npy_intp size):
     # The collector may have shown it to someone.
     if tensor is None or Py_REFCNT(tensor) != 1:
         tensor = Core.__new__(Tensor)
-    tensor._place, tensor._size = place, size
+    tensor._place, tensor._size, tensor._step = place, size, 0
     return tensor
 
 
@@ -51,6 +51,16 @@ cdef Core on(value, Py_ssize_t place):
         tensor = blank(place, cnp.PyArray_SIZE(<ndarray>value) if type(value) is ndarray else 1)
         tensor._array = value
     return tensor
+
+
+cdef inline noted(Core result, how, first, second, Py_ssize_t place):
+    """The result of a function of one or two operands, once it is recorded. `None` gives `None`."""
+    if result is None:
+        return None
+    cdef bint is_plain = PyFloat_Check(result._array) and isfinite(PyFloat_AS_DOUBLE(result._array))
+    if is_plain and is_unrecorded(place):
+        return result
+    return recorder.checked(result, how, first, second, place)
 
 
 cdef inline held(Core tensor, int access):

@@ -1,0 +1,28 @@
+# The C types of fields.py, which runs unchanged without them.
+
+cimport cython
+
+from ..statements cimport tape
+from . cimport primitives
+
+cdef object _ndarray
+
+
+@cython.final
+cdef class Memory:
+    cdef object __weakref__
+    cdef public object array, base, cell
+    cdef public int access
+    cdef public Py_ssize_t step
+    cdef public unsigned long thread
+
+
+cdef class Core:
+    cdef public object _array, _evaluated, _term
+    cdef public tuple _fields
+    cdef public Memory _memory
+    cdef public Py_ssize_t _place, _size
+    cdef public Py_ssize_t _step
+
+
+cpdef computed(Core tensor)

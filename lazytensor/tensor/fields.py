@@ -1,0 +1,105 @@
+"""What a tensor is made of. The build compiles this module if it can."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..statements import tape
+from . import primitives
+
+# Cython would take these builtins exactly, and fields.pxd gives C types in their place.
+Word = int
+Flag = bool
+
+STALE, READ, WRITE = 0, 1, 2
+
+_ndarray = np.ndarray
+
+
+class Memory:
+    """Host memory that hot work reaches through NumPy's views, with what it may do there."""
+
+    __slots__ = ("__weakref__", "access", "array", "base", "cell", "step", "thread")
+
+    def __init__(self, array: Any, access: Word, cell: Any, base: Any) -> None:
+        self.array = array
+        self.access = access
+        self.cell = cell
+        self.base = base
+        """A weak reference to the tensor that owns it, for the cell that it may yet get."""
+        self.step = 0
+        """The step of the journal that has its values, or 0."""
+        self.thread = primitives.thread()
+        """The one thread that has used it, or 0."""
+
+
+class Core:
+    """A tensor's fields: a NumPy array or scalar, a view onto a cell, or both."""
+
+    __slots__ = ("_array", "_evaluated", "_fields", "_memory", "_place", "_size", "_step", "_term")
+
+    _array: Any
+    _term: Any
+    """What `lane` has left in place of the array: an op that is put off, or a view."""
+    _memory: Memory | None
+    """`None` beside an array if that is a scalar, or is the tensor's alone."""
+    _fields: Any
+    """The cell, the stages, the shape, the dtype and whether it is a scalar."""
+    _evaluated: Any
+    """A view's own evaluated node, after the version of the cell that it shows, with a claim."""
+    _place: Word
+    _size: Word
+    _step: Word
+    """The same as a memory's `step`, for a tensor that has none."""
+
+    def _show(self, cell: Any, stages: Any, shape: Any, dtype: Any, scalar: bool) -> Any:
+        """Become a view onto a cell."""
+        self._fields = cell, stages, shape, dtype, scalar
+        self._array = self._memory = self._evaluated = self._term = None
+        self._place = self._step = 0
+        self._size = math.prod(shape)
+        return self
+
+    def _record(self) -> Any:
+        """The fields of a tensor that has only had an array."""
+        raise NotImplementedError
+
+    def _expose(self, access: Word, picking: Flag = False) -> Any:
+        """A lazy tensor's array, if hot work may have it."""
+        raise NotImplementedError
+
+    @property
+    def _cell(self) -> Any:
+        return (self._fields or self._record())[0]
+
+    @property
+    def _stages(self) -> Any:
+        return (self._fields or self._record())[1]
+
+    @property
+    def _shape(self) -> Any:
+        return (self._term or self._array).shape if self._fields is None else self._fields[2]
+
+    @property
+    def _dtype(self) -> Any:
+        return (self._term or self._array).dtype if self._fields is None else self._fields[3]
+
+    @property
+    def _scalar(self) -> Any:
+        """Whether it stands for a NumPy scalar: it then has no views, and `+=` rebinds it."""
+        if self._fields is None:
+            return self._term is None and type(self._array) is not _ndarray
+        return self._fields[4]
+
+
+def computed(tensor: Core) -> Any:
+    """The array or the scalar of a tensor that has no cell."""
+    term = tensor._term
+    if term is not None:
+        array = tape.computed(term)
+        if tensor._term is term:
+            tensor._array, tensor._term = array, None
+    return tensor._array

@@ -1,0 +1,187 @@
+"""rewind and timeline give a loop's past, bit for bit."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+
+def in_place(xp, u, t, rng):
+    u[1:-1, 1:-1] += 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] - 2 * u[1:-1, 1:-1])
+    return u
+
+
+def rebound(xp, u, t, rng):
+    return 0.5 * u + 0.25 * (xp.roll(u, 1, 0) + u.T) + t
+
+
+def overwritten(xp, u, t, rng):
+    u[:] = xp.maximum(u[::-1] * 0.5, u - 0.125)
+    return u
+
+
+def copied(xp, u, t, rng):
+    new = u.copy()
+    new[:, 1:] = 0.75 * u[:, :-1] + 0.25 * u[:, 1:]
+    return new
+
+
+def moving_row(xp, u, t, rng):
+    u[t % len(u)] = u[(t + 3) % len(u)] * 0.5 + u[t % len(u), 2]
+    return u
+
+
+def scattered(xp, u, t, rng):
+    u[[t % 5, 7], [3, t % 4]] += 1.5
+    return u
+
+
+def column_major(xp, u, t, rng):
+    u = xp.asfortranarray(u) * 0.5 + 0.125
+    u[1:] -= u[:-1] * 0.25
+    return u
+
+
+def transposed(xp, u, t, rng):
+    return u.T * 0.5 + 0.125 * t
+
+
+def cropped(xp, u, t, rng):
+    u[...] = (xp.concatenate([u, u]) * 0.5 + t)[1 : len(u) + 1]
+    return u
+
+
+def with_out(xp, u, t, rng):
+    return xp.add(u[::-1] * 0.5, xp.cumsum(u, axis=1)[:, :1] / 4, out=u)
+
+
+def noisy(xp, u, t, rng):
+    u += 0.1 * rng.standard_normal(u.shape) - 0.1 * rng.random(u.shape) * u
+    return u
+
+
+def forced(xp, u, t, rng, forcing=np.zeros(1000)):  # noqa: B008
+    forcing[:] = np.arange(1000) * t % 7
+    u += forcing[: len(u)] - 0.5 * u
+    return u
+
+
+STEPS = [in_place, rebound, overwritten, copied, moving_row, scattered, column_major, noisy, forced]
+STEPS += [transposed, cropped, with_out]
+
+
+def simulate(xp, step, count, side=12, frames=None, each=lambda u: None):
+    u, rng = xp.asarray(np.random.default_rng(0).random((side, side))), xp.random.default_rng(1)
+    for t in range(count):
+        u = step(xp, u, t, rng)
+        each(u)
+        if frames is not None:
+            frames.append(u.copy())
+    return u
+
+
+def assert_same_past(step, count, side=12, ours=None, each=lambda u: None):
+    frames = []
+    simulate(np, step, count, side, frames)
+    u = simulate(lt, ours or step, count, side, each=each)
+    for runs in (0, 1, count // 2, count - 1):
+        assert u.rewind(runs).numpy().tobytes() == frames[-1 - runs].tobytes(), runs
+    assert u.timeline((7, 3)).tobytes() == np.array(frames)[:, 7, 3].tobytes()
+    return u, frames
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_hot_loop_has_numpys_frames(step):
+    assert_same_past(step, 400)
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("each", [lambda u: None, lt.enqueue], ids=["pending", "evaluated"])
+def test_a_lazy_loop_has_numpys_frames(recorded, step, each):
+    assert_same_past(step, 60, each=each)
+
+
+@pytest.mark.parametrize("step", [in_place, noisy])
+def test_a_loop_that_overwrites_has_numpys_frames(platform, step):
+    assert_same_past(step, 40, side=200, each=lt.enqueue)
+
+
+def test_a_loop_under_jit_has_numpys_frames():
+    fast = lt.jit(lambda u: in_place(lt, u, 0, None))
+    assert_same_past(in_place, 100, side=200, ours=lambda xp, u, t, rng: fast(u))
+
+
+def test_a_loop_that_lends_its_array_has_numpys_frames():
+    assert_same_past(in_place, 100, side=200, each=np.asarray)
+
+
+def test_thinned_checkpoints_are_made_again(settings):
+    settings.history_limit = "4MiB"
+    assert_same_past(in_place, 1500, side=100)
+
+
+def test_large_draws_are_made_again_rather_than_kept(settings):
+    settings.history_limit = "4MiB"
+    assert_same_past(noisy, 150, side=100)
+
+
+def test_a_second_simulation_has_only_its_own_past():
+    simulate(lt, rebound, 50)
+    assert_same_past(rebound, 70)
+
+
+def test_views_scalars_and_rewound_tensors_have_a_past():
+    u, frames = assert_same_past(in_place, 50)
+    np.testing.assert_array_equal(u[2:, ::-1].rewind(9), frames[-10][2:, ::-1])
+    np.testing.assert_array_equal(u.T[3].timeline(7, runs=5), np.array(frames)[-5:, 7, 3])
+    np.testing.assert_array_equal(u.rewind(9).rewind(30), frames[-40])
+    assert u.rewind(9).explain((5, 5)).run == 40
+
+
+def test_a_number_that_no_later_run_uses_has_a_past():
+    def peaks(xp):
+        u, found = xp.arange(9.0), []
+        for _ in range(40):
+            u = u * 0.5 + 1
+            peak = u.max()
+            found.append(float(peak))
+        return peak, found
+
+    assert peaks(lt)[0].timeline().tolist() == peaks(np)[1]
+
+
+def test_what_history_does_not_reach_is_refused(settings):
+    settings.history_limit = "256KiB"
+    frames = []
+    simulate(np, rebound, 2000, frames=frames)
+    u = simulate(lt, rebound, 2000)
+    with pytest.raises(LookupError, match=r"rewind: history reaches only the last \d+ runs of"):
+        u.rewind(1500)
+    with pytest.raises(LookupError, match=r"ask for runs=\d+, raise lt.settings.history_limit"):
+        u.timeline((0, 0))
+    np.testing.assert_array_equal(u.timeline((0, 0), runs=20), np.array(frames)[-20:, 0, 0])
+
+
+def test_bad_arguments_are_refused():
+    u = simulate(lt, rebound, 5)
+    with pytest.raises(IndexError, match="has run only 5 times"):
+        u.rewind(5)
+    with pytest.raises(ValueError, match="runs must be 0 or more"):
+        u.rewind(-1)
+    with pytest.raises(TypeError, match="runs must be an integer"):
+        u.rewind(1.5)
+    with pytest.raises(IndexError, match="out of bounds"):
+        u.timeline((12, 0))
+
+
+def test_history_stays_within_its_limit(settings):
+    settings.history_limit = 1 << 20
+    simulate(lt, forced, 2000)
+    tracemalloc.start()
+    try:
+        simulate(lt, forced, 10_000)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()

@@ -1,0 +1,66 @@
+"""Lazy work gives NumPy's floating-point warnings, at the line that wrote the op."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+
+
+def warned(program, xp, size=5):
+    names = {"xp": xp, "np": np, "x": xp.asarray(np.linspace(-1, 1, size))}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        exec(compile(program + "\nnp.array(y)", "program.py", "exec"), names)
+    return {(w.category, str(w.message), w.filename, w.lineno) for w in caught}
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "z = x * 2\ny = xp.sqrt(z)\ny = y + 1",
+        "y = 1 / (x + 1)\ny = y * 2",
+        "y = xp.log(x + 1)",
+        "y = xp.exp(x * 1000).sum()",
+        "y = x * 1\ny[1:] = xp.sqrt(y[:-1])",
+        "with np.errstate(invalid='ignore'):\n  y = xp.sqrt(x)\ny = y + 1 / (x - 1)",
+        "y = xp.sqrt(x)\nwith np.errstate(all='ignore'):\n  np.array(y)",
+        "y = xp.asarray([np.nan, np.inf]) * 2 + x[0]",
+        "y = xp.sinc(x) + xp.nanmean(x)",
+    ],
+)
+def test_the_warnings_are_numpys(platform, program):
+    assert warned(program, lt) == warned(program, np)
+
+
+@pytest.mark.parametrize("name", ["host", "native"])
+@pytest.mark.parametrize("size", [5, 2**20 + 1])
+def test_an_infinity_that_is_absorbed_warns_on_a_cpu(name, size):
+    program = "y = 1 / (1 + xp.exp(x * 1000))"
+    with lt.use_platform(name):
+        assert warned(program, lt, size) == warned(program, np, size) != set()
+
+
+def test_what_where_discards_is_silent(platform):
+    assert warned("y = xp.where(x > 0, xp.log(x), 0)", lt) == set()
+    assert len(warned("y = xp.where(x < 0, xp.sqrt(x), 0)", lt)) == 1
+
+
+@pytest.mark.parametrize("limit", ["64MiB", 0])
+@pytest.mark.parametrize("wrap", ["", "@xp.jit\n"])
+def test_a_late_step_in_place_warns_at_its_line(settings, limit, wrap):
+    settings.history_limit, settings.platform = limit, "native"
+    step = "def step(y):\n  y -= 0.125\n  y[1:] += 0 * xp.sqrt(y[1:] + 3)\n"
+    found = warned(f"{wrap}{step}y = x\nfor _ in range(20):\n  step(y)\n  y.enqueue()", lt, 2**16)
+    message = "invalid value encountered in sqrt"
+    assert found == {(RuntimeWarning, message, "program.py", 3 + bool(wrap))}
+
+
+def test_a_warning_that_raises_leaves_the_values():
+    y = lt.sqrt(lt.asarray([-1.0, 4.0]))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        with pytest.raises(RuntimeWarning, match="invalid value encountered in sqrt"):
+            y.numpy()
+        assert y.numpy()[1] == 2
