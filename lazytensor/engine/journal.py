@@ -7,9 +7,8 @@ The build compiles this module if it can.
 
 from __future__ import annotations
 
+from array import array
 from typing import Any
-
-import numpy as np
 
 Word = int
 
@@ -37,6 +36,7 @@ STEP_BYTES = 96
 """About what a step weighs, with its constant and the room to grow."""
 
 _WIDTH, _KIND_BITS, _PAIR = WIDTH, KIND_BITS, PAIR
+_ZERO = array("q", [0])
 
 
 class Epoch:
@@ -57,12 +57,12 @@ class Epoch:
         """The last copy of each of NumPy's arrays that it has used, by `id`."""
         self.hows: list[Any] = [None] * rows
         self.sites: list[Any] = [None] * rows
-        self._table = np.empty(rows * _WIDTH, np.int64)
-        self._words: Any = self._table.data
+        self._table = _ZERO * (rows * _WIDTH)
+        self._words: Any = memoryview(self._table)
 
     def _grow(self, rows: Word) -> None:
-        self._table = np.concatenate([self._table, np.empty(rows * _WIDTH, np.int64)])
-        self._words = self._table.data
+        self._table = self._table + _ZERO * (rows * _WIDTH)
+        self._words = memoryview(self._table)
         self.sites += [None] * rows
         self.hows += [None] * rows
 
@@ -71,8 +71,9 @@ class Epoch:
     ) -> Word:
         """Record a step, and give its number. It counts only once it is whole."""
         row = self.count
-        if row >= len(self.hows):
-            self._grow(row)
+        # Another thread may have grown one of them.
+        while row >= len(self.hows) or _WIDTH * row >= len(self._words):
+            self._grow(row // 2 + 8)
             row = self.count
         self._words[_WIDTH * row] = run << _KIND_BITS | kind
         self._words[_WIDTH * row + 1] = first

@@ -98,8 +98,9 @@ class Past(Head):
             self._bytes += epoch.count * STEP_BYTES + epoch.attached
             self.credit = min(self.credit - epoch.count, _ALLOWANCE)
             epoch.given.clear()
-            self.length = min(self.length + self.length // 4, _MOST_STEPS)
-            fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, self.length + _LEAST_STEPS)
+            most = min(_MOST_STEPS, share // (8 * STEP_BYTES) + 1)
+            self.length = min(self.length + self.length // 4 + 1, most)
+            fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, self.length + self.length // 8)
             self.epoch, self._held = fresh, [0, 0]
             self._shrink_if_full()
 

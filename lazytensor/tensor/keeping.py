@@ -21,16 +21,13 @@ from .fields import READ, Core, Memory, computed
 hole = object()
 """Stands for an array among a call's arguments."""
 
-# Until it may go on, the recorder asks again after this many steps.
-_STEPS_BETWEEN_TURNS = 256
-
 
 def turn() -> None:
     """Begin a new epoch, or a pause, if it is time."""
     if not is_nested():
         with graph_lock:
             history.trim()
-    past.epoch.due = max(past.length, past.epoch.count + _STEPS_BETWEEN_TURNS)
+    past.epoch.due = max(past.length, past.epoch.count + past.length // 2)
     if past.is_in_debt:
         past.pause()
 

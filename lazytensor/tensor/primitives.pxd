@@ -2,9 +2,14 @@
 
 cdef extern from "Python.h":
     """
-    /* Where Cython would add a frame of its own to a traceback, ours are dropped instead. */
-    static inline int lt_shorten(void) {
+    /* Where Cython would add a frame of its own to a traceback, ours are dropped instead. It is
+       done only in the functions that users call, none of which may have a `with`: that needs a frame. */
+    #include <traceback.h>
+    static inline int lt_shorten(PyFrameObject* frame, const char* name) {
         PyObject *kind, *error, *frames, *module;
+        const char* last = strrchr(name, '.');
+        int is_outermost = strstr(name, ".lane.") || (last && !strcmp(last, ".call"));
+        if (!is_outermost || !PyErr_Occurred()) return PyTraceBack_Here(frame);
         PyErr_Fetch(&kind, &error, &frames);
         PyErr_NormalizeException(&kind, &error, &frames);
         PyException_SetTraceback(error, frames ? frames : Py_None);
@@ -19,8 +24,7 @@ cdef extern from "Python.h":
         Py_DECREF(error);
         return 0;
     }
-    #include <traceback.h>
-    #define PyTraceBack_Here(frame) lt_shorten()
+    #define PyTraceBack_Here(frame) lt_shorten(frame, funcname)
 
     static inline PyObject* lt_caller(void) {
         PyFrameObject* frame = PyEval_GetFrame();

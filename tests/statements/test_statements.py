@@ -164,7 +164,8 @@ def test_numpys_own_arrays_are_read_at_once():
     assert [float(each.sum()) for each in results] == [100, 100, 200, 100]
 
 
-def test_a_statement_makes_no_temporaries():
+def test_a_statement_makes_no_temporaries(settings):
+    settings.history_limit = 0
     u, v = lt.ones((300, 300)), lt.ones((300, 300))
     try:
         for k in range(3):

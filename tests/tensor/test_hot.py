@@ -122,7 +122,9 @@ def test_a_longer_loop_builds_no_more_nodes(loop):
     assert long <= short + 20
 
 
-def test_memory_stays_flat():
+def test_memory_stays_flat(settings):
+    settings.history_limit = 1 << 16
+
     def peak(steps):
         tracemalloc.start()
         try:
@@ -261,7 +263,7 @@ def doubled(steps):
 def test_explain_goes_through_hot_work():
     story = str((doubled(PASSES) + 1).explain(0))
     assert "x = x * 2" in story
-    assert "hot loop" not in str(doubled(PASSES).explain(0, depth=None))
+    assert doubled(PASSES).explain(0).run == 2 * PASSES - 1
 
 
 def test_kept_history_and_named_platforms_are_never_hot():
