@@ -6,7 +6,6 @@ epochs go. One in which a NaN or an infinity was born is kept whole while later 
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -26,7 +25,7 @@ _MOST_UNPAID, _LEAST_PASSES = 3 << 20, 4
 _ALLOWANCE = 1 << 19
 """The steps of a new loop that are recorded, however little they cost without that."""
 _MOST_BIRTHS = 4
-_KEPT_BYTES = 400
+_KEPT_BYTES, _EPOCH_BYTES = 512, 1024
 
 
 class Past(Head):
@@ -100,8 +99,11 @@ class Past(Head):
             epoch.given.clear()
             most = min(_MOST_STEPS, share // (8 * STEP_BYTES) + 1)
             self.length = min(self.length + self.length // 4 + 1, most)
-            fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, self.length + self.length // 8)
+            fresh = self.epochs[number] = Epoch(
+                number << _EPOCH_BITS, self.length + self.length // 8
+            )
             self.epoch, self._held = fresh, [0, 0]
+            fresh.attached = _EPOCH_BYTES
             self._shrink_if_full()
 
     def restart(self) -> None:
@@ -141,7 +143,7 @@ class Past(Head):
         births = self._births()
         spare = [epoch for epoch in closed if epoch.start not in births]
         full = [epoch for epoch in spare if _checkpoint(epoch)]
-        if 4 * _weight(itertools.chain(*map(_checkpoint, full))) > limit:
+        if 4 * _weight(kept for epoch in full for kept in _checkpoint(epoch)) > limit:
             for epoch in full[1::2]:
                 for kept in _checkpoint(epoch) if self.epoch_of(epoch.start - 1) else ():
                     kept.held = None

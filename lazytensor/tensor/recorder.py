@@ -39,7 +39,7 @@ _MOST_GIVEN = EAGER_SIZE
 _marks, _SLOT = sites.marks, MARKS - 1
 # An op on arrays takes long enough to pay for this many steps, and counts as this much more work.
 _EARNED, _OVERHEAD = 8, 256
-_CALLED_BYTES, _MOST_KEPT = 256, 64
+_CALLED_BYTES, _MOST_KEPT = 384, 64
 
 
 class Mark:

@@ -7,7 +7,9 @@ import pytest
 import lazytensor as lt
 from lazytensor.tensor import core
 
-pytestmark = pytest.mark.skipif(not core.IS_COMPILED, reason="Python's own frames can't be left out")
+pytestmark = pytest.mark.skipif(
+    not core.IS_COMPILED, reason="Python's own frames can't be left out"
+)
 
 MISTAKES = [
     "x + lt.ones(4)",
