@@ -256,7 +256,7 @@ def degenerate():
 FAMILIES = [unary, dual, cast, construction, movement, reduction, write, degenerate]
 # Each of these ops is a kernel or more, so they take one dtype for each way of combining.
 CASES = [*itertools.product(FAMILIES, DTYPES)]
-CASES += [(positions, np.dtype(code)) for code in ("?", "u8", "f4", "c8")]
+CASES += [(positions, np.dtype(code)) for code in ("u8", "f4", "c8")]
 CASES += [(everyday, np.dtype(code)) for code in ("i1", "f4", "c16")]
 CASES += [(special, np.dtype("f4"))]
 

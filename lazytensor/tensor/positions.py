@@ -130,8 +130,9 @@ def true_offsets(mask: Op, *others: Op) -> Op:
         return _true_offsets_in_blocks(mask, length)
     count = Reduce(table.ADD, cast(mask, INT64), range(mask.ndim))
     buffer, *_ = enqueue([mask, *others, count] if is_away(mask) else [mask, *others])
-    on_host = buffer._resident("host")
-    return Nonzero(mask, int(np.count_nonzero(buffer.numpy()) if on_host else count.read()))
+    if buffer._resident("host"):
+        return Nonzero(mask, int(np.count_nonzero(buffer.numpy())))
+    return Nonzero(mask, (count.buffer or count.enqueue())._run(0, 1).item())
 
 
 def _true_offsets_in_blocks(mask: Op, length: int) -> Op:

@@ -1,11 +1,30 @@
 """Computed indices, scans, scatters and searches, at sizes that reach each of their schedules."""
 
+import functools
+
 import numpy as np
 import pytest
 
 import lazytensor as lt
 from lazytensor.ops.graph import pending
 from tests.agreement import assert_same_values
+from tests.conftest import using
+from tests.fuzz import targets
+
+
+@functools.cache
+def emulated():
+    return targets.named("emulated")
+
+
+@pytest.fixture(params=["native", "emulated", "cuda", "opencl"])
+def device(request):
+    """Each kind of schedule. OpenCL on a CPU has `native`'s, and takes far longer to build them."""
+    for chosen in using("native" if request.param == "emulated" else request.param):
+        if chosen.name == "opencl" and chosen.memory == "host":
+            pytest.skip("opencl is not a GPU here")
+        with lt.use_platform(emulated() if request.param == "emulated" else chosen):
+            yield
 
 
 def whole(shape, dtype="float32", high=9, seed=0):
@@ -24,7 +43,7 @@ def kernels(tensor):
     return len(lt.plan(tensor).kernels)
 
 
-def test_a_gather_computes_and_checks_its_indices(scheduled_platform):
+def test_a_gather_computes_and_checks_its_indices(device):
     x, index = whole(40_000), whole(50_000, "int32", 40_000)
     assert kernels(lt.asarray(x)[lt.asarray(index) - 7] * 2) == 1
     agree(lambda xp, x, index: x[index - 7] * 2 + x[(index * 3) % 99][0], x, index)
@@ -41,7 +60,7 @@ def test_a_gather_computes_and_checks_its_indices(scheduled_platform):
         lambda x, index: (lt.add.at(x, index, 1), x)[1],
     ],
 )
-def test_a_kernel_reports_one_bad_index(scheduled_platform, use):
+def test_a_kernel_reports_one_bad_index(device, use):
     index = whole(50_000, "int64", 100)
     index[-3] = 2**40
     result = use(lt.asarray(whole(100)), lt.asarray(index) - 1)
@@ -52,16 +71,16 @@ def test_a_kernel_reports_one_bad_index(scheduled_platform, use):
 @pytest.mark.parametrize(
     ("shape", "axis"), [((70_001,), 0), ((300, 257), 1), ((5003, 40), 0), ((5003, 3), 0)]
 )
-def test_scans(scheduled_platform, shape, axis):
+def test_scans(device, shape, axis):
     agree(lambda xp, x: xp.cumsum(x * 2, axis) + x, whole(shape))
 
 
-def test_a_long_exact_scan_runs_in_pieces(scheduled_platform):
+def test_a_long_exact_scan_runs_in_pieces(device):
     x = whole(2**20 + 5, "int32", 2**30)
     agree(lambda xp, x: xp.maximum.accumulate(x + xp.arange(x.size)) - x, x)
 
 
-def test_a_scan_takes_its_producers_and_followers(compiled_platform):
+def test_a_scan_takes_its_producers_and_followers(device):
     x = lt.asarray(whole((40_000, 30)))
     assert kernels(lt.cumsum(x * 2, 1) + 1) == 1
 
@@ -92,7 +111,7 @@ def scattered(xp, base, index, values, name):
         ("minimum", "uint64", 30_000, 70_001),
     ],
 )
-def test_scatters(scheduled_platform, name, dtype, size, count):
+def test_scatters(device, name, dtype, size, count):
     values = (whole(count, "int64", 99, 1) - 40).astype(dtype)
     if values.dtype.kind == "f":
         values[:6] = np.nan, np.inf, -np.inf, np.inf, -np.inf, -0.0
@@ -101,14 +120,14 @@ def test_scatters(scheduled_platform, name, dtype, size, count):
     agree(lambda *given: scattered(*given, name), whole(size, dtype), index, values)
 
 
-def test_rows_are_scattered_in_order(scheduled_platform):
+def test_rows_are_scattered_in_order(device):
     for width in (3, 40):
         given = whole((50, width)), whole(9000, "int64", 50), whole((9000, width), seed=1)
         agree(lambda *given: scattered(*given, "write"), *given)
         agree(lambda *given: scattered(*given, "add"), *given)
 
 
-def test_sums_into_bins_of_any_scale_are_accurate_and_repeatable(scheduled_platform):
+def test_sums_into_bins_of_any_scale_are_accurate_and_repeatable(device):
     rng = np.random.default_rng(0)
     index = rng.integers(0, 64, 100_000)
     values = rng.random(len(index)) * np.ldexp(1.0, index * 32 - 1050)
@@ -117,7 +136,7 @@ def test_sums_into_bins_of_any_scale_are_accurate_and_repeatable(scheduled_platf
     np.testing.assert_allclose(runs[0], np.bincount(index, values), rtol=1e-13)
 
 
-def test_adding_at_a_few_indices_copies_no_array(compiled_platform):
+def test_adding_at_a_few_indices_copies_no_array(device):
     x, index = lt.asarray(whole(2**20)) + 1, np.array([5, 9, 70])
     x.enqueue()
     x[index] += 2
@@ -125,7 +144,7 @@ def test_adding_at_a_few_indices_copies_no_array(compiled_platform):
 
 
 @pytest.mark.parametrize("length", [1, 300])
-def test_searches(scheduled_platform, length):
+def test_searches(device, length):
     table, values = np.sort(whole(length, high=99)), whole(40_000, high=120, seed=1) - 9
     table[length - length // 99 :] = values[:3] = np.nan
     assert kernels(lt.searchsorted(table, lt.asarray(values) + 1) * 2) <= 2
@@ -136,17 +155,17 @@ def test_searches(scheduled_platform, length):
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((70_001,), 0), ((3, 9001), 1), ((5000, 7), 0)])
-def test_the_first_extreme_of_a_long_lane(scheduled_platform, shape, axis):
+def test_the_first_extreme_of_a_long_lane(device, shape, axis):
     x = whole(shape, high=3000)
     x.reshape(-1)[-2:] = np.nan
     agree(lambda xp, x: xp.argmax(x * 2, axis), x)
 
 
-def test_a_gpu_shares_out_the_search_for_one_extreme(scheduled_platform):
+def test_a_gpu_shares_out_the_search_for_one_extreme(device):
     assert kernels(lt.argmax(lt.zeros(2**24) + lt.arange(2**24))) > 1
 
 
-def test_short_lanes_are_sorted(scheduled_platform):
+def test_short_lanes_are_sorted(device):
     x = whole((500, 40))
     x[:, ::7] = np.nan
     agree(lambda xp, x: xp.sort(x * 2) + xp.argsort(x, stable=True), x)

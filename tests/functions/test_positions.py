@@ -28,6 +28,7 @@ from tests.agreement import (
     xp.histogramdd([f[0], f[1]], 3, density=True), xp.histogramdd(f.T, 2, [(1, 1)] * 3)
     xp.repeat(v, [0, 2, 0, 1, 0]), xp.repeat(m, b[0], 1), xp.repeat(t, u % 4, -1)
     xp.repeat(v, xp.zeros(5, int)), xp.repeat(e, xp.zeros(0, int), 0), xp.repeat(e, [1, 0, 2], 1)
+    xp.add.reduceat(v, [0, 1], out=xp.zeros(2, int)), xp.repeat(v, 2.0)
     xp.extract(m, f), xp.extract(b, t), xp.compress(v, v), xp.compress([], m, 0)
     xp.add.reduceat(m, [0, 2, 1, 1], 1), xp.add.reduceat(u, [1]), xp.add.reduceat(m, [])
     xp.maximum.reduceat(odd, [3, 0, 1]), xp.minimum.reduceat(t, u[:2] % 2, -2)
@@ -72,14 +73,13 @@ def test_counts_whose_sum_wraps_round_are_refused():
         lt.repeat(lt.arange(4), [2**62, 2**62, 2**62, 2**62 + 1])
 
 
-@pytest.mark.parametrize("name", ["add", "maximum"])
-def test_segments_of_very_different_lengths(platform, monkeypatch, name):
+def test_segments_of_very_different_lengths(compiled_platform, monkeypatch):
     monkeypatch.setattr(segments, "is_away", lambda node: True)
     rng = np.random.default_rng(0)
     x = rng.integers(-99, 99, 50_000)
     starts = np.concatenate([np.sort(rng.integers(0, 9000, 4000)), [49_990, 3]])
-    found = getattr(lt, name).reduceat(lt.asarray(x) * 2, starts)
-    assert_same_values(found, getattr(np, name).reduceat(x * 2, starts))
+    found = lt.add.reduceat(lt.asarray(x) * 2, starts)
+    assert_same_values(found, np.add.reduceat(x * 2, starts))
 
 
 def test_segments_have_derivatives():

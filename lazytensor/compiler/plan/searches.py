@@ -7,7 +7,7 @@ import functools
 from ...ops import table
 from ...ops.coordinates import Coordinates, replaced
 from ...ops.indexed import Gather, Nonzero, Position, Search
-from ...ops.leaves import Linear, Parameter
+from ...ops.leaves import Linear
 from ...ops.library import Routine
 from ...ops.movement import Movement, crop, reshape
 from ...ops.node import LARGE_SIZE, MINOR, Op
@@ -175,6 +175,5 @@ def compaction(node: Nonzero) -> Op:
     counts = Running(ADD, cast(flat, counting(mask.size)), 0)
     kept = dual(LOGICAL_AND, flat, dual(table.LESS_EQUAL, counts, node.size))
     # A mask that is computed again may round otherwise than when it was counted.
-    stored = type(mask) is Parameter
-    base = Blank(node.shape, INT64, ()) if stored else filled(node.shape, 0, INT64)
+    base = filled(node.shape, 0, INT64)
     return Placement(base, dual(SUBTRACT, counts, 1), Linear(mask.size), where=kept)

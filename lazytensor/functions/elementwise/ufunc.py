@@ -209,7 +209,9 @@ class Ufunc:
             if starts.ndim != 1:
                 raise ValueError(f"{name}: the indices must be a vector, not shape {starts.shape}")
             check_cast(name, starts.dtype, INT64, "safe")
-            wanted = dtype_of(dtype) or getattr(out, "dtype", None)
+            wanted = dtype_of(dtype)
+            if wanted is None and hasattr(out, "dtype"):
+                wanted = promote(node.dtype, out.dtype)
             wanted = wanted or folding.folded_dtype(self._row, node.dtype)
             along = axis_of(name, axis, node.shape)
             node = reduce_at(name, self._row, node, convert(starts, INT64), along, wanted)

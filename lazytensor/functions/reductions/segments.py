@@ -78,7 +78,7 @@ def _folded(row: Elementwise, x: Op, axis: int, starts: Op, lengths: Op, width: 
     own = binary(LESS, cast(steps, UINT64), cast(widened(lengths, after), UINT64))
     if row.identity is None:
         # A minimum or a maximum may take an element twice.
-        spare = widened(Gather(x, axis, [starts]), 1)
+        spare = widened(Gather(x, axis, [clipped(starts, x.shape[axis] - 1)]), 1)
     else:
         spare = node_of(np.array(row.identity).astype(x.dtype))
     return Reduce(row, Cond(own, Gather(Windows(x, width, axis), axis, [corners]), spare), [x.ndim])

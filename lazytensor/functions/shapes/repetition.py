@@ -62,7 +62,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     if axis is None or not node.shape:
         node = reshape(node, (node.size,))
     axis = axis_of("repeat", axis or 0, node.shape)
-    counts = node_of(repeats)
+    counts = node_of(repeats, None if hasattr(repeats, "dtype") else INT64)
     if counts.size and counts.dtype.kind not in "biu":
         raise TypeError(f"repeat: the counts must be integers, not {counts.dtype}")
     if counts.ndim > 1 or counts.size not in (1, node.shape[axis]):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.indexed import Gather, Scatter
-from ...ops.movement import broadcast_to, reshape
+from ...ops.movement import broadcast_to, crop, reshape
 from ...ops.node import Op
 from ...ops.pointwise import cast
 from ...ops.table import (
@@ -21,7 +21,6 @@ from ...ops.table import (
     GREATER_EQUAL,
     MAXIMUM,
     MINIMUM,
-    MULTIPLY,
     SUBTRACT,
 )
 from ...runtime.types import BOOL, FLOAT64, INT64, Array, kind
@@ -218,12 +217,11 @@ def _slots(x: Tensor, edges: Tensor) -> Tensor:
 def _equal_slots(x: Op, edges: Array) -> Op:
     """The same by arithmetic, corrected where rounding puts it one off."""
     count, first, last = len(edges) - 1, float(edges[0]), float(edges[-1])
-    scaled = binary(SUBTRACT, cast(x, FLOAT64), first)
-    scaled = binary(MULTIPLY, binary(DIVIDE, scaled, last - first), count)
+    scaled = binary(DIVIDE, binary(SUBTRACT, cast(x, FLOAT64), first), (last - first) / count)
     guess = binary(FMIN, binary(FMAX, scaled, 0), count - 1)
     slots = guess = cast(cast(guess, np.dtype(np.int32) if count < 2**31 else INT64), INT64)
     with np.errstate(over="ignore"):
-        tops = np.append(edges[1:-1], np.nextafter(edges[-1], np.inf))
-    for ends in (edges[:-1].copy(), tops):
-        slots = binary(ADD, slots, binary(GREATER_EQUAL, x, Gather(adopt(ends), 0, [guess])))
+        bounds = adopt(np.append(edges[:-1], np.nextafter(edges[-1], np.inf)))
+    for ends in (bounds, crop(bounds, [range(1, count + 1)])):
+        slots = binary(ADD, slots, binary(GREATER_EQUAL, x, Gather(ends, 0, [guess])))
     return slots
