@@ -7,6 +7,7 @@ count of element-operations, and waits if the real one is behind.
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from ..ops import table
@@ -23,7 +24,13 @@ if TYPE_CHECKING:
     from ..compiler.program import Program
 
 _MOST_SOURCES = 2048
+# The characters of a kernel that costs `COMPILE_KERNEL`.
+_TYPICAL_LENGTH = 4000
 _EXTREMES = table.MAXIMUM, table.MINIMUM, table.FMAX, table.FMIN
+
+
+def _compile_cost(source: str) -> float:
+    return COMPILE_KERNEL * math.sqrt(len(source) / _TYPICAL_LENGTH)
 
 
 class _Model:
@@ -38,10 +45,11 @@ class _Model:
         if (due := self._dues.get(source)) is not None:
             return due
         due = now = counters.operations
-        waited = min(COMPILE_KERNEL, FIRST_WAIT + WAITING_SHARE * now + self.saved - self._waited)
+        cost = _compile_cost(source)
+        waited = min(cost, FIRST_WAIT + WAITING_SHARE * now + self.saved - self._waited)
         self._waited += waited
-        if waited < COMPILE_KERNEL:
-            due = self._busy_until = max(self._busy_until, now) + COMPILE_KERNEL - waited
+        if waited < cost:
+            due = self._busy_until = max(self._busy_until, now) + cost - waited
         return self._dues.put(source, due)
 
 
@@ -52,7 +60,7 @@ def may_switch(job: Job, program: Program) -> bool:
     """Whether to run a job's kernels now. If not, they are compiled meanwhile."""
     share = 1 - job.library_work / max(job.work, 1)
     # Work that takes NumPy longer than the compiler is quicker for waiting.
-    repays = (job.work + job.ahead) * share >= COMPILE_KERNEL * len(program.sources)
+    repays = (job.work + job.ahead) * share >= sum(map(_compile_cost, program.sources))
     is_exact = job.recall(_is_exact)
     is_due = repays or (not is_exact and _is_due(program))
     # The model must not learn when an exact graph's kernels were ready.

@@ -130,14 +130,14 @@ def test_inexact_loops_switch_at_a_count_whatever_the_compiler_does(monkeypatch)
         monkeypatch.setattr(patience, "_model", type(patience._model)())
         monkeypatch.setattr(counters, "operations", 0.0)
         functions = lt.exp, lt.log, lt.cos, lt.sin
-        monkeypatch.setattr(patience, "FIRST_WAIT", 2 * patience.COMPILE_KERNEL)
+        monkeypatch.setattr(patience, "FIRST_WAIT", patience.COMPILE_KERNEL)
         steps = [lambda x, k, f=f: f(x + k) for f in functions]
         return [passes(step, 24).index("native") for step in steps]
 
     counts = switches(False)
     assert counts == switches(True)
-    # Only the first few kernels are waited for at once.
-    assert max(counts[:2]) < 5 < max(counts)
+    # Only the first kernel is waited for at once.
+    assert counts[0] < 5 < max(counts)
 
 
 def test_a_graph_that_has_come_before_is_not_weighed_again(monkeypatch):

@@ -114,6 +114,7 @@ class CpuWriter(Writer):
     def __init__(self, kernel: Kernel, text: Text) -> None:
         super().__init__(kernel, text)
         self._width = _width(kernel)
+        self._masks: dict[str, str] = {}
 
     def write(self) -> None:
         nest = nesting(self.kernel)
@@ -253,13 +254,20 @@ class CpuWriter(Writer):
             self.text.line(f"if ({name}) {self.place_of(store)} = {self.names[store.value]};")
         return None
 
+    def _define(self, value: Value) -> None:
+        """A shared condition gets its mask here. Made inside a loop, it stops that vectorising."""
+        super()._define(value)
+        if value.type == "b8" and not self.on_lanes(value):
+            name = self.names[value]
+            self._masks[name] = self.text.fresh("mask")
+            self.text.line(f"const u64 {self._masks[name]} = -(u64)({name} != 0);")
+
     def _expression(self, value: Value) -> str:
         """GCC branches on a choice that all lanes share, and past two of them can't vectorise."""
-        is_shared = value.kind == SELECT and not self.on_lanes(value.operands[0])
-        if not (is_shared and value.type[0] == "f" and self.on_lanes(value)):
+        mask = self._masks.get(self.names[value.operands[0]]) if value.kind == SELECT else None
+        if not (mask and value.type[0] == "f" and self.on_lanes(value)):
             return super()._expression(value)
-        test, *arms = (self.names[operand] for operand in value.operands)
-        mask = f"-(u{value.type[1:]})({test} != 0)"
+        arms, mask = [self.names[arm] for arm in value.operands[1:]], f"(u{value.type[1:]}){mask}"
         then, otherwise = (f"bits_of_{value.type}({arm})" for arm in arms)
         return f"from_bits_{value.type}(({then} & {mask}) | ({otherwise} & ~{mask}))"
 
