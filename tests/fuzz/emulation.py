@@ -50,7 +50,6 @@ class _Coroutines(C):
             SHUFFLE=_SHUFFLE,
         )
         | atomics(lambda name, type: f"*(a) = {_ATOMICS[name]}")
-        | {"fma": "#define fma(a, b, c) ((a) * (b) + (c))"}
     )
 
     def entry(self, pointers, body, group_size):

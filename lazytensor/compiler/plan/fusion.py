@@ -190,7 +190,7 @@ class Fusion:
             swept = [not c.free.isdisjoint(terms) for c, extent in axes if extent > 1]
             if swept != sorted(swept):
                 return False
-        return min(trips(loops), trips(group.loops)) >= self._target.least_rows
+        return trips(loops) >= self._target.least_rows
 
     def _suits_in_place(self, node: Update) -> bool:
         """Whether a write is best made into its base's memory."""
@@ -316,7 +316,7 @@ class Fusion:
         expansion = group.expansions[node, at] = expand(node, at, len(loops))
         group.operands.discard(node)
         group.in_order |= isinstance(node, Running)
-        if _is_long(node) and len(loops) < len(group.loops):
+        if _is_long(node) and (len(loops) < len(group.loops) or (node, at) in group.hoisted):
             group.rows = min(group.rows, trips(loops))
         if _is_long(node) and loops == group.loops and self._target.stores_in_folds:
             group.sweep = group.sweep or _sweep(group, node, at, expansion)
