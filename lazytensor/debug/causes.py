@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ops import table
-from ..ops.coordinates import Window, grid, size_of, whole
-from ..ops.indexed import Scatter
+from ..ops.coordinates import Window, grid, size_of, unravel, whole
+from ..ops.graph import pending
+from ..ops.indexed import Repeats, Scatter, Search
+from ..ops.leaves import Constant
 from ..ops.library import Routine
 from ..ops.node import Op, lookups
 from ..ops.pointwise import Check, Cond, Pointwise, Unary, cast
@@ -55,6 +57,14 @@ def causes(inspector: Inspector, element: Element, most: int) -> Causes:
         values = inspector.read(lane.node, grid(lane.window)).reshape(-1)
         place = int(np.argsort(values, kind="stable")[at[-1]])
         return Causes([Element(lane.node, (*at[:-1], place))], len(values))
+    if isinstance(node, Repeats):
+        (source,) = node.inputs
+        return Causes([Element(source, unravel(int(inspector.read(node, at)), source.shape))])
+    if isinstance(node, Search):
+        (entries, (*row, places)), sought = node.reads(at)
+        place = int(inspector.read(node, at))
+        near = [Element(entries, (*row, k)) for k in places[max(place - 1, 0) : place + 1]]
+        return Causes([Element(*sought), *near])
     if isinstance(node, Fold) or any(range in map(type, where) for _, where in node.reads(at)):
         every = lanes(element)
         terms = [term for lane in every for term in _decisive(inspector, element, lane, most)]
@@ -119,6 +129,7 @@ def _scattered(inspector: Inspector, node: Scatter, element: Element, most: int)
         return Causes([Element(values, (int(hits[-1]),))])
     sizes = inspector.read(magnitude(values), (hits,))
     decisive = hits[np.lexsort((-sizes, ~np.isnan(sizes)))[:most]]
-    return Causes(
-        [Element(base, at), *(Element(values, (int(k),)) for k in decisive)], len(hits) + 1
-    )
+    # What a count adds is always 1, and what matters is where it was sent.
+    is_count = all(type(each) is Constant for each in pending([values]) if not each.inputs)
+    terms = [Element(offsets if is_count else values, (int(k),)) for k in decisive]
+    return Causes([Element(base, at), *terms], len(hits) + 1)

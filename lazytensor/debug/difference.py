@@ -106,7 +106,7 @@ class _Search:
 
     def earliest(self, x: Op, y: Op) -> Difference:
         """Go back through the operands that differ, to the oldest call that has none."""
-        todo, ends = [(x, y)], []
+        todo, ends = [(x, y)], list[Any]()
         seen = set(todo)
         while todo:
             x, y = todo.pop()

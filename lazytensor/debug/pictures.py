@@ -59,7 +59,7 @@ def slider(tensor: Handle, figure: Callable[[HeatMap], str]) -> str | None:
             return None
         chosen = {quick[round(k)].run for k in np.linspace(0, len(quick) - 1, _FRAMES)}
         birth = find_nonfinite(tensor)
-        spoilt = birth and _first_after(steps, birth._step)
+        spoilt = _first_after(steps, birth._step) if birth else None
         chosen |= {steps[k].run for k in (spoilt - 1, spoilt)} if spoilt else set()
         shown = [step for step in steps if step.run in chosen]
         try:

@@ -66,7 +66,7 @@ class Runs:
         if (last := memory.made(step_of(self.node))) is None:
             return None
         try:
-            node, views = memory.opened(memory.leaf(last.number)), []
+            node, views = memory.opened(memory.leaf(last.number)), list[Op]()
         except OverwrittenError:
             return last
         while True:

@@ -110,7 +110,8 @@ def _suspects(nodes: list[Op], bits: int) -> list[tuple[Op, int]]:
 
 def _only_scales(node: Op) -> bool:
     divisor = node.inputs[-1]
-    return node.row is table.DIVIDE and type(divisor) is Constant and abs(divisor.value) > _TINY
+    is_safe = type(divisor) is Constant and bool(abs(divisor.value) > _TINY)
+    return node.row is table.DIVIDE and is_safe
 
 
 def _audit(reference: weakref.ref[Op], values: Array) -> None:
@@ -162,8 +163,8 @@ def _replayed(targets: list[int], known: dict[int, Any]) -> tuple[list[Alarm], b
         is_sure = is_whole
     flags.clear()
     found = sorted(set().union(*[carried.get(target, ()) for target in targets]))
-    steps = [(by_number[number], text) for number, text in found]
-    return [(step.origin, text) for step, text in steps if step.kind == NODE], is_sure
+    met = [(by_number[number], text) for number, text in found]
+    return [(step.origin, text) for step, text in met if step.kind == NODE], is_sure
 
 
 def _is_finite(value: Any) -> bool:

@@ -1,7 +1,9 @@
 """The floating-point errors that the evaluation under way has met, in any of its threads."""
 
+import re
+import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
@@ -42,27 +44,60 @@ def clear() -> None:
     blamed.clear()
 
 
+class _Asked(NamedTuple):
+    """What the program asks for, under one `errstate` and one list of warning filters."""
+
+    modes: object
+    filters: list[Any]
+    warns: int
+    is_strict: bool
+    may_raise: bool
+
+
 _modes = _extobj_contextvar.get
-_decoded: tuple[object, int, bool] = None, 0, False
+_asked = _Asked(None, [], 0, False, False)
+_SAMPLES = "divide by zero", "overflow", "invalid value"
 
 
-def _decode() -> tuple[object, int, bool]:
+def _ask() -> _Asked:
     """`np.geterr` takes longer than a small op, so its last answer is kept."""
-    global _decoded
+    global _asked
     modes: Any = np.geterr()
-    is_strict = not {"ignore", "warn"}.issuperset(modes.values())
     bits = sum(bit for kind, bit in BITS.items() if modes[kind] == "warn")
-    found = _decoded = _modes(), 0 if is_strict else bits, is_strict
+    action, category = _filtered() if bits else ("ignore", Warning)
+    # A filter that makes errors of all warnings, as test suites do, is no reason to stop fusing.
+    is_strict = action == "error" and category is RuntimeWarning
+    is_strict |= not {"ignore", "warn"}.issuperset(modes.values())
+    warns = 0 if is_strict or action == "ignore" else bits
+    may_raise = is_strict or action == "error"
+    found = _asked = _Asked(_modes(), list(warnings.filters), warns, is_strict, may_raise)
     return found
 
 
+def _filtered() -> tuple[str, type]:
+    """The first filter that may raise one of NumPy's warnings, or that deals with them all."""
+    for action, message, category, module, lineno in warnings.filters:
+        if issubclass(RuntimeWarning, category):
+            is_ours = not message or "encountered" in message.pattern
+            is_ours = is_ours or any(map(message.match, _SAMPLES))  # type: ignore[union-attr]
+            may_raise = action == "error" and is_ours and re.match(module or "", "__main__")
+            if may_raise or not (message or module or lineno):
+                return action, category
+    return "default", Warning
+
+
+def may_raise() -> bool:
+    """Whether an error would do more than warn, if NumPy met it now."""
+    return _ask().may_raise
+
+
 def warned() -> int:
-    """The errors for which `errstate` now asks for a warning, and which can wait for one."""
-    known = _decoded
-    return (known if known[0] is _modes() else _decode())[1]
+    """The errors for which the program now asks for a warning, and which can wait for one."""
+    known = _asked
+    return (known if known[0] is _modes() and known[1] == warnings.filters else _ask())[2]
 
 
 def is_strict() -> bool:
     """Whether an error must raise, or reach a handler."""
-    known = _decoded
-    return (known if known[0] is _modes() else _decode())[2]
+    known = _asked
+    return (known if known[0] is _modes() and known[1] == warnings.filters else _ask())[3]

@@ -10,7 +10,7 @@ from ..runtime.sites import site_of, sites
 
 def watched() -> int:
     """The flags that warn under the present `errstate`, or -1 if one does more than that."""
-    return -1 if flags.is_strict() else flags.warned()
+    return -1 if flags.may_raise() else flags.warned()
 
 
 def warn(function: Any, bits: int, place: int, folding: bool) -> None:

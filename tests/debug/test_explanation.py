@@ -251,3 +251,11 @@ def test_a_forwarded_call_is_an_opaque_step_with_its_inputs():
     root = lt.polyder(lt.asarray([1.0, 2.0, 3.0]) * 2).explain(1)
     assert (root.op, [step.op for step in root.inputs]) == ("polyder", ["multiply"])
     assert "ran in NumPy" in str(root)
+
+
+def test_searches_masks_and_counts_lead_to_what_decided_them():
+    table = lt.asarray([1.0, 2.0, 4.0, 8.0])
+    found = lt.searchsorted(table, lt.asarray([3.0])).explain(0)
+    assert [step.value for step in found.inputs] == [3, 2, 4]
+    assert ("input", (3,), 8) in leaves(lt.flatnonzero(table > 3).explain(1))
+    assert ("input", (2,), 1) in leaves(lt.bincount(lt.asarray([0, 3, 1])).explain(1))

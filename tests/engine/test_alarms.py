@@ -64,3 +64,16 @@ def test_a_warning_that_raises_leaves_the_values():
         with pytest.raises(RuntimeWarning, match="invalid value encountered in sqrt"):
             y.numpy()
         assert y.numpy()[1] == 2
+
+
+def test_filters_count_as_they_stood_when_the_op_was_written():
+    x = lt.asarray(np.zeros(100))
+    for _ in range(20):
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", RuntimeWarning)
+            with pytest.raises(RuntimeWarning, match="divide by zero"):
+                1 / x
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                quiet = 2 / x
+            assert quiet.numpy()[0] == np.inf

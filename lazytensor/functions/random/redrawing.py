@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ _LEAST_SIZE = 1024
 _STATE_BYTES = 3072
 
 
-class Redraw(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Redraw:
     """One call of a generator's method, from the state that it had."""
 
     kind: type
