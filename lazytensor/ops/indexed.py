@@ -10,6 +10,7 @@ import numpy as np
 
 from ..runtime.types import BOOL, INT64, Array
 from .coordinates import Coordinates, broadcast, from_lanes, ravel, whole
+from .library import PIECE_SIZE, in_pieces
 from .movement import Slice
 from .node import MINOR, Lookup, Op, Read
 from .pointwise import Pointwise, broadcast_shapes
@@ -146,17 +147,21 @@ class Search(Op):
     """How many of a sorted table's entries come before each value: on the `right`, equal ones too.
 
     Tables lie along the last axis of the first input, whose others broadcast with the values.
+    In an `even` vector, arithmetic finds the place to within one entry, and comparisons settle it.
     """
 
     name = "searchsorted"
     side: Literal["left", "right"]
+    even: bool
     fusible = False
 
-    def __init__(self, tables: Op, values: Op, side: Literal["left", "right"]) -> None:
-        assert tables.dtype == values.dtype != BOOL
+    def __init__(
+        self, tables: Op, values: Op, side: Literal["left", "right"], even: bool = False
+    ) -> None:
+        assert tables.dtype == values.dtype != BOOL and (side == "right" or not even)
         shape = broadcast_shapes(self.name, tables.shape[:-1], values.shape)
         super().__init__(shape, INT64, (tables, values))
-        self.side = side
+        self.side, self.even = side, even
         self.cost = 6 * tables.shape[-1].bit_length() + 2
 
     def demands(self, count: float) -> Iterable[float]:
@@ -172,6 +177,8 @@ class Search(Op):
 
     def apply(self, *arrays: Array) -> Array:
         tables, values = arrays
+        if self.even and values.size > PIECE_SIZE:
+            return _places_by_arithmetic(tables.reshape(-1), values)
         if tables.ndim == 1:
             return np.asarray(np.searchsorted(tables, values, self.side))
         batch = tables.shape[:-1]
@@ -181,6 +188,23 @@ class Search(Op):
             key: Any = (..., *(k if n > 1 else slice(None) for k, n in zip(at, batch, strict=True)))
             found[key] = np.searchsorted(tables[at], values[key], self.side)
         return found
+
+
+def _places_by_arithmetic(entries: Array, values: Array) -> Array:
+    first, last = float(entries[0]), float(min(entries[-1], np.finfo(entries.dtype).max))
+    count, flat, found = len(entries) - 1, values.reshape(-1), np.empty(values.size, INT64)
+
+    def run(piece: slice) -> None:
+        scaled = np.subtract(flat[piece], first, dtype=np.float64)
+        scaled /= (last - first) / count
+        guess = np.fmax(np.fmin(scaled, count - 1, out=scaled), 0, out=scaled).astype(INT64)
+        below = (flat[piece] < entries.take(guess)).view(np.int8)
+        below += flat[piece] < entries[1:].take(guess)
+        np.add(guess, 2 - below, out=found[piece])
+
+    with np.errstate(all="ignore"):
+        in_pieces(run, values.size, values.size)
+    return found.reshape(values.shape)
 
 
 class Repeats(Op):

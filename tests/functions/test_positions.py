@@ -102,3 +102,11 @@ def test_no_array_leaves_the_device(scheduled_platform):
         lt.add.reduceat(x, counts[:9]),
     )
     assert lt.stats().transferred_bytes - before < 200
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_histogram_of_values_on_its_edges(platform, dtype):
+    x = np.random.default_rng(0).normal(size=200_000).round(2).astype(dtype)
+    x[:3] = np.nan, np.inf, -np.inf
+    for span in [(-1, 1.1), (0.0, float(np.finfo("float32").max))]:
+        assert_same_values(lt.histogram(x, 210, span)[0], np.histogram(x, 210, span)[0])

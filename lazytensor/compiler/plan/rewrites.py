@@ -16,7 +16,7 @@ from ...runtime.types import INT64
 from .folds import identity
 from .primitives import Blank, Inside, Placement, Running, counting, dual, filled, number
 from .scatters import placed
-from .searches import bisection, checked, compaction, first_extreme, ranking
+from .searches import bisection, checked, compaction, first_extreme, interpolation, ranking
 from .target import Target
 from .windows import windowed
 
@@ -53,7 +53,7 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
     if isinstance(node, Position):
         return checked(node)
     if isinstance(node, Search):
-        return bisection(node)
+        return interpolation(node) if node.even else bisection(node)
     if type(node) is Repeats:
         return _repetition(node, target)
     if isinstance(node, Routine) and node.name in ("sort", "argsort") and target.group_size:

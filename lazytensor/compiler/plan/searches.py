@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 
+import numpy as np
+
 from ...ops import table
 from ...ops.coordinates import Coordinates, replaced
 from ...ops.indexed import Gather, Nonzero, Position, Search
@@ -13,9 +15,19 @@ from ...ops.movement import Movement, crop, reshape
 from ...ops.node import LARGE_SIZE, MINOR, Op
 from ...ops.pointwise import Check, Unary, cast
 from ...ops.reduction import ArgReduce, Reduce
-from ...ops.table import ADD, EQUAL, LESS, LOGICAL_AND, LOGICAL_OR, MINIMUM, MULTIPLY, SUBTRACT
+from ...ops.table import (
+    ADD,
+    DIVIDE,
+    EQUAL,
+    LESS,
+    LOGICAL_AND,
+    LOGICAL_OR,
+    MINIMUM,
+    MULTIPLY,
+    SUBTRACT,
+)
 from ...regions.index import Index
-from ...runtime.types import BOOL, INT64, UINT64, kind
+from ...runtime.types import BOOL, FLOAT64, INT64, UINT64, kind
 from .primitives import (
     INT32,
     Blank,
@@ -69,6 +81,24 @@ def bisection(node: Search) -> Op:
         passed = _precedes(entry, values) if node.side == "left" else _follows(values, entry)
         found = dual(ADD, dual(ADD, found, found), cast(passed, found.dtype))
     return cast(dual(MINIMUM, found, length), INT64)
+
+
+def interpolation(node: Search) -> Op:
+    """A search of an even table: a guess, less one for each of its two entries that is too high."""
+    entries, values = node.inputs
+    count = entries.size - 1
+    first, last = (reshape(crop(entries, [range(k, k + 1)]), ()) for k in (0, count))
+    last = dual(MINIMUM, last, np.finfo(last.dtype).max)
+    first, last, wide = (cast(each, FLOAT64) for each in (first, last, values))
+    scaled = dual(
+        DIVIDE, dual(SUBTRACT, wide, first), dual(DIVIDE, dual(SUBTRACT, last, first), count)
+    )
+    scaled = dual(table.FMAX, dual(table.FMIN, scaled, count - 1), 0)
+    guess = cast(cast(scaled, counting(count)), INT64)
+    found = dual(ADD, guess, 2)
+    for ends in (entries, crop(entries, [range(1, count + 1)])):
+        found = dual(SUBTRACT, found, cast(dual(LESS, values, Gather(ends, 0, [guess])), INT64))
+    return found
 
 
 def _by_levels(entries: Op) -> Op:

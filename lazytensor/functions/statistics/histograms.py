@@ -9,24 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.indexed import Gather, Scatter
-from ...ops.movement import broadcast_to, crop, reshape
+from ...ops.indexed import Scatter, Search
+from ...ops.movement import broadcast_to, reshape
 from ...ops.node import Op
 from ...ops.pointwise import cast
 from ...ops.table import (
-    ADD,
-    DIVIDE,
-    FMAX,
-    FMIN,
-    GREATER_EQUAL,
     MAXIMUM,
     MINIMUM,
-    SUBTRACT,
 )
-from ...runtime.types import BOOL, FLOAT64, INT64, Array, kind
+from ...runtime.types import BOOL, FLOAT64, INT64, Array, kind, unrounded
 from ...tensor.intake import adopt, constant
 from ...tensor.positions import clipped, recalled, summary
-from ...tensor.promotion import binary
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike
 from ..arrays.creation import asarray
@@ -215,13 +208,8 @@ def _slots(x: Tensor, edges: Tensor) -> Tensor:
 
 
 def _equal_slots(x: Op, edges: Array) -> Op:
-    """The same by arithmetic, corrected where rounding puts it one off."""
-    count, first, last = len(edges) - 1, float(edges[0]), float(edges[-1])
-    scaled = binary(DIVIDE, binary(SUBTRACT, cast(x, FLOAT64), first), (last - first) / count)
-    guess = binary(FMIN, binary(FMAX, scaled, 0), count - 1)
-    slots = guess = cast(cast(guess, np.dtype(np.int32) if count < 2**31 else INT64), INT64)
+    """The same among equal bins, of which the last holds its top edge."""
     with np.errstate(over="ignore"):
-        bounds = adopt(np.append(edges[:-1], np.nextafter(edges[-1], np.inf)))
-    for ends in (bounds, crop(bounds, [range(1, count + 1)])):
-        slots = binary(ADD, slots, binary(GREATER_EQUAL, x, Gather(ends, 0, [guess])))
-    return slots
+        bounds = np.append(edges[:-1], np.nextafter(edges[-1], np.inf))
+    dtype = unrounded(bounds.dtype)
+    return Search(adopt(bounds.astype(dtype)), cast(x, dtype), "right", even=True)
