@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 OURS, PEERS = "lazytensor", ("jax.jit", "torch.compile")
-MOST_WAIT = 60
+MOST_WAIT = 300
 """Seconds for which a system waits for others to compile, under `--parallel`."""
 WARM_UP = 70
 SECONDS = 0.4

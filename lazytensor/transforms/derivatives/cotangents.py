@@ -279,9 +279,10 @@ def _(node: MatMul, inputs: Inputs, flow: Flow) -> Terms:
             used = Reduce(table.LOGICAL_OR, truth(flow.node), [node.ndim + axis], keepdims=True)
             harmless = binary(table.LOGICAL_OR, used, unary(table.ISFINITE, other))
             other = Cond(harmless, other, constant(0, node.dtype))
-        pair = (
-            [cotangent, labelled(other, "kj")] if axis == -2 else [labelled(other, "ik"), cotangent]
-        )
+        pair = [cotangent, labelled(other, "kj" if axis == -2 else "ik")]
+        # A library may copy a stack of matrices to transpose it, so the smaller one is transposed.
+        if (axis == -1) != (other.ndim > 2 and other.size > node.size):
+            pair.reverse()
         labels = zip(labelled(of, last).labels, of.shape, strict=True)
         return contract(pair, [label if n > 1 else (label,) for label, n in labels])
 
