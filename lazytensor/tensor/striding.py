@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from ..ops.coordinates import unravel
 from ..ops.indexed import Gather
 from ..ops.movement import AxisMap, AxisView, RangeSlice, broadcast_to, reshape
 from ..ops.node import Op
+from ..runtime.pool import address_of
 from ..runtime.types import Array, Shape
 from .handle import Handle
 from .positions import offsets, ramp
@@ -62,13 +64,13 @@ def dense_order(array: Array) -> list[int]:
 
 def stage_of(storage: Array, view: Array) -> Stage:
     """The step from a row-major array to one of NumPy's views of it, in the same dtype."""
-    start = (view.ctypes.data - storage.ctypes.data) // view.itemsize
+    start = (address_of(view) - address_of(storage)) // view.itemsize
     steps = [stride // view.itemsize for stride in view.strides]
     return _stage(storage.shape, start, view.shape, steps, view.flags.writeable)
 
 
 def _stage(storage: Shape, start: int, shape: Shape, steps: Sequence[int], writable: bool) -> Stage:
-    if (axes := _axis_map(storage, start, shape, steps)) is None:
+    if (axes := _axis_map(storage, start, shape, tuple(steps))) is None:
         if writable and math.prod(shape) == math.prod(storage) and [*steps] == row_major(shape):
             return Reshaping(shape)
         return _Striding(start, shape, steps, writable)
@@ -77,7 +79,8 @@ def _stage(storage: Shape, start: int, shape: Shape, steps: Sequence[int], writa
     return Mapping(RangeSlice if sliced else AxisView, axes, writable)
 
 
-def _axis_map(storage: Shape, start: int, shape: Shape, steps: Sequence[int]) -> AxisMap | None:
+@functools.lru_cache(128)
+def _axis_map(storage: Shape, start: int, shape: Shape, steps: Shape) -> AxisMap | None:
     """The same view as a chain of slices and transposes, which needs no array of offsets."""
     first = unravel(start, storage)
     sources = [(position, 0, 0) for position in first]

@@ -15,6 +15,7 @@ from lazytensor.ops.node import Op
 from lazytensor.ops.pointwise import Pointwise
 from lazytensor.runtime import flags
 from lazytensor.runtime.platform import Platform
+from lazytensor.runtime.pool import address_of
 from lazytensor.runtime.threads import share
 
 from .dialect import C
@@ -22,8 +23,6 @@ from .toolchain import Toolchain
 
 # Waking a thread takes about as long as this many operations.
 _LEAST_SHARED_WORK = 1 << 19
-# NumPy's ABI puts an array's address first after Python's header. `array.ctypes` is far slower.
-_DATA, _pointer_at = object.__basicsize__, ctypes.c_void_p.from_address
 
 
 def _has_library(node: Op) -> bool:
@@ -68,7 +67,7 @@ class Native(Generated):
                 if raised := function(pointers, arguments, first, last):
                     flags.raised.append(raised)
 
-            pointers = addresses(*[_pointer_at(id(array) + _DATA).value or 0 for array in arrays])
+            pointers = addresses(*map(address_of, arrays))
             if work < _LEAST_SHARED_WORK:
                 run(0, tasks)
             else:
