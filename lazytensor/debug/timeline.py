@@ -174,7 +174,10 @@ def _unbroken(runs: list[int]) -> list[int]:
 def _values(steps: Sequence[Step], function: str) -> Iterator[Any]:
     numbers = [step.number for step in steps]
     waiting, early, turn = set(numbers), {}, 0
-    replayed = replay(ancestry(numbers, needs), ())
+    every = (kept for epoch in past.epochs.copy().values() for kept in epoch.kept.copy().values())
+    known = {kept.maker: kept.read() for kept in every if kept.maker in waiting and kept.is_known}
+    order = ancestry(numbers, lambda step: () if step.number in known else needs(step))
+    replayed = replay(order, (), known)
     while turn < len(numbers):
         with np.errstate(all="ignore"):
             number, value = next((s.number, v) for s, v in replayed if s.number in waiting)

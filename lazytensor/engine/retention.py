@@ -20,9 +20,10 @@ _LEAST_STEPS, _MOST_STEPS = 256, 8192
 """Epochs start short, so that replaying one is always a small share of the work so far."""
 _WORK_PER_BYTE = 64
 """An epoch does this many element-operations for each byte of its checkpoint."""
-_MOST_UNPAID, _LEAST_PASSES = 3 << 20, 4
-"""The first one is taken if it has this few bytes, or before this many passes over it."""
-_ALLOWANCE = 1 << 19
+_MOST_UNPAID, _LEAST_PASSES, _LONE_PASSES = 3 << 20, 4, 32
+"""The first is taken if it has this few bytes, or before this many passes over it: more, if it is
+an input, which may be written only once."""
+_ALLOWANCE = 1 << 18
 """The steps of a new loop that are recorded, however little they cost without that."""
 _MOST_BIRTHS = 4
 _KEPT_BYTES, _EPOCH_BYTES = 512, 1024
@@ -35,7 +36,7 @@ class Past(Head):
         super().__init__(Epoch(1 << _EPOCH_BITS, _LEAST_STEPS))
         self.epochs = {1: self.epoch}
         self.length = _LEAST_STEPS
-        self._is_free = False
+        self._is_free = self._is_over = False
         self._bytes = 0
         """All that is kept, but for the rows of the present epoch."""
         self._held = [0, 0]
@@ -67,7 +68,11 @@ class Past(Head):
         """Whether a value is copied before some work overwrites it. A lone write is in place."""
         nbytes, maker = kept.size * kept.dtype.itemsize, self.epoch_of(kept.maker)
         is_paid = maker is not None and maker.work >= _WORK_PER_BYTE * nbytes
-        return is_paid or nbytes <= _MOST_UNPAID or work >= _LEAST_PASSES * kept.size
+        passes = _LEAST_PASSES if kept.maker else _LONE_PASSES
+        is_worth = is_paid or nbytes <= _MOST_UNPAID or work >= passes * kept.size
+        # Should it be written again, a new epoch can start from what this work makes of it.
+        self._is_over |= not is_worth and work >= _LEAST_PASSES * kept.size
+        return is_worth
 
     def hold(self, kept: Kept, values: Any) -> None:
         kept.held = values
@@ -92,7 +97,8 @@ class Past(Head):
         """Begin a new epoch, if it is time. No call is half recorded."""
         epoch, (inputs, checkpoint), share = self.epoch, self._held, settings.history_limit // 4
         is_paid = epoch.count >= self.length and epoch.work >= _WORK_PER_BYTE * checkpoint
-        if is_paid or inputs > share or epoch.count * STEP_BYTES + epoch.attached > share // 4:
+        is_over, self._is_over = self._is_over, False
+        if is_paid or is_over or inputs > share or epoch.count * STEP_BYTES + epoch.attached > share // 4:
             number = (epoch.start >> _EPOCH_BITS) + 1
             self._bytes += epoch.count * STEP_BYTES + epoch.attached
             self.credit = min(self.credit - epoch.count, _ALLOWANCE)
@@ -115,7 +121,7 @@ class Past(Head):
     @property
     def is_in_debt(self) -> bool:
         """Whether hot work is on scalars, and so quick that recording would slow it much."""
-        return not settings.history_limit or (self.credit < 0 and not self._is_free)
+        return not settings.history_limit or (self.credit < self.epoch.count and not self._is_free)
 
     def pause(self) -> None:
         """Stop recording hot work, until its ops on arrays have paid for a long stretch."""

@@ -7,7 +7,8 @@ from . cimport spans
 from .fields cimport Core, Memory
 
 cdef word _CONSTANT, _CALL, _VIEW, _WRITE, _OFFSET_BITS
-cdef word _MOST_GIVEN, _SLOT, _EARNED, _OVERHEAD, _CALLED_BYTES, _MOST_KEPT
+cdef word _MOST_GIVEN, _SLOT, _EARNED, _ELEMENTS_PER_STEP, _MINOR, _MINOR_COST
+cdef word _OVERHEAD, _CALLED_BYTES, _MOST_KEPT
 cdef Head _head
 cdef list _marks
 cdef object _nothing, _ndarray, _Kept, _FLOATS, _is_finite

@@ -18,6 +18,7 @@ from ..engine.checkpoints import Kept
 from ..engine.costs import EAGER_SIZE
 from ..engine.journal import Epoch
 from ..engine.retention import past
+from ..ops.node import MINOR
 from ..runtime.sites import MARKS, Site, sites
 from . import spans
 from .fields import Core
@@ -37,8 +38,11 @@ _nothing = NOTHING
 _ndarray, _FLOATS, _is_finite = np.ndarray, (float, np.float32), math.isfinite
 _MOST_GIVEN = EAGER_SIZE
 _marks, _SLOT = sites.marks, MARKS - 1
-# An op on arrays takes long enough to pay for this many steps, and counts as this much more work.
-_EARNED, _OVERHEAD = 8, 256
+# Recording is paid for in steps. An op on arrays earns a few, and one more for each of some
+# elements. A minor part of an array costs more: it is a sign of an inner loop, whose ops are quick.
+_EARNED, _ELEMENTS_PER_STEP, _MINOR, _MINOR_COST = 8, 256, MINOR, 16
+# An op counts as this many element-operations more than it has elements.
+_OVERHEAD = 256
 _CALLED_BYTES, _MOST_KEPT = 384, 64
 
 
@@ -65,10 +69,12 @@ def counted(place: Word) -> Mark:
 
 def _is_recording(size: Word) -> Flag:
     """Account for an op on this many elements, and say whether it is to be recorded."""
-    if size > 1:
-        _head.credit += _EARNED
-        _head.epoch.work += size + _OVERHEAD
-    return not _head.is_paused or (size > 1 and _head.credit > 0 and resume(False))
+    _head.credit += size // _ELEMENTS_PER_STEP
+    if _head.is_paused:
+        return _head.credit > 0 and resume(False)
+    _head.credit += _EARNED * (size > 1)
+    _head.epoch.work += size + _OVERHEAD
+    return True
 
 
 def _turn_if_due() -> Word:
@@ -89,6 +95,8 @@ def _add(kind: Word, how: Any, mark: Mark, first: Word, second: Word, extra: Wor
 
 def _placed(part: Any, storage: Any) -> Word:
     """A view's first extent, which is the likeliest to vary, and its offset."""
+    if _MINOR * spans.count(part) <= spans.count(storage):
+        _head.credit -= _MINOR_COST
     return spans.first_extent(part) << _OFFSET_BITS | max(spans.offset(part, storage), 0)
 
 
@@ -169,6 +177,7 @@ def element(result: Core, step: Word, offset: Word) -> Core:
     """The same for an element that lies so many bytes into the array of a step."""
     if step and not _head.is_paused:
         _turn_if_due()
+        _head.credit -= _MINOR_COST
         result._step = _head.epoch.add(_VIEW, b"", None, 0, step, 0, offset)
     return result
 
@@ -181,7 +190,8 @@ def called(result: Any, how: Any, args: Any, kwargs: Any, place: Word) -> Any:
     """Record any call that gave a tensor or a tuple of them, and give that."""
     mark = counted(place)
     parts = result if type(result) is tuple else (result,)
-    if _is_recording(2):
+    first: Core = parts[0]
+    if _is_recording(max(first._size, 2)):
         _turn_if_due()
         step = 0
         for k in range(len(parts)):
@@ -189,7 +199,6 @@ def called(result: Any, how: Any, args: Any, kwargs: Any, place: Word) -> Any:
             # A view, or an argument that has come back, takes no step.
             if part._memory is None and part._fields is None and not _is_among(part, args):
                 step = step or _call_step(how, args, kwargs, mark)
-                _head.epoch.work += part._size
                 part._step = step
                 if part is not result:
                     part._step = _add(_CALL, operator.itemgetter(k), mark, step, 0, 0)
