@@ -96,7 +96,7 @@ class Past:
 
     def values(self) -> Values:
         """The values for one segment, once those before it have been passed."""
-        return Values(self._kept)
+        return Values(self._kept, is_cut=len(self.segments) > 1)
 
     def outliving(self, segment: range) -> list[Step]:
         """A segment's steps that a later one reads."""
@@ -142,15 +142,16 @@ class Past:
 class Values(dict[Step, Op]):
     """Each step's node: a checkpoint, the function's own if that is intact, or else a new one."""
 
-    def __init__(self, kept: dict[Step, Held]) -> None:
-        self._kept = kept
+    def __init__(self, kept: dict[Step, Held], is_cut: bool) -> None:
+        self._kept, self._is_cut = kept, is_cut
         self._intact: dict[Op, bool] = {}
         self._claims: list[Claim] = []
 
     def __setitem__(self, step: Step, node: Op) -> None:
         # Segments bound the depth. Were each deep value evaluated on its own, from the last to
         # the first, the time would be quadratic.
-        node.state.depth = min(node.state.depth, 1)
+        if self._is_cut:
+            node.state.depth = min(node.state.depth, 1)
         super().__setitem__(step, node)
 
     def clear(self) -> None:

@@ -79,6 +79,18 @@ def test_a_loop_over_rows_takes_few_evaluations():
     assert lt.stats().launches - before < 100
 
 
+def test_an_iteration_that_asks_for_no_value_runs_now_and_then():
+    step = lt.grad(lambda x: lt.sin(lt.cos(x)).sum())
+    x, expected = lt.ones(3), np.ones(3)
+    before = lt.stats().launches
+    for _ in range(401):
+        x = step(x)
+    assert 0 < lt.stats().launches - before < 20
+    for _ in range(401):
+        expected = -np.cos(np.cos(expected)) * np.sin(expected)
+    assert_allclose(x, expected)
+
+
 def test_the_cotangent_of_a_row_costs_the_row():
     def rows(a):
         return sum((a[k] * a[k + 1]).sum() for k in range(40))
