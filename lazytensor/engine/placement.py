@@ -133,7 +133,7 @@ class _Search:
                 return route
         work = job.work * job.repeats
         expected = job.work + job.ahead + costs.RECURRENCE * (family.rent + work - job.work)
-        is_back, rent = job.outline.kind.runs > 0, self._record.rent + work
+        is_back, rent = job.outline.kind.runs + job.repeats > 1, self._record.rent + work
         if not self._trial:
             family.rent += work
             self._record.rent = rent
@@ -143,7 +143,7 @@ class _Search:
             # Every CPU platform calls the same libraries.
             saving = 1 - job.library_work / max(job.work, 1) if name == "native" else 1
             patient = name == "native" and job.is_patient
-            start = threshold / costs.HEAD_START if patient and is_back else threshold
+            start = threshold / costs.HEAD_START if name == "native" and is_back else threshold
             if expected * saving < start or not (platform := selector.candidate(name)):
                 continue
             by_hand = name in settings.thresholds and job.work >= threshold

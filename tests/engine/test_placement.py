@@ -154,3 +154,11 @@ def test_a_graph_that_has_come_before_is_not_weighed_again(monkeypatch):
                 monkeypatch.setattr(Native, "prepare", None)
                 monkeypatch.setattr(Op, "demands", None)
             assert step(k) == 0
+
+
+def test_a_machine_without_a_gpu_starts_no_driver(monkeypatch, settings):
+    settings.thresholds = None
+    monkeypatch.setattr(selector, "_found", {"host": selector.devices("host")})
+    monkeypatch.setattr(selector, "_lacks_gpu", lambda: True)
+    assert lt.Platform.select(1e15).name == "native"
+    assert set(selector._found) == {"host", "native"}
