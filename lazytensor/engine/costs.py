@@ -29,7 +29,7 @@ RECURRENCE = 6
 """A graph that has come back is expected to do this many times the work that it has done."""
 
 # Sizes of an array, in elements:
-EAGER_SIZE = 2**18
+EAGER_SIZE = 2**19
 """Below here NumPy runs an op in less time than the engine takes to record and launch it."""
 UNFUSED_SIZE = 2**22
 """Below here hot work gives a stored array to a call that has nothing to fuse with."""

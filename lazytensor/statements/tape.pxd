@@ -27,6 +27,6 @@ cdef record(Operation operation, first, second, third, Py_ssize_t place, npy_int
 cpdef computed(value)
 cpdef int settle() except -1
 cdef bint assign(owner, Span target, value, Py_ssize_t place) except -1
-cdef bint assign_where(Span target, Span mask, value) except -1
+cdef bint assign_where(Span target, mask, value) except -1
 cdef bint update(Operation operation, target, value, Py_ssize_t place) except -1
 cdef reduced(Operation operation, value, axis, bint keepdims, Py_ssize_t place)

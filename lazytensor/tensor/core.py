@@ -246,7 +246,10 @@ def matrix_product(lazy: Lazy) -> Lazy:
 
 
 def product_size(left: Any, right: Any) -> Word:
-    """At most how many elements the matrix product of two arrays has."""
+    """At most how many elements the matrix product of two arrays has, or of vectors reads."""
+    # Two long vectors may fuse with what made them, and would set BLAS's threads spinning.
+    if primitives.rank(left) == 1 == primitives.rank(right):
+        return primitives.size(left)
     inner = primitives.last_extent(left) if right.ndim else 1
     if not inner:
         return min(math.prod(filter(None, left.shape + right.shape)), _LARGE)

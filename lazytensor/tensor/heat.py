@@ -24,6 +24,12 @@ PLAIN, SUBSCRIPT, PROTOCOL = range(3)
 """The ways in which a place reaches a tensor: libraries come by `PROTOCOL`, from NumPy's API."""
 
 
+def known_hot(frame: FrameType) -> int:
+    """The key of the place that a frame is at, if that is hot already, or else 0."""
+    key = id(frame.f_code) + frame.f_lasti
+    return key if places.hot[key % places.SLOTS] == key else 0
+
+
 def hot_place(frame: FrameType) -> int:
     """The key of the place that a frame is at, if that is hot and in no library, or else 0."""
     key = id(frame.f_code) + frame.f_lasti

@@ -13,7 +13,6 @@ from cpython.ref cimport Py_REFCNT
 from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 from numpy cimport ndarray, npy_intp
 
 from ..engine.journal cimport Head
@@ -21,6 +20,7 @@ from ..statements cimport numbers, tape
 from ..statements.loops cimport Operation
 from ..statements.nest cimport MOST_RANK
 from ..statements.numbers cimport WEAK_INT, Number, code_of
+from ..statements.picks cimport picked
 from ..statements.products cimport product
 from ..statements.tape cimport Term
 from ..statements.views cimport Span, View, owner_of, size_of, span_of, view_of
@@ -67,7 +67,6 @@ cdef extern from "lanes/slots.h":
 
 cdef enum:
     SPARES = 64
-    MOST_PICKED = 256
 
 # In the order of `numbers.Symbol`: Python's name for each operator, and NumPy's.
 cdef tuple NAMES = (

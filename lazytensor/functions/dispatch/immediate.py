@@ -60,6 +60,22 @@ def _square(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     return sum(lengths) ** 2
 
 
+def _alone(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    """For a function of one argument, unless it is given arrays to write into."""
+    return math.inf if kwargs or len(args) > 1 else core.total_size(args, kwargs, arrays)
+
+
+def _windowed(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    return args[0] if args and type(args[0]) is int and not arrays else math.inf
+
+
+def _by_vectors(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    """Each vector may meet every matrix."""
+    return _outer(args, kwargs, arrays) / max(
+        min([a.shape[-1] for a in arrays if a.ndim] or [1]), 1
+    )
+
+
 def _spaced(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     if arrays or not {list, tuple}.isdisjoint(map(type, (*args, *kwargs.values()))):
         return math.inf
@@ -80,12 +96,12 @@ def _transformed(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> floa
 
 _NAMES: dict[Bound | None, str] = {
     core.reduced_size: """all amax amin any argmax argmin average count_nonzero max mean min nanmax
-        nanmean nanmin nanstd nansum nanvar norm prod ptp reduce std sum trace var""",
+        nanmean nanmin nanstd nansum nanvar prod ptp reduce std sum trace var""",
     core.total_size: """accumulate angle append argpartition argsort argwhere around array asarray
         ascontiguousarray astype atleast_1d atleast_2d cholesky choose column_stack compress
         concatenate copy cross cumprod cumsum delete det diagonal diff digitize dstack expand_dims
         extract fftshift flatnonzero flip fliplr flipud gradient hstack i0 ifftshift insert interp
-        inv isin lexsort lstsq moveaxis nonzero partition polyfit ravel reshape roll rot90 round
+        inv isin lexsort lstsq moveaxis nonzero norm partition polyfit ravel reshape roll rot90 round
         searchsorted sinc solve sort squeeze stack swapaxes transpose trapezoid unique unwrap vdot
         vstack""",
     _transformed: "fft fft2 fftn ifft ifft2 ifftn irfft irfft2 rfft rfft2",
@@ -95,6 +111,9 @@ _NAMES: dict[Bound | None, str] = {
     _square: "diag eye identity tril triu vander",
     _shaped: "empty full ones zeros",
     _alike: "empty_like full_like ones_like zeros_like",
+    _alone: "frexp modf multi_dot",
+    _windowed: "bartlett blackman hamming hanning kaiser",
+    _by_vectors: "matvec vecmat",
     _counted: "arange",
     _spaced: "linspace",
 }

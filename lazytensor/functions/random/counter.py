@@ -31,6 +31,8 @@ def counter_rng(seed: Any = None) -> Generator:
 class CounterGenerator(Generator):
     """Its Philox bit generator holds the key, and counts the draws."""
 
+    _is_numpys = False
+
     def __reduce__(self) -> Any:
         tracing.refuse_if_tracing("copying a generator", self._born_in)
         return CounterGenerator, (self._bit_generator,)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,20 +17,24 @@ from ...ops.pointwise import broadcast_shapes
 from ...ops.random import Random, RandomBits, RandomNormal, RandomUniform
 from ...runtime.types import FLOAT32, FLOAT64, UINT64, Array, DType, Shape
 from ...tensor import tracing
-from ...tensor.heat import hot_place
+from ...tensor.core import made
+from ...tensor.heat import hot_place, known_hot
 from ...tensor.promotion import WeakFloat
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, DTypeLike, deliver, dtype_named, shape_of
 from ..guards import checked
 from .integers import between, whole
+from .redrawing import LEAST_REDRAWN
 from .seeds import PCG64
 from .sources import Mirror, Source, caller, is_library_calling, with_every_method
 
 G = TypeVar("G", bound="Generator")
+F = TypeVar("F", bound=Callable[..., Any])
 Size: TypeAlias = int | Sequence[int] | None
 
 # NumPy couldn't hold a larger draw, so there are no numbers of its to agree with.
 _MOST_IN_STREAM = 2**34
+_NUMBERS = frozenset({int, float})
 SHARED: Any = np.random.Generator | np.random.BitGenerator | np.random.RandomState
 """The seeds that are streams already."""
 
@@ -54,6 +59,24 @@ def _restored(cls: type[G], bits: Any, unseeded: bool) -> G:
     return generator
 
 
+def _unless_few(lazy: F) -> F:
+    """A method that goes straight to NumPy for a float, or for a few numbers at a hot place."""
+    name, at_size = lazy.__name__, lazy.__code__.co_varnames.index("size") - 1
+
+    @functools.wraps(lazy)
+    def method(self: Generator, *args: Any, **kwargs: Any) -> Any:
+        size = args[at_size] if len(args) > at_size else kwargs.get("size")
+        plain = _NUMBERS.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args))
+        if plain and self._is_numpys and not tracing.under_way:
+            if size is None and name != "integers":
+                return getattr(self._numpy, name)(*args, **kwargs)
+            if (size or 1) < LEAST_REDRAWN and (place := known_hot(sys._getframe(1))):
+                return made(Tensor, getattr(self._numpy, name)(*args, **kwargs), place)
+        return lazy(self, *args, **kwargs)
+
+    return method  # type: ignore[return-value]
+
+
 @with_every_method
 class Generator(Source, np.random.Generator, metaclass=Mirror):
     """NumPy's `Generator`, with its numbers as tensors.
@@ -63,6 +86,8 @@ class Generator(Source, np.random.Generator, metaclass=Mirror):
 
     _kind = np.random.default_rng
     _bit_generator: Any
+    _is_numpys = True
+    """Whether `_numpy` has its stream."""
     _unseeded = False
     """Whether no one knows its state, so that its draws are free to come from any stream."""
 
@@ -79,16 +104,19 @@ class Generator(Source, np.random.Generator, metaclass=Mirror):
         self._unseeded = False
         return self._bit_generator
 
+    @_unless_few
     def random(self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None) -> Tensor:  # type: ignore[override]
         """Uniform numbers in [0, 1)."""
         return self._floats("random", RandomUniform, size, dtype, out)
 
+    @_unless_few
     def standard_normal(  # type: ignore[override]
         self, size: Size = None, dtype: DTypeLike = FLOAT64, out: Any = None
     ) -> Tensor:
         """Normal numbers with mean 0 and standard deviation 1."""
         return self._floats("standard_normal", RandomNormal, size, dtype, out)
 
+    @_unless_few
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Tensor:  # type: ignore[override]
         """Uniform numbers in [low, high)."""
         if not (self._is_lazy("uniform", size, low, high) or _is_traced(low, high)):
@@ -102,6 +130,7 @@ class Generator(Source, np.random.Generator, metaclass=Mirror):
             width = checked(width, width >= 0, ValueError, "uniform: high is below low")
             return self._sized(self.random(_shape("uniform", size, width)) * width + start, size)
 
+    @_unless_few
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Tensor:  # type: ignore[override]
         """Normal numbers with mean `loc` and standard deviation `scale`."""
         if not (self._is_lazy("normal", size, loc, scale) or _is_traced(loc, scale)):
@@ -112,6 +141,7 @@ class Generator(Source, np.random.Generator, metaclass=Mirror):
             shape = _shape("normal", size, mean, spread)
             return self._sized(self.standard_normal(shape) * spread + mean, size)
 
+    @_unless_few
     def integers(  # type: ignore[override]
         self,
         low: ArrayLike,

@@ -11,7 +11,7 @@ import numpy as np
 from ...engine.retention import past
 
 # A state takes as long to copy as some hundreds of numbers take to draw, and may be as large.
-_LEAST_SIZE = 1024
+LEAST_REDRAWN = 1024
 _STATE_BYTES = 3072
 
 
@@ -46,7 +46,7 @@ def redraw(generator: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Redr
         elif not (each is None or isinstance(each, float | str | type | np.dtype)):
             return None
     kind = type(generator)
-    if size < _LEAST_SIZE or kind not in (np.random.RandomState, np.random.Generator):
+    if size < LEAST_REDRAWN or kind not in (np.random.RandomState, np.random.Generator):
         return None
     is_legacy = kind is np.random.RandomState
     bits = generator._bit_generator

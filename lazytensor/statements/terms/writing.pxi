@@ -35,19 +35,21 @@ cdef bint assign(owner, Span target, value, Py_ssize_t place) except -1:
     return True
 
 
-cdef bint assign_where(Span target, Span mask, value) except -1:
+cdef bint assign_where(Span target, mask, value) except -1:
     """Write a number or a vector where a mask is true, or say that NumPy has to."""
     cdef Number number
     cdef size_t settled = settlements
     if type(value) is Term:
         value = computed(value)
+    if type(mask) is Term:
+        mask = computed(mask)
     cdef Span values = span_of(value)
     if values.rank < 0:
         if not is_stored_alike(value, target.code, &number):
             return False
-        values = Span(number.bits, 0, target.code, target.itemsize, NULL, NULL)
+        values = Span(<char*>&number, 0, target.code, target.itemsize, NULL, NULL)
     settle_but(None)
-    return settlements == settled and placed(target, mask, values)
+    return settlements == settled and placed(target, span_of(mask), values)
 
 
 cdef inline bint is_stored_alike(value, int target, Number* number) noexcept:

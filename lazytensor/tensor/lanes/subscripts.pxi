@@ -1,4 +1,4 @@
-# Reads and writes by integers and slices, and iteration.
+# Reads and writes by integers, slices, masks and vectors of indices, and iteration.
 
 
 cdef struct Part:
@@ -70,7 +70,8 @@ cdef get_item(tensor, key):
     if place and type(tensor) is Tensor:
         source = stored(tensor, READ)
         if not locate(&part, span_of(source), key):
-            found = picked(span_of(source), stored(key, READ)) if type(key) is Tensor else None
+            chosen = stored(key, READ) if type(key) is Tensor else None
+            found = picked(span_of(source), span_of(chosen), LARGE)
             if found is not None:
                 return noted(on(found, place), GETITEM, tensor, key, place)
         elif not part.span.rank:
@@ -114,24 +115,6 @@ cdef items(tensor):
     return found
 
 
-cdef picked(Span source, key):
-    """A few elements of a vector, by a vector of indices in range."""
-    cdef Span indices = span_of(key)
-    cdef int64_t at
-    cdef npy_intp k
-    if source.rank != 1 or indices.rank != 1 or not 0 < indices.extents[0] <= MOST_PICKED:
-        return None
-    result = cnp.PyArray_SimpleNew(1, indices.extents, source.code)
-    for k in range(indices.extents[0]):
-        if not numbers.whole_at(indices.data + k * indices.strides[0], indices.code, &at):
-            return None
-        if not 0 <= at < source.extents[0]:
-            return None
-        element = cnp.PyArray_BYTES(<ndarray>result) + k * source.itemsize
-        memcpy(element, source.data + at * source.strides[0], source.itemsize)
-    return result
-
-
 cdef int set_item(tensor, key, PyObject* given) except -1:
     cdef Part part
     if given == NULL:
@@ -142,7 +125,9 @@ cdef int set_item(tensor, key, PyObject* given) except -1:
         if not journal.is_paused and is_array(stored(tensor, WRITE)):
             recorder.touch(<Core>tensor)
         target, value = stored(tensor, WRITE), operand(<object>given)
-        if locate(&part, span_of(target), key) and cnp.PyArray_ISWRITEABLE(owner_of(target)):
+        if span_of(target).rank < 1 or not cnp.PyArray_ISWRITEABLE(owner_of(target)):
+            pass
+        elif locate(&part, span_of(target), key):
             if size_of(part.span) < LARGE and tape.assign(target, part.span, value, place):
                 if part.span.rank or not is_unrecorded(place):
                     recorder.written(<Core>tensor, view_of(target, part.span), <object>given, place)
@@ -150,6 +135,11 @@ cdef int set_item(tensor, key, PyObject* given) except -1:
                     (<Core>tensor)._step = 0
                 else:
                     (<Core>tensor)._memory.step = 0
+                return 0
+        elif type(key) is Tensor and (<Core>key)._size < LARGE:
+            mask = operand(key)
+            if tape.assign_where(span_of(target), mask, value):
+                recorder.stored(<Core>tensor, key, None, <object>given, place)
                 return 0
     general["setitem"](tensor, key, <object>given)
     return 0
