@@ -17,6 +17,9 @@ DIRECTIVES = {
     "boundscheck": False,
     "initializedcheck": False,
 }
+# Cython misses a change in declarations that a module reaches only through others.
+DECLARED = max(path.stat().st_mtime for path in Path("lazytensor").rglob("*.pxd"))
+IS_STALE = any(path.stat().st_mtime < DECLARED for path in Path("build/lazytensor").rglob("*.c"))
 
 modules = [
     Extension(".".join(path.with_suffix("").parts), [str(path)], HEADERS, MACROS)
@@ -25,7 +28,9 @@ modules = [
 # The GIL guards their attributes and their buffers.
 extensions = []
 if not sysconfig.get_config_var("Py_GIL_DISABLED"):
-    extensions = cythonize(modules, build_dir="build", compiler_directives=DIRECTIVES, quiet=True)
+    extensions = cythonize(
+        modules, build_dir="build", compiler_directives=DIRECTIVES, quiet=True, force=IS_STALE
+    )
 for extension in extensions:
     extension.optional = True
 setup(ext_modules=extensions)

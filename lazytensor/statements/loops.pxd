@@ -17,7 +17,7 @@ cdef class Loop:
     cdef readonly tuple inputs
     cdef readonly dtype output
     cdef int serial
-    cdef bint compiles
+    cdef bint compiles, can_fault
 
 
 @cython.final

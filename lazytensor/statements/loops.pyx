@@ -31,6 +31,7 @@ cdef class Loop:
     def __init__(self, operation, tuple inputs, dtype output):
         self.operation, self.inputs, self.output = operation, inputs, output
         self.compiles = rules.compiles(operation, inputs, output)
+        self.can_fault = rules.can_fault(operation, inputs, output)
         self.serial = len(LOOPS)
         LOOPS.append(self)
 

@@ -20,7 +20,7 @@ cdef enum:
     MOST_STEPS = 48
     MOST_WINDOWS = 2 * MOST_STEPS + 2
     # A tile of this many elements of every live step stays in the first cache.
-    TILE = 512
+    TILE = 1024
 
 ctypedef void (*Inner)(char** data, npy_intp* count, npy_intp* strides, void* extra) noexcept
 ctypedef void (*Kernel)(
@@ -33,6 +33,7 @@ cdef struct Step:
     void* extra
     int arity, itemsize, serial
     int operands[3]  # An earlier step's number, or the complement of a window's.
+    bint can_fault
     int slot  # Where its tile is kept.
     int faults, watched  # The floating-point flags that it has raised, and those that warn.
 

@@ -86,7 +86,7 @@ cdef void by_tiles(Nest* nest, char** plane, Kernel kernel, int watched) noexcep
     cdef npy_intp height = nest.shape[nest.rank - 2], width = nest.shape[nest.rank - 1]
     # One step keeps no tile, and a sum of a whole row is then NumPy's to the last bit.
     cdef npy_intp most = width if nest.steps <= 1 and not kernel else TILE
-    cdef npy_intp tall = 1 if height == 1 or 4 * width > TILE else TILE // width
+    cdef npy_intp tall = 1 if height == 1 or 8 * width > TILE else TILE // width
     cdef npy_intp row = 0, column, rows, count
     cdef char* at[MOST_WINDOWS]
     cdef int k
@@ -152,7 +152,8 @@ cdef void run_steps(Nest* nest, char** at, npy_intp rows, npy_intp count) noexce
         data[step.arity] = at[0] if direct else tiles + step.slot * SLOT_BYTES
         strides[step.arity] = along[0] if direct else step.itemsize
         step.function(data, &total, strides, step.extra)
-        step.faults |= faults()
+        if step.can_fault:
+            step.faults |= faults()
     if not direct:
         size = step.itemsize
         tile = tiles + step.slot * SLOT_BYTES

@@ -1,4 +1,4 @@
-/* Inner loops for what NumPy offers none for: widening conversions, and `where`. */
+/* Inner loops for what NumPy offers none for: widening conversions, `where`, and masks. */
 
 #include <numpy/ndarraytypes.h>
 
@@ -35,7 +35,7 @@ typedef void (*lt_inner)(char** data, npy_intp* count, npy_intp* strides, void* 
     LT_CONVERTER(lt_##code##_complex, from, value, npy_double, 2)
 LT_SOURCES(LT_CONVERTERS)
 
-static lt_inner lt_converter(int source, int target) {
+static inline lt_inner lt_converter(int source, int target) {
 #define LT_CASE(code, from, value) case NPY_##code: return \
     target == NPY_LONG ? lt_##code##_long : target == NPY_FLOAT ? lt_##code##_float : \
     target == NPY_DOUBLE ? lt_##code##_double : target == NPY_CDOUBLE ? lt_##code##_complex : NULL;
@@ -54,7 +54,34 @@ static lt_inner lt_converter(int source, int target) {
 }
 LT_CHOOSER(npy_uint8) LT_CHOOSER(npy_uint16) LT_CHOOSER(npy_uint32) LT_CHOOSER(npy_uint64)
 
-static lt_inner lt_chooser(int size) {
+static inline lt_inner lt_chooser(int size) {
     return size == 1 ? lt_choose_npy_uint8 : size == 2 ? lt_choose_npy_uint16 :
         size == 4 ? lt_choose_npy_uint32 : size == 8 ? lt_choose_npy_uint64 : NULL;
 }
+
+/* Up to 64 bytes of a mask, as a bit each. */
+static inline npy_uint64 lt_bits_of(const char* mask, npy_intp count) {
+    const npy_uint64 low = 0x7f7f7f7f7f7f7f7f;
+    npy_uint64 words[8], any = 0, bits = 0;
+    if (count < 64 || !PY_LITTLE_ENDIAN) {
+        for (npy_intp k = 0; k < count; k++) bits |= (npy_uint64)(mask[k] != 0) << k;
+        return bits;
+    }
+    memcpy(words, mask, 64);
+    for (int k = 0; k < 8; k++) any |= words[k];
+    /* The sum sets the top bit of each byte that isn't 0, and the product gathers those bits. */
+    for (int k = 0; any && k < 8; k++)
+        bits |= ((((words[k] & low) + low) | words[k]) & ~low) * 0x0002040810204081 >> 56 << 8 * k;
+    return bits;
+}
+
+#ifdef _MSC_VER
+#include <intrin.h>
+static inline int lt_lowest(npy_uint64 bits) {
+    unsigned long k;
+    _BitScanForward64(&k, bits);
+    return k;
+}
+#else
+#define lt_lowest __builtin_ctzll
+#endif

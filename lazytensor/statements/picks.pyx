@@ -1,4 +1,4 @@
-"""Reads and writes through a mask or a vector of indices, with no branch to mispredict."""
+"""Reads and writes through a mask or a vector of indices, with few branches to mispredict."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
@@ -11,7 +11,9 @@ from .views cimport size_of
 
 cnp.import_array()
 
-cdef uint64_t ALL_TRUE = 0x0101010101010101
+cdef extern from "own_loops.h":
+    uint64_t bits_of "lt_bits_of" (char* mask, npy_intp count)
+    int lowest "lt_lowest" (uint64_t bits)
 
 
 cdef inline bint is_dense(Span span, int first) noexcept:
@@ -48,43 +50,34 @@ cdef npy_intp count_of(Span mask) noexcept:
 
 
 cdef inline void move(
-    char* spread, char* packed, char* mask, npy_intp count, bint packs, bint moves, size_t size
+    char* spread, char* packed, Span mask, size_t size, bint packs, bint moves
 ) noexcept:
-    """Copy between the `count` elements where a mask is true and packed ones, or one that stays."""
-    cdef uint64_t word
-    cdef char unwanted[16]
-    cdef char* targets[2]
-    cdef bint chosen
-    targets[0] = unwanted
-    while count:
-        # Eight true elements are to come, so eight bytes of the mask are.
-        if count >= 8:
-            memcpy(&word, mask, 8)
-            if word == ALL_TRUE and moves:
-                memcpy(packed if packs else spread, spread if packs else packed, 8 * size)
-                packed, count = packed + 8 * size, count - 8
-            if not word or (word == ALL_TRUE and moves):
-                spread, mask = spread + 8 * size, mask + 8
-                continue
-        for _ in range(8 if count >= 8 else 1):
-            chosen, targets[1] = mask[0] != 0, packed if packs else spread
-            memcpy(targets[chosen], spread if packs else packed, size)
-            spread, mask, count = spread + size, mask + 1, count - chosen
-            packed += size * (chosen & moves)
+    """Copy between the elements where a mask is true and packed ones, or one that stays."""
+    cdef npy_intp start, total = size_of(mask)
+    cdef uint64_t bits
+    cdef char* chosen
+    for start in range(0, total, 64):
+        bits = bits_of(mask.data + start, min(total - start, 64))
+        if moves and not ~bits:
+            chosen = spread + start * size
+            memcpy(packed if packs else chosen, chosen if packs else packed, 64 * size)
+            packed, bits = packed + 64 * size, 0
+        while bits:
+            chosen, bits = spread + (start + lowest(bits)) * size, bits & (bits - 1)
+            memcpy(packed if packs else chosen, chosen if packs else packed, size)
+            packed += size * moves
 
 
-cdef void move_any(
-    Span spread, char* packed, char* mask, npy_intp count, bint packs, bint moves
-) noexcept:
+cdef inline void move_any(Span spread, char* packed, Span mask, bint packs, bint moves) noexcept:
     # The C compiler makes a loop for each constant size.
     if spread.itemsize == 8:
-        move(spread.data, packed, mask, count, packs, moves, 8)
+        move(spread.data, packed, mask, 8, packs, moves)
     elif spread.itemsize == 4:
-        move(spread.data, packed, mask, count, packs, moves, 4)
+        move(spread.data, packed, mask, 4, packs, moves)
     elif spread.itemsize == 16:
-        move(spread.data, packed, mask, count, packs, moves, 16)
+        move(spread.data, packed, mask, 16, packs, moves)
     else:
-        move(spread.data, packed, mask, count, packs, moves, spread.itemsize)
+        move(spread.data, packed, mask, spread.itemsize, packs, moves)
 
 
 cdef picked(Span source, Span key, Py_ssize_t most):
@@ -96,7 +89,7 @@ cdef picked(Span source, Span key, Py_ssize_t most):
         return None
     count = count_of(key)
     result = cnp.PyArray_SimpleNew(1, &count, source.code)
-    move_any(source, cnp.PyArray_BYTES(<ndarray>result), key.data, count, True, True)
+    move_any(source, cnp.PyArray_BYTES(<ndarray>result), key, True, True)
     return result
 
 
@@ -134,10 +127,9 @@ cdef bint placed(Span target, Span mask, Span values) noexcept:
         return False
     if not is_dense(values, 0) or is_touching(target, mask) or is_touching(target, values):
         return False
-    cdef npy_intp count = count_of(mask)
-    if values.rank and values.extents[0] != count:
+    if values.rank and values.extents[0] != count_of(mask):
         return False
-    move_any(target, values.data, mask.data, count, False, values.rank)
+    move_any(target, values.data, mask, False, values.rank)
     return True
 
 

@@ -66,6 +66,13 @@ def compiles(function: Any, inputs: tuple[DType, ...], output: DType) -> bool:
     return row.expression(inputs[0]) is not None
 
 
+def can_fault(function: Any, inputs: tuple[DType, ...], output: DType) -> bool:
+    """Whether a loop may leave a floating-point flag set, which takes a while to read."""
+    if function in (None, np.where):
+        return output.kind in "fc" and inputs[-1].kind in "fc"
+    return output.kind in "fc" or not compiles(function, inputs, output)
+
+
 @functools.cache
 def _ties_to_second(function: Any) -> bool:
     """Which zero NumPy takes depends on the CPU."""

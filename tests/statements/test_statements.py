@@ -39,11 +39,11 @@ def test_random_loops_agree_through_kernels(compiling):
 
 
 def put_off(x):
-    """A place becomes hot in its first pass, and puts its op off from the second."""
-    for _ in range(2):
-        found = x * 2 + 1
-    assert found._term is not None
-    return found
+    for _ in range(10_000):
+        # After several threads have been at work, large ops are NumPy's for a while.
+        if (found := x * 2 + 1)._term is not None:
+            return found
+    raise AssertionError("nothing is put off")
 
 
 def awkward(dtype):
@@ -167,6 +167,7 @@ def test_numpys_own_arrays_are_read_at_once():
 def test_a_statement_makes_no_temporaries(settings):
     settings.history_limit = 0
     u, v = lt.ones((300, 300)), lt.ones((300, 300))
+    put_off(u)
     try:
         for k in range(3):
             u[1:-1, 1:-1] = 0.25 * (v[2:, 1:-1] + v[:-2, 1:-1] + v[1:-1, 2:] + v[1:-1, :-2])

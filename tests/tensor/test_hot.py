@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazytensor as lt
-from lazytensor.functions.dispatch import immediate
+from lazytensor.functions.dispatch import bounds
 from lazytensor.ops.node import next_serial
 from lazytensor.runtime import places
 from lazytensor.tensor import core
@@ -222,7 +222,7 @@ def test_large_work_at_hot_places_is_still_fused():
     assert v.read_value(0) == 2
 
 
-@pytest.mark.parametrize("name", sorted(immediate.BOUNDS.keys() - {"accumulate", "reduce"}))
+@pytest.mark.parametrize("name", sorted(bounds.BOUNDS.keys() - {"accumulate", "reduce"}))
 def test_out_is_where_numpy_has_it(name):
     """Otherwise NumPy would write into an array that has been opened only for reading."""
     ours, numpys = next(

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lazytensor as lt
-from lazytensor.functions.dispatch.immediate import BOUNDS
+from lazytensor.functions.dispatch.bounds import BOUNDS
 from lazytensor.runtime import places
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -23,6 +23,10 @@ INPUTS = {
 }
 ARGUMENTS = "a | a, a | a, 1 | a, 0, 1 | a, axis=0 | [a, a] | a > 1, a, 0 | 3"
 CALLS = """
+    xp.einsum("i...->...", a) | xp.einsum("...", a) | xp.einsum("...,...", a, a, out=a)
+    xp.pad(a, 1, "wrap") | xp.percentile(a, [5, 50]) | xp.nan_to_num(a, copy=False)
+    xp.median(a, overwrite_input=True) | xp.quantile(a, 0.5, None, None, True)
+    xp.meshgrid(a, a, copy=False) | xp.histogram(a.real, 3) | xp.tile(a, (2, 1))
     a.T | a.copy("F") | a.flatten() | a.reshape(-1, copy=True) | a.astype(a.dtype, copy=False)
     a[None] | a[..., 0] | a[a > 1] | a[..., [0, 1]].T | a[a.argmax() % 2] | a ** 2 | a @ a
     xp.add(a, 1, out=a) | xp.add(a, 1, out=(a,)) | xp.add(a, 1, out=...) | xp.add.reduce(a)
@@ -59,9 +63,11 @@ def split(text):
 def outcome(call, make, heat, hot):
     """The error, or what the results are and their values as they and the input are written."""
     heat(False)
-    a = make(lt)
+    a, before = make(lt), make(lt)
     heat(hot)
     try:
+        # The lane answers from a place's second pass, and so does a bound that is learnt.
+        call(lt, before)
         found = call(lt, a)
     except (TypeError, ValueError, IndexError) as error:
         return next(e for e in (TypeError, ValueError, IndexError) if isinstance(error, e)), []
@@ -91,7 +97,7 @@ def assert_alike(source, heat, only_valid=False):
 def is_valid(call, make):
     try:
         call(np, make(np))
-    except (TypeError, ValueError, IndexError):
+    except (TypeError, ValueError, IndexError, AttributeError):
         return False
     return True
 

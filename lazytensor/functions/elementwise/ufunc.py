@@ -35,7 +35,8 @@ from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, Axes, DTypeLike, axis_of, deliver, dtype_of
 from ..dispatch.fallback import call_numpy
 from ..dispatch.forwarding import forwarded, ufunc_class
-from ..dispatch.immediate import BOUNDS, ufunc_method
+from ..dispatch.bounds import BOUNDS
+from ..dispatch.immediate import ufunc_method
 from ..dispatch.rules import dispatched
 from ..reductions import folding
 from ..reductions.segments import reduce_at

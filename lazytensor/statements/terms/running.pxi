@@ -52,7 +52,9 @@ cdef int add_step(Statement* statement, Term term, int* operands) noexcept:
     cdef Step* step = &nest.step[nest.steps]
     step.function, step.extra, step.serial = term.loop.function, term.loop.extra, term.loop.serial
     step.arity, step.itemsize, step.faults, step.slot = term.arity, term.loop.output.itemsize, 0, 0
-    step.watched, nest.compiles = term.watched, nest.compiles and term.loop.compiles
+    step.can_fault = term.loop.can_fault
+    step.watched = term.watched if step.can_fault else 0
+    nest.compiles &= term.loop.compiles
     while statement.busy >> step.slot & 1:
         step.slot += 1
     statement.busy |= <uint64_t>1 << step.slot
