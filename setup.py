@@ -11,12 +11,7 @@ PLAIN = "engine/journal.py", "tensor/core.py", "tensor/fields.py", "tensor/recor
 SOURCES = [*map(Path("lazytensor").joinpath, PLAIN), *sorted(Path("lazytensor").rglob("*.pyx"))]
 HEADERS = [numpy.get_include(), "lazytensor/statements", "lazytensor/tensor"]
 MACROS = [("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")]
-DIRECTIVES = {
-    "language_level": 3,
-    "cdivision": True,
-    "boundscheck": False,
-    "initializedcheck": False,
-}
+DIRECTIVES = {"language_level": 3, "cdivision": True, "initializedcheck": False}
 # Cython misses a change in declarations that a module reaches only through others.
 DECLARED = max(path.stat().st_mtime for path in Path("lazytensor").rglob("*.pxd"))
 IS_STALE = any(path.stat().st_mtime < DECLARED for path in Path("build/lazytensor").rglob("*.c"))

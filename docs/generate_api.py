@@ -12,7 +12,7 @@ import lazytensor as lt
 from lazytensor.functions.dispatch.forwarding import Forwarded
 from lazytensor.functions.elementwise import named as ufuncs
 from lazytensor.functions.elementwise.ufunc import Ufunc
-from lazytensor.tensor.core import Core
+from lazytensor.tensor.fields import Core
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """\

@@ -300,8 +300,9 @@ def getter(lazy: Lazy) -> Lazy:
             sites.latest = None
             found = lazy(self, key)
             if place and found._size < _LARGE <= self._size:
-                self._expose(_READ, True)
-            return found
+                array = self._expose(_READ, True)
+            if type(array) is not _ndarray:
+                return found
         if type(key) is int or type(key) is slice:
             found, viewed = array[key], True
         else:
@@ -468,7 +469,7 @@ def at_once(
 
 def _received(kind: Kind, result: Any, arrays: list[Any], place: Word) -> Any:
     """A result as a tensor: an argument, a view of one, or a new one. Otherwise `None`."""
-    if type(result) is tuple:
+    if type(result) is tuple and result:
         parts = [_received(kind, part, arrays, place) for part in result]
         return None if any([part is None for part in parts]) else tuple(parts)  # noqa: C419
     if type(result) is not _ndarray:

@@ -1,3 +1,4 @@
+# cython: boundscheck=False
 """Answers the plainest hot calls in C, ahead of `core`, which answers all that these decline.
 
 Those are operators, subscripts by integers and slices, ufuncs, totals and small products, on
