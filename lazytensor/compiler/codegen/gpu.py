@@ -9,7 +9,7 @@ from __future__ import annotations
 from ...ops.table import DIVIDE, RECIPROCAL, SQRT
 from ...regions.index import Var, trips
 from ..kernel.arithmetic import type_size
-from ..kernel.form import Kernel, is_long, loads_in
+from ..kernel.form import Kernel, is_long, loads_in, outermost
 from ..kernel.loops import segments
 from ..kernel.nesting import nesting, next_power_of_two, shared_row, suits_lanes
 from ..kernel.pieces import split_folds, split_scans
@@ -23,6 +23,8 @@ WARP = 32
 _ENOUGH_THREADS = 1 << 19
 # Below this much work, one layout serves every shape, so that few kernels are compiled.
 _SMALL_WORK = 1 << 16
+# From this much work, a nest of folds repays two more launches.
+_NESTED_WORK = 1 << 22
 # A thread's lanes in an elementwise pass, in a fold, and where they hold a whole row.
 _MAP_LANES, _FOLD_LANES, _ROW_LANES = 4, 8, 16
 # The least piece of a fold that repays another launch: the steps down a column, the terms of a row
@@ -49,6 +51,11 @@ def divided(kernel: Kernel) -> list[Kernel]:
         return [kernel]
     fold = kernel.folds[0]
     step_work = max(kernel.work // kernel.size // fold.over.extent, 1)
+    # A sum of long sums has few terms, each too long for one thread. So the terms get a kernel.
+    is_nested = any(is_long(v) and fold.over in v.free for v in outermost(fold.operands))
+    is_few = kernel.size * fold.over.extent <= _ENOUGH_THREADS and kernel.work >= _NESTED_WORK
+    if is_nested and is_few and (apart := split_folds(kernel, fold.over.extent, 1)):
+        return [*divided(apart[0]), *divided(apart[1])]
     if nest.by_columns:
         # A thread takes several columns.
         threads, least = -(-kernel.size // 2), _LEAST_STEPS

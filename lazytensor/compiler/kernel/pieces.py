@@ -53,11 +53,12 @@ def split_folds(kernel: Kernel, pieces: int, least: int) -> tuple[Kernel, Kernel
         return None
     axes = (piece, *kernel.axes)
     offset = offset_in(axes)
+    terms, index = ([term], index) if term.extent > 1 else ([], Index.of(piece))
     bodies = values.substituted([f.operands[0] for f in folds], variable, index)
     stores, totals = [], {}
     for fold, body in zip(folds, bodies, strict=True):
         partials = Parameter((piece.extent * kernel.size,), dtype_of(fold.type))
-        stores.append(Store(partials, offset, values.fold(fold.detail, body, [term])))
+        stores.append(Store(partials, offset, values.fold(fold.detail, body, terms)))
         totals[fold] = values.fold(fold.detail, values.load(fold.type, partials, offset), [piece])
 
     def finished(value: Value, operands: list[Value]) -> Value:
