@@ -92,7 +92,8 @@ def is_overgrown(node: Op, rewritten: bool) -> bool:
     for each in pending([node]):
         if each.buffer is None:
             each.state.depth = 1 + max([source.state.depth for source in each.inputs], default=0)
-    return 2 * node.state.depth > limit
+    # A long graph near its limit would be measured again and again. A short one may soon be read.
+    return node.state.depth > min(limit, MOST_DEPTH // 2)
 
 
 def is_checked_at_once(node: Op) -> bool:
