@@ -25,7 +25,7 @@ An evaluation stores what was asked for, and of the other nodes (`completed`):
 7. every result of a factorisation, since one call makes them all (`_siblings`).
 
 Rules 2 and 4 foresee a read, so they pass over a node whose like went unread on earlier passes
-(`_idle`). A result takes the memory of an array that a write has replaced or a loop has let go
+(`fates`). A result takes the memory of an array that a write has replaced or a loop has let go
 of, if nothing will read that array again (`_donors`). Nothing is done beyond what was asked unless
 it `is_affordable`.
 
@@ -50,10 +50,9 @@ from ..ops.movement import Mapped
 from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.patchwork import Update
 from ..ops.reduction import Reduce, Scan
-from ..ops.state import Fate
-from ..runtime.caches import Cache
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
+from . import fates
 from .costs import EAGER_SIZE, MOST_UNASKED, MOST_UNWATCHED, NODE_BYTES, REGION_NODE, STORE_ELEMENT
 from .history import keeping
 from .job import Job
@@ -71,8 +70,6 @@ MOST_UNINTERRUPTED = 2**30
 Places = tuple[int, ...]
 # All that the rules for storing ask of a node's state, besides whether it is wanted.
 _STANDING = operator.attrgetter("state.rent", "state.replaced", "state.reach", "state.fate")
-_MOST_FATES = 1024
-_fates: Cache[Hashable, Fate] = Cache(_MOST_FATES)
 
 
 # When
@@ -227,11 +224,12 @@ def completed(
         return job
     nodes, places_of, roots = job.nodes, job.outline.places_of, set(job.outputs)
     job.held = [node for node in wanted if node.size >= LARGE_SIZE and node not in roots]
+    fates.note_reads(job)
     stored, exposed = job.recall(
         _ruling,
         places_of(job.outputs),
         places_of(wanted),
-        _idle(job),
+        places_of(filter(fates.is_idle, job.held)),
         frozenset(map(job.outline.places.get, unseen)),
         unasked,
         (settings.memory_limit, *map(_STANDING, nodes)),
@@ -239,23 +237,6 @@ def completed(
     job.store_too([*map(nodes.__getitem__, stored)])
     job.donated = _donors(job, {*map(nodes.__getitem__, exposed)})
     return job
-
-
-def _idle(job: Job) -> Places:
-    """The held nodes whose like have never been read again: a loop's named temporaries."""
-    for node in job.nodes:
-        if (fate := node.state.fate) is not None and not fate.is_read:
-            # A reader that an evaluation has met is from the node's own pass.
-            is_new = any(not reader.state.rent for reader in pending_readers(node))
-            fate.is_read = is_new or node in job.outputs
-    if not job.held:
-        return ()
-    fates = {node: _fates.get(_maker(node)) for node in job.held}
-    return job.outline.places_of([n for n, fate in fates.items() if fate and not fate.is_read])
-
-
-def _maker(node: Op) -> Hashable:
-    return node.origin.site, node.shape
 
 
 def _ruling(
@@ -410,8 +391,7 @@ def charge_rent(job: Job) -> None:
     """Count against each node what an evaluation has computed of it, and follow held ones."""
     if job.extensive:
         job.outline.kind.runs += 1
-        for node in job.held:
-            node.state.fate = _fates.get(maker := _maker(node)) or _fates.put(maker, Fate())
+        fates.follow(job)
     visit, needed = REGION_NODE if job.sparse else 1, job.needed
     for node in job.nodes:
         if (state := node.state).buffer is None:

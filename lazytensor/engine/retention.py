@@ -98,7 +98,12 @@ class Past(Head):
         epoch, (inputs, checkpoint), share = self.epoch, self._held, settings.history_limit // 4
         is_paid = epoch.count >= self.length and epoch.work >= _WORK_PER_BYTE * checkpoint
         is_over, self._is_over = self._is_over, False
-        if is_paid or is_over or inputs > share or epoch.count * STEP_BYTES + epoch.attached > share // 4:
+        if (
+            is_paid
+            or is_over
+            or inputs > share
+            or epoch.count * STEP_BYTES + epoch.attached > share // 4
+        ):
             number = (epoch.start >> _EPOCH_BITS) + 1
             self._bytes += epoch.count * STEP_BYTES + epoch.attached
             self.credit = min(self.credit - epoch.count, _ALLOWANCE)
