@@ -44,7 +44,15 @@ ALONG = words("""
     A@B A@B.T A.T@A np.dot(A,B) np.einsum('...i,...i',A,B) np.einsum('ij,kj->ik',A,B)
     A.ravel()[A.argmax()] np.linalg.solve(A@A.T+np.eye(len(A)),A) np.linalg.det(A)
     np.linalg.cholesky(A@A.T+np.eye(len(A)))""")
-WRITES = ["A[K]=B", "A[K]=B[K]", "A[K]+=B", "A[K]*=np.sin(B)", "A[K]=np.sin(A[K][::-1])", "A[K]=.3"]
+# The `+` makes a copy, since NumPy's own guard against overlap misses some strides.
+WRITES = [
+    "A[K]=B",
+    "A[K]=+B[K]",
+    "A[K]+=B",
+    "A[K]*=np.sin(B)",
+    "A[K]=np.sin(A[K][::-1])",
+    "A[K]=.3",
+]
 WRITES += ["A+=B", "A-=A.mean()", "A*=np.cos(A)", "A[...]=A.T", "A[1:]+=A[:-1]/2", "A[I]=B"]
 WRITES += [
     "A[I]+=B",
