@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.node import Op
+from ..ops.node import LARGE_SIZE, Op
 from ..ops.pointwise import Check
 from ..runtime.buffer import Unverified
 from ..runtime.platform import Platform
@@ -28,6 +28,7 @@ class Faults:
             below.setdefault(node, set()).update(*(below[source] for source in node.inputs))
         self._relied_on = [sorted(below[node]) for node in graph.outputs]
         """The checks that each output depends on."""
+        self._can_wait = platform.memory != "host" and all(c.size >= LARGE_SIZE for c in checks)
         self._clear: deque[Any] = deque(maxlen=4)
         """Flags that were found unset. To upload others would wait for the device."""
 
@@ -38,7 +39,7 @@ class Faults:
             return self._platform.upload(np.zeros(len(self._checks), INT32))
 
     def judged(self, results: list[Any], flags: Any) -> list[Any]:
-        """A run's results. On the host a failure is raised at once; a device's are `Unverified`."""
+        """A run's results. A device's are `Unverified`, unless an error belongs to the call."""
 
         @functools.cache
         def fetched() -> Array:
@@ -47,7 +48,7 @@ class Faults:
                 self._clear.append(flags)
             return found
 
-        if self._platform.memory != "host":
+        if self._can_wait:
             return [
                 Unverified(data, functools.partial(self._failure, fetched, own)) if own else data
                 for data, own in zip(results, self._relied_on, strict=True)

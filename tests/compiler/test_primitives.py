@@ -201,3 +201,8 @@ def test_an_update_under_a_mask_finds_its_elements_once():
     x = lt.asarray(whole(40_000))
     x[x > 4] *= 2
     assert [node.name for node in pending([x.op])].count("nonzero") == 1
+
+
+def test_a_few_indices_are_checked_at_the_call_under_jit(scheduled_platform):
+    with pytest.raises(IndexError):
+        lt.jit(lambda x, index: x[index * 2])(lt.arange(3.0), lt.asarray([1, 2]))

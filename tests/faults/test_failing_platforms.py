@@ -104,7 +104,7 @@ def test_a_devices_missing_library_after_a_store(chosen, monkeypatch, wrap):
     @wrap
     def advance(u):
         u += 1
-        return lt.cumsum(u)
+        return lt.sort(u)
 
     monkeypatch.setattr("lazytensor.engine.planned._tried", set())
     u, call = lt.asarray(np.zeros(SIZE)) + 1, chosen.call
