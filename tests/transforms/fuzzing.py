@@ -33,16 +33,17 @@ BINARY = words("""
     np.where(A>.119,A,B) np.arctan2(A,B*B+1) np.logaddexp(A,B) (A*A+.5)**np.sin(B)
     np.fmax(A,B*.8+.019) np.multiply.outer(A,B).sum(None) np.concatenate([A,B],None)""")
 ALONG = words("""
-    A.sum(X) A.mean(X,keepdims=True) A.max(X) A.min(X,keepdims=True) np.sin(A).prod(X) A.cumsum(X)
-    np.cos(A).cumprod(X) np.maximum.accumulate(A,X) np.sort(A,X) np.flip(A,X) A.var(X)
-    np.roll(A,N,X) np.diff(A,1,X) np.repeat(A,2,X) np.take(A,[0,-1,0],X) np.expand_dims(A,X)
-    np.moveaxis(A,X,0) np.stack([A,A*A],X) np.fft.irfft(np.fft.rfft(A,N+1,X)*(1+.5j),N+2,X)
-    np.fft.fft(A,None,X).imag np.linalg.norm(A+3,axis=X) np.median(A,X)
-    np.lib.stride_tricks.sliding_window_view(A,2,X) np.take_along_axis(A,np.argsort(A,X),X) A.T
-    A.reshape(-1) A.ravel()[::-1] A.reshape(-1,2) np.pad(A,1) np.pad(A,1,'wrap') A.diagonal()
-    np.tile(A,2) np.broadcast_to(A,(2,*A.shape)) np.triu(A) np.trace(A) A[K] A[K] A[K] A[I] A[I]
-    A@B A@B.T A.T@A np.dot(A,B) np.einsum('...i,...i',A,B) np.einsum('ij,kj->ik',A,B)
-    A.ravel()[A.argmax()] np.linalg.solve(A@A.T+np.eye(len(A)),A) np.linalg.det(A)
+    A.sum(X) A.mean(X,keepdims=True) A.max(X) A.min(X,keepdims=True) np.sin(A).prod(X)
+    A.cumsum(X) np.cos(A).cumprod(X) np.maximum.accumulate(A,X) np.sort(A,X) np.flip(A,X)
+    A.var(X) np.roll(A,N,X) np.diff(A,1,X) np.repeat(A,2,X) np.take(A,[0,-1,0],X)
+    np.expand_dims(A,X) np.moveaxis(A,X,0) np.stack([A,A*A],X)
+    np.fft.irfft(np.fft.rfft(A,N+1,X)*(1+.5j),N+2,X) np.fft.fft(A,None,X).imag
+    np.linalg.norm(A+3,axis=X) np.median(A,X) np.lib.stride_tricks.sliding_window_view(A,2,X)
+    np.take_along_axis(A,np.argsort(A,X),X) A.T A.reshape(-1) A.ravel()[::-1] A.reshape(-1,2)
+    np.pad(A,1) np.pad(A,1,'wrap') A.diagonal() np.tile(A,2) np.broadcast_to(A,(2,*A.shape))
+    np.triu(A) np.trace(A) A[K] A[K] A[K] A[I] A[I] A@B A@B.T A.T@A np.dot(A,B)
+    np.einsum('...i,...i',A,B).copy() np.einsum('ij,kj->ik',A,B).copy() A.ravel()[A.argmax()]
+    np.linalg.solve(A@A.T+np.eye(len(A)),A) np.linalg.det(A)
     np.linalg.cholesky(A@A.T+np.eye(len(A)))""")
 # The `+` makes a copy, since NumPy's own guard against overlap misses some strides.
 WRITES = [
