@@ -7,9 +7,11 @@ import numpy as np
 from lazytensor.compiler.plan.steps import Group
 from lazytensor.compiler.program import Memory, Program
 from lazytensor.ops.coordinates import broadcast, grid, placed, shape_of, size_of, window_of
+from lazytensor.ops.pointwise import Tabled
 from lazytensor.ops.reduction import Reduce
 from lazytensor.regions.sets import Box, tiles
 from lazytensor.regions.walker import blocks
+from lazytensor.runtime import flags
 from lazytensor.runtime.threads import share
 
 # Smaller blocks would stay in a nearer cache, but pay more for Python.
@@ -62,6 +64,13 @@ class Blocked:
                 else:
                     value = group.results[0].inputs[1]
                     requests = [(value, broadcast(grid(tile), value.shape))]
+                (node, at), *others = requests
+                if isinstance(node, Tabled) and node.row.is_ufunc and not (others or node in known):
+                    # The last op writes the result, which spares the block a copy.
+                    operands = blocks(node.reads(at), known)
+                    with np.errstate(all="call", under="ignore", call=flags.note):
+                        node.row.function(*operands, out=window_of(outputs[0], tile))
+                    continue
                 found = blocks(requests, known)
                 if len(found) > 1:
                     # One result may be a view of memory that another is about to overwrite.
