@@ -64,9 +64,7 @@ class Buffer:
     def numpy(self) -> Array:
         """The values as a read-only NumPy array, without a copy if they are in host memory."""
         array, owner = self._host(), self._base or self
-        if (audit := owner._audit) is not None:
-            owner._audit = None
-            audit(array)
+        self._submit()
         if owner is not self and owner._resident("host"):
             return owner.numpy().reshape(self.shape)
         while (shown := (known := self._shown) and known()) is None:
@@ -85,6 +83,13 @@ class Buffer:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_audit": None}
+
+    def _submit(self) -> None:
+        """Show the values to their audit, now that the program is about to see them."""
+        owner = self._base or self
+        if (audit := owner._audit) is not None:
+            owner._audit = None
+            audit(self._host())
 
     def _resident(self, memory: str) -> bool:
         return self.platform.memory == memory or memory in (self._copies or ())

@@ -149,6 +149,8 @@ class Cell:
                     return loan.lease()
             node = self.current()
             (buffer,) = enqueue([node], "auto" if node.buffer else None)
+            if platform.memory == "host":
+                buffer._submit()
             with graph_lock, uninterrupted():
                 if self.current() is node:
                     # Another thread may have begun a loan meanwhile.

@@ -42,6 +42,11 @@ def test_an_infinity_that_is_absorbed_warns_on_a_cpu(name, size):
         assert warned(program, lt, size) == warned(program, np, size) != set()
 
 
+def test_lent_values_warn_too(scheduled_platform):
+    program = "y = xp.log(x + 1)\ny = np.asarray(y)"
+    assert warned(program, lt) == warned(program, np) != set()
+
+
 def test_what_where_discards_is_silent(platform):
     assert warned("y = xp.where(x > 0, xp.log(x), 0)", lt) == set()
     assert len(warned("y = xp.where(x < 0, xp.sqrt(x), 0)", lt)) == 1

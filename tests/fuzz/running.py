@@ -1,6 +1,7 @@
 """Runs a program's statements in NumPy and in lazytensor, and compares what they show."""
 
 import contextlib
+import dis
 import functools
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import lazytensor.platforms.host.blocks
 import numpy as np
 
 import lazytensor as lt
+from lazytensor.runtime import places
 
 from .oracle import Oracle, parts, running, scattered, segments
 
@@ -33,10 +35,14 @@ SPECIAL += [5e-324, 1e308, 2.0**24 + 1, 2.0**31, -(2.0**63), 0.1]
 METHODS = running, scattered, segments
 
 
-def mostly_hot(key, frame, subscript):
-    """Three in four of a program's instructions, so that hot and recorded work take turns."""
-    code = frame.f_code
-    return code.co_filename == "<program>" and (frame.f_lasti + len(code.co_code)) % 8 != 0
+def heat(code):
+    """Make three in four of some instructions hot, so that hot and recorded work take turns."""
+    for step in dis.get_instructions(code):
+        if (step.offset + len(code.co_code)) % 8:
+            # A call is at the end of its caches, and a subscript's key is odd.
+            is_call = "CALL" in step.opname
+            for offset in range(0, 10, 2) if is_call else (0, 1):
+                places.mark(id(code) + step.offset + offset, True)
 
 
 # With these, small arrays take the paths that the engine keeps for large ones.
@@ -49,7 +55,7 @@ LOWERED = {
     "crowded": {"MOST_ELEMENTS": 6, "MOST_PIECES": 2, "SERIAL_SIZE": 8},
     "pieces": {"_LEAST_SPLIT_WORK": 16, "_LONGEST_ROW": 8, "_LEAST_BLOCK": 2, "_LEAST_STEPS": 2},
     "steps": {"LEAST_STEP": 1, "PLAN_NODE": 1, "LARGE_SIZE": 2, "_DISTINCT_SHARE": 1},
-    "hot": {"warm": mostly_hot},
+    "hot": {},
     "forgetful": {"NODE_BYTES": 1 << 30},
 }
 
@@ -151,6 +157,7 @@ class Trial(Run):
 
     def __init__(self, expected, undo):
         self._expected, self._undo, self.held = iter(expected), undo, []
+        self._is_hot = False
         super().__init__(
             lt,
             jit=lt.jit,
@@ -179,7 +186,16 @@ class Trial(Run):
     def start(self, tensor, platform=None):
         tensor.enqueue(platform)
 
+    def execute(self, statement):
+        if self._is_hot:
+            heat(_compiled(statement))
+        try:
+            super().execute(statement)
+        finally:
+            places.cool()
+
     def lower(self, *groups):
+        self._is_hot |= "hot" in groups
         for group in groups:
             for module, name, value in _constants(group):
                 self._undo.callback(setattr, module, name, getattr(module, name))
