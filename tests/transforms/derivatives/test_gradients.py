@@ -257,6 +257,7 @@ def window_write(x):
         (window_write, 0.25),
     ],
 )
+@pytest.mark.parametrize("platform", ["host", "native", "cuda"], indirect=True)
 def test_no_nan_comes_from_the_branch_not_taken(function, slope, platform):
     x = np.array([-1.0, 0.0, 4.0])
 

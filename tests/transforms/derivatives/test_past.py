@@ -45,6 +45,7 @@ def test_a_long_loop_is_recomputed_within_the_limit(loop, wrap, settings):
     assert peak < 24 * 2**20 < STEPS * x.nbytes / 2
 
 
+@pytest.mark.parametrize("platform", ["host", "native", "cuda"], indirect=True)
 def test_forward_and_second_derivatives_of_a_long_loop(settings, platform):
     settings.memory_limit = "16MiB"
     x = np.linspace(0.1, 0.9, SIZE)

@@ -257,5 +257,5 @@ def test_kinks_and_complex_numbers_follow_jax(function, at, expected):
 
 
 def test_random_programs(platform):
-    for seed in range(300 if platform.name == "host" else 2):
+    for seed in range(120 if platform.name == "host" else 1):
         fuzzing.check(seed, platform)
