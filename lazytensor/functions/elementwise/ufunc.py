@@ -33,9 +33,9 @@ from ...tensor.promotion import (
 )
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, Axes, DTypeLike, axis_of, deliver, dtype_of
+from ..dispatch.bounds import BOUNDS
 from ..dispatch.fallback import call_numpy
 from ..dispatch.forwarding import forwarded, ufunc_class
-from ..dispatch.bounds import BOUNDS
 from ..dispatch.immediate import ufunc_method
 from ..dispatch.rules import dispatched
 from ..reductions import folding
