@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -194,13 +194,14 @@ def note_sources(results: Iterable[Op], sources: Sequence[Op]) -> None:
             node.state.forgotten = not node.inputs
 
 
-def note_again(node: Op, again: Callable[[], Any] | None) -> Op:
+def note_again(node: Op, again: Any) -> Op:
     """A new input, recorded as what a function gives whenever it is called, if there is one."""
     if again is not None and settings.history_limit and node.size > 1:
         with graph_lock:
             history.trim()
             step = past.epoch.add(CALL, again, node.origin.site, node.origin.run, 0, 0, 0)
             node.state.step, node.state.forgotten = step, True
+            past.epoch.attached += again.nbytes
     return node
 
 
@@ -219,7 +220,7 @@ def _model(node: Op) -> tuple[Op, int]:
         model = object.__new__(type(node))
         model.__dict__ = node.__dict__ | {"state": None}
         found = _models[key] = model, node.work
-        past.weigh(NODE_BYTES)
+        past.epoch.attached += NODE_BYTES
     return found
 
 

@@ -17,7 +17,7 @@ cdef class Epoch:
 
     cpdef _grow(self, word rows)
 
-    @cython.locals(row=word)
+    @cython.locals(row=word, at=size_t)
     cpdef word add(self, word kind, how, site, word run, word first, word second, word extra) except -1
 
     @cython.locals(count=word, first=word, k=word)

@@ -73,14 +73,16 @@ class Epoch:
         row = self.count
         # Another thread may have grown one of them.
         while row >= len(self.hows) or _WIDTH * row >= len(self._words):
-            self._grow(row // 2 + 8)
+            self._grow(row + 8)
             row = self.count
         self._words[_WIDTH * row] = run << _KIND_BITS | kind
         self._words[_WIDTH * row + 1] = first
         self._words[_WIDTH * row + 2] = second
         self._words[_WIDTH * row + 3] = extra
-        self.hows[row] = how
-        self.sites[row] = site
+        # Compiled, it is unsigned, which spares the lists a check.
+        at = row
+        self.hows[at] = how
+        self.sites[at] = site
         self.count = row + 1
         return self.start + row
 

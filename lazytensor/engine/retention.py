@@ -87,34 +87,21 @@ class Past(Head):
             kept.held, kept.owner = kept.held.copy("K") if is_copied else None, None
             kept.is_shared = False
 
-    def weigh(self, nbytes: int) -> None:
-        """Count something that the epoch's steps refer to."""
-        self.epoch.attached += nbytes
-        if 16 * self.epoch.attached > settings.history_limit:
-            self.epoch.due = 0
-
     def trim(self) -> None:
         """Begin a new epoch, if it is time. No call is half recorded."""
         epoch, (inputs, checkpoint), share = self.epoch, self._held, settings.history_limit // 4
         is_paid = epoch.count >= self.length and epoch.work >= _WORK_PER_BYTE * checkpoint
-        is_over, self._is_over = self._is_over, False
-        if (
-            is_paid
-            or is_over
-            or inputs > share
-            or epoch.count * STEP_BYTES + epoch.attached > share // 4
-        ):
-            number = (epoch.start >> _EPOCH_BITS) + 1
+        is_full = inputs > share or 4 * (epoch.count * STEP_BYTES + epoch.attached) > share
+        if is_paid or is_full or self._is_over:
             self._bytes += epoch.count * STEP_BYTES + epoch.attached
             self.credit = min(self.credit - epoch.count, _ALLOWANCE)
             epoch.given.clear()
             most = min(_MOST_STEPS, share // (8 * STEP_BYTES) + 1)
             self.length = min(self.length + self.length // 4 + 1, most)
-            fresh = self.epochs[number] = Epoch(
-                number << _EPOCH_BITS, self.length + self.length // 8
-            )
-            self.epoch, self._held = fresh, [0, 0]
+            number, rows = (epoch.start >> _EPOCH_BITS) + 1, max(self.length, epoch.count)
+            fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, rows + 16)
             fresh.attached = _EPOCH_BYTES
+            self.epoch, self._held, self._is_over = fresh, [0, 0], False
             self._shrink_if_full()
 
     def restart(self) -> None:

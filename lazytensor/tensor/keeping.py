@@ -27,7 +27,7 @@ def turn() -> None:
     if not is_nested():
         with graph_lock:
             history.trim()
-    past.epoch.due = max(past.length, past.epoch.count + past.length // 2)
+    past.epoch.due = max(past.length, past.epoch.count * 5 // 4)
     if past.is_in_debt:
         past.pause()
 
@@ -93,12 +93,12 @@ class Called(NamedTuple):
 
     function: Callable[..., Any]
     args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    kwargs: tuple[tuple[str, Any], ...]
 
     def __call__(self, *operands: Any) -> Any:
         rest = iter(operands)
         args = _filled(self.args, rest)
-        return self.function(*args, **{k: _filled(each, rest) for k, each in self.kwargs.items()})
+        return self.function(*args, **{k: _filled(each, rest) for k, each in self.kwargs})
 
 
 def _filled(form: Any, operands: Iterator[Any]) -> Any:

@@ -8,16 +8,16 @@ from .fields cimport Core, Memory
 
 cdef word _CONSTANT, _CALL, _VIEW, _WRITE, _OFFSET_BITS
 cdef word _MOST_GIVEN, _SLOT, _EARNED, _ELEMENTS_PER_STEP, _MINOR, _MINOR_COST
-cdef word _OVERHEAD, _CALLED_BYTES, _MOST_KEPT
+cdef word _OVERHEAD, _STEP_BYTES, _ARRAY_BYTES, _CALLED_BYTES, _MOST_KEPT
 cdef Head _head
 cdef list _marks
-cdef object _nothing, _ndarray, _Kept, _FLOATS, _is_finite
+cdef object _nothing, _ndarray, _Kept, _FLOATS, _is_finite, _new
 
 
 @cython.final
 cdef class Mark:
     cdef word place, caller
-    cdef object site
+    cdef object site, last
     cdef word[::1] runs
 
 
@@ -61,6 +61,10 @@ cdef word _call_step(how, args, kwargs, Mark mark) except -1
 @cython.locals(step=word)
 cdef _form(value, list steps, Mark mark)
 
+@cython.locals(k=Py_ssize_t)
+cdef bint _is_alike(first, second) except -1
+
+cdef word _weigh(word nbytes) except -1
 cdef word _own_step(value) except -1
 
 @cython.locals(mark=Mark)

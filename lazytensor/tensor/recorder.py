@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,9 @@ _marks, _SLOT = sites.marks, MARKS - 1
 _EARNED, _ELEMENTS_PER_STEP, _MINOR, _MINOR_COST = 8, 256, MINOR, 16
 # An op counts as this many element-operations more than it has elements.
 _OVERHEAD = 256
-_CALLED_BYTES, _MOST_KEPT = 384, 64
+_STEP_BYTES, _ARRAY_BYTES, _CALLED_BYTES = journal.STEP_BYTES, 160, 384
+_MOST_KEPT = 64
+_new = tuple.__new__
 
 
 class Mark:
@@ -54,6 +55,8 @@ class Mark:
         self.caller = caller
         self.site = site
         self.runs = site.call.counter
+        self.last: Any = None
+        """The last call with holes that was made there, which the next is likely to equal."""
 
 
 def counted(place: Word) -> Mark:
@@ -132,7 +135,7 @@ def _snapshot(array: Any) -> Any:
     last = epoch.given.get(id(array))
     if last is None or not spans.is_equal(last, array):
         last = epoch.given[id(array)] = array.copy("K")
-        past.weigh(array.nbytes + _CALLED_BYTES)
+        _weigh(array.nbytes + _ARRAY_BYTES)
     return last
 
 
@@ -215,11 +218,31 @@ def _is_among(tensor: Core, args: Any) -> Flag:
 def _call_step(how: Any, args: Any, kwargs: Any, mark: Mark) -> Word:
     steps: list[Any] = []
     form = _form(args, steps, mark)
-    if kwargs or form != (hole,) * len(args):
-        named = {name: _form(each, steps, mark) for name, each in kwargs.items()}
-        how = Called(how, form, named)
-        _head.epoch.attached += _CALLED_BYTES
+    if kwargs or not _is_alike(form, (hole,) * len(args)):
+        named = tuple([(name, _form(each, steps, mark)) for name, each in kwargs.items()])
+        if mark.last is None or not _is_alike(mark.last, (how, form, named)):
+            mark.last = _new(Called, (how, form, named))
+            _weigh(_CALLED_BYTES)
+        how = mark.last
     return _head.epoch.join(_CALL, how, mark.site, mark.runs[0] - 1, steps)
+
+
+def _is_alike(first: Any, second: Any) -> Flag:
+    """Whether some nested tuples and lists have the very same items. `==` takes 1 for `True`."""
+    if type(second) is not tuple and type(second) is not list:
+        return first is second
+    if not isinstance(first, type(second)) or len(first) != len(second):
+        return False
+    for k in range(len(second)):  # noqa: SIM110  A generator takes three times as long.
+        if not _is_alike(first[k], second[k]):
+            return False
+    return True
+
+
+def _weigh(nbytes: Word) -> Word:
+    _head.epoch.attached += nbytes
+    _head.epoch.due -= nbytes // _STEP_BYTES
+    return 0
 
 
 def _form(value: Any, steps: list[Any], mark: Mark) -> Any:
@@ -247,16 +270,17 @@ def _own_step(value: Any) -> Word:
     return tensor._step if tensor._memory is None else 0
 
 
-def given(result: Core, again: Callable[[], Any] | None, place: Word) -> Core:
+def given(result: Core, again: Any, place: Word) -> Core:
     """Record values that come from outside, and that a function may be able to make again."""
     mark = counted(place)
     if _is_recording(result._size):
         _turn_if_due()
         if again is None:
             result._step = _add(_CONSTANT, result._array.copy(), mark, 0, 0, 0)
-            past.weigh(result._array.nbytes + _CALLED_BYTES)
+            _weigh(result._array.nbytes + _ARRAY_BYTES)
         else:
             result._step = _add(_CALL, again, mark, 0, 0, 0)
+            _weigh(again.nbytes)
     return result
 
 
