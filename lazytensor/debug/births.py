@@ -6,13 +6,15 @@ tell which epoch it began in, and one replay of that tells which step.
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 import numpy as np
 
-from ..engine.checkpoints import count_nonfinite
-from ..engine.journal import CALL, CONSTANT, NODE, VIEW
-from ..engine.recall import Step, ancestry, needs, replay
+from ..engine.checkpoints import Kept, count_nonfinite
+from ..engine.costs import EAGER_SIZE
+from ..engine.journal import CALL, CONSTANT, PAIR, VIEW, WRITE
+from ..engine.recall import Step, ancestry, needs, replay, step_at
 from ..engine.retention import first_birth, past
 from ..ops.pointwise import Pointwise
 from .inspector import Element, Index
@@ -20,63 +22,134 @@ from .recollection import Recollection, is_given
 
 # No more steps than this are followed one element at a time.
 _MOST_FOLLOWED = 32
+# What is still there after this many steps, and more runs of the call that made it, has spread.
+_HORIZON, _RUNS = 48, 3
+# No more steps than this are likely to lie between a call and a `where` that guards it.
+_MOST_DISCARDED = 16
 
 
 def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None:
     """An element that is not finite, at the first call in a step's past to give one."""
     past.trace_births()
     start = number
-    while (sources := past.tainted_sources(number)) and _explain(memory, sources, number, at):
+    while (sources := past.tainted_sources(number)) and _explain(memory, sources, at):
         birth = first_birth(sources)
         if past.epoch_of(birth.maker) is None:
             break
-        number = birth.maker
-    found = _first_in_epoch(memory, number, at, is_far=number != start)
-    if found is None and number != start and (values := memory.value(number)) is not None:
-        return Element(memory.leaf(number), _first(~np.isfinite(values), at))
-    return found
+        if _lasts(memory, birth, number):
+            number = birth.maker
+        else:
+            birth.nonfinite, birth.birth = 0, None
+            past.trace_births(afresh=True)
+    steps = ancestry([number], needs)
+    if len(steps) <= _MOST_FOLLOWED and number == start:
+        return None
+    # Nearly every birth raises a flag, which spares a look through all the other values.
+    sweep = _Sweep(memory, steps, by_flags=True)
+    sweep = sweep if sweep.carriers else _Sweep(memory, steps, by_flags=False)
+    if number == start and len(sweep.carriers) <= _MOST_FOLLOWED and not sweep.is_cut_short:
+        return None
+    if sweep.carriers:
+        return _element_of(memory, sweep.first(at), sweep.carriers, at)
+    if (values := memory.value(number)) is None:
+        return None
+    return Element(memory.leaf(number), _first(~np.isfinite(values), at))
 
 
-def _explain(memory: Recollection, sources: Any, number: int, at: Index) -> bool:
+def _explain(memory: Recollection, sources: list[Kept], at: Index) -> bool:
     """Whether a checkpoint's NaNs may be the ones that are sought, and not a mask's."""
-    size = memory.leaf(number).size
-    steady = [kept for kept in sources if kept.is_steady and kept.size == size > kept.count()]
-    arrays = (memory.value(kept.maker) if not kept.is_known else kept.read() for kept in steady)
+    steady = [k for k in sources if k.is_steady and len(k.shape) == len(at) and k.size > k.count()]
+    arrays = (kept.read() if kept.is_known else memory.value(kept.maker) for kept in steady)
     return not steady or any(_has(~np.isfinite(each), at) for each in arrays if each is not None)
 
 
-def _first_in_epoch(memory: Recollection, number: int, at: Index, is_far: bool) -> Element | None:
-    steps = ancestry([number], needs)
-    if len(steps) <= _MOST_FOLLOWED and not is_far:
-        return None
-    counts: dict[int, int] = {}
-    sizes: dict[int, int] = {}
-    starts: dict[int, Step] = {}
-    """The steps that have more than their operands can have passed on."""
-    with np.errstate(all="ignore"):
-        for step, value in replay(steps, ()):
-            tainted = [source for source in needs(step) if source in counts]
-            if (tainted or not _only_moves(step)) and (count := count_nonfinite(value)):
-                counts[step.number], sizes[step.number] = count, np.size(value)
-                adds = all(sizes[source] == np.size(value) for source in tainted)
-                adds = adds and count > sum(map(counts.__getitem__, tainted))
-                if not tainted or (adds and _is_pointwise(step)):
-                    starts[step.number] = step
-    reached = {number} & counts.keys()
-    carriers = []
-    for step in reversed(steps):
-        if step.number in reached:
-            reached.update(source for source in needs(step) if source in counts)
-            carriers.append(step)
-    if not carriers or (len(carriers) <= _MOST_FOLLOWED and not is_far):
-        return None
-    # A call whose NaNs have come to nothing before, as under a `where`, is likely to be harmless.
-    idle = {step.site for step in starts.values() if step.number not in reached}
-    found = [step for step in reversed(carriers) if step.number in starts]
-    first = min(found, key=lambda step: (step.site in idle, _is_given(step), step.number))
-    if _is_given(found[0]) and (given := memory.value(found[0].number)) is not None:
-        first = found[0] if at and _has(~np.isfinite(given), at) else first
-    return _element_of(memory, first, carriers[::-1], at)
+def _lasts(memory: Recollection, kept: Kept, target: int) -> bool:
+    """Whether a checkpoint's NaNs live on. An epoch may begin just before a `where` drops them."""
+    every = [(n, each) for epoch in past.epochs.values() for n, each in epoch.kept.items()]
+    number = next((n for n, each in every if each is kept), 0)
+    if (epoch := past.epoch_of(number)) is None:
+        return True
+    tainted = {number}
+    for step in map(step_at, range(number + 1, epoch.start + epoch.count)):
+        if step and step.kind != PAIR and not tainted.isdisjoint(step.operands):
+            if (value := memory.value(step.number)) is None or len(tainted) > _MOST_DISCARDED:
+                return True
+            tainted |= {step.number} if count_nonfinite(value) else set()
+    return target in tainted or any(each.maker in tainted for _, each in every)
+
+
+class _Sweep:
+    """One replay of some steps, which notes those that are not all finite."""
+
+    def __init__(self, memory: Recollection, steps: list[Step], by_flags: bool) -> None:
+        self._memory = memory
+        self._counts: dict[int, int] = {}
+        self._sizes: dict[int, int] = {}
+        self._starts: dict[int, Step] = {}
+        """The steps that have more than their operands can have passed on."""
+        self._roots: dict[int, Step] = {}
+        """For each that has any, the earliest computed one of those that leads to it."""
+        self.is_cut_short = False
+        last = self._run(steps, by_flags)
+        self._reached = {last} & self._counts.keys()
+        self.carriers: list[Step] = []
+        """The steps by way of which the last has any, oldest first."""
+        for step in reversed(steps):
+            if step.number in self._reached:
+                self._reached.update(self._counts.keys() & needs(step))
+                self.carriers.append(step)
+        self.carriers.reverse()
+
+    def _run(self, steps: list[Step], by_flags: bool) -> int:
+        """Replay until the end, or until what a loop has made is seen to last. Say how far."""
+        raised: list[str] = []
+        recent: deque[tuple[int, Any]] = deque(maxlen=_MOST_FOLLOWED)
+        counts, runs = self._counts, dict[object, int]()
+        with np.errstate(all="call", under="ignore", call=lambda kind, _: raised.append(kind)):
+            for step, value in replay(steps, ()):
+                # Replay goes on to write into what a write has given.
+                if step.kind != VIEW and step.kind != WRITE:
+                    recent.append((step.number, value))
+                elif step.kind == WRITE and value is not None and value.size < EAGER_SIZE:
+                    recent.append((step.number, value.copy("K")))
+                runs[step.site] = step.run
+                is_tainted = bool(counts) and not counts.keys().isdisjoint(needs(step))
+                is_new = raised or not by_flags or step.kind <= CONSTANT or not step.operands
+                if (is_tainted or is_new) and self._note(step, value):
+                    while recent and (step.number in self._starts or len(counts) < _MOST_DISCARDED):
+                        self._memory.remember(*recent.popleft())
+                    root = self._roots.get(step.number)
+                    if root and runs[root.site] >= root.run + _RUNS and len(counts) > _HORIZON:
+                        self.is_cut_short = True
+                        return step.number
+                raised.clear()
+        return steps[-1].number
+
+    def _note(self, step: Step, value: Any) -> bool:
+        if not (count := count_nonfinite(value)):
+            return False
+        tainted = [source for source in needs(step) if source in self._counts]
+        size = self._sizes[step.number] = np.size(value)
+        self._counts[step.number] = count
+        roots = [self._roots[source] for source in tainted if source in self._roots]
+        adds = all(self._sizes[source] == size for source in tainted)
+        adds = adds and count > sum(map(self._counts.__getitem__, tainted))
+        if not tainted or (adds and _is_pointwise(step)):
+            self._starts[step.number] = step
+            roots += [] if _is_given(step) or step.site is None else [step]
+        if roots:
+            self._roots[step.number] = min(roots)
+        return True
+
+    def first(self, at: Index) -> Step:
+        """The birth among the carriers: the earliest that was computed, unless `at` was given."""
+        # A call whose NaNs have come to nothing before, as under a `where`, is likely harmless.
+        idle = {step.site for step in self._starts.values() if step.number not in self._reached}
+        found = [step for step in self.carriers if step.number in self._starts]
+        given = self._memory.value(found[0].number) if _is_given(found[0]) else None
+        if at and given is not None and _has(~np.isfinite(given), at):
+            return found[0]
+        return min(found, key=lambda step: (step.site in idle, _is_given(step), step.number))
 
 
 def _element_of(memory: Recollection, first: Step, carriers: list[Step], at: Index) -> Element:
@@ -94,10 +167,6 @@ def _element_of(memory: Recollection, first: Step, carriers: list[Step], at: Ind
 
 def _is_given(step: Step) -> bool:
     return not step.operands and (step.kind == CONSTANT or is_given(step))
-
-
-def _only_moves(step: Step) -> bool:
-    return step.kind == VIEW or (step.kind == NODE and not step.how.cost and bool(step.operands))
 
 
 def _is_pointwise(step: Step) -> bool:

@@ -32,7 +32,7 @@ from .wording import is_overwritten
 # A graph of more nodes is replayed whole, which is quicker than finding what each element needs.
 _MOST_LIVE = 128
 # A replay keeps its last values, since the next question is likely to be about those.
-_KEPT_STEPS, _KEPT_WRITES, _KEPT_BYTES = 1024, 64, 128 << 20
+_KEPT_STEPS, _KEPT_WRITES, _KEPT_BYTES = 256, 64, 128 << 20
 _OPERATORS = {name: row.name for row, name in _SYMBOLS.items()} | {
     "neg": "negative", "pos": "positive", "invert": "bitwise_invert", "assigned": "setitem",
     "absolute": "abs", "power": "pow",

@@ -24,6 +24,8 @@ from .retention import past
 MOST_REPLAYED = 2**24
 """A value of more elements is replayed as a pending node, so that only the parts in use are."""
 
+_new = tuple.__new__
+
 
 class Step(NamedTuple):
     """One row of the journal."""
@@ -52,21 +54,21 @@ class Step(NamedTuple):
 def step_at(number: int) -> Step | None:
     """A step, unless its epoch has been dropped."""
     epoch = past.epoch_of(number)
-    return None if epoch is None else tuple.__new__(Step, epoch.row(number))
+    return None if epoch is None else _new(Step, epoch.row(number))
 
 
 def ancestry(numbers: Iterable[int], follow: Callable[[Step], Sequence[int]]) -> list[Step]:
     """Some steps and all that `follow` leads to from them, oldest first."""
     todo = list(dict.fromkeys(numbers))
-    seen, found = set(todo), []
+    seen, found = set(todo), {}
     for number in todo:
-        if (step := step_at(number)) is not None:
-            found.append(step)
+        if (epoch := past.epoch_of(number)) is not None:
+            step = found[number] = _new(Step, epoch.row(number))
             for source in follow(step):
                 if source not in seen:
                     seen.add(source)
                     todo.append(source)
-    return sorted(found)
+    return [found[number] for number in sorted(found)]
 
 
 def needs(step: Step) -> Sequence[int]:
@@ -91,7 +93,7 @@ def replay(
     lazy: set[int] = set()
     for k, step in enumerate(steps):
         number, kind, reads = step.number, step.kind, sources[k]
-        operands = [values.get(source) for source in reads]
+        operands = [*map(values.get, reads)]
         if number in known:
             value = known[number]
         elif kind == CONSTANT:
@@ -170,7 +172,7 @@ def viewed(storage: Array, step: Step) -> Array:
     extent, offset = divmod(step.extra, 1 << OFFSET_BITS)
     shape, strides = _layout(step.how)
     shape = (extent + shape[0], *shape[1:]) if shape else ()
-    return np.ndarray(shape, storage.dtype, storage.ravel("K"), offset * all(shape), strides)
+    return np.ndarray(shape, storage.dtype, storage.ravel("K"), offset * (0 not in shape), strides)
 
 
 @functools.lru_cache(256)

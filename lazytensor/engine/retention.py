@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ..ops.node import MINOR
 from ..runtime import places
 from ..runtime.settings import settings
 from .checkpoints import Kept
@@ -97,7 +98,7 @@ class Past(Head):
             self.credit = min(self.credit - epoch.count, _ALLOWANCE)
             epoch.given.clear()
             most = min(_MOST_STEPS, share // (8 * STEP_BYTES) + 1)
-            self.length = min(self.length + self.length // 4 + 1, most)
+            self.length = min(self.length + self.length // MINOR + 1, most)
             number, rows = (epoch.start >> _EPOCH_BITS) + 1, max(self.length, epoch.count)
             fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, rows + 16)
             fresh.attached = _EPOCH_BYTES
@@ -153,9 +154,11 @@ class Past(Head):
                 break
             self._drop(epoch)
         self._bytes = self._total()
-        for epoch in closed if self._bytes > limit - limit // 8 else ():
-            self._drop(epoch)
-            self._bytes = self._total()
+        # The epoch of a first birth is the last to go.
+        for epoch in reversed(closed):
+            if self._bytes > limit - limit // 8:
+                self._drop(epoch)
+                self._bytes = self._total()
 
     def _drop(self, epoch: Epoch) -> None:
         self.epochs.pop(epoch.start >> _EPOCH_BITS, None)
@@ -169,24 +172,33 @@ class Past(Head):
         return rows + _weight(every)
 
     def _births(self) -> set[int]:
-        """The starts of the epochs in which what is not finite in later ones was born."""
+        """The starts of the epochs about the births of what later ones show not to be finite."""
         self.trace_births()
-        every = (kept for epoch in self.epochs.copy().values() for kept in _carried(epoch))
-        epochs = (self.epoch_of(kept.birth.maker) for kept in every if kept.birth)
-        return set(sorted({epoch.start for epoch in epochs if epoch})[:_MOST_BIRTHS])
+        epochs, found = [*self.epochs.copy().values()], set()
+        for epoch in epochs:
+            for kept in _carried(epoch):
+                # What one checkpoint alone has had was about to be discarded.
+                if kept.birth and (kept.birth is not kept or epoch in epochs[-2:]):
+                    number = kept.birth.maker >> _EPOCH_BITS
+                    found |= {number, number + 1}.intersection(self.epochs)
+        return {number << _EPOCH_BITS for number in sorted(found)[: 2 * _MOST_BIRTHS]}
 
-    def trace_births(self) -> None:
+    def trace_births(self, afresh: bool = False) -> None:
         """Look through the new checkpoints, and give a `birth` to each that is not all finite."""
         for epoch in self.epochs.copy().values():
             for kept in _carried(epoch):
-                if kept.nonfinite is None and kept.count():
-                    sources = self.tainted_sources(kept.maker)
-                    alike = [each for each in sources if each.size == kept.size]
-                    most = max(alike, key=Kept.count, default=None)
-                    kept.is_steady = most is not None and kept.count() <= most.count()
-                    # NaNs that have stayed put, such as a mask's, don't explain new ones.
-                    is_new = not sources or (most and most.is_steady and not kept.is_steady)
-                    kept.birth = kept if is_new else first_birth(sources)
+                if kept.nonfinite is None or (afresh and self.epoch_of(kept.maker)):
+                    kept.birth = self._birth(kept) if kept.count() else None
+
+    def _birth(self, kept: Kept) -> Kept:
+        sources = self.tainted_sources(kept.maker)
+        most = max(
+            [each for each in sources if each.size == kept.size], key=Kept.count, default=None
+        )
+        kept.is_steady = most is not None and kept.count() <= most.count()
+        # NaNs that have stayed put, such as a mask's, don't explain new ones.
+        is_new = not sources or (most and most.is_steady and not kept.is_steady)
+        return kept if is_new else first_birth(sources)
 
     def tainted_sources(self, step: int) -> list[Kept]:
         """The part of its epoch's checkpoint that a step comes from, and that is not all finite."""
