@@ -11,6 +11,7 @@ from typing import Any
 
 from ..ops.node import MINOR
 from ..runtime import places
+from ..runtime.faults import noted
 from ..runtime.settings import settings
 from .checkpoints import Kept
 from .journal import KEPT, STEP_BYTES, Epoch, Head
@@ -21,6 +22,8 @@ _LEAST_STEPS, _MOST_STEPS = 256, 8192
 """Epochs start short, so that replaying one is always a small share of the work so far."""
 _WORK_PER_BYTE = 64
 """An epoch does this many element-operations for each byte of its checkpoint."""
+_CACHED_BYTES, _UNCACHED = 12 << 20, 4
+"""A larger one is copied at the speed of memory, and takes this many times as long a byte."""
 _MOST_UNPAID, _LEAST_PASSES, _LONE_PASSES = 3 << 20, 4, 32
 """The first is taken if it has this few bytes, or before this many passes over it: more, if it is
 an input, which may be written only once."""
@@ -87,11 +90,13 @@ class Past(Head):
             is_copied = kept.held is not None and self.is_worth_copying(kept, 0)
             kept.held, kept.owner = kept.held.copy("K") if is_copied else None, None
             kept.is_shared = False
+            noted.is_needed[0] |= not (is_copied or self.is_paused)
 
     def trim(self) -> None:
         """Begin a new epoch, if it is time. No call is half recorded."""
         epoch, (inputs, checkpoint), share = self.epoch, self._held, settings.history_limit // 4
-        is_paid = epoch.count >= self.length and epoch.work >= _WORK_PER_BYTE * checkpoint
+        price = _WORK_PER_BYTE * checkpoint * (_UNCACHED if checkpoint > _CACHED_BYTES else 1)
+        is_paid = epoch.count >= self.length and epoch.work >= price
         is_full = inputs > share or 4 * (epoch.count * STEP_BYTES + epoch.attached) > share
         if is_paid or is_full or self._is_over:
             self._bytes += epoch.count * STEP_BYTES + epoch.attached
@@ -108,7 +113,7 @@ class Past(Head):
     def restart(self) -> None:
         """Give a new loop short epochs, and its allowance."""
         self.length, self.credit, self._is_free = _LEAST_STEPS, _ALLOWANCE, False
-        self.epoch.due = 0
+        self.epoch.due = noted.is_needed[0] = 0
         self.resume(False)
 
     @property
@@ -118,10 +123,10 @@ class Past(Head):
 
     def pause(self) -> None:
         """Stop recording hot work, until its ops on arrays have paid for a long stretch."""
+        self.is_paused = True
         for epoch in self.epochs.copy().values():
             for kept in epoch.kept.copy().values():
                 self.unshare(kept)
-        self.is_paused = True
         self.credit = -_ALLOWANCE if settings.history_limit else -(1 << 60)
 
     def resume(self, is_free: bool) -> None:

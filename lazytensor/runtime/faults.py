@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import sys
 import warnings
+from array import array
 from typing import Any, NamedTuple
 
 from .sites import Call, Site
@@ -28,6 +29,8 @@ class Fault(NamedTuple):
 
 class _Noted:
     def __init__(self) -> None:
+        self.is_needed = array("q", [0])
+        """Whether a hot loop has outgrown its checkpoints, so that even muted errors count."""
         self._first: dict[Call, tuple[int, Fault]] = {}
         self._reported: set[Call] = set()
         self._order = itertools.count()

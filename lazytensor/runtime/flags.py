@@ -78,8 +78,8 @@ def _filtered() -> tuple[str, type]:
     """The first filter that may raise one of NumPy's warnings, or that deals with them all."""
     for action, message, category, module, lineno in warnings.filters:
         if issubclass(RuntimeWarning, category):
-            is_ours = not message or "encountered" in message.pattern
-            is_ours = is_ours or any(map(message.match, _SAMPLES))  # type: ignore[union-attr]
+            pattern = getattr(message, "pattern", "")
+            is_ours = "encountered" in pattern or any(re.match(pattern, each) for each in _SAMPLES)
             may_raise = action == "error" and is_ours and re.match(module or "", "__main__")
             if may_raise or not (message or module or lineno):
                 return action, category

@@ -7,10 +7,16 @@ from typing import Any
 from ..runtime import faults, flags, places
 from ..runtime.sites import site_of, sites
 
+QUIET = 16
+"""Beside the flags of a step: they are only to be noted."""
+
 
 def watched() -> int:
-    """The flags that warn under the present `errstate`, or -1 if one does more than that."""
-    return -1 if flags.may_raise() else flags.warned()
+    """The flags that count under the present `errstate`, or -1 if one does more than warn."""
+    if flags.may_raise():
+        return -1
+    muted = QUIET | flags.DIVIDE | flags.OVERFLOW | flags.INVALID
+    return flags.warned() or muted * faults.noted.is_needed[0]
 
 
 def warn(function: Any, bits: int, place: int, folding: bool) -> None:
@@ -24,4 +30,5 @@ def warn(function: Any, bits: int, place: int, folding: bool) -> None:
             message = f"{kind} encountered in {'reduce' if folding else name}"
             if bit != flags.UNDERFLOW:
                 faults.noted.add(faults.Fault(site, run, name, message))
-            faults.warn(site.call, message)
+            if not bits & QUIET:
+                faults.warn(site.call, message)

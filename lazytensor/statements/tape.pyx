@@ -30,6 +30,7 @@ import warnings
 
 from numpy._core.umath import _extobj_contextvar
 
+from ..runtime.faults import noted
 from . import faults
 
 cnp.import_array()
@@ -48,7 +49,8 @@ cdef PyObject* pending_at[PLACES]
 cdef object modes_variable = _extobj_contextvar, known_modes = None, known_filter = None
 cdef dict warnings_names = vars(warnings)
 cdef list known_filters = None
-cdef int known_watched = 0
+cdef long long[::1] is_needed = noted.is_needed
+cdef int known_watched = 0, known_need = 0
 cdef unsigned long last_thread = PyThread_get_thread_ident()
 cdef int crowded = 0
 cdef size_t settlements = 0

@@ -15,6 +15,7 @@ from ..engine.recall import step_at
 from ..engine.retention import past
 from ..ops.node import Op, graph_lock
 from ..ops.origin import Origin
+from ..runtime.faults import noted
 from ..runtime.sites import site_of
 from .fields import READ, Core, Memory, computed
 
@@ -67,6 +68,7 @@ def keep(tensor: Core) -> int:
         if (kept.is_shared or not kept.is_known) and past.has_room(kept):
             kept.is_shared = type(values) is np.ndarray
             past.hold(kept, values)
+        noted.is_needed[0] |= kept.held is None and bool(kept.maker)
         if memory is None:
             tensor._step = step
         else:

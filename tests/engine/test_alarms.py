@@ -47,6 +47,11 @@ def test_lent_values_warn_too(scheduled_platform):
     assert warned(program, lt) == warned(program, np) != set()
 
 
+@pytest.mark.parametrize("read", ["np.asarray(y)", "y.data", "y.tolist()", "float(y.sum())"])
+def test_every_way_of_reading_warns(scheduled_platform, read):
+    assert len(warned(f"y = xp.log(x + 1)\n{read}\ny = 0", lt)) == 1
+
+
 def test_what_where_discards_is_silent(platform):
     assert warned("y = xp.where(x > 0, xp.log(x), 0)", lt) == set()
     assert len(warned("y = xp.where(x < 0, xp.sqrt(x), 0)", lt)) == 1

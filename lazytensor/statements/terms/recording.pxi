@@ -3,12 +3,14 @@
 
 cdef int watched_faults() except -2:
     """The faults that warn under `errstate` and the filters, or -1 if one does more than that."""
-    global known_modes, known_filter, known_filters, known_watched
+    global known_modes, known_filter, known_filters, known_need, known_watched
     modes = get_value(modes_variable)
     cdef list filters = warnings_names["filters"]
     # A filter is added at the front, and `catch_warnings` puts back an older list.
     first = filters[0] if filters else None
-    if modes is not known_modes or first is not known_filter or filters is not known_filters:
+    is_known = modes is known_modes and first is known_filter and filters is known_filters
+    if not is_known or is_needed[0] != known_need:
+        known_need = is_needed[0]
         known_watched = faults.watched()
         known_modes, known_filter, known_filters = modes, first, filters
     return known_watched

@@ -77,7 +77,7 @@ cdef list run(Statement* statement):
             term = <Term>statement.terms[number]
             due = due or []
             folding = statement.nest.start != NULL and number == statement.nest.steps - 1
-            flags = step.faults & step.watched
+            flags = (step.faults | faults.QUIET) & step.watched
             due.append((faults.warn, term.loop.operation, flags, term.place, folding))
             term.watched = 0
     return due
