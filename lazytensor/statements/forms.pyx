@@ -50,7 +50,9 @@ cdef list run(Nest* nest):
     cdef Form form = FORMS.get(key)
     if form is None:
         if len(FORMS) >= MOST_FORMS:
-            FORMS.clear()
+            # Dropping a kernel runs its library's finalizer.
+            interpret(nest)
+            return [(forget,)]
         form = FORMS[key] = Form.__new__(Form)
         form.due = kernels.FIRST_REVIEW
     for k in range(nest.steps):

@@ -18,6 +18,7 @@ cdef class Term:
     cdef npy_intp size
     cdef Py_ssize_t place
     cdef bint is_cheap  # Whether it may be computed without being stored, though it is still held.
+    cdef list filters  # Those of `warnings`, as they were when it was made.
     cdef object array
     cdef PyObject* older
     cdef PyObject* newer

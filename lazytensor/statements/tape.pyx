@@ -24,7 +24,7 @@ from .numbers cimport WEAK_FLOAT, WEAK_INT, bits_of, code_of, whole_of
 from .picks cimport placed
 from .views cimport View, array_of, owner_of, size_of, span_of, view_of
 from .windows cimport APART, SAME, TANGLED, add_number, add_total, add_window, blank
-from .windows cimport broadcasts, is_nested, is_row_major, is_same, overlap
+from .windows cimport broadcasts, has_dense_rows, is_nested, is_row_major, is_same, overlap
 
 import warnings
 
@@ -35,20 +35,24 @@ from . import faults
 
 cnp.import_array()
 
+cdef extern from "Python.h":
+    bint PyGC_Disable()
+    bint PyGC_Enable()
+
 cdef enum:
     # Fewer elements are computed at once, so that they warn at once too.
     LEAST_DEFERRED = 16
     # NumPy lets other threads run during an op on this many, which is better if there are some.
     LEAST_SHARED = 4096
     CROWDED_OPS = 4096
-    PLACES = 1024
+    PLACES = 1 << 14
 
 # The tape links the terms that anything but one other term may ask for.
 cdef PyObject* newest = NULL
 cdef PyObject* pending_at[PLACES]
 cdef object modes_variable = _extobj_contextvar, known_modes = None, known_filter = None
 cdef dict warnings_names = vars(warnings)
-cdef list known_filters = None
+cdef list known_filters = None, copied_filters = None
 cdef long long[::1] is_needed = noted.is_needed
 cdef int known_watched = 0, known_need = 0
 cdef unsigned long last_thread = PyThread_get_thread_ident()
@@ -72,12 +76,16 @@ cdef class Term:
         return cnp.PyArray_DescrFromType(self.code)
 
 
+cdef inline PyObject** slot_of(Py_ssize_t place) noexcept:
+    """Where the term that a place has on the tape is noted. Some places share one."""
+    return pending_at + ((place >> 1) & (PLACES - 1))
+
+
 cdef inline void link(Term term) noexcept:
     global newest
     term.older, newest = newest, <PyObject*>term
     if term.older:
         (<Term>term.older).newer = newest
-    pending_at[(term.place >> 1) & (PLACES - 1)] = newest
 
 
 cdef inline void unlink(Term term) noexcept:
@@ -89,8 +97,8 @@ cdef inline void unlink(Term term) noexcept:
     elif newest == <PyObject*>term:
         newest = term.older
     term.older = term.newer = NULL
-    if pending_at[(term.place >> 1) & (PLACES - 1)] == <PyObject*>term:
-        pending_at[(term.place >> 1) & (PLACES - 1)] = NULL
+    if slot_of(term.place)[0] == <PyObject*>term:
+        slot_of(term.place)[0] = NULL
 
 
 cdef inline void drop_operands(Term term) noexcept:

@@ -34,6 +34,14 @@ cdef inline bint is_nested(Span span) noexcept:
     return True
 
 
+cdef inline bint has_dense_rows(Span span) noexcept:
+    cdef int axis
+    for axis in reversed(range(span.rank)):
+        if span.extents[axis] > 1:
+            return span.strides[axis] == span.itemsize
+    return True
+
+
 cdef inline bint broadcasts(Span source, Span target) noexcept:
     cdef int axis, extra = target.rank - source.rank
     for axis in range(source.rank if extra >= 0 else 0):

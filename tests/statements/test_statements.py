@@ -1,5 +1,6 @@
 """Fused statements give NumPy's bits and warnings, by its loops or by their kernels."""
 
+import dis
 import gc
 import itertools
 import math
@@ -118,6 +119,22 @@ def test_a_fault_warns_at_its_own_line_under_its_own_errstate(size, in_place, co
     assert warned(lt) == warned(np) and len(warned(np)[1]) == 1 + in_place
 
 
+def test_a_fault_warns_under_the_filters_of_its_own_time():
+    x, y = -lt.ones(100), lt.ones(100)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for k in range(3):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "invalid value")
+                quiet = lt.sqrt(x)
+            loud = y / (x + 1)
+            with warnings.catch_warnings():
+                warnings.simplefilter("error")
+                x[0] = -1
+            assert len(caught) == k + 1 and math.isnan(quiet[0]) and math.isinf(loud[0])
+    assert {str(each.message) for each in caught} == {"divide by zero encountered in divide"}
+
+
 def test_errstate_raises_at_the_op():
     x = lt.zeros(100)
     for _ in range(3):
@@ -191,6 +208,67 @@ def test_a_loop_that_reads_nothing_keeps_one_step():
     assert total[0] == 50
 
 
+def test_places_that_share_a_slot_keep_one_step():
+    def spaced(count):
+        gap, names = "    pass\n" * count, {}
+        exec(f"def step(x):\n    kept = x * 2\n{gap}    x * 3\n    return kept", names)
+        return names["step"]
+
+    first, second = [op.offset for op in dis.get_instructions(spaced(0)) if op.argrepr == "*"]
+    step, arrays, kept = spaced(2**14 - (second - first) // 2), [], []
+    for _ in range(20):
+        whole = lt.ones(1000)
+        arrays.append(weakref.ref(whole._array))
+        kept.append(step(whole[:20]))
+    assert sum(array() is not None for array in arrays) <= 2
+    assert all(each[0] == 2 for each in kept)
+
+
+@pytest.mark.parametrize("name", ["median", "nanmedian", "percentile", "nanpercentile", "quantile"])
+def test_overwrite_input_leaves_shared_memory_alone(name):
+    values, given = np.arange(40.0)[::-1], () if "median" in name else (0.5,)
+    x, function = lt.asarray(values), getattr(lt, name)
+    for _ in range(3):
+        snapshot, before = x.numpy(), put_off(x)
+        found = function(x, *given, overwrite_input=True), function(x, *given, None, None, True)
+        assert found == (getattr(np, name)(values, *given),) * 2
+        assert_array_equal([snapshot, x, before], [values, values, values * 2 + 1])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: lt.argsort(a),
+        lambda a: a.argpartition(20),
+        lambda a: lt.lexsort((a, a[::-1])),
+        lambda a: lt.unique(a, return_counts=True)[1],
+        lambda a: lt.isin(a, test_elements=a[a][:1], kind="sort"),
+        lambda a: lt.searchsorted(a[lt.argsort(a)], v=a, side="right"),
+        lambda a: lt.digitize(a, a[lt.argsort(a)]),
+    ],
+)
+def test_any_byte_but_0_is_ordered_as_the_same_true(call):
+    raw = np.random.default_rng(0).choice([0, 1, 2, 128, 255], 36).astype(np.uint8)
+    for _ in range(2):
+        assert_array_equal(call(lt.asarray(raw.view(bool))), call(lt.asarray(raw != 0)))
+
+
+def test_inexact_ops_have_numpys_bits_in_any_target():
+    def program(xp):
+        z = xp.asarray(np.random.default_rng(0).random((200, 8)).view(complex))
+        x = xp.asarray(np.random.default_rng(1).random((200, 4)))
+        for _ in range(3):
+            z[:, 0] = z[:, 1] * z[:, 2]
+            z[::-1, 3:] = z[:, :1] * z[:, 1:2]
+            for k in range(20):
+                z[k, 1:2] = z[k, :1] * z[k, 2:3]
+            x[:, 0] = xp.exp(x[:, 1])
+            x[::-1, 2] = x[:, 3] ** 1.7
+        return np.array(z).tobytes(), np.array(x).tobytes()
+
+    assert program(lt) == program(np)
+
+
 def test_a_long_expression_is_cut():
     function = eval("lambda x: x" + " + x * 2" * 300)
     for _ in range(2):
@@ -254,3 +332,27 @@ def test_forms_are_forgotten_past_their_limit(compiling, monkeypatch):
         function = eval("lambda x: " + "(" * 6 + "x" + "".join(f" {s} 2)" for s in symbols))
         assert [function(x)[0], function(x)[0]] == [function(1.0)] * 2
     assert 0 < forms.forget() <= 1024
+
+
+def test_no_finalizer_runs_in_the_middle_of_a_statement(compiling, monkeypatch):
+    x, one, seen = lt.ones(600), lt.ones(600), []
+
+    class Request:
+        due = math.inf
+
+        def __init__(self, steps, moves):
+            weakref.finalize(self, lambda: seen.append(float(x[0])))
+
+        def poll(self, rent):
+            return 0
+
+    monkeypatch.setattr(kernels, "Request", Request)
+    for symbols in itertools.product("+-*/", repeat=6):
+        text = "x += " + "(" * 6 + "one" + "".join(f" {s} 2)" for s in symbols) + " * 0 + 1"
+        code = compile(text, "<step>", "exec")
+        for _ in range(2):
+            exec(code, {"x": x, "one": one})
+            assert set(seen) <= {float(x[0])}
+            if seen:
+                return
+    raise AssertionError("no form is dropped")

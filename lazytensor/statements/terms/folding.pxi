@@ -9,7 +9,8 @@ cdef reduced(Operation operation, value, axis, bint keepdims, Py_ssize_t place):
     cdef Term term = Term.__new__(Term)
     cdef int code = spread_over(term, value), k, rank = 0
     term.size = cnp.PyArray_MultiplyList(term.extents, term.rank)
-    term.arity, term.place, term.watched = 2, place, watched_faults()
+    term.arity, term.place = 2, place
+    watch(term)
     cdef int axes = axis_bits(axis, term.rank)
     if code < 0 or not term.rank or not term.size or term.watched < 0 or axes <= 0:
         return None

@@ -1,9 +1,9 @@
 # Makes terms.
 
 
-cdef int watched_faults() except -2:
-    """The faults that warn under `errstate` and the filters, or -1 if one does more than that."""
-    global known_modes, known_filter, known_filters, known_need, known_watched
+cdef int watch(Term term) except -1:
+    """Note the faults that count under `errstate` and the filters, or -1 if one may raise."""
+    global known_modes, known_filter, known_filters, known_need, known_watched, copied_filters
     modes = get_value(modes_variable)
     cdef list filters = warnings_names["filters"]
     # A filter is added at the front, and `catch_warnings` puts back an older list.
@@ -11,18 +11,21 @@ cdef int watched_faults() except -2:
     is_known = modes is known_modes and first is known_filter and filters is known_filters
     if not is_known or is_needed[0] != known_need:
         known_need = is_needed[0]
-        known_watched = faults.watched()
+        known_watched, copied_filters = faults.watched(), filters[:]
         known_modes, known_filter, known_filters = modes, first, filters
-    return known_watched
+    term.watched, term.filters = known_watched, copied_filters
+    return 0
 
 
 cdef record(Operation operation, first, second, third, Py_ssize_t place, npy_intp most):
     """An op's result, of fewer than `most` elements, as a term or an array. Otherwise `None`."""
-    cdef PyObject* earlier = pending_at[(place >> 1) & (PLACES - 1)]
-    if earlier and (<Term>earlier).place == place:
+    if slot_of(place)[0]:
         settle()
     cdef Term term = made(operation, first, second, third, place, most)
-    return term if term is None or term.size >= LEAST_DEFERRED else computed(term)
+    if term is None or term.size < LEAST_DEFERRED:
+        return computed(term)
+    slot_of(place)[0] = <PyObject*>term
+    return term
 
 
 cdef Term made(Operation operation, first, second, third, Py_ssize_t place, npy_intp most):
@@ -32,7 +35,8 @@ cdef Term made(Operation operation, first, second, third, Py_ssize_t place, npy_
     cdef int j
     cdef Term term = Term.__new__(Term)
     given[0], given[1], given[2] = <PyObject*>first, <PyObject*>second, <PyObject*>third
-    term.arity, term.place, term.watched = operation.arity, place, watched_faults()
+    term.arity, term.place = operation.arity, place
+    watch(term)
     codes[1] = codes[2] = 0
     for j in range(term.arity):
         codes[j] = spread_over(term, <object>given[j])
@@ -49,7 +53,8 @@ cdef Term made(Operation operation, first, second, third, Py_ssize_t place, npy_
     if term.watched < 0 or not term.rank or not 0 < term.size < most:
         return None
     term.loop = operation.loop_for(codes[0], codes[1], codes[2])
-    if term.loop is None:
+    # One element has no strides here, and an inexact loop chooses its code by them.
+    if term.loop is None or (term.size == 1 and not term.loop.compiles):
         return None
     term.code, term.weight, term.is_cheap = term.loop.output.type_num, 1, term.loop.compiles
     for j in range(term.arity):
@@ -101,7 +106,8 @@ cdef Term converted(value, int code, cnp.dtype wanted, Term reader):
     term.loop, term.code, term.arity, term.weight = cast(code, wanted), wanted.type_num, 1, 1
     if term.loop is None:
         return None
-    term.place, term.watched, term.is_cheap = reader.place, reader.watched, True
+    term.place, term.watched, term.filters = reader.place, reader.watched, reader.filters
+    term.is_cheap = True
     spread_over(term, value)
     term.size = cnp.PyArray_MultiplyList(term.extents, term.rank)
     adopt(term, 0, value)

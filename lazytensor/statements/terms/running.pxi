@@ -69,7 +69,16 @@ cdef int add_step(Statement* statement, Term term, int* operands) noexcept:
 
 cdef list run(Statement* statement):
     """Run a statement, with no Python code. Give what `follow_up` has to do, if anything."""
-    cdef list due = forms.run(&statement.nest)
+    # Before Python 3.12, making a list or a tuple may start the collector, and so a finalizer.
+    cdef bint collects = PyGC_Disable()
+    try:
+        return with_warnings(statement, forms.run(&statement.nest))
+    finally:
+        if collects:
+            PyGC_Enable()
+
+
+cdef inline list with_warnings(Statement* statement, list due):
     cdef Step* step
     for number in range(statement.nest.steps):
         step = &statement.nest.step[number]
@@ -78,9 +87,18 @@ cdef list run(Statement* statement):
             due = due or []
             folding = statement.nest.start != NULL and number == statement.nest.steps - 1
             flags = (step.faults | faults.QUIET) & step.watched
-            due.append((faults.warn, term.loop.operation, flags, term.place, folding))
+            due.append((warn_under, term.filters, term.loop.operation, flags, term.place, folding))
             term.watched = 0
     return due
+
+
+def warn_under(list filters, *fault):
+    """Warn as the filters of the op's own time would have."""
+    if filters == warnings.filters:
+        return faults.warn(*fault)
+    with warnings.catch_warnings():
+        warnings.filters[:] = filters
+        faults.warn(*fault)
 
 
 cdef inline int follow_up(list due) except -1:

@@ -71,6 +71,9 @@ cdef inline bint is_stored_alike(value, int target, Number* number) noexcept:
 cdef bint written(owner, Span target, Term term) except -1:
     cdef Statement statement
     cdef size_t settled = settlements
+    # An inexact loop has other last bits where it can't store whole vectors, as NumPy's would here.
+    if not (term.loop is None or term.loop.compiles or has_dense_rows(target)):
+        return False
     gather(term, None)
     settle_but(term)
     if term.array is not None or settlements != settled:
