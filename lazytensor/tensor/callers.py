@@ -11,13 +11,26 @@ from ..runtime.caches import Cache
 
 # By identity, since hashing code takes as long as the code is. An entry keeps its code alive.
 _known: Cache[int, tuple[CodeType, dict[int, list[str]]]] = Cache(1024)
+_SUBSCRIPTS = "BINARY_SUBSCR", "STORE_SUBSCR", "STORE_SLICE", "BINARY_OP"
 
 
-def compiled_caller() -> Any:
-    """What the nearest frame outside this folder is calling, if a dotted name gives it."""
+def _outside() -> FrameType:
+    """The nearest frame outside this folder."""
     frame = sys._getframe()
     while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
+    return frame
+
+
+def is_subscripting() -> bool:
+    """Whether that frame is at a subscript, which later Pythons count among the operators."""
+    frame = _outside()
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in _SUBSCRIPTS
+
+
+def compiled_caller() -> Any:
+    """What that frame is calling, if a dotted name gives it."""
+    frame = _outside()
     code = frame.f_code
     _, callees = _known.get(id(code)) or _known.put(id(code), (code, _callees(code)))
     first, *attributes = callees.get(frame.f_lasti, [""])

@@ -290,11 +290,11 @@ def _key(kind: Kind, key: Any, arrays: list[Any]) -> Any:
     return key
 
 
-def getter(lazy: Lazy) -> Lazy:
-    """`__getitem__`."""
+def getter(lazy: Lazy, iterating: Flag = False) -> Lazy:
+    """`__getitem__`, or the same for a step of an iterator, which can't be half of a swap."""
 
     def method(self: Core, key: Any) -> Any:
-        place = _hot_place(_SUBSCRIPT)
+        place = _hot_place(_PLAIN if iterating else _SUBSCRIPT)
         array = _array_of(self, _READ) if place else None
         if type(array) is not _ndarray:
             sites.latest = None
@@ -387,6 +387,25 @@ def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> 
     return _as(lazy, call)
 
 
+def writer(kind: Kind, write: Method, lazy: Lazy) -> Lazy:
+    """The same for a function that writes into its first argument, and returns nothing."""
+
+    def quick(*args: Any, **kwargs: Any) -> Any:
+        write(*args, **kwargs)
+        return args[0]
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        place = _hot_place(_PLAIN)
+        if place and args and type(args[0]) is (kind or type(args[0])):
+            if at_once(type(args[0]), quick, total_size, 0, args, kwargs, place) is not None:
+                return None
+            sites.latest = None
+        return lazy(*args, **kwargs)
+
+    quick.__name__ = write.__name__
+    return _as(lazy, call)
+
+
 def ufunc_method(kind: Kind, name: str, bound: Bound, lazy: Lazy) -> Lazy:
     """The same for a method of an object that has one of NumPy's ufuncs as `_numpy`."""
     is_call = name == "__call__"
@@ -410,7 +429,11 @@ def ufunc_protocol(operators: dict[Any, Method], lazy: Lazy) -> Lazy:
 
     def method(self: Core, ufunc: Any, how: str, *args: Any, **kwargs: Any) -> Any:
         place = _hot_place(_PROTOCOL)
-        if place and how == "__call__" and not kwargs:
+        if place and how == "__call__" and list(kwargs) == ["out"] and _are_plain(kwargs["out"]):
+            given = _argument(type(self), args, [])
+            if given is not _REFUSED:
+                return ufunc(*given, **kwargs)
+        elif place and how == "__call__" and not kwargs:
             # On two scalars, an operator takes a tenth of the ufunc's time.
             quick = operators.get(ufunc, ufunc) if args[0] is not self else ufunc
             answer = at_once(type(self), quick, None, len(args), args, kwargs, place)
@@ -419,6 +442,22 @@ def ufunc_protocol(operators: dict[Any, Method], lazy: Lazy) -> Lazy:
         return lazy(self, ufunc, how, *args, **kwargs)
 
     return _as(lazy, method)
+
+
+def function_protocol(form_of: Method, lazy: Lazy) -> Lazy:
+    """`__array_function__`, which at a hot place calls our form of a function as the user would."""
+
+    def method(self: Core, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        is_plain = len(types) == 1 and len(args) > 0 and args[0] is self
+        form = form_of(function) if is_plain and _hot_place(_PROTOCOL) else None
+        return lazy(self, function, types, args, kwargs) if form is None else form(*args, **kwargs)
+
+    return _as(lazy, method)
+
+
+def _are_plain(outputs: Any) -> Flag:
+    """Whether the one output is NumPy's own small array, which is written at once anyway."""
+    return len(outputs) == 1 and type(outputs[0]) is _ndarray and outputs[0].size < _LARGE
 
 
 def _broadcast_size(arrays: list[Any]) -> float:
@@ -453,8 +492,14 @@ def at_once(
         if size >= _LARGE:
             return None
         if written is None:
-            answer = _received(kind, quick(*given, **named), arrays, place)
-            return None if answer is None else recorder.called(answer, quick, args, kwargs, place)
+            found = quick(*given, **named)
+            if type(found) is bool:
+                return found
+            answer = _received(kind, found, arrays, place)
+            if answer is None:
+                return None
+            recorder.called(answer, quick, args, kwargs, place)
+            return _repacked(found, answer) if type(answer) is tuple else answer
         recorder.touch(target)
         tape.settle()
         with _lock:
@@ -467,9 +512,14 @@ def at_once(
     return None
 
 
+def _repacked(like: Any, parts: Any) -> Any:
+    """Some results in a list or a tuple, named or not, as NumPy gave them."""
+    return like._make(parts) if hasattr(like, "_make") else type(like)(parts)
+
+
 def _received(kind: Kind, result: Any, arrays: list[Any], place: Word) -> Any:
     """A result as a tensor: an argument, a view of one, or a new one. Otherwise `None`."""
-    if type(result) is tuple and result:
+    if isinstance(result, (tuple, list)) and result:
         parts = [_received(kind, part, arrays, place) for part in result]
         return None if any([part is None for part in parts]) else tuple(parts)  # noqa: C419
     if type(result) is not _ndarray:
@@ -485,4 +535,6 @@ def _received(kind: Kind, result: Any, arrays: list[Any], place: Word) -> Any:
                 return None
             return argument if result is array else _made(kind, result, _memory_of(argument), place)
     dense = result.base is None or (result.flags.forc and result.flags.writeable)
-    return _made(kind, result, None, place) if dense else None
+    if not (dense or result.flags.writeable):
+        return None
+    return _made(kind, result if dense else result.copy("K"), None, place)

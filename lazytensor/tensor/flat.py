@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from ..ops.node import Op, coordinates_of, graph_lock
 from ..runtime.places import RECORDED_PASSES
 from ..runtime.settings import settings
 from ..runtime.types import Array
-from .core import element
+from .core import element, getter
 from .handle import Handle
 from .indexing import get_item, set_item
 from .operands import item_of, node_of
@@ -25,6 +26,14 @@ T = TypeVar("T", bound=Handle)
 
 # A loop that involves larger arrays than this reads its elements one at a time.
 _MOST_ITERATED = 2**27
+
+
+next_item = getter(get_item, iterating=True)
+
+
+def items(tensor: T) -> Iterator[T]:
+    """The parts of a tensor along its first axis."""
+    return map(next_item, itertools.repeat(tensor), range(tensor.shape[0]))
 
 
 def elements(tensor: T) -> Iterator[T]:

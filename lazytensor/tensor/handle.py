@@ -33,7 +33,7 @@ from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
 from .cell import Cell, written
-from .fields import Core
+from .fields import WRITE, Core, computed
 from .partial_loans import kind_for
 from .tracing import current, note, under_way
 from .views import Mapping, Reshaping, Stage, laid_over, view_strides
@@ -170,8 +170,9 @@ class Handle(Core, Access, Enqueue):
 
     def numpy(self) -> Array:
         """The elements, as a read-only NumPy array that never changes."""
-        if self._fields is None and self._scalar:
-            value = np.array(self._array)
+        # A cell would cost more than a copy, and so would the next hot write after it.
+        if self._size < LARGE_SIZE and (self._fields is None or _is_hot_written(self)):
+            value = np.array(computed(self), order="C")
             value.flags.writeable = False
             return value
         if not self._stages:
@@ -243,6 +244,11 @@ class Handle(Core, Access, Enqueue):
         if current.get() or on_device or not all(stage.writable for stage in stages):
             return laid_over(self._on(cell).numpy(), stages)
         return laid_over(cell.lend(selector.named("host"), kind_for(cell), stages), stages)
+
+
+def _is_hot_written(tensor: Handle) -> bool:
+    memory = tensor._memory
+    return memory is not None and memory.access == WRITE and computed(tensor) is not None
 
 
 def _is_orphan(cell: Cell) -> bool:

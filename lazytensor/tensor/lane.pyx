@@ -39,6 +39,7 @@ from ..engine.retention import past
 from ..runtime import places
 from ..statements.rules import ROWS
 from . import fields
+from .flat import next_item
 from .recorder import NOTHING
 from .tracing import under_way
 

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ..ops.node import LARGE_SIZE
 from ..runtime.interrupts import let_through
 from ..runtime.types import Array, Shape
 from . import above
-from .callers import compiled_caller
+from .callers import compiled_caller, is_subscripting
 from .convertible import Convertible
 from .layout import Flags, strides
 from .tracing import refuse_if_tracing
@@ -161,7 +162,9 @@ class Addressable(Convertible):
         """A loan for whoever is converting the tensor."""
         # f2py overwrites what it converts, even when told not to, unless that is read-only.
         overwrites = not self._scalar and type(compiled_caller()).__name__ == "fortran"
-        return self.numpy() if overwrites else self._lend()
+        # An index or an operand is let go at once, and a loan costs much more than a small copy.
+        is_passing = 0 < self._size < LARGE_SIZE and self._fields is None and is_subscripting()
+        return self.numpy() if overwrites or is_passing else self._lend()
 
     def _described(self) -> Array:
         """A loan for one of the protocols that describe memory."""

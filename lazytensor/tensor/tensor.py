@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
+from ..engine.costs import EAGER_SIZE
 from ..ops import table
 from ..ops.following import only_looking
 from ..ops.node import Op, coordinates_of
@@ -20,7 +21,8 @@ from ..runtime.types import Array
 from . import above, core
 from .callers import needs_ndarrays
 from .devices import pinned
-from .flat import Flat, elements
+from .flat import Flat, elements, items
+from .heat import hot_place
 from .indexing import get_item, set_item
 from .layout import ordered
 from .likeness import Undecided, apparent_class
@@ -62,6 +64,15 @@ def _hot(lazy: F) -> F:
 def _hot_protocol(lazy: F) -> F:
     symbols = {np.add: python.add, np.subtract: python.sub, np.multiply: python.mul}
     return core.ufunc_protocol(symbols | {np.divide: python.truediv}, lazy)
+
+
+def _hot_write(lazy: F) -> F:
+    """The same for a method that writes."""
+    return core.writer(None, getattr(np.ndarray, lazy.__name__), lazy)
+
+
+def _hot_function(lazy: F) -> F:
+    return core.function_protocol(lambda function: above.protocols.form_of(function), lazy)
 
 
 class _NoLengthError(TypeError, AttributeError):
@@ -182,9 +193,12 @@ class Tensor(Addressable, metaclass=Undecided):
     def __iter__(self) -> Iterator[Tensor]:
         if not (shape := self._shape):
             raise TypeError("iteration over a 0-d tensor")
-        looped = len(shape) == 1 and shape[0] > _MOST_UNPACKED and self.device == "auto"
-        return elements(self) if looped else map(self.__getitem__, range(shape[0]))
+        if len(shape) > 1 or shape[0] <= _MOST_UNPACKED or self.device != "auto":
+            return items(self)
+        is_hot = self.size < EAGER_SIZE and hot_place(sys._getframe(1))
+        return items(self) if is_hot else elements(self)
 
+    @_hot
     def __contains__(self, value: Any) -> bool:
         return bool(above.lt.any(self == value))
 
@@ -200,6 +214,7 @@ class Tensor(Addressable, metaclass=Undecided):
         """Write one element, by row-major offset or by coordinates."""
         self[coordinates_of(offset, self.shape)] = _one(value, "write_value_at")
 
+    @_hot_write
     def fill(self, value: Any) -> None:
         """Write one scalar over every element."""
         self[...] = _one(value, "fill")
@@ -354,6 +369,7 @@ class Tensor(Addressable, metaclass=Undecided):
         """A view with the axes in this order, or reversed."""
         return above.lt.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
+    @_hot_write
     def sort(
         self, axis: int = -1, kind: Any = None, order: Any = None, *, stable: Any = None
     ) -> None:
@@ -378,8 +394,9 @@ class Tensor(Addressable, metaclass=Undecided):
             return _on_loans(getattr(ufunc, method), args, kwargs)
         return above.protocols.array_ufunc(ufunc, method, args, kwargs)
 
+    @_hot_function
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if needs_ndarrays(sys._getframe().f_back):
+        if needs_ndarrays(past_core()):
             return _on_loans(function, args, kwargs)
         return above.protocols.array_function(function, types, args, kwargs)
 

@@ -43,9 +43,12 @@ def _alike(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
 
 
 def _counted(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
-    """The length of `arange` with steps of 1."""
-    counts = 0 < len(args) < 3 and all(type(end) is int for end in args) and not kwargs
-    return args[-1] - sum(args[:-1]) if counts else math.inf
+    """The length of `arange`."""
+    if not (0 < len(args) < 4 and all(isinstance(each, int | float | np.integer) for each in args)):
+        return math.inf
+    start, stop, step = map(float, (*args, 1)[:3] if args[1:] else (0, *args, 1))
+    length = (stop - start) / step if step and kwargs.keys() <= {"dtype"} else math.inf
+    return length if math.isfinite(length) and length > -EAGER_SIZE else math.inf
 
 
 def _square(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
@@ -99,7 +102,7 @@ class Learnt(threading.local):
         def call(*args: Any, **kwargs: Any) -> Any:
             asked, self._asked = self._asked, None
             found = lazy(*args, **kwargs)
-            if asked and all(map(_is_small, found if type(found) is tuple else (found,))):
+            if asked and all(map(_is_small, found if isinstance(found, tuple) else (found,))):
                 self._small = {asked, *(self._small if len(self._small) < _MOST_LEARNT else ())}
             return found
 
@@ -123,15 +126,15 @@ def _likeness(value: Any) -> Any:
 _NAMES: dict[Bound | None, str] = {
     core.reduced_size: """all amax amin any argmax argmin average count_nonzero max mean min nanmax
         nanmean nanmin nanstd nansum nanvar prod ptp reduce std sum trace var""",
-    core.total_size: """accumulate angle append argpartition argsort argwhere around array asarray
-        ascontiguousarray astype atleast_1d atleast_2d cholesky choose column_stack compress
-        concatenate copy cross cumprod cumsum delete det diagonal diff digitize dstack expand_dims
-        extract fftshift flatnonzero flip fliplr flipud gradient hstack i0 ifftshift insert interp
-        inv isin lexsort lstsq moveaxis nonzero norm partition polyfit ravel reshape roll rot90
-        round searchsorted sinc solve sort squeeze stack swapaxes transpose trapezoid unique unwrap
-        vdot vstack""",
+    core.total_size: """accumulate angle append argpartition argsort argwhere around array
+        array_equal array_split asarray ascontiguousarray astype atleast_1d atleast_2d cholesky
+        choose column_stack compress concatenate copy cross cumprod cumsum delete det diagonal diff
+        digitize dstack expand_dims extract fftshift flatnonzero flip fliplr flipud gradient hsplit
+        hstack i0 ifftshift insert interp inv isin lexsort lstsq moveaxis nonzero norm partition
+        polyfit ravel reshape roll rot90 round searchsorted sinc solve sort split squeeze stack
+        swapaxes transpose trapezoid unique unwrap vdot vsplit vstack""",
     _transformed: "fft fft2 fftn ifft ifft2 ifftn irfft irfft2 rfft rfft2",
-    None: "clip isclose where",
+    None: "allclose clip isclose where",
     _product: "dot matmul",
     _outer: "convolve correlate inner kron outer take",
     _square: "diag eye identity tril triu vander",
@@ -141,10 +144,13 @@ _NAMES: dict[Bound | None, str] = {
     _counted: "arange",
     _spaced: "linspace",
 }
-_LEARNT = """bartlett bincount blackman corrcoef cov cumulative_prod cumulative_sum diagflat
-    eigvalsh einsum fftfreq hamming hanning histogram histogram2d indices irfftn isneginf isposinf
-    kaiser matrix_norm matrix_power matvec median meshgrid multi_dot nanargmax nanargmin nancumsum
-    nanmedian nanpercentile nanprod nanquantile pad percentile polyval quantile repeat rfftfreq
-    rfftn select svdvals take_along_axis tensordot tile tri vecdot vecmat vector_norm"""
+_LEARNT = """bartlett bincount blackman block broadcast_to corrcoef cov cumulative_prod
+    cumulative_sum diagflat eig eigh eigvalsh einsum fftfreq hamming hanning histogram histogram2d
+    indices irfftn isneginf isposinf kaiser matrix_norm matrix_power matvec median meshgrid
+    multi_dot nanargmax nanargmin nancumsum nanmedian nanpercentile nanprod nanquantile pad
+    percentile polyval qr quantile repeat rfftfreq rfftn select slogdet svd svdvals take_along_axis
+    tensordot tile tri vecdot vecmat vector_norm"""
 BOUNDS = {name: bound for bound, names in _NAMES.items() for name in names.split()}
 BOUNDS |= {name: Learnt() for name in _LEARNT.split()}
+WRITERS = frozenset({"copyto", "fill_diagonal", "put", "put_along_axis"})
+"""These write into their first argument, and do no more work than their arguments are large."""

@@ -14,7 +14,7 @@ from ...tensor import core, lane
 from ...tensor.tensor import Tensor
 from ...tensor.tracing import under_way
 from ...tensor.trees import leaves
-from .bounds import BOUNDS, Bound, Learnt
+from .bounds import BOUNDS, WRITERS, Bound, Learnt
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -112,6 +112,8 @@ lane.install(Tensor)
 def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
     """A public function that gives hot small calls to one of NumPy's, if it is listed here."""
     name = function.__name__
+    if name in WRITERS:
+        return core.writer(Tensor, function, lazy)
     if name not in BOUNDS:
         return core.plain(lazy)
     code = inspect.unwrap(lazy).__code__

@@ -14,6 +14,8 @@ from ..elementwise.special import for_scipy
 from .fallback import call_numpy
 from .forwarding import LAZY_FORMS, Forwarded
 
+form_of = LAZY_FORMS.get
+
 
 def array_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """`Tensor.__array_ufunc__`."""
@@ -39,6 +41,6 @@ def array_function(
     if Tensor not in map(type, args) and Tensor not in map(type, leaves((args, kwargs))):
         # The tensors are where `call_numpy` can't replace them, so NumPy would ask again.
         function = getattr(function, "_implementation", function)
-    if form := LAZY_FORMS.get(function):
+    if form := form_of(function):
         return form(*args, **kwargs)
     return call_numpy(getattr(function, "_implementation", function), *args, **kwargs)

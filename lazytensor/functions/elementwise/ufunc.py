@@ -15,6 +15,7 @@ from ...ops.origin import called, operation
 from ...ops.pointwise import Cond, broadcast_shapes
 from ...ops.table import Elementwise
 from ...runtime.types import INT64, DType, is_half, kind
+from ...tensor.core import writer
 from ...tensor.indexing import combine_at
 from ...tensor.intake import constant
 from ...tensor.layout import following, ordered
@@ -83,6 +84,7 @@ class Ufunc:
 
         plain.__name__ = row.name
         self._plain = operation(plain)
+        vars(self)["at"] = writer(Tensor, self._numpy.at, self.at)
         self._of_array: Callable[[Tensor], Tensor] = prefix(row)
         self.__doc__ = f"{summary}\n\nFrom NumPy:\n\n{self._numpy.__doc__}"
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...engine.costs import EAGER_SIZE
 from ...engine.history import note_again
+from ...ops.node import LARGE_SIZE
 from ...ops.origin import called
 from ...runtime.errors import TraceError
 from ...runtime.types import DTYPES, FLOAT64
@@ -32,7 +33,7 @@ from .redrawing import redraw
 
 S = TypeVar("S", bound="type[Source]")
 
-_PLAIN = frozenset({*NUMBERS, type(None), str, tuple, type, *map(type, DTYPES)})
+_PLAIN = frozenset({*NUMBERS, Tensor, type(None), str, tuple, type, *map(type, DTYPES)})
 
 
 class Mirror(ABCMeta):
@@ -68,8 +69,10 @@ class Source:
         generator, given = self._next(), (*args, *kwargs.values())
         method = getattr(generator, name)
         if Tensor in map(type, given):
-            with called(f"random.{name}"):
-                return call_numpy(method, *args, **kwargs)
+            if not (_only_reads(name, kwargs) and all(map(_is_few, given)) and hot_place(caller())):
+                with called(f"random.{name}"):
+                    return call_numpy(method, *args, **kwargs)
+            args, kwargs = untensored((args, kwargs))
         again = redraw(generator, name, args, kwargs) if given else None
         found = method(*args, **kwargs)
         if type(found) is float:
@@ -122,6 +125,15 @@ def with_every_method(cls: S) -> S:
 def untensored(value: Any) -> Any:
     """A seed or some arguments, with NumPy's array or scalar in place of each tensor."""
     return mapped(value, lambda leaf: leaf.numpy()[()] if isinstance(leaf, Tensor) else leaf)
+
+
+def _only_reads(name: str, kwargs: dict[str, Any]) -> bool:
+    """Whether a method surely writes into no argument. Some take `out` by position."""
+    return not ("out" in kwargs or name in ("shuffle", "random") or name.startswith("standard"))
+
+
+def _is_few(argument: Any) -> bool:
+    return type(argument) is not Tensor or argument.size < LARGE_SIZE
 
 
 def _is_small(found: Any) -> bool:

@@ -64,9 +64,13 @@ cdef inline bint narrow(
 
 
 cdef get_item(tensor, key):
+    found = part_of(tensor, key, hot_place(True))
+    return general["getitem"](tensor, key) if found is None else found
+
+
+cdef inline part_of(tensor, key, Py_ssize_t place):
     cdef Part part
     cdef Core view
-    cdef Py_ssize_t place = hot_place(True)
     if place and type(tensor) is Tensor:
         source = stored(tensor, READ)
         if not locate(&part, span_of(source), key):
@@ -85,7 +89,7 @@ cdef get_item(tensor, key):
                 view = on(view_of(source, part.span), place)
                 view._memory = memory
                 return view
-    return general["getitem"](tensor, key)
+    return None
 
 
 @cython.final
@@ -102,7 +106,8 @@ cdef class Items:
         if self.at == self.count:
             raise StopIteration
         self.at += 1
-        return get_item(self.tensor, self.at - 1)
+        found = part_of(self.tensor, self.at - 1, hot_place(False))
+        return next_item(self.tensor, self.at - 1) if found is None else found
 
 
 cdef items(tensor):
