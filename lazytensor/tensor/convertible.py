@@ -120,7 +120,9 @@ class Convertible(Guarded):
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The elements' bytes."""
-        return above.lt.ravel(self, "C" if order == "K" else order).numpy().tobytes()
+        if order in ("C", "K"):
+            return self.numpy().tobytes()
+        return above.lt.ravel(self, order).numpy().tobytes()
 
     def tofile(self, file: Any, sep: str = "", format: str = "%s") -> None:
         """Write the elements to a file, with no header."""

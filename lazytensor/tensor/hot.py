@@ -101,6 +101,10 @@ class Hot(Handle):
             return None
         if not stages and cell.base is None:
             cell.base = weakref.ref(self)
+        # The view of `x[i][j] = y` is about to go, and the right to write would go with it.
+        base = cell.base and cell.base()
+        if access == WRITE and base is not None and base._cell is cell and not base._stages:
+            base._memory, base._array = memory, memory.array
         array = _viewed(memory.array, stages)
         self._memory, self._array = memory, array
         return array

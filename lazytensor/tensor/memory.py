@@ -163,7 +163,7 @@ class Addressable(Convertible):
         # f2py overwrites what it converts, even when told not to, unless that is read-only.
         overwrites = not self._scalar and type(compiled_caller()).__name__ == "fortran"
         # An index or an operand is let go at once, and a loan costs much more than a small copy.
-        is_passing = 0 < self._size < LARGE_SIZE and self._fields is None and is_subscripting()
+        is_passing = 0 < self._size < LARGE_SIZE and is_subscripting()
         return self.numpy() if overwrites or is_passing else self._lend()
 
     def _described(self) -> Array:

@@ -72,7 +72,9 @@ def outcome(call, make, heat, hot):
     except (TypeError, ValueError, IndexError) as error:
         return next(e for e in (TypeError, ValueError, IndexError) if isinstance(error, e)), []
     heat(False)
-    parts = found if isinstance(found, tuple) else [found]
+    if type(found) is bool:
+        return found, []
+    parts = found if isinstance(found, tuple | list) else [found]
     kinds = [(type(p), lt.isscalar(p), p.dtype, p.shape, p.flags.writeable) for p in parts]
     values = [np.array(part) for part in parts]
     a[...] = 7
@@ -80,7 +82,7 @@ def outcome(call, make, heat, hot):
     for part in parts:
         if part.shape and part.flags.writeable:
             part[...] = 0
-    return [type(found), *kinds], [*values, np.array(a)]
+    return [type(found).__name__, *kinds], [*values, np.array(a)]
 
 
 def assert_alike(source, heat, only_valid=False):

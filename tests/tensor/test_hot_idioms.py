@@ -1,5 +1,7 @@
 """Everyday statements give NumPy's values in a hot loop, and build no nodes there."""
 
+import re
+
 import numpy
 import pytest
 from numpy.testing import assert_array_equal
@@ -18,7 +20,7 @@ IDIOMS = """
     r = np.einsum("ij,j->i", m, v) | r = np.pad(m, 1) | r = np.tile(v, 2) | r = np.median(m, 0)
     r = plain[at * 1] | plain += v | r = numpy.sum(v) + numpy.dot(v, v) | r = m[at * 1]
     r = rng.normal(v[0], 1) | r = rng.choice(v) | r = rng.choice(20, p=v / v.sum())
-    m[m > 0.9] = 0.5 | m[m > 0.5] *= 0.99 | r = v[v > v[0]]
+    m[m > 0.9] = 0.5 | m[m > 0.5] *= 0.99 | r = v[v > v[0]] | m[1][2] += 1 | v.put(at, 1.0)
 """
 
 
@@ -37,7 +39,7 @@ def looped(np, statement):
     return run, lambda: [numpy.array(names[name]) for name in ("r", "m", "v", "plain")]
 
 
-@pytest.mark.parametrize("statement", map(str.strip, IDIOMS.strip().replace("\n", "|").split("|")))
+@pytest.mark.parametrize("statement", re.split(r" *[|\n] *", IDIOMS.strip()))
 def test_an_idiom_in_a_hot_loop(statement, settings):
     settings.platform = "auto"
     (ours, found), (numpys, expected) = looped(lt, statement), looped(numpy, statement)
