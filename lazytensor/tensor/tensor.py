@@ -319,7 +319,6 @@ class Tensor(Addressable, metaclass=Undecided):
     min: _Function[Tensor] = _Function()
     nonzero: _Function[tuple[Tensor, ...]] = _Function()
     prod: _Function[Tensor] = _Function()
-    put: _Function[None] = _Function()
     ravel: _Function[Tensor] = _Function()
     repeat: _Function[Tensor] = _Function()
     round: _Function[Tensor] = _Function()
@@ -375,6 +374,11 @@ class Tensor(Addressable, metaclass=Undecided):
     ) -> None:
         """Sort in place along an axis."""
         self[...] = above.lt.sort(self, python.index(axis), kind, order, stable=stable)
+
+    @_hot_write
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        """Write values at row-major offsets."""
+        above.lt.put(self, indices, values, mode)
 
     def partition(
         self, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None

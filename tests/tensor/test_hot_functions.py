@@ -99,7 +99,7 @@ def assert_alike(source, heat, only_valid=False):
 def is_valid(call, make):
     try:
         call(np, make(np))
-    except (TypeError, ValueError, IndexError, AttributeError):
+    except (TypeError, ValueError, IndexError, AttributeError, ZeroDivisionError):
         return False
     return True
 

@@ -152,5 +152,5 @@ _LEARNT = """bartlett bincount blackman block broadcast_to corrcoef cov cumulati
     tensordot tile tri vecdot vecmat vector_norm"""
 BOUNDS = {name: bound for bound, names in _NAMES.items() for name in names.split()}
 BOUNDS |= {name: Learnt() for name in _LEARNT.split()}
-WRITERS = frozenset({"copyto", "fill_diagonal", "put", "put_along_axis"})
+WRITERS = frozenset({"copyto", "fill_diagonal", "put_along_axis"})
 """These write into their first argument, and do no more work than their arguments are large."""

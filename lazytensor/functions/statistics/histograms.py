@@ -19,6 +19,7 @@ from ...ops.table import (
 )
 from ...runtime.types import BOOL, FLOAT64, INT64, Array, kind, unrounded
 from ...tensor.intake import adopt, constant
+from ...tensor.operands import DTypeError
 from ...tensor.positions import clipped, recalled, summary
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike
@@ -194,6 +195,8 @@ def _given_edges(name: str, bins: ArrayLike) -> Tensor:
 
 def _equal_edges(x: Tensor, bins: Any, span: Any, weighted: bool) -> Array:
     """NumPy's edges, from as little of the data as decides them."""
+    if x.dtype.kind == "c":
+        raise DTypeError("only NumPy bins complex numbers")
     if not isinstance(bins, str):
         sample = _extremes(x) if span is None else np.empty(0, x.dtype)
         return np.histogram_bin_edges(sample, operator.index(bins), _numbers(span))
