@@ -44,6 +44,34 @@ def _clip(*args: Any, **kwargs: Any) -> Any:
     return np.clip(*args, **kwargs)
 
 
+def _sparing(name: str) -> Callable[..., Any]:
+    """A median or a quantile that leaves its input alone, which other tensors may be sharing."""
+    function, at = getattr(np, name), 3 if name.endswith("median") else 4
+
+    def call(*args: Any, overwrite_input: Any = False, **kwargs: Any) -> Any:
+        return function(*args[:at], *[False for _ in args[at : at + 1]], *args[at + 1 :], **kwargs)
+
+    return call
+
+
+def _by_truth(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that orders elements, for which any byte but 0 has to be the same `True`."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        named = {name: _normal(value) for name, value in kwargs.items()} if kwargs else kwargs
+        return function(*map(_normal, args), **named)
+
+    return call
+
+
+def _normal(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        return value.view(np.uint8) != 0 if value.dtype.kind == "b" else value
+    return type(value)(map(_normal, value)) if type(value) in (tuple, list) else value
+
+
+_ORDERING = "argpartition", "digitize", "isin", "lexsort", "searchsorted", "unique"
+_RANKING = "median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"
 # Where NumPy's own function would give other values than the lazy form.
 _STAND_INS: dict[str, Callable[..., Any]] = {
     "empty": np.zeros,
