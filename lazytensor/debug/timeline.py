@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..engine.history import history, step_of
-from ..engine.journal import KEPT, WRITE
+from ..engine.journal import WRITE
 from ..engine.recall import Step, ancestry, as_node, needs, replay, step_at
 from ..engine.retention import past
 from ..ops.indexed import Scatter
@@ -46,9 +46,7 @@ class Runs:
         if last is None or last.site is None:
             return
         found, oldest, is_cut = _ancestors_at_site(last)
-        if last.kind == KEPT and last.how.is_unknown:
-            is_cut = True
-        elif len(found) == 1 and not only_ancestors:
+        if len(found) == 1 and not only_ancestors:
             # No run uses the one before, as with a loop's diagnostics.
             every = _all_at_site(last)
             found = {run: step for run, step in every.items() if step.number >= oldest}

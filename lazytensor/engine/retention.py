@@ -57,7 +57,7 @@ class Past(Head):
     def keep(self, kept: Kept, operands: Sequence[int] = ()) -> int:
         """A step for a value that the epoch starts from. `hold` gives it the values."""
         epoch = self.epoch
-        site = None if kept.maker or kept.is_constant else kept.origin.site
+        site = None if kept.maker or kept.is_constant or kept.is_unknown else kept.origin.site
         step = epoch.join(KEPT, kept, site, kept.origin.run, list(operands))
         epoch.kept[step] = kept
         self._bytes += _KEPT_BYTES

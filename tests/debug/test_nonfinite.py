@@ -259,3 +259,18 @@ def test_a_forwarded_call_can_be_the_birth():
 def test_a_python_number_has_no_past():
     lost = float(lt.log(lt.asarray(-1.0)))
     assert "whose own past is not known" in str(lt.find_nonfinite(lt.ones(2) * lost))
+
+
+def test_a_loop_over_elements_pauses_its_record_and_takes_it_up_at_a_birth():
+    u = lt.ones(100)
+    for k in range(60_000):
+        u[k % 100] = lt.sqrt(u[k % 100] - 2 * (k == 55_555))
+    found = lt.find_nonfinite(u)
+    assert (found.op, found.run, found.operands, found.result_index) == (
+        "sqrt",
+        55_555,
+        (-1,),
+        (55,),
+    )
+    with pytest.raises(LookupError, match="history reaches only the last 4,445 runs"):
+        u.rewind(10_000)

@@ -99,3 +99,25 @@ def test_without_graphviz_the_drawing_is_text(monkeypatch):
     assert drawing._repr_svg_() is None and repr(drawing).startswith("digraph {\n")
     with pytest.raises(FileNotFoundError, match="install graphviz"):
         drawing.svg()
+
+
+@np.errstate(invalid="ignore")
+def drained(steps):
+    u = lt.full((4, 4), 30.5)
+    for _ in range(steps):
+        u[1:] -= 1 + 0 * lt.sqrt(u[1:])
+    return u
+
+
+def test_a_loops_array_has_a_slider_with_its_birth_marked():
+    card = drained(100)._repr_html_()
+    assert 'min="0" max="99"' in card and re.search(r"born in sqrt.\d, 0., run 31", card)
+    assert "after run 30 of" in card and "after run 31 of" in card
+    assert "<input" not in (lt.ones((4, 4)) * 2)._repr_html_()
+
+
+def test_an_element_has_a_plot_of_its_timeline():
+    u = drained(100)
+    for picture in (u[2, 1]._repr_html_(), u.explain((2, 1))._repr_html_()):
+        assert "<polyline" in picture and "between -0.5 and 29.5" in picture
+        assert "nan from run 31" in picture

@@ -140,6 +140,15 @@ def test_views_scalars_and_rewound_tensors_have_a_past():
     assert u.rewind(9).explain((5, 5)).run == 40
 
 
+def test_a_replay_writes_into_no_checkpoint_or_tensor_that_it_starts_from():
+    u, frames = assert_same_past(in_place, 300)
+    earlier = u.rewind(100)
+    np.testing.assert_array_equal(earlier + 0, frames[-101])
+    for _ in range(2):
+        np.testing.assert_array_equal(u.timeline((7, 3)), np.array(frames)[:, 7, 3])
+    np.testing.assert_array_equal(earlier, frames[-101])
+
+
 def test_a_number_that_no_later_run_uses_has_a_past():
     def peaks(xp):
         u, found = xp.arange(9.0), []
