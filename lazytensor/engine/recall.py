@@ -105,11 +105,12 @@ def replay(
             value = None
         elif kind == NODE:
             value = _applied(step.how, operands)
-            lazy.add(number)
         else:
             if not lazy.isdisjoint(reads):
                 operands = [_stored(values[s]) if s in lazy else values[s] for s in reads]
             value = _done(step, operands, reads[:1] and reads[0] in spare and last[reads[0]] == k)
+        if kind == NODE:
+            lazy.add(number)
         if kind == WRITE and number not in wanted and number not in known:
             spare.add(number)
         elif kind in (NODE, KEPT) or (kind == VIEW and number in wanted):

@@ -146,12 +146,15 @@ class Past(Head):
         *closed, _ = self.epochs.copy().values()
         births = self._births()
         spare = [epoch for epoch in closed if epoch.start not in births]
-        full = [epoch for epoch in spare if _checkpoint(epoch)]
-        if 4 * _weight(kept for epoch in full for kept in _checkpoint(epoch)) > limit:
-            for epoch in full[1::2]:
-                for kept in _checkpoint(epoch) if self.epoch_of(epoch.start - 1) else ():
-                    kept.held = None
         self._bytes = self._total()
+        full = [epoch for epoch in spare if _checkpoint(epoch) and self.epoch_of(epoch.start - 1)]
+        while len(full) > 1 and 4 * self._bytes > 3 * limit:
+            if MINOR * _weight(kept for epoch in full for kept in _checkpoint(epoch)) < limit:
+                break
+            for kept in [kept for epoch in full[-2::-2] for kept in _checkpoint(epoch)]:
+                self._bytes -= kept.nbytes
+                kept.held = None
+            full = full[::-2][::-1]
         # An epoch without its checkpoint is of no use once the one before it has gone.
         for epoch in spare:
             is_whole = all(kept.held is not None for kept in _carried(epoch))

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
+from .faults import WORDS
+
 DIVIDE, OVERFLOW, UNDERFLOW, INVALID = 1, 2, 4, 8
 """NumPy's bits."""
 BITS = {"divide": DIVIDE, "over": OVERFLOW, "under": UNDERFLOW, "invalid": INVALID}
@@ -56,14 +58,14 @@ class _Asked(NamedTuple):
 
 _modes = _extobj_contextvar.get
 _asked = _Asked(None, [], 0, False, False)
-_SAMPLES = "divide by zero", "overflow", "invalid value"
+_SAMPLES = {bit: f"{word} encountered in" for bit, word in WORDS.items()}
 
 
 def _ask() -> _Asked:
     """`np.geterr` takes longer than a small op, so its last answer is kept."""
     global _asked
     modes: Any = np.geterr()
-    bits = sum(bit for kind, bit in BITS.items() if modes[kind] == "warn")
+    bits = sum(bit for kind, bit in BITS.items() if modes[kind] == "warn" and not _is_hidden(bit))
     action, category = _filtered() if bits else ("ignore", Warning)
     # A filter that makes errors of all warnings, as test suites do, is no reason to stop fusing.
     is_strict = action == "error" and category is RuntimeWarning
@@ -74,12 +76,25 @@ def _ask() -> _Asked:
     return found
 
 
+def _is_hidden(bit: int) -> bool:
+    """Whether the filters hide one kind of error, whatever the op and the module."""
+    for action, message, category, module, lineno in warnings.filters:
+        if issubclass(RuntimeWarning, category) and action != "ignore":
+            return False
+        is_general = issubclass(RuntimeWarning, category) and not (module or lineno)
+        if is_general and re.match(message or "", _SAMPLES[bit]):
+            return True
+    return False
+
+
 def _filtered() -> tuple[str, type]:
     """The first filter that may raise one of NumPy's warnings, or that deals with them all."""
     for action, message, category, module, lineno in warnings.filters:
         if issubclass(RuntimeWarning, category):
             pattern = getattr(message, "pattern", "")
-            is_ours = "encountered" in pattern or any(re.match(pattern, each) for each in _SAMPLES)
+            is_ours = "encountered" in pattern or any(
+                re.match(pattern, each) for each in _SAMPLES.values()
+            )
             may_raise = action == "error" and is_ours and re.match(module or "", "__main__")
             if may_raise or not (message or module or lineno):
                 return action, category

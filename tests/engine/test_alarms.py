@@ -27,6 +27,8 @@ def warned(program, xp, size=5):
         "with np.errstate(invalid='ignore'):\n  y = xp.sqrt(x)\ny = y + 1 / (x - 1)",
         "y = xp.sqrt(x)\nwith np.errstate(all='ignore'):\n  np.array(y)",
         "y = xp.asarray([np.nan, np.inf]) * 2 + x[0]",
+        "import warnings as w\nwith w.catch_warnings():\n  w.filterwarnings('ignore', 'invalid')"
+        "\n  y = xp.sqrt(x) + 1 / (x - 1)",
         "y = xp.sinc(x) + xp.nanmean(x)",
     ],
 )
