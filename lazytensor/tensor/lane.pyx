@@ -55,6 +55,8 @@ cdef extern from "lanes/slots.h":
     bint has_weakrefs "lt_has_weakrefs" (PyObject* self)
     void free "lt_free" (PyObject* self, PyTypeObject* kind)
     void set_slots "lt_set_slots" (PyTypeObject* kind, Slots slots)
+    void PyObject_GC_Track(PyObject* self)
+    void PyObject_GC_UnTrack(PyObject* self)
     void Py_SET_REFCNT(PyObject* self, Py_ssize_t count)
     Py_ssize_t PySlice_AdjustIndices(Py_ssize_t, Py_ssize_t*, Py_ssize_t*, Py_ssize_t)
     const Py_ssize_t PY_SSIZE_T_MAX, PY_SSIZE_T_MIN

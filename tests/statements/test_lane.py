@@ -1,5 +1,6 @@
 """The compiled lane answers as NumPy does, errors and warnings included."""
 
+import gc
 import itertools
 import operator
 import random
@@ -115,3 +116,20 @@ def test_a_dead_tensor_keeps_nothing():
     references = weakref.ref(view, called.append), weakref.ref(x._array)
     del x, view
     assert [each() for each in references] == [None, None] and called
+
+
+def test_a_tensor_that_is_made_while_garbage_is_cleared_is_not_cleared():
+    x, kept = lt.arange(100.0), []
+
+    def six():
+        return x[3] * 2
+
+    for _ in range(5):
+        # This uses up the spares.
+        kept += [six() for _ in range(200)]
+        cycle = [np.ones(3)]
+        weakref.finalize(cycle[0], lambda: kept.append(six()))
+        cycle += [cycle, *(six() for _ in range(30))]
+        del cycle
+        gc.collect(1)
+    assert [*map(float, kept)] == [6] * 1005

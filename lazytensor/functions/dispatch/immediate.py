@@ -72,6 +72,7 @@ def _normal(value: Any) -> Any:
 
 _ORDERING = "argpartition", "digitize", "isin", "lexsort", "searchsorted", "unique"
 _RANKING = "median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"
+_METHODS = "all", "any", "argmax", "argmin", "cumsum", "max", "mean", "min", "repeat", "sum"
 # Where NumPy's own function would give other values than the lazy form.
 _STAND_INS: dict[str, Callable[..., Any]] = {
     "empty": np.zeros,
@@ -79,7 +80,7 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     "sort": _stable(np.sort),
     "argsort": _by_truth(_stable(np.argsort)),
     "clip": _clip,
-    **{name: _by_method(name) for name in ("all", "any", "max", "mean", "min", "sum")},
+    **{name: _by_method(name) for name in _METHODS},
     **{name: _by_truth(getattr(np, name)) for name in _ORDERING},
     **{name: _sparing(name) for name in _RANKING},
 }

@@ -10,6 +10,8 @@ cdef void release(PyObject* self) noexcept:
         if (<Core>self)._term is not None or type((<Core>self)._array) is ndarray:
             (<Core>self)._array = (<Core>self)._term = (<Core>self)._memory = None
         if spare_count < SPARES:
+            # A collector that has found it to be garbage would clear it, though it be used again.
+            PyObject_GC_UnTrack(self)
             spares[spare_count] = self
             spare_count += 1
             return
@@ -19,13 +21,13 @@ cdef void release(PyObject* self) noexcept:
 
 cdef inline Core blank(Py_ssize_t place, npy_intp size):
     global spare_count
-    cdef Core tensor = None
+    cdef Core tensor
     if spare_count:
         spare_count -= 1
         tensor = <Core>spares[spare_count]
-        Py_SET_REFCNT(<PyObject*>tensor, Py_REFCNT(tensor) - 1)
-    # The collector may have shown it to someone.
-    if tensor is None or Py_REFCNT(tensor) != 1:
+        Py_SET_REFCNT(<PyObject*>tensor, 1)
+        PyObject_GC_Track(<PyObject*>tensor)
+    else:
         tensor = Core.__new__(Tensor)
     tensor._place, tensor._size, tensor._step = place, size, 0
     return tensor
