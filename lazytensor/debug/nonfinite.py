@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from traceback import FrameSummary
 from typing import Any
@@ -87,7 +89,7 @@ def find_nonfinite(tensor: Handle) -> NonFinite | None:
     node = node_of(tensor, "find_nonfinite")
     if kind(node.dtype) not in "fc" or not node.size:
         return None
-    with graph_lock:
+    with graph_lock, _uncollected():
         inspector = Inspector()
         entered = inspector.past.entered(node)
         node = node if node.buffer else entered
@@ -97,6 +99,18 @@ def find_nonfinite(tensor: Handle) -> NonFinite | None:
                 start = inspector.copied(Element(node, at), Element(entered, at))
                 return _Trail(inspector, start).report()
     return None
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """A search makes many steps and no cycles, and a full collection can take longer than it."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _first(inspector: Inspector, node: Op, window: Window) -> Index | None:

@@ -83,6 +83,8 @@ def _is_recording(size: Word) -> Flag:
 def _turn_if_due() -> Word:
     if _head.epoch.count >= _head.epoch.due:
         turn()
+        spans.hide(_head.epoch.hows)
+        spans.hide(_head.epoch.sites)
     return 0
 
 

@@ -53,6 +53,7 @@ cdef extern from "Python.h":
         return Py_XNewRef(*slot);
     }
     """
+    void hide "PyObject_GC_UnTrack" (object items)
     Py_ssize_t caller_position "lt_caller_position" ()
     npy_intp _first_extent "lt_first_extent" (int rank, npy_intp* extents)
     object _layout "lt_layout" (int rank, npy_intp* extents, npy_intp* strides)

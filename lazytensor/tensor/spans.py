@@ -16,6 +16,10 @@ def caller_position() -> int:
     return id(sites.here())
 
 
+def hide(items: list[Any]) -> None:
+    """Spare the collector a list that is part of no cycle. Only compiled code can."""
+
+
 def count(part: Any) -> int:
     return int(part.size)
 

@@ -69,6 +69,7 @@ def test_a_late_step_in_place_warns_at_its_line(settings, limit, wrap):
     assert found == {(RuntimeWarning, message, "program.py", 3 + bool(wrap))}
 
 
+@pytest.mark.filterwarnings("default")
 def test_a_warning_that_raises_leaves_the_values():
     y = lt.sqrt(lt.asarray([-1.0, 4.0]))
     with warnings.catch_warnings():
