@@ -27,7 +27,7 @@ _CACHED_BYTES, _UNCACHED = 12 << 20, 4
 _MOST_UNPAID, _LEAST_PASSES, _LONE_PASSES = 3 << 20, 4, 32
 """The first is taken if it has this few bytes, or before this many passes over it: more, if it is
 an input, which may be written only once."""
-_ALLOWANCE = 1 << 18
+_ALLOWANCE = 1 << 16
 """The steps of a new loop that are recorded, however little they cost without that."""
 _MOST_BIRTHS = 4
 _KEPT_BYTES, _EPOCH_BYTES = 512, 1024
@@ -40,6 +40,7 @@ class Past(Head):
         super().__init__(Epoch(1 << _EPOCH_BITS, _LEAST_STEPS))
         self.epochs = {1: self.epoch}
         self.length = _LEAST_STEPS
+        self.pauses = 0
         self._is_free = self._is_over = False
         self._bytes = 0
         """All that is kept, but for the rows of the present epoch."""
@@ -124,13 +125,15 @@ class Past(Head):
     def pause(self) -> None:
         """Stop recording hot work, until its ops on arrays have paid for a long stretch."""
         self.is_paused = True
+        noted.is_fresh[0], noted.is_needed[0] = False, bool(settings.history_limit)
+        self.pauses += bool(settings.history_limit)
         for epoch in self.epochs.copy().values():
             for kept in epoch.kept.copy().values():
                 self.unshare(kept)
-        self.credit = -_ALLOWANCE if settings.history_limit else -(1 << 60)
+        self.credit = -MINOR * _ALLOWANCE if settings.history_limit else -(1 << 60)
 
     def resume(self, is_free: bool) -> None:
-        self._is_free |= is_free
+        self._is_free |= bool(is_free)
         if not settings.history_limit:
             self.pause()
         elif self.is_paused:

@@ -30,7 +30,9 @@ class Fault(NamedTuple):
 class _Noted:
     def __init__(self) -> None:
         self.is_needed = array("q", [0])
-        """Whether a hot loop has outgrown its checkpoints, so that even muted errors count."""
+        """Whether a hot loop is beyond what the journal keeps, so that even muted errors count."""
+        self.is_fresh = array("q", [0])
+        """Whether a call has had its first since the journal paused."""
         self._first: dict[Call, tuple[int, Fault]] = {}
         self._reported: set[Call] = set()
         self._order = itertools.count()
@@ -43,6 +45,7 @@ class _Noted:
                 self._first.clear()
                 self._reported.clear()
             self._reported.discard(call)
+            self.is_fresh[0] = True
             self._first[call] = next(self._order), fault
 
     def earliest(self, calls: set[Call]) -> Fault | None:

@@ -22,12 +22,14 @@ _marked: set[int] = set()
 
 
 class Place:
-    __slots__ = ("code", "instruction", "passes", "runs")
+    __slots__ = ("code", "era", "instruction", "passes", "runs")
 
     def __init__(self, code: CodeType, instruction: int, passes: float, runs: array[int]) -> None:
         self.code = code
         self.instruction = instruction
         self.passes = passes
+        self.era = 0
+        """How often the journal had paused when it was first passed."""
         self.runs = runs
         """The counter of its call."""
 

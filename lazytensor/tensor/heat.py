@@ -49,6 +49,7 @@ def warm(key: int, frame: FrameType | None, way: int) -> bool:
         never = swapping or is_ours(code) or (way == PROTOCOL and needs_ndarrays(frame))
         call = sites.call(code, offset, frame.f_globals.get("__name__", "<string>"))
         place = places.Place(code, offset, -math.inf if never else 0, call.counter)
+        place.era = past.pauses
     elif place.passes < 0:
         places.mark(key, False)
         return False
@@ -59,7 +60,9 @@ def warm(key: int, frame: FrameType | None, way: int) -> bool:
     if any(least < PLAN_NODE for least in settings.thresholds.values()):
         return False
     places.mark(key, True)
-    past.restart()
+    # A place from before the last pause is not in a new loop, but around the one that paused.
+    if place.era == past.pauses:
+        past.restart()
     return True
 
 

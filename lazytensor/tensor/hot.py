@@ -60,7 +60,7 @@ class Hot(Handle):
             rows = memory.array.transpose(dense_order(memory.array))
             if memory.step and not memory.array.flags.c_contiguous:
                 unshare(keep(self))
-                memory.step = view_step(memory.array, memory.step, rows)
+                memory.step = view_step(memory.array, memory.step, rows, None)
             memory.array = rows
             cell = Cell(_unrecorded(memory.array, origin), new=False)
             cell.base = memory.base
@@ -153,6 +153,9 @@ def _exposed(cell: Cell, access: int) -> Memory | None:
         if not is_taken and cell.rent < node.size:
             return None
         step = step_of(node) if settings.history_limit else 0
+        if memory is not None:
+            # The value that is about to be written may be a view of it.
+            memory.step = step
         if is_taken:
             history.spare([node], 0)
             node.buffer._lose()  # type: ignore[union-attr]

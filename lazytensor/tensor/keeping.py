@@ -51,7 +51,7 @@ def keep(tensor: Core) -> int:
     """Give the memory that a tensor is on a step of the present epoch."""
     memory = tensor._memory
     with graph_lock:
-        if memory is not None and memory.access <= READ:
+        if memory is not None and memory.access == READ:
             memory.step = step_of(memory.cell.node)
             return memory.step
         if memory is None and tensor._fields is not None:

@@ -10,13 +10,14 @@ cdef word _CONSTANT, _CALL, _VIEW, _WRITE, _OFFSET_BITS
 cdef word _MOST_GIVEN, _SLOT, _EARNED, _ELEMENTS_PER_STEP, _MINOR, _MINOR_COST
 cdef word _OVERHEAD, _STEP_BYTES, _ARRAY_BYTES, _CALLED_BYTES, _MOST_KEPT
 cdef Head _head
+cdef word[::1] _has_faulted
 cdef list _marks
 cdef object _nothing, _ndarray, _Kept, _FLOATS, _is_finite, _new
 
 
 @cython.final
 cdef class Mark:
-    cdef word place, caller
+    cdef word place, caller, first, second, third
     cdef object site, last
     cdef word[::1] runs
 
@@ -31,8 +32,10 @@ cdef word _turn_if_due() except -1
 cdef word _storage(Core tensor) except -1
 
 cdef word _add(word kind, how, Mark mark, word first, word second, word extra) except -1
-cdef word _placed(part, storage) except? -1
-cpdef word view_step(storage, word step, part) except -1
+
+@cython.locals(placed=word)
+cdef word _placed(part, storage, Mark mark) except? -1
+cpdef word view_step(storage, word step, part, Mark mark) except -1
 cdef _held(Core tensor)
 
 @cython.locals(step=word, memory=Memory)

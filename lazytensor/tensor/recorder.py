@@ -18,6 +18,7 @@ from ..engine.costs import EAGER_SIZE
 from ..engine.journal import Epoch
 from ..engine.retention import past
 from ..ops.node import MINOR
+from ..runtime.faults import noted
 from ..runtime.sites import MARKS, Site, sites
 from . import spans
 from .fields import Core
@@ -31,14 +32,14 @@ NOTHING = object()
 
 _CONSTANT, _CALL = journal.CONSTANT, journal.CALL
 _VIEW, _WRITE, _OFFSET_BITS = journal.VIEW, journal.WRITE, journal.OFFSET_BITS
-_head = past
+_head, _has_faulted = past, noted.is_fresh
 _Kept = Kept
 _nothing = NOTHING
 _ndarray, _FLOATS, _is_finite = np.ndarray, (float, np.float32), math.isfinite
 _MOST_GIVEN = EAGER_SIZE
 _marks, _SLOT = sites.marks, MARKS - 1
 # Recording is paid for in steps. An op on arrays earns a few, and one more for each of some
-# elements. A minor part of an array costs more: it is a sign of an inner loop, whose ops are quick.
+# elements. A small part of an array that moves costs more: it is a sign of a quick inner loop.
 _EARNED, _ELEMENTS_PER_STEP, _MINOR, _MINOR_COST = 8, 256, MINOR, 16
 # An op counts as this many element-operations more than it has elements.
 _OVERHEAD = 256
@@ -55,6 +56,8 @@ class Mark:
         self.caller = caller
         self.site = site
         self.runs = site.call.counter
+        self.first = self.second = self.third = 0
+        """Where its last few small views lay."""
         self.last: Any = None
         """The last call with holes that was made there, which the next is likely to equal."""
 
@@ -74,7 +77,7 @@ def _is_recording(size: Word) -> Flag:
     """Account for an op on this many elements, and say whether it is to be recorded."""
     _head.credit += size // _ELEMENTS_PER_STEP
     if _head.is_paused:
-        return _head.credit > 0 and resume(False)
+        return (_head.credit > 0 or _has_faulted[0]) and resume(_has_faulted[0])
     _head.credit += _EARNED * (size > 1)
     _head.epoch.work += size + _OVERHEAD
     return True
@@ -98,18 +101,22 @@ def _add(kind: Word, how: Any, mark: Mark, first: Word, second: Word, extra: Wor
     return _head.epoch.add(kind, how, mark.site, mark.runs[0] - 1, first, second, extra)
 
 
-def _placed(part: Any, storage: Any) -> Word:
+def _placed(part: Any, storage: Any, mark: Mark | None) -> Word:
     """A view's first extent, which is the likeliest to vary, and its offset."""
-    if _MINOR * spans.count(part) <= spans.count(storage):
-        _head.credit -= _MINOR_COST
-    return spans.first_extent(part) << _OFFSET_BITS | max(spans.offset(part, storage), 0)
+    placed = spans.first_extent(part) << _OFFSET_BITS | max(spans.offset(part, storage), 0)
+    if mark is not None and _MINOR * spans.count(part) <= spans.count(storage):  # noqa: SIM102
+        if placed != mark.first and placed != mark.second and placed != mark.third:
+            mark.first, mark.second, mark.third = placed, mark.first, mark.second
+            _head.credit -= _MINOR_COST
+    return placed
 
 
-def view_step(storage: Any, step: Word, part: Any) -> Word:
+def view_step(storage: Any, step: Word, part: Any, mark: Mark | None) -> Word:
     """The step of a view of an array."""
     if spans.is_same(part, storage):
         return step
-    return _head.epoch.add(_VIEW, spans.layout(part), None, 0, step, 0, _placed(part, storage))
+    extra = _placed(part, storage, mark)
+    return _head.epoch.add(_VIEW, spans.layout(part), None, 0, step, 0, extra)
 
 
 def _held(tensor: Core) -> Any:
@@ -126,7 +133,7 @@ def _step_of(value: Any, mark: Mark) -> Word:
     memory = tensor._memory
     if memory is None or _held(tensor) is None:
         return step
-    return view_step(memory.array, step, _held(tensor))
+    return view_step(memory.array, step, _held(tensor), mark)
 
 
 def _snapshot(array: Any) -> Any:
@@ -173,7 +180,7 @@ def picked(result: Core, tensor: Core, part: Any, place: Word) -> Core:
     mark = counted(place)
     if not _head.is_paused:
         _turn_if_due()
-        extra = _placed(part, _whole(tensor))
+        extra = _placed(part, _whole(tensor), mark)
         result._step = _add(_VIEW, b"", mark, _storage(tensor), 0, extra)
     return result
 
@@ -334,7 +341,7 @@ def stored(target: Core, key: Any, part: Any, value: Any, place: Word) -> Word:
 def _wrote(target: Core, part: Any, value: Word, mark: Mark) -> Word:
     step = 0
     if value and part is not None:
-        extra = _placed(part, _whole(target))
+        extra = _placed(part, _whole(target), mark)
         step = _add(_WRITE, spans.layout(part), mark, _storage(target), value, extra)
     if target._memory is None:
         target._step = step

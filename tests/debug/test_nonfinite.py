@@ -274,3 +274,11 @@ def test_a_loop_over_elements_pauses_its_record_and_takes_it_up_at_a_birth():
     )
     with pytest.raises(LookupError, match="history reaches only the last 4,445 runs"):
         u.rewind(10_000)
+
+
+def test_a_loop_over_short_rows_takes_its_record_up_at_a_birth():
+    path = lt.ones((20_000, 3))
+    for k in range(1, len(path)):
+        path[k] = lt.sqrt(path[k - 1] - 2 * (k == 19_000))
+    found = lt.find_nonfinite(path[-1])
+    assert (found.op, found.run, found.operands) == ("sqrt", 18_999, (-1,))

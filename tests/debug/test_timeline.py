@@ -53,6 +53,19 @@ def cropped(xp, u, t, rng):
     return u
 
 
+def shifted(xp, u, t, rng):
+    u[1:] = u[:-1]
+    u[0] = u[-1] * 0.5 + t
+    return u
+
+
+def masked(xp, u, t, rng):
+    u[u > 0.9] = 0.25
+    u[xp.asarray([7, t % 5])] += u[u[:, 0].argsort(stable=True)[:2]] * 0.125
+    u += 0.03125
+    return u
+
+
 def with_out(xp, u, t, rng):
     return xp.add(u[::-1] * 0.5, xp.cumsum(u, axis=1)[:, :1] / 4, out=u)
 
@@ -69,7 +82,7 @@ def forced(xp, u, t, rng, forcing=np.zeros(1000)):  # noqa: B008
 
 
 STEPS = [in_place, rebound, overwritten, copied, moving_row, scattered, column_major, noisy, forced]
-STEPS += [transposed, cropped, with_out]
+STEPS += [transposed, cropped, shifted, masked, with_out]
 
 
 def simulate(xp, step, count, side=12, frames=None, each=lambda u: None):
@@ -88,7 +101,8 @@ def assert_same_past(step, count, side=12, ours=None, each=lambda u: None):
     u = simulate(lt, ours or step, count, side, each=each)
     for runs in (0, 1, count // 2, count - 1):
         assert u.rewind(runs).numpy().tobytes() == frames[-1 - runs].tobytes(), runs
-    assert u.timeline((7, 3)).tobytes() == np.array(frames)[:, 7, 3].tobytes()
+    for index in ((7, 3), (1, 0)):
+        assert u.timeline(index).tobytes() == np.array(frames)[:, *index].tobytes()
     return u, frames
 
 
@@ -117,13 +131,20 @@ def test_a_loop_that_lends_its_array_has_numpys_frames():
     assert_same_past(in_place, 100, side=200, each=np.asarray)
 
 
+def limit_afresh(settings, limit):
+    """An epoch of an earlier test might be too large for the limit, and take ours with it."""
+    settings.history_limit = 0
+    simulate(lt, in_place, 40)
+    settings.history_limit = limit
+
+
 def test_thinned_checkpoints_are_made_again(settings):
-    settings.history_limit = "4MiB"
+    limit_afresh(settings, "4MiB")
     assert_same_past(in_place, 1500, side=100)
 
 
 def test_large_draws_are_made_again_rather_than_kept(settings):
-    settings.history_limit = "4MiB"
+    limit_afresh(settings, "4MiB")
     assert_same_past(noisy, 150, side=100)
 
 
@@ -194,3 +215,11 @@ def test_history_stays_within_its_limit(settings):
         assert tracemalloc.get_traced_memory()[1] < 1 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_writes_to_fixed_edges_do_not_pause_the_record():
+    def edged(xp, u, t, rng):
+        u[0], u[-1], u[:, 0], u[:, -1] = u[1], u[-2], u[:, 1], u[:, -2]
+        return in_place(xp, u, t, rng)
+
+    assert_same_past(edged, 3000, side=16)
