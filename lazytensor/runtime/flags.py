@@ -87,7 +87,7 @@ def _is_hidden(bit: int) -> bool:
     return False
 
 
-def _filtered() -> tuple[str, type]:
+def _filtered() -> tuple[str, object]:
     """The first filter that may raise one of NumPy's warnings, or that deals with them all."""
     for action, message, category, module, lineno in warnings.filters:
         if issubclass(RuntimeWarning, category):

@@ -40,7 +40,7 @@ _MOST_GIVEN = EAGER_SIZE
 _marks, _SLOT = sites.marks, MARKS - 1
 # Recording is paid for in steps. An op on arrays earns a few, and one more for each of some
 # elements. A small part of an array that moves costs more: it is a sign of a quick inner loop.
-_EARNED, _ELEMENTS_PER_STEP, _MINOR, _MINOR_COST = 8, 256, MINOR, 16
+_EARNED, _ELEMENTS_PER_STEP, _MINOR, _MINOR_COST = 8, 256, MINOR, 36
 # An op counts as this many element-operations more than it has elements.
 _OVERHEAD = 256
 _STEP_BYTES, _ARRAY_BYTES, _CALLED_BYTES = journal.STEP_BYTES, 160, 384
@@ -77,7 +77,7 @@ def _is_recording(size: Word) -> Flag:
     """Account for an op on this many elements, and say whether it is to be recorded."""
     _head.credit += size // _ELEMENTS_PER_STEP
     if _head.is_paused:
-        return (_head.credit > 0 or _has_faulted[0]) and resume(_has_faulted[0])
+        return (_head.credit > 0 or _has_faulted[0] > 0) and resume(_has_faulted[0] > 0)
     _head.credit += _EARNED * (size > 1)
     _head.epoch.work += size + _OVERHEAD
     return True
