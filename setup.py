@@ -28,4 +28,4 @@ if not sysconfig.get_config_var("Py_GIL_DISABLED"):
     )
 for extension in extensions:
     extension.optional = True
-setup(ext_modules=extensions)
+setup(ext_modules=extensions, options={"build_ext": {"parallel": True}})

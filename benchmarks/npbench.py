@@ -103,7 +103,7 @@ def _measure(root, name, preset, systems, reports):
 
 
 def _row(root, name, preset, systems, patience):
-    """Seconds for NumPy and each system, in a new process with no kernels, or why there are none."""
+    """Seconds for NumPy and each system, in a new process with no kernels, or why not."""
     context = multiprocessing.get_context("spawn")
     reports = context.Queue()
     process = context.Process(target=_measure, args=(root, name, preset, systems, reports))

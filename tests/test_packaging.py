@@ -53,6 +53,7 @@ lt.sum(x, axes=0)  # type: ignore[call-arg]
 
 def run(*command, cwd):
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    variables["CFLAGS"] = "-O0 -g0"
     done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -29,6 +29,8 @@ R = TypeVar("R")
 _MOST_VIEWS = 4
 # A long mask is taken in blocks, each with an element for this many bytes of the memory limit.
 _MASK_BLOCKS = 128
+# A larger mask would take many minutes to count, and is refused as too large to store.
+_MOST_COUNTED = 2**37
 _answers: WeakKeyDictionary[Op, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
@@ -126,7 +128,7 @@ def true_offsets(mask: Op, *others: Op) -> Op:
     for reference in () if others else mask.state.readers.copy():
         if type(found := reference()) is Nonzero and _is_settled(mask):
             return found
-    if mask.size > (length := settings.memory_limit // _MASK_BLOCKS + 1):
+    if _MOST_COUNTED >= mask.size > (length := settings.memory_limit // _MASK_BLOCKS + 1):
         return _true_offsets_in_blocks(mask, length)
     count = Reduce(table.ADD, cast(mask, INT64), range(mask.ndim))
     buffer, *_ = enqueue([mask, *others, count] if is_away(mask) else [mask, *others])

@@ -16,7 +16,7 @@ ROWS, WIDTH = 48, 1500
 def plans(monkeypatch):
     """The plans that are made, on `host` too."""
     made, make = [], program.Program.__init__
-    monkeypatch.setattr(placement, "_is_worth_blocking", lambda job: True)
+    monkeypatch.setattr(placement, "_is_worth_blocking", lambda job, frugal: True)
     monkeypatch.setattr(
         program.Program, "__init__", lambda self, *given: made.append(self) or make(self, *given)
     )

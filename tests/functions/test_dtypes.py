@@ -73,7 +73,9 @@ def test_every_ufunc_of_float16_takes_bfloat16(bfloat16, recorded):
         name for name in lt._defined if "e" in "".join(getattr(getattr(lt, name), "types", ""))
     ]
     assert len(ufuncs) > 60
-    for name in set(ufuncs) - {"divmod", "ldexp", "nextafter", "spacing"}:
+    # These have two results, or are not elementwise.
+    others = {"divmod", "frexp", "modf", "matvec", "vecmat"}
+    for name in set(ufuncs) - others - {"ldexp", "nextafter", "spacing"}:
         ufunc = getattr(lt, name)
         found = ufunc(*[values.astype(bfloat16)] * ufunc.nin).numpy()
         expected = ufunc(*[values] * ufunc.nin).numpy()

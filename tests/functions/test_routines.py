@@ -52,12 +52,13 @@ def routine_in(expression):
 @pytest.mark.parametrize(
     "expression",
     [
-        *(f"xp.{name}(m)" for name in ["argsort", "fft.fft", "fft.ifftn", "fft.rfft2"]),
+        *(f"xp.{name}(m)" for name in ["fft.fft", "fft.ifftn", "fft.rfft2"]),
         *(f"la.{name}(cube)" for name in ["det", "slogdet", "inv", "eigh", "eigvalsh"]),
         *(f"la.{name}(t)" for name in ["qr", "svd", "svdvals"]),
         "la.cholesky(m @ m.T)",
         "la.solve(cube, v)",
         "xp.sort(i)",
+        "xp.argsort(i)",
         "xp.fft.irfft(z)",
         "xp.fft.irfft(z, 12)",
         "xp.fft.irfft2(z, (5, 5), norm='ortho')",

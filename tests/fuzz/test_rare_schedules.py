@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.transforms import fuzzing
+
 from .running import verify
 from .test_programs import target
 
@@ -31,3 +33,8 @@ def test_agrees_with_numpy(case, name):
         f"check({expression})",
     ]
     verify(statements, target(name))
+
+
+def test_a_serial_fold_inside_lanes_on_its_own_variable(scheduled_platform):
+    """A derivative of this program has a fold of folds, inside a sweep of the same length."""
+    assert fuzzing.check(1069, scheduled_platform)["differences"] == 1

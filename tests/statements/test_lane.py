@@ -128,7 +128,7 @@ def test_a_tensor_that_is_made_while_garbage_is_cleared_is_not_cleared():
         # This uses up the spares.
         kept += [six() for _ in range(200)]
         cycle = [np.ones(3)]
-        weakref.finalize(cycle[0], lambda: kept.append(six()))
+        weakref.finalize(cycle[0], lambda kept=kept: kept.append(six()))
         cycle += [cycle, *(six() for _ in range(30))]
         del cycle
         gc.collect(1)

@@ -359,6 +359,9 @@ class Writer(ABC):
                 if sweeps:
                     self.spread(self.lanes_at(variable, counter, stop))
                 else:
+                    # Loops share variables, so the lanes may be on this one in a loop outside.
+                    if not on_lanes and self.lanes and variable in self.lanes.variables:
+                        self.spread(Lanes({}, 1, "1"))
                     self.bind(variable, counter)
                 self._write_step(into, on_lanes or in_lanes, joins=sweeps and not in_lanes)
             with self.each_lane(on_lanes and bool(sums)):

@@ -84,7 +84,7 @@ class Ufunc:
 
         plain.__name__ = row.name
         self._plain = operation(plain)
-        vars(self)["at"] = writer(Tensor, self._numpy.at, self.at)
+        vars(self)["at"] = writer(Tensor, self._numpy.at, self.at)  # type: ignore[attr-defined]
         self._of_array: Callable[[Tensor], Tensor] = prefix(row)
         self.__doc__ = f"{summary}\n\nFrom NumPy:\n\n{self._numpy.__doc__}"
 
