@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import threading
 
 import pytest
 
@@ -82,3 +83,22 @@ def settings():
     for name in dir(type(lt.settings)):
         if not name.startswith("_"):
             setattr(lt.settings, name, None)
+
+
+@pytest.fixture
+def in_four_threads():
+    """Runs a function of 0 to 3, each in a thread of its own, which Python switches often."""
+
+    def run(work):
+        threads = [threading.Thread(target=work, args=(k,)) for k in range(4)]
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(1e-5)
+        try:
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+        finally:
+            sys.setswitchinterval(interval)
+
+    return run

@@ -24,17 +24,20 @@ PLAIN, SUBSCRIPT, PROTOCOL = range(3)
 """The ways in which a place reaches a tensor: libraries come by `PROTOCOL`, from NumPy's API."""
 
 
+def _key_of(frame: FrameType) -> int:
+    return id(frame.f_code) + frame.f_lasti
+
+
 def known_hot(frame: FrameType) -> int:
     """The key of the place that a frame is at, if that is hot already, or else 0."""
-    key = id(frame.f_code) + frame.f_lasti
+    key = _key_of(frame)
     return key if places.hot[key % places.SLOTS] == key else 0
 
 
 def hot_place(frame: FrameType) -> int:
     """The key of the place that a frame is at, if that is hot and in no library, or else 0."""
-    key = id(frame.f_code) + frame.f_lasti
-    is_hot = not under_way and (places.hot[key % places.SLOTS] == key or warm(key, frame, PROTOCOL))
-    return key if is_hot else 0
+    key = _key_of(frame)
+    return key if not under_way and (known_hot(frame) or warm(key, frame, PROTOCOL)) else 0
 
 
 def warm(key: int, frame: FrameType | None, way: int) -> bool:

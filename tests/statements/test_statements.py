@@ -4,8 +4,6 @@ import dis
 import gc
 import itertools
 import math
-import sys
-import threading
 import tracemalloc
 import warnings
 import weakref
@@ -298,8 +296,8 @@ def test_sums_have_numpys_bits(shape, dtype):
 
 
 @pytest.mark.parametrize("columns", [40, 5000])
-def test_threads_share_the_tape(columns):
-    shared, interval, found = lt.zeros((4, columns)), sys.getswitchinterval(), {}
+def test_threads_share_the_tape(columns, in_four_threads):
+    shared, found = lt.zeros((4, columns)), {}
 
     def work(row):
         own = lt.zeros(columns)
@@ -311,15 +309,7 @@ def test_threads_share_the_tape(columns):
                 shared.enqueue().wait()
         found[row] = own.tolist()
 
-    threads = [threading.Thread(target=work, args=(row,)) for row in range(4)]
-    sys.setswitchinterval(1e-5)
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    finally:
-        sys.setswitchinterval(interval)
+    in_four_threads(work)
     assert found == {row: [300**2] * columns for row in range(4)}
     assert_array_equal(shared, np.full(shared.shape, 300))
 

@@ -4,7 +4,6 @@ import gc
 import inspect
 import subprocess
 import sys
-import threading
 import tracemalloc
 from pathlib import Path
 
@@ -284,8 +283,8 @@ def test_jit_follows_hot_writes_to_what_it_captures():
 
 
 @pytest.mark.parametrize("columns", [4, 200])
-def test_threads_lose_no_hot_write(columns):
-    out, interval = lt.zeros((800, columns)), sys.getswitchinterval()
+def test_threads_lose_no_hot_write(columns, in_four_threads):
+    out = lt.zeros((800, columns))
 
     def fill(first):
         for i in range(first, len(out), 4):
@@ -294,15 +293,7 @@ def test_threads_lose_no_hot_write(columns):
             if i % 100 < 4:
                 assert float((out + 0)[i, 0]) == i + 1
 
-    threads = [threading.Thread(target=fill, args=(k,)) for k in range(4)]
-    sys.setswitchinterval(1e-5)
-    try:
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-    finally:
-        sys.setswitchinterval(interval)
+    in_four_threads(fill)
     assert_array_equal(out[:, :2], np.arange(800.0)[:, None] + [1, 0])
 
 
