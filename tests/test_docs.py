@@ -1,5 +1,6 @@
-"""The manual's code runs, its links lead somewhere, and its reference is current."""
+"""The manual's code prints what it shows, its links lead somewhere, and its reference is current."""
 
+import doctest
 import re
 from pathlib import Path
 
@@ -9,24 +10,36 @@ from docs import generate_api
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^(<!-- not run -->\n)?```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^(<!-- not run -->\n)?```(python|text)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def program(page):
-    """A page's blocks, as one program in which every line keeps its number."""
-    text, source = page.read_text(), ""
+def unplaced(text):
+    """A page's blocks count their own lines, and call themselves example.py."""
+    return re.sub(r'[^\s"]+\.(?:md|py)(:|", line )\d+', r"example.py\1", text)
+
+
+def run(page, capsys):
+    """Run a page as one program. A text block is part of what the code before it prints."""
+    text, names, printed = page.read_text(), {"__name__": "__main__"}, None
     for block in BLOCK.finditer(text):
-        if not block[1]:
-            source += "\n" * (text.count("\n", 0, block.start(2)) - source.count("\n")) + block[2]
-    return source
+        marked, language, body = block.groups()
+        if marked:
+            printed = None
+        elif language == "python":
+            exec(compile("\n" * text.count("\n", 0, block.start(3)) + body, page, "exec"), names)
+            printed = unplaced(capsys.readouterr().out)
+        elif printed is not None:
+            flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+            shown = f"...{unplaced(body).strip()}..."
+            assert doctest.OutputChecker().check_output(shown, printed, flags), printed
 
 
-@pages
-def test_code_runs(page, settings, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "tests/manual_0_1.md"], ids=lambda page: page.name)
+def test_code_runs_and_prints_what_is_shown(page, settings, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(compile(program(page), str(page), "exec"), {"__name__": "__main__"})
+    run(page, capsys)
 
 
 @pages
@@ -36,10 +49,13 @@ def test_links_lead_to_files(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_blocks_are_found_unless_marked(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text("```python\na\n```\n<!-- not run -->\n```python\nb\n```\n```python\nc\n```\n")
-    assert program(page) == "\na\n" + "\n" * 6 + "c\n"
+def test_wrong_output_is_noticed_unless_marked(tmp_path, capsys):
+    page, blocks = tmp_path / "page.md", "```python\nprint(2)\n```\nSo:\n```text\n3\n```\n"
+    page.write_text("<!-- not run -->\n" + blocks)
+    run(page, capsys)
+    page.write_text(blocks)
+    with pytest.raises(AssertionError):
+        run(page, capsys)
 
 
 def test_api_page_is_current():
