@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import zipfile
+from pathlib import Path
 
 import numcodecs
 import numpy as np
@@ -269,3 +270,11 @@ def test_a_truncated_zarr_chunk_names_its_array(mode, tmp_path):
     os.truncate(tmp_path / "x.zarr" / "c" / "1", 20)
     with pytest.raises(OSError, match=r"x\.zarr is damaged"):
         lt.load(tmp_path / "x.zarr", mode).numpy()
+
+
+@pytest.mark.parametrize("name", ["field.npy", "field.zarr"])
+@pytest.mark.parametrize("mode", [None, "r"])
+def test_files_saved_by_the_first_release_load(name, mode):
+    loaded = lt.load(Path(__file__).parent / "saved_by_0_1" / name, mmap_mode=mode)
+    expected = np.arange(12, dtype=np.float32).reshape(3, 4).T / 4
+    np.testing.assert_array_equal(loaded.numpy(), expected, strict=True)
