@@ -5,8 +5,8 @@ COMPILED := $(shell find lazytensor -name '*.px[di]' -o -name '*.pyx' -o -name '
 
 .PHONY: example test lint
 
-example: $(VENV)/.examples
-	PYTHONPATH=. $(BIN)/python examples/edges.py $(PHOTO)
+example: $(VENV)/.plot
+	$(BIN)/python examples/beach.py
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8

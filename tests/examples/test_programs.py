@@ -1,6 +1,5 @@
 """The example programs, each beside the same source run by NumPy."""
 
-import sys
 import tracemalloc
 
 import matplotlib.image
@@ -10,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 
 import lazytensor as lt
-from examples import edges, kmeans, monte_carlo, poisson
+from examples import beach, kmeans, monte_carlo, poisson
 
 
 def in_numpy(example, function, *args):
@@ -19,29 +18,13 @@ def in_numpy(example, function, *args):
         return function(*args)
 
 
-def test_edges_match_numpy(platform):
-    photo = np.random.default_rng(0).integers(256, size=(90, 70, 3), dtype=np.uint8)
-    strength, expected = edges.edges(lt, lt.asarray(photo)), edges.edges(np, photo)
-    assert strength.read_value((0, 69)) == expected[0, 69]
-    np.testing.assert_array_equal(strength.numpy(), expected, strict=True)
-
-
-def test_edges_of_a_square_are_saved(tmp_path, monkeypatch, capsys):
-    photo, output = tmp_path / "square.png", tmp_path / "edges.png"
-    matplotlib.image.imsave(photo, np.pad(np.ones((20, 30)), 10), cmap="gray")
-    monkeypatch.setattr(sys, "argv", ["edges.py", str(photo), "--output", str(output)])
-    monkeypatch.setattr(edges, "repeated", lambda function, **_: edges.timed(function))
-    edges.main()
-    assert "pixel (20, 25) of (40, 50): 0.000000" in capsys.readouterr().out
-    picture = matplotlib.image.imread(output)[..., 0]
-    assert (picture[10, 25], picture[20, 25], picture[2, 2]) == (1, 0, 0)
-
-
-def test_edges_names_a_photo_that_is_missing(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["edges.py", str(tmp_path / "absent.jpg")])
-    with pytest.raises(SystemExit):
-        edges.main()
-    assert "absent.jpg" in capsys.readouterr().err
+def test_the_beach_matches_numpy_and_its_blow_up_is_traced(tmp_path, capsys):
+    beach.main(["--cells", "100", "--steps", "45", "--output", str(tmp_path / "beach.png")])
+    printed = capsys.readouterr().out
+    with np.errstate(invalid="ignore"):
+        first = next(n for n in range(45) if np.isnan(beach.simulate(np, 100, n + 1)).any())
+    assert "are identical" in printed and "born in sqrt" in printed and f"run {first}\n" in printed
+    assert matplotlib.image.imread(tmp_path / "beach.png").std() > 0
 
 
 def test_poisson_matches_numpy():
