@@ -50,7 +50,7 @@ __all__ += ["grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp", "vmap
 __all__ += ["checkpoint", "custom_vjp", "stop_gradient"]
 __all__ += _io.__all__
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __array_api_version__ = "2025.12"
 _sys.meta_path.insert(0, _Submodules(set(__all__)))
 _from_numpy = _publish(__name__)

@@ -1,7 +1,6 @@
 """Other libraries' arrays stay lazy, and a tensor becomes a Dask array."""
 
 import dask.array
-import h5py
 import numpy as np
 import pytest
 import zarr
@@ -14,7 +13,7 @@ DATA = np.random.default_rng(0).random((400, 300))
 @pytest.fixture(params=["memmap", "memmap view", "h5py", "zarr", "zarr in memory", "dask"])
 def foreign(request, tmp_path):
     if request.param == "h5py":
-        with h5py.File(tmp_path / "x.h5", "w") as file:
+        with pytest.importorskip("h5py").File(tmp_path / "x.h5", "w") as file:
             yield file.create_dataset("x", data=DATA.astype(">f8"), chunks=(64, 100))
     elif request.param.startswith("zarr"):
         store = tmp_path / "x.zarr" if request.param == "zarr" else {}
@@ -61,7 +60,7 @@ def test_a_copy_on_write_map_keeps_its_changes(tmp_path):
 
 @pytest.mark.parametrize("kind", ["memmap", "h5py", "zarr", "dask"])
 def test_an_operand_or_assigned_value_is_read_at_once(kind, tmp_path):
-    with h5py.File(tmp_path / "x.h5", "w") as file:
+    with pytest.importorskip("h5py").File(tmp_path / "x.h5", "w") as file:
         data = {
             "h5py": lambda: file.create_dataset("x", (4,), float),
             "zarr": lambda: zarr.create_array(tmp_path / "x.zarr", shape=(4,), dtype=float),
@@ -88,7 +87,7 @@ def test_a_map_too_large_to_copy_is_watched(mode, tmp_path, settings):
 
 
 def test_a_closed_hdf5_file_is_named(tmp_path):
-    with h5py.File(tmp_path / "x.h5", "w") as file:
+    with pytest.importorskip("h5py").File(tmp_path / "x.h5", "w") as file:
         x = lt.asarray(file.create_dataset("field", data=DATA))
     with pytest.raises(OSError, match="/field was closed"):
         x.numpy()

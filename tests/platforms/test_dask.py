@@ -5,7 +5,6 @@ import signal
 import tracemalloc
 
 import dask
-import h5py
 import numpy as np
 import pytest
 import zarr
@@ -79,9 +78,9 @@ def test_workers_read_and_write_the_files(name, client, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("mode", ["r", "r+"])
 def test_hdf5_datasets_reach_the_workers(mode, client, tmp_path):
-    with h5py.File(tmp_path / "x.h5", "w") as file:
+    with pytest.importorskip("h5py").File(tmp_path / "x.h5", "w") as file:
         file["x"] = DATA
-    with h5py.File(tmp_path / "x.h5", mode) as file:
+    with pytest.importorskip("h5py").File(tmp_path / "x.h5", mode) as file:
         np.testing.assert_array_equal(lt.asarray(file["x"]).max(0).numpy(), DATA.max(0))
 
 
