@@ -1,4 +1,4 @@
-"""The manual's code prints what it shows, its links lead somewhere, and its reference is current."""
+"""The manual's code prints what it shows, its links lead somewhere, and its reference is fresh."""
 
 import doctest
 import re
