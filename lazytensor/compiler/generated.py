@@ -34,9 +34,10 @@ Launcher = Callable[[list[Any], bytes], None]
 """Starts a kernel, given the data of its arrays and the bytes of its other arguments."""
 
 
-class _Kernel:
-    """The `run` of a generated kernel's action."""
+class Loaded:
+    """The `run` of a generated kernel's action. Building it gives it the rest."""
 
+    function: Any
     launch: Launcher
 
     def __init__(self, rendered: Rendered) -> None:
@@ -111,7 +112,7 @@ class Generated(Backend):
         for kernel in kernels:
             rendered = kernel.on(lambda slot: own.setdefault(slot, dataclasses.replace(slot)))
             reason = "" if kernel is kernels[-1] else _SPLIT
-            yield Action(_Kernel(rendered), group, self, rendered.arrays, rendered.source, reason)
+            yield Action(Loaded(rendered), group, self, rendered.arrays, rendered.source, reason)
 
     def _render(self, group: Group, program: Program, literals: bool) -> list[Rendered]:
         kernel = lower(group, program.windows, program.fault, program.checks, literals)
@@ -128,7 +129,7 @@ class Generated(Backend):
         return all([self._functions.get(s) or self.has_compiled(s) for s in sources])  # noqa: C419
 
     def build(self, actions: Sequence[Action]) -> None:
-        kernels = [action.run for action in actions if isinstance(action.run, _Kernel)]
+        kernels = [action.run for action in actions if isinstance(action.run, Loaded)]
         functions = {k.rendered.source: self._functions.get(k.rendered.source) for k in kernels}
         missing = [source for source, function in functions.items() if function is None]
 
@@ -139,7 +140,8 @@ class Generated(Backend):
         if missing:
             share(compile, len(missing), len(missing))
         for kernel in kernels:
-            kernel.launch = self.launcher(functions[kernel.rendered.source], kernel.rendered)
+            kernel.function = functions[kernel.rendered.source]
+            kernel.launch = self.launcher(kernel.function, kernel.rendered)
 
 
 def _signature(group: Group, program: Program) -> tuple[Hashable, list[Slot], list[bytes | None]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from ..runtime import flags, pool
 from ..runtime.counters import counters
 from ..runtime.errors import HalfWrittenError
 from ..runtime.platform import Platform
+from ..runtime.settings import settings
 from ..runtime.types import DType, Shape
 from .faults import Faults
 from .plan.fusion import Fusion
@@ -29,6 +31,11 @@ from .plan.target import Target
 
 Memory = dict[Slot, Any]
 """Each live slot's data. A scalar's is a 0-d NumPy array."""
+
+# A program that needs less than one such share of the memory takes it all before its first launch.
+_LIGHT_SHARES = 256
+# Joining launches costs about what it saves on this many runs.
+_RUNS_APART = 3
 
 
 @dataclass(eq=False)
@@ -45,6 +52,8 @@ class Action:
     """Why its results are stored, if that is not for the step's own reason."""
     allocates: list[Slot] = field(default_factory=list)
     releases: list[Slot] = field(default_factory=list)
+    number: int = 0
+    """How many launches come before it."""
 
 
 class Backend(Platform):
@@ -73,6 +82,10 @@ class Backend(Platform):
     def has_built(self, sources: Sequence[str]) -> bool:
         """Whether `build` would be quick. If not, the compiler works in the background."""
         return True
+
+    def joined(self, actions: list[Action]) -> list[Action]:
+        """The same work, which is built and has its memory, in fewer launches if that can be."""
+        return actions
 
 
 class Program:
@@ -106,21 +119,43 @@ class Program:
         self.overwrites = [k for k, slot in enumerate(self._inputs) if slot in taken]
         """The inputs whose memory it takes."""
         self._built = False
+        self._launches, self._runs = self.actions, 0
         self._plan_lifetimes()
 
     def _plan_lifetimes(self) -> None:
         outputs = [slot for slot, _ in self._outputs]
         live = {*self._inputs, self.slots[self.fault]}
-        for action in self.actions:
+        for number, action in enumerate(self.actions):
+            action.number = number
             own = action.step.results if isinstance(action.step, Call) else []
             live.update(self.slots[node] for node in own if action.step.base is None)
             action.allocates = [slot for slot in dict.fromkeys(action.slots) if slot not in live]
             live.update(action.slots)
-        self._untouched = [slot for slot in outputs if slot not in live]
+        self._at_start = [[slot] for slot in outputs if slot not in live]
+        """The arrays that are allocated before any launch, each with the slots that it serves."""
         needed = {*self._inputs, *outputs, self.slots[self.fault]}
         for action in reversed(self.actions):
             action.releases = [slot for slot in dict.fromkeys(action.slots) if slot not in needed]
             needed.update(action.slots)
+        shared, room = self._shared_arrays(), self.platform.capacity or settings.memory_limit
+        self._is_light = sum(slots[0].nbytes for slots in shared) * _LIGHT_SHARES <= room
+        if self._is_light:
+            self._at_start += shared
+            for action in self.actions:
+                action.allocates = []
+
+    def _shared_arrays(self) -> list[list[Slot]]:
+        """The slots that launches allocate, in groups that can have one array in turn."""
+        groups: dict[Slot, list[Slot]] = {}
+        idle: dict[tuple[Shape, DType], list[list[Slot]]] = defaultdict(list)
+        for action in self.actions:
+            for slot in action.allocates:
+                spare = idle[slot.shape, slot.dtype]
+                groups[slot] = spare.pop() if spare else []
+                groups[slot].append(slot)
+            for slot in filter(groups.__contains__, action.releases):
+                idle[slot.shape, slot.dtype].append(groups[slot])
+        return [group for slot, group in groups.items() if group[0] is slot]
 
     @functools.cached_property
     def peak_bytes(self) -> int:
@@ -138,7 +173,7 @@ class Program:
         """The different kernels that have to be compiled."""
         return list(dict.fromkeys(action.source for action in self.actions if action.source))
 
-    @property
+    @functools.cached_property
     def largest(self) -> Slot:
         return max(self.slots.values(), key=lambda slot: slot.nbytes)
 
@@ -178,16 +213,28 @@ class Program:
         """Whether it can run without waiting for a compiler. If not, one works meanwhile."""
         return self._built or self.platform.has_built(self.sources)
 
+    @functools.cached_property
+    def _harmless(self) -> int:
+        """How many launches come before the first that writes into an input."""
+        inputs = set(self._inputs)
+        writing = (a for a in self.actions if inputs & {self.slots[n] for n in a.step.results})
+        return next((action.number for action in writing), len(self.actions))
+
     def has_overwritten(self, count: int) -> bool:
         """Whether the first so many launches write into an input."""
-        begun = self.actions[:count]
-        return any(self.slots[n] in self._inputs for action in begun for n in action.step.results)
+        return count > self._harmless
 
-    def _rehearse(self) -> None:
+    @functools.cached_property
+    def _allocates_late(self) -> bool:
+        """Whether memory is still needed once an input has been written into."""
+        early = [action.slots for action in self.actions[: self._harmless + 1]]
+        known = {self.slots[self.fault]}.union(self._inputs, *self._at_start, *early)
+        return not all(known.issuperset(action.slots) for action in self.actions)
+
+    def _rehearse(self, memory: Memory) -> None:
         """Make every allocation, so that running out of memory can't leave a write half done."""
-        memory: Memory = {}
         for action in self.actions:
-            for slot in set(action.slots).difference(memory, self._inputs):
+            for slot in set(action.slots).difference(memory):
                 memory[slot] = self.platform.empty(slot.shape, slot.dtype)
             for slot in action.releases:
                 del memory[slot]
@@ -201,16 +248,21 @@ class Program:
         """The outputs' data. `watch`, if given, is handed each launch to make."""
         if not self._built:
             self.build()
-        if self.overwrites and len(self.actions) > 1:
-            self._rehearse()
         platform = self.platform
+        if self._runs == _RUNS_APART and self._is_light:
+            self._launches = platform.joined(self.actions)
+        self._runs += 1
         memory: Memory = self._constants.copy()
         memory.update(zip(self._inputs, (*inputs, *offsets)))  # noqa: B905  Keywords are slow.
         if self._faults:
             memory[self.slots[self.fault]] = self._faults.cleared()
-        for slot in self._untouched:
-            memory[slot] = platform.empty(slot.shape, slot.dtype)
-        for action in self.actions:
+        for slots in self._at_start:
+            memory[slots[0]] = platform.empty(slots[0].shape, slots[0].dtype)
+            for slot in slots:
+                memory[slot] = memory[slots[0]]
+        if self._allocates_late:
+            self._rehearse(memory.copy())
+        for action in self.actions if watch else self._launches:
             for slot in action.allocates:
                 memory[slot] = platform.empty(slot.shape, slot.dtype)
             try:
@@ -220,7 +272,7 @@ class Program:
                     watch(action, memory)
             except Exception as error:
                 # A kernel that fails has not started, but a library may stop half way.
-                if self.has_overwritten(self.actions.index(action) + (not action.source)):
+                if self.has_overwritten(action.number + (not action.source)):
                     message = f"{error}\n  The tensors that were being updated in place are lost."
                     raise HalfWrittenError(message) from error
                 raise

@@ -15,15 +15,22 @@ OPTIONS = (
 )
 
 
-def compile_cubin(source: str, architecture: str) -> bytes:
-    """Machine code for a compute capability such as `90`."""
-    options = [*OPTIONS, f"--gpu-architecture=sm_{architecture}"]
+def compiled(source: str, architecture: int) -> bytes:
+    """Machine code for a compute capability such as 90; or PTX, if that is newer than NVRTC."""
+    known = max((each for each in nvrtc.getSupportedArchs() if each <= architecture), default=0)
+    if not known:
+        raise CompileError(
+            f"NVRTC {nvrtc.getVersion()[0]} can't compile for compute capability "
+            f"{architecture / 10}: install CuPy for an older version of CUDA"
+        )
+    kind, fetch = ("sm", nvrtc.getCUBIN) if known == architecture else ("compute", nvrtc.getPTX)
+    options = [*OPTIONS, f"--gpu-architecture={kind}_{known}"]
 
     def build() -> bytes:
         program = nvrtc.createProgram(source, "kernel.cu", [], [])
         try:
             nvrtc.compileProgram(program, options)
-            return bytes(nvrtc.getCUBIN(program))
+            return bytes(fetch(program))
         except nvrtc.NVRTCError as error:
             raise CompileError(f"NVRTC failed: {error}\n{nvrtc.getProgramLog(program)}") from None
         finally:

@@ -30,7 +30,7 @@ def through_nvrtc():
         def prepare(self, graph):
             for action in cuda.prepare(graph).actions:
                 if action.source:
-                    toolchain.compile_cubin(action.source, "90")
+                    toolchain.compiled(action.source, 90)
             return super().prepare(graph)
 
     cuda = Rendering()

@@ -1,0 +1,156 @@
+"""Starts kernels with little work on the host: one at a time, or several as one CUDA graph."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import functools
+import itertools
+import operator
+import struct
+import weakref
+from collections.abc import Sequence
+from ctypes import byref, c_size_t, c_uint, c_ulonglong, c_void_p
+from typing import Any, cast
+
+import numpy as np
+from cupy.cuda import driver
+
+from lazytensor.compiler.codegen.rendering import Rendered
+from lazytensor.compiler.generated import Launcher, Loaded
+from lazytensor.compiler.program import Action, Memory
+
+# A graph of fewer kernels starts no sooner than they do.
+_LEAST_JOINED = 2
+
+
+class _Parameters:
+    """Room for a kernel's pointers and arguments, with a `table` of where each of them starts."""
+
+    def __init__(self, rendered: Rendered) -> None:
+        count, sizes = len(rendered.arrays), [slot.nbytes for slot in rendered.scalars]
+        self.size = len(rendered.numbers) + sum(sizes) + len(rendered.padding)
+        """That of the arguments."""
+        self.block = np.zeros(count + self.size // 8, np.uint64)
+        self._starts = self.block.ctypes.data + 8 * np.arange(count + 1)
+        self.table = self._starts.ctypes.data
+
+
+def launcher(function: Any, rendered: Rendered) -> Launcher:
+    """Calling the function itself would convert each argument, at twice the cost."""
+    # Another thread, or a signal's handler, may launch it while one block is in use.
+    idle = [_Parameters(rendered)]
+    pack = struct.Struct(f"{len(rendered.arrays)}Q{idle[0].size}s").pack_into
+    start, groups, threads = driver.launchKernel, rendered.tasks, rendered.group_size
+
+    def launch(arrays: list[Any], arguments: bytes) -> None:
+        try:
+            own = idle.pop()
+        except IndexError:
+            own = _Parameters(rendered)
+        pack(own.block, 0, *[array.data.ptr for array in arrays], arguments)
+        start(function.ptr, groups, 1, 1, threads, 1, 1, 0, 0, own.table, 0)
+        idle.append(own)
+
+    return launch
+
+
+def in_graphs(actions: list[Action]) -> list[Action]:
+    """The launches, with one in place of each run of generated kernels."""
+    found = []
+    for generated, run in itertools.groupby(actions, lambda action: type(action.run) is Loaded):
+        first, *_ = alike = list(run)
+        if generated and len(alike) >= _LEAST_JOINED:
+            chain = _Chain([cast(Loaded, action.run) for action in alike])
+            releases = [slot for action in alike for slot in action.releases]
+            alike = [dataclasses.replace(first, run=chain, releases=releases)]
+        found += alike
+    return found
+
+
+class _Chain:
+    """Kernels that follow one another. It keeps addresses, and no array."""
+
+    def __init__(self, kernels: list[Loaded]) -> None:
+        self.kernels = kernels
+        self.arrays = list(dict.fromkeys(s for k in kernels for s in k.rendered.arrays))
+        self.scalars = list(dict.fromkeys(s for k in kernels for s in k.rendered.scalars))
+        self._idle: list[_Graph] = []
+
+    def __call__(self, memory: Memory) -> None:
+        values = [memory[slot].data.ptr for slot in self.arrays]
+        values += [memory[slot].tobytes() for slot in self.scalars]
+        try:
+            graph = self._idle.pop()
+        except IndexError:
+            graph = _Graph(self, values)
+        # One that is interrupted while it is being updated is never used again.
+        graph.launch(values)
+        self._idle.append(graph)
+
+
+@functools.cache
+def _driver() -> Any:
+    """CuPy can only capture a stream, and can't change what it has captured."""
+    return ctypes.CDLL("libcuda.so.1")
+
+
+class _Node(ctypes.Structure):
+    """The driver's `CUDA_KERNEL_NODE_PARAMS_v1`, for a kernel that takes some of many values."""
+
+    _fields_ = (
+        ("function", c_void_p),
+        ("extents", c_uint * 6),
+        ("shared_bytes", c_uint),
+        ("table", c_void_p),
+        ("extra", c_void_p),
+    )
+
+    def __init__(self, kernel: Loaded, places: dict[Any, int]) -> None:
+        rendered = kernel.rendered
+        self._parameters = _Parameters(rendered)
+        extents = rendered.tasks, 1, 1, rendered.group_size, 1, 1
+        super().__init__(kernel.function.ptr, extents, 0, self._parameters.table)
+        self.handle, self._count, self._numbers = c_void_p(), len(rendered.arrays), rendered.numbers
+        sizes = [len(rendered.numbers), *(slot.nbytes for slot in rendered.scalars)]
+        self._pack = struct.Struct("Q" * self._count + "".join(f"{n}s" for n in sizes)).pack_into
+        slots = [*rendered.arrays, *rendered.scalars]
+        # Asked for one item, a getter would give no tuple.
+        self._pick = operator.itemgetter(*map(places.get, [*slots, slots[0]]))
+        self._last = None
+
+    def take(self, values: Sequence[Any]) -> bool:
+        """Put its own values into its parameters. Says whether they have changed."""
+        if (own := self._pick(values)) == self._last:
+            return False
+        self._last, count = own, self._count
+        self._pack(self._parameters.block, 0, *own[:count], self._numbers, *own[count:-1])
+        return True
+
+
+class _Graph:
+    """An executable graph. A change to it leaves the launches that are under way as they were."""
+
+    def __init__(self, chain: _Chain, values: list[Any]) -> None:
+        cuda, check = _driver(), driver.check_status
+        places = {slot: k for k, slot in enumerate([*chain.arrays, *chain.scalars])}
+        self._nodes, self._values = [_Node(kernel, places) for kernel in chain.kernels], values
+        graph, self._handle, before = c_void_p(), c_void_p(), None
+        check(cuda.cuGraphCreate(byref(graph), 0))
+        weakref.finalize(self, cuda.cuGraphDestroy, graph).atexit = False
+        for node in self._nodes:
+            node.take(values)
+            own, count = byref(node.handle), c_size_t(before is not None)
+            check(cuda.cuGraphAddKernelNode(own, graph, before, count, byref(node)))
+            before = own
+        check(cuda.cuGraphInstantiateWithFlags(byref(self._handle), graph, c_ulonglong(0)))
+        weakref.finalize(self, cuda.cuGraphExecDestroy, self._handle).atexit = False
+
+    def launch(self, values: list[Any]) -> None:
+        cuda, check, handle = _driver(), driver.check_status, self._handle
+        if values != self._values:
+            self._values = values
+            for node in self._nodes:
+                if node.take(values):
+                    check(cuda.cuGraphExecKernelNodeSetParams(handle, node.handle, byref(node)))
+        check(cuda.cuGraphLaunch(handle, None))
