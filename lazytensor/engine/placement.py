@@ -76,12 +76,15 @@ def place(
     if (job.extensive or is_cluster(target)) and (tiled := tiled_route(job, target)):
         return tiled
     if target is not None and target.name not in ("host", "dask"):
-        if lacking := job.unsupported(target):
+        if not (lacking := job.unsupported(target)):
+            return Planned(record_of(job).program(job, target), "it was asked for")
+        if shown := next((n for n in _results_of_calls(job) if not target.supports(n.dtype)), None):
             raise PlatformError(
-                f"{target.device} ({target.description}) can't compute in {lacking.dtype}, which "
-                f"{lacking.name} needs: use another platform or another dtype"
+                f"{target.device} ({target.description}) can't compute in {shown.dtype}, which "
+                f"{shown.name} needs: use another platform or another dtype"
             )
-        return Planned(record_of(job).program(job, target), "it was asked for")
+        reason = f"{target.device} lacks {lacking.dtype}, in which {lacking.origin.name} works"
+        return Planned(record_of(job).program(job, selector.named("host")), reason)
     remarks = ""
     if target is None and _is_worth_weighing(job):
         search = _Search(job, trial, avoided)
@@ -95,6 +98,12 @@ def place(
         return Direct(_SMALL.reason + remarks) if remarks else _SMALL
     reason = "it was asked for" if target else "the work doesn't repay starting another platform"
     return Planned(record_of(job).program(job, selector.named("host")), reason + remarks)
+
+
+def _results_of_calls(job: Job) -> list[Op]:
+    """The nodes whose dtypes the program chose, unlike those that stay inside one function."""
+    waiting = (node for node in job.nodes if node.buffer is None)
+    return [*job.outputs, *(s for n in waiting for s in n.inputs if s.origin is not n.origin)]
 
 
 def _is_worth_blocking(job: Job, frugal: bool = True) -> bool:
@@ -182,7 +191,7 @@ class _Search:
 def _fits(job: Job, route: Planned) -> bool:
     platform, program = route.platform, route.program
     if platform.capacity is None or not job.extensive:
-        return True
+        return program.largest.nbytes <= platform.largest
     total = sum(leaf.nbytes for leaf in job.leaves) + program.peak_bytes
     return total <= platform.capacity and program.largest.nbytes <= platform.largest
 

@@ -39,12 +39,13 @@ def tiled_route(job: Job, target: Platform | None) -> Route | None:
     if not external:
         unfused = min(unfused, int(_WIDEST_ITEM * job.work))
     # Only a job that would pass a limit with nothing fused is worth a closer look.
+    if target and widest > target.largest and (external or _passes(job, target, math.inf)):
+        reason = f"no array on {target.device} can pass {format_bytes(int(target.largest))}"
+        return _tiled(job, target, reason)
     if target is not None and target.capacity is not None:
         arriving = sum(buffer.nbytes for buffer in job.absent_from(target))
         room = min(target.capacity - stored, target.capacity * DEVICE_SHARE - arriving)
-        if (unfused > room or widest > target.largest) and (
-            external or _passes(job, target, room, target.largest)
-        ):
+        if unfused > room and (external or _passes(job, target, room)):
             reason = f"it needs more than the {format_bytes(target.capacity)} of {target.device}"
             return _tiled(job, target, reason)
     limit = settings.memory_limit
@@ -75,12 +76,12 @@ def _crowds_host(job: Job, target: Platform | None, limit: int) -> bool:
     """Whether intermediates pass the limit. Tiles can't shrink inputs or results in memory."""
     platform = target or selector.candidate("native") or selector.named("host")
     results = sum(node.nbytes for node in job.outputs)
-    return platform.memory == "host" and _passes(job, platform, limit + results, math.inf)
+    return platform.memory == "host" and _passes(job, platform, limit + results)
 
 
-def _passes(job: Job, platform: Platform, room: float, largest: float) -> bool:
+def _passes(job: Job, platform: Platform, room: float) -> bool:
     """Whether a job's fused plan needs more room than there is, or too large an array."""
     if job.unsupported(platform):
         return False
     program = record_of(job).program(job, platform)
-    return program.peak_bytes > room or program.largest.nbytes > largest
+    return program.peak_bytes > room or program.largest.nbytes > platform.largest

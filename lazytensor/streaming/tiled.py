@@ -31,8 +31,8 @@ UNLIMITED = Budget(math.inf, math.inf, math.inf)
 def budget_for(target: Platform | None) -> Budget:
     """Two tiles at a time take half of the limit, and the results that they share the rest."""
     most: float = settings.memory_limit
-    if target is not None and target.capacity is not None:
-        most = min(most, target.capacity * DEVICE_SHARE, target.largest)
+    if target is not None:
+        most = min(most, (target.capacity or math.inf) * DEVICE_SHARE, target.largest)
     shares = _CLUSTER_SHARES if is_cluster(target) else 1
     return Budget(max(min(most / 4, _MOST_TILE_BYTES), 1), most, settings.memory_limit / 2, shares)
 

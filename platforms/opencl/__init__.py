@@ -4,6 +4,7 @@ import atexit
 import os
 import shutil
 import tempfile
+from collections import defaultdict
 from typing import Any
 
 from lazytensor.runtime.errors import PlatformError
@@ -55,9 +56,14 @@ def _can_compile(device: Any) -> bool:
 
 
 def _all(cl: Any) -> list[Any]:
-    """A driver that is registered twice, or in two versions, lists its devices twice."""
-    drivers: dict[str, list[Any]] = {}
+    """A driver that is registered twice, or in two versions, lists its devices twice.
+
+    Two drivers of one name may also have a GPU each. Versions differ in what they call the CPU.
+    """
+    found: dict[tuple[str, str], list[Any]] = {}
     for driver in cl.get_platforms():
-        if not any(map(_can_compile, drivers.get(driver.name, ()))):
-            drivers[driver.name] = driver.get_devices()
-    return [device for devices in drivers.values() for device in devices]
+        own = defaultdict(list)
+        for device in driver.get_devices():
+            own[driver.name, "" if device.type & cl.device_type.CPU else device.name].append(device)
+        found |= {key: own[key] for key in own if not any(map(_can_compile, found.get(key, ())))}
+    return [device for devices in found.values() for device in devices]

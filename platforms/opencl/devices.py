@@ -37,7 +37,7 @@ class OpenCL(Generated):
         self.ordinal = ordinal
         self.handle = device
         self.description = f"{device.name.strip()}, {device.platform.name.strip()}"
-        self.has_float64 = bool(device.double_fp_config)
+        self.largest = device.max_mem_alloc_size
 
     @functools.cached_property
     def _queue(self) -> Any:
@@ -49,7 +49,7 @@ class OpenCL(Generated):
         return self._queue
 
     def supports(self, dtype: DType) -> bool:
-        return self.has_float64 or dtype.char not in "dD"
+        return self.target.has_float64 or dtype.char not in "dD"
 
     def compile(self, source: str) -> Any:
         """Drivers keep their own disk caches."""
@@ -79,7 +79,11 @@ class OnCpu(OpenCL):
 
     def __init__(self, device: Any, ordinal: int) -> None:
         super().__init__(device, ordinal)
-        self.target = Target(has_numpy_library, argument_bytes=device.max_parameter_size - 24)
+        self.target = Target(
+            has_numpy_library,
+            argument_bytes=device.max_parameter_size - 24,
+            has_float64=bool(device.double_fp_config),
+        )
 
     def launcher(self, function: Any, rendered: Rendered) -> Launcher:
         flags = cl.mem_flags
@@ -127,12 +131,12 @@ class OnGpu(OpenCL):
         self.memory = self.device
         self.automatic = device.single_fp_config & _EXACT == _EXACT
         self.capacity = device.global_mem_size
-        self.largest = device.max_mem_alloc_size
         self.target = Target(
             lambda node: False,
             group_size=min(1 << device.max_work_group_size.bit_length() - 1, GROUP_SIZE),
             local_bytes=device.local_mem_size,
             argument_bytes=min(device.max_parameter_size, 4096),
+            has_float64=bool(device.double_fp_config),
         )
         self._pool = pool.Pool(self._allocate, lambda: device.global_mem_size // 8)
 

@@ -53,7 +53,7 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
     if isinstance(node, Position):
         return checked(node)
     if isinstance(node, Search):
-        return interpolation(node) if node.even else bisection(node)
+        return interpolation(node) if node.even and target.has_float64 else bisection(node)
     if type(node) is Repeats:
         return _repetition(node, target)
     if isinstance(node, Routine) and node.name in ("sort", "argsort") and target.group_size:

@@ -20,6 +20,7 @@ class Target:
     shuffles: bool = False
     """Whether the threads of a warp can read one another's registers."""
     argument_bytes: int = 1024
+    has_float64: bool = True
     compiled: bool = True
     """Whether kernels are generated code, rather than NumPy calls."""
 

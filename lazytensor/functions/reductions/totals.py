@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from ...ops import table
 from ...ops.movement import reshape
 from ...ops.pointwise import cast
@@ -138,6 +140,7 @@ def mean(
     if where is not True:
         mask = folding.mask_of("mean", where, node.shape)
         count = folding.reduce("mean", table.ADD, mask, axes, None, keepdims)
+        count = cast(count, np.finfo(inner).dtype) if inner.kind in "fc" else count
     return deliver("mean", cast(binary(table.DIVIDE, total, count), wanted), out, "unsafe")
 
 
