@@ -7,14 +7,15 @@ tell which epoch it began in, and one replay of that tells which step.
 from __future__ import annotations
 
 from collections import deque
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from ..engine.bisection import approached
 from ..engine.checkpoints import Kept, count_nonfinite
 from ..engine.costs import EAGER_SIZE
 from ..engine.journal import CALL, CONSTANT, PAIR, VIEW, WRITE
-from ..engine.recall import Step, ancestry, needs, replay, step_at
+from ..engine.recall import Replay, Step, ancestry, needs, step_at
 from ..engine.retention import first_birth, past
 from ..ops.pointwise import Pointwise
 from .inspector import Element, Index
@@ -41,19 +42,38 @@ def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None
         else:
             birth.nonfinite, birth.birth = 0, None
             past.trace_births(afresh=True)
-    steps = ancestry([number], needs)
-    if len(steps) <= _MOST_FOLLOWED and number == start:
+    if number == start and len(ancestry([number], needs, is_whole=True)) <= _MOST_FOLLOWED:
         return None
+    if (sweep := _swept(memory, number, at, set())) is None:
+        if (values := memory.value(number)) is None:
+            return None
+        return Element(memory.leaf(number), _first(~np.isfinite(values), at))
+    carriers = sweep.carriers
+    if carriers[-1].number == start and len(carriers) <= _MOST_FOLLOWED and not sweep.is_partial:
+        return None
+    return _element_of(memory, sweep.first(at), carriers, at)
+
+
+def _swept(memory: Recollection, number: int, at: Index, seen: set[int]) -> _Sweep | None:
+    """The replay that has the birth, within an epoch. A mask's NaNs lead only to its input."""
+    steps, known = approached(number)
+    for each in known.items():
+        memory.remember(*each)
     # Nearly every birth raises a flag, which spares a look through all the other values.
     sweep = _Sweep(memory, steps, by_flags=True)
-    sweep = sweep if sweep.carriers else _Sweep(memory, steps, by_flags=False)
-    if number == start and len(sweep.carriers) <= _MOST_FOLLOWED and not sweep.is_cut_short:
+    if not (sweep := sweep if sweep.carriers else _Sweep(memory, steps, by_flags=False)).carriers:
         return None
-    if sweep.carriers:
-        return _element_of(memory, sweep.first(at), sweep.carriers, at)
-    if (values := memory.value(number)) is None:
-        return None
-    return Element(memory.leaf(number), _first(~np.isfinite(values), at))
+    sweep.is_partial |= bool(known)
+    masks = []
+    for step in sweep.carriers:
+        is_made = step.number in known and not _is_given(cast(Step, step_at(step.number)))
+        if is_made and step.number not in seen:
+            seen.add(step.number)
+            if earlier := _swept(memory, step.number, at, seen):
+                if not _is_given(earlier.first(at)):
+                    return earlier
+                masks.append(earlier)
+    return masks[0] if masks and _is_given(sweep.first(at)) else sweep
 
 
 def _explain(memory: Recollection, sources: list[Kept], at: Index) -> bool:
@@ -70,8 +90,8 @@ def _lasts(memory: Recollection, kept: Kept, target: int) -> bool:
     if (epoch := past.epoch_of(number)) is None:
         return True
     tainted = {number}
-    for step in map(step_at, range(number + 1, epoch.start + epoch.count)):
-        if step and step.kind != PAIR and not tainted.isdisjoint(step.operands):
+    for step in map(step_at, range(number + 1, epoch.start + epoch.count + epoch.tabled)):
+        if step and step.kind < PAIR and not tainted.isdisjoint(step.operands):
             if (value := memory.value(step.number)) is None or len(tainted) > _MOST_DISCARDED:
                 return True
             tainted |= {step.number} if count_nonfinite(value) else set()
@@ -89,7 +109,7 @@ class _Sweep:
         """The steps that have more than their operands can have passed on."""
         self._roots: dict[int, Step] = {}
         """For each that has any, the earliest computed one of those that leads to it."""
-        self.is_cut_short = False
+        self.is_partial = False
         last = self._run(steps, by_flags)
         self._reached = {last} & self._counts.keys()
         self.carriers: list[Step] = []
@@ -106,7 +126,7 @@ class _Sweep:
         recent: deque[tuple[int, Any]] = deque(maxlen=_MOST_FOLLOWED)
         counts, runs = self._counts, dict[object, int]()
         with np.errstate(all="call", under="ignore", call=lambda kind, _: raised.append(kind)):
-            for step, value in replay(steps, ()):
+            for step, value in Replay(steps):
                 # Replay goes on to write into what a write has given.
                 if step.kind != VIEW and step.kind != WRITE:
                     recent.append((step.number, value))
@@ -120,7 +140,7 @@ class _Sweep:
                         self._memory.remember(*recent.popleft())
                     root = self._roots.get(step.number)
                     if root and runs[root.site] >= root.run + _RUNS and len(counts) > _HORIZON:
-                        self.is_cut_short = True
+                        self.is_partial = True
                         return step.number
                 raised.clear()
         return steps[-1].number

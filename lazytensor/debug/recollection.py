@@ -10,8 +10,18 @@ from typing import Any
 import numpy as np
 
 from ..engine.history import step_of
-from ..engine.journal import CALL, CONSTANT, KEPT, NODE, VIEW, WRITE
-from ..engine.recall import MOST_REPLAYED, Step, ancestry, as_node, needs, replay, step_at, viewed
+from ..engine.journal import CALL, CONSTANT, KEPT, NODE, RERUN, VIEW, WRITE
+from ..engine.recall import (
+    MOST_REPLAYED,
+    Replay,
+    Step,
+    ancestry,
+    as_node,
+    needs,
+    on_host,
+    step_at,
+    viewed,
+)
 from ..functions.dispatch.forwarding import LAZY_FORMS
 from ..ops.coordinates import along, pick
 from ..ops.graph import pending
@@ -21,6 +31,7 @@ from ..ops.node import Op
 from ..ops.origin import Origin, attributed
 from ..ops.pointwise import cast
 from ..regions.walker import read
+from ..runtime.buffer import Buffer
 from ..runtime.errors import OverwrittenError
 from ..runtime.types import Array, DType, Shape, as_dtype
 from ..tensor.keeping import Called, overwritten
@@ -71,18 +82,17 @@ class Recollection:
     def value(self, number: int) -> Any:
         """A step's array or number, a pending node if it is too large, or `None` if it is lost."""
         if number in self._values:
-            return self._values[number]
-        known = self._values.copy()
-        steps = ancestry([number], lambda step: () if step.number in known else needs(step))
-        last = [step for step in steps[-_KEPT_STEPS:] if step.kind != VIEW]
+            return on_host(self._values[number])
+        steps = ancestry([number], needs, self._values, is_whole=True)
+        last = [step for step in steps[-_KEPT_STEPS:] if step.kind not in (VIEW, RERUN)]
         writes = [step.number for step in last if step.kind == WRITE]
         wanted = {step.number for step in last}.difference(writes[:-_KEPT_WRITES]) | {number}
         found = None
         with np.errstate(all="ignore"):
-            for step, found in replay(steps, wanted, known):
+            for step, found in Replay(steps, wanted):
                 if step.number in wanted:
                     self.remember(step.number, found)
-        return found
+        return on_host(found)
 
     def remember(self, number: int, value: Any) -> None:
         self._bytes += _weight(value) - _weight(self._values.pop(number, None))
@@ -269,4 +279,4 @@ def _plain(value: Any, origin: Origin) -> Op:
 
 
 def _weight(value: Any) -> int:
-    return value.nbytes if isinstance(value, np.ndarray) else 0
+    return value.nbytes if isinstance(value, np.ndarray | Buffer) else 0

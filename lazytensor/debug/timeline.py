@@ -11,7 +11,7 @@ import numpy as np
 
 from ..engine.history import history, step_of
 from ..engine.journal import WRITE
-from ..engine.recall import Step, ancestry, as_node, needs, replay, step_at
+from ..engine.recall import Replay, Step, ancestry, as_node, needs, on_host, step_at
 from ..engine.retention import past
 from ..ops.indexed import Scatter
 from ..ops.movement import Mapped, Reshape
@@ -139,17 +139,14 @@ def _ancestors_at_site(last: Step) -> tuple[dict[int, Step], int, bool]:
             for number, kept in epoch.kept.items():
                 if marks[number - epoch.start]:
                     is_cut |= want(kept.maker) if kept.maker else kept.is_unknown
-            rows = itertools.compress(range(epoch.count), marks)
-            _collect(found, last, [epoch.start + k for k in rows if epoch.sites[k] is last.site])
+            _collect(found, last, [n for n in epoch.steps_at(last.site) if marks[n - epoch.start]])
     return found, oldest, is_cut
 
 
 def _all_at_site(last: Step) -> dict[int, Step]:
     found = {last.run: last}
     for epoch in reversed(past.epochs.copy().values()):
-        _collect(
-            found, last, [epoch.start + k for k, s in enumerate(epoch.sites) if s is last.site]
-        )
+        _collect(found, last, epoch.steps_at(last.site))
     return found
 
 
@@ -174,8 +171,7 @@ def _values(steps: Sequence[Step], function: str) -> Iterator[Any]:
     waiting, early, turn = set(numbers), {}, 0
     every = (kept for epoch in past.epochs.copy().values() for kept in epoch.kept.copy().values())
     known = {kept.maker: kept.read() for kept in every if kept.maker in waiting and kept.is_known}
-    order = ancestry(numbers, lambda step: () if step.number in known else needs(step))
-    replayed = replay(order, (), known)
+    replayed = iter(Replay(ancestry(numbers, needs, known, is_whole=True)))
     while turn < len(numbers):
         with np.errstate(all="ignore"):
             number, value = next((s.number, v) for s, v in replayed if s.number in waiting)
@@ -183,7 +179,7 @@ def _values(steps: Sequence[Step], function: str) -> Iterator[Any]:
             raise OverwrittenError(
                 f"{function}: these arrays were too large for history to keep: {HISTORY_ADVICE}"
             )
-        value = value if isinstance(value, Op) else np.asarray(value)
+        value = value if isinstance(value, Op) else np.asarray(on_host(value))
         # A node that was pending for long is filed after later runs.
         early[number] = (
             value if number == numbers[turn] or isinstance(value, Op) else np.array(value)

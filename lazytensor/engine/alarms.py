@@ -26,10 +26,11 @@ from ..runtime.caches import Cache
 from ..runtime.flags import DIVIDE, INVALID, OVERFLOW
 from ..runtime.interrupts import suppressed
 from ..runtime.types import Array
+from .bisection import approached, opened
 from .checkpoints import count_nonfinite
 from .history import file, step_of
 from .journal import NODE
-from .recall import MOST_REPLAYED, Step, ancestry, needs, replay, step_at
+from .recall import MOST_REPLAYED, Replay, Step, step_at
 from .retention import first_birth, past
 
 Alarm = tuple[Origin, str]
@@ -82,7 +83,8 @@ def _investigate(results: Sequence[Op], nodes: Sequence[Op]) -> None:
         file(results)
         leaves = {n.state.step: n.buffer for n in inside if n.buffer and n not in evaluated}
         known = {k: each._host() for k, each in leaves.items() if k and not each._failure}
-        found, is_sure = _replayed([node.state.step for node in results], known)
+        targets = [node.state.step for node in results]
+        found, is_sure = _replayed(opened(targets, known)[0], targets)
         runs = {(node.origin.site, node.origin.run) for node in own}
         found = [alarm for alarm in found if (alarm[0].site, alarm[0].run) in runs]
         _warn(found if found or is_sure or not is_spoilt else guess or ())
@@ -129,7 +131,12 @@ def _audit(reference: weakref.ref[Op], values: Array) -> None:
             target = step.maker or step.number  # type: ignore[union-attr]
             if sources := past.tainted_sources(target):
                 target = first_birth(sources).maker
-            found, _ = _replayed([target], {})
+            found: list[Alarm] = []
+            while target and not found and past.epoch_of(target):
+                steps, known = approached(target)
+                found, _ = _replayed(steps, [steps[-1].number])
+                counts = [(count_nonfinite(s.how), s.number) for s in steps if s.number in known]
+                target = max([each for each in counts if each[0]], default=(0, 0))[1]
         _warn(found)
 
 
@@ -141,15 +148,14 @@ class _Log(list[str]):
     write = list.append
 
 
-def _replayed(targets: list[int], known: dict[int, Any]) -> tuple[list[Alarm], bool]:
+def _replayed(steps: list[Step], targets: list[int]) -> tuple[list[Alarm], bool]:
     """The errors that NumPy meets on the way to some steps, and whether it could do them all."""
-    steps = ancestry(targets, lambda step: () if step.number in known else needs(step))
     log, is_sure = _Log(), False
     carried: dict[int, set[tuple[int, str]]] = {}
     by_number = {step.number: step for step in steps}
     with np.errstate(all="log", under="ignore", call=log), suppressed(IndexError, ValueError):
         is_whole = True
-        for step, value in replay(steps, (), known):
+        for step, value in Replay(steps):
             is_whole &= value is not None and not isinstance(value, Op)
             inherited = set().union(*[carried.get(source, ()) for source in step.operands])
             messages = [text.removeprefix("Warning: ").strip() for text in log]

@@ -70,6 +70,12 @@ class Kept:
         return self.nonfinite
 
 
+def copied(buffer: Buffer) -> Buffer:
+    home = buffer.platform
+    data = home.inside(home.copy, buffer._data, buffer.nbytes)
+    return Buffer(home, data, buffer.shape, buffer.dtype)
+
+
 def count_nonfinite(values: Any) -> int:
     """How many NaNs and infinities stored values have. A device counts its own."""
     if isinstance(values, Buffer):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import weakref
+import operator
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import ref
 
+from ..compiler.plan.graph import is_scalar
 from ..ops.following import followers
 from ..ops.graph import reachable
 from ..ops.leaves import Constant, External, Parameter
@@ -17,18 +19,22 @@ from ..ops.node import LARGE_SIZE, MINOR, Op, graph_lock
 from ..ops.origin import Origin
 from ..ops.patchwork import Update
 from ..ops.pointwise import Tabled
+from ..ops.state import State
 from ..runtime import places
-from ..runtime.buffer import Buffer
 from ..runtime.settings import settings
-from .checkpoints import Kept
+from .checkpoints import Kept, copied
 from .costs import NODE_BYTES
 from .journal import CALL, CONSTANT, NODE
 from .retention import past
+from .routes import Runner
 
 SELF_CONTAINED = Tabled, Mapped, Update
 """The commonest nodes, which can be applied without knowing their inputs."""
 
 _MOST_LINGERING = 3
+_VARIED_BYTES = 16
+_EARNED = 64
+"""Lazy work is so slow beside hot work that each of its nodes pays for this many steps."""
 
 _keeping: ContextVar[bool] = ContextVar("keep_history", default=False)
 keeping = _keeping.get
@@ -48,58 +54,51 @@ def keep_history() -> Iterator[None]:
         _keeping.reset(token)
 
 
-class _Evaluation:
-    """One whose results still have their inputs. It holds nothing alive: they do."""
-
-    __slots__ = ("leaves", "results")
-
-    def __init__(self, results: Iterable[Op], leaves: list[Op] | None) -> None:
-        self.results = [weakref.ref(node) for node in results]
-        self.leaves = None if leaves is None else [weakref.ref(node) for node in leaves]
-        """`None` if it goes on from earlier results, as the step of a loop does."""
-
-    def may_linger(self, room: int) -> bool:
-        if self.leaves is None or not room:
-            return False
-        pinned = [n for each in self.leaves if (n := each()) and not n.state.is_claimed]
-        return sum([node.nbytes for node in pinned]) <= room
-
-
 class _History:
     """Its callers hold the graph lock."""
 
     def __init__(self) -> None:
-        self._recent: list[_Evaluation] = []
+        self._recent: list[tuple[list[Any], list[Any] | None]] = []
+        """Weak references to the results that still have their inputs, for each evaluation, and to
+        its leaves, unless it goes on from earlier results as the step of a loop does."""
 
     def record(self, results: Sequence[Op], leaves: Sequence[Op], node_count: int) -> None:
         """Remember an evaluation, which read the buffers of `leaves`."""
-        if not keeping():
-            is_alone = node_count * NODE_BYTES * MINOR * _MOST_LINGERING <= settings.history_limit
-            for leaf in leaves if is_alone else ():
-                is_alone = is_alone and not (leaf.state.rent or leaf.state.forgotten)
-            self._recent.append(_Evaluation(results, list(leaves) if is_alone else None))
-            # A loop reads a number and drops it, and may later be asked for its timeline.
-            if (
-                not results[0].shape
-                and (len(results) > 1 or not is_alone)
-                and settings.history_limit
-            ):
-                file(results)
+        if keeping():
+            return
+        is_alone = True
+        for leaf in leaves:
+            if leaf.state.rent or leaf.state.forgotten:
+                is_alone = False
+                break
+        weight = node_count * NODE_BYTES * MINOR * _MOST_LINGERING
+        is_alone = is_alone and weight <= settings.history_limit
+        self._recent.append(([*map(ref, results)], [*map(ref, leaves)] if is_alone else None))
+        # A loop reads a number and drops it, and may later be asked for its timeline.
+        if not results[0].shape and (len(results) > 1 or not is_alone) and settings.history_limit:
+            file(results)
 
     def trim(self) -> None:
         """Make room for another evaluation."""
-        self.retire(settings.history_limit // (MINOR * _MOST_LINGERING))
-        past.trim()
+        limit = settings.history_limit
+        self._retire(limit, limit // (MINOR * _MOST_LINGERING))
+        past.trim(limit)
 
-    def retire(self, room: int = 0) -> None:
-        """File the evaluations so far, but for a few lone ones that each keep little alive."""
+    def retire(self) -> None:
+        """File the evaluations so far."""
+        self._retire(settings.history_limit, 0)
+
+    def _retire(self, limit: int, room: int) -> None:
+        """A few lone ones stay, if each keeps no more than `room` alive."""
         recent, self._recent = self._recent, []
-        for age, evaluation in enumerate(recent, -len(recent)):
-            if results := [node for each in evaluation.results if (node := each()) is not None]:
-                if age >= -_MOST_LINGERING and evaluation.may_linger(room):
-                    self._recent.append(evaluation)
-                    continue
-                if settings.history_limit:
+        for age, (weak, leaves) in enumerate(recent, -len(recent)):
+            if results := [node for each in weak if (node := each()) is not None]:
+                if leaves is not None and room and age >= -_MOST_LINGERING:
+                    pinned = [n for each in leaves if (n := each()) and not n.state.is_claimed]
+                    if sum([node.nbytes for node in pinned]) <= room:
+                        self._recent.append((weak, leaves))
+                        continue
+                if limit:
                     file(results)
                 for node in results:
                     node.state.forget()
@@ -107,14 +106,14 @@ class _History:
     def spare(self, donors: Iterable[Op], work: float) -> None:
         """Prepare for some work to overwrite the memory of nodes, by copying any checkpoint."""
         if settings.history_limit:
-            self.retire()
+            if self._recent:
+                self.retire()
             for node in donors:
-                kept, buffer = past.kept_at(step_of(node)), node.state.buffer
+                step, buffer = step_of(node), node.state.buffer
+                kept = past.epoch.kept.get(step)
                 if kept is not None and buffer is not None and kept.held is buffer:
-                    kept.held, home = None, buffer.platform
-                    if past.is_worth_copying(kept, work):
-                        data = home.inside(home.copy, buffer._data, buffer.nbytes)
-                        kept.held = Buffer(home, data, buffer.shape, buffer.dtype)
+                    kept.held = None
+                    kept.held = copied(buffer) if past.is_worth_copying(kept, work) else None
 
 
 history = _History()
@@ -122,38 +121,47 @@ history = _History()
 
 def step_of(node: Op) -> int:
     """A step of the present epoch that has a node's values."""
-    if node.state.step < past.epoch.start:
-        file([node])
-    return node.state.step
+    state = node.state
+    if state.step < past.epoch.start:
+        if _is_open(state):
+            file([node])
+        else:
+            state.step = _filed(node)
+    return state.step
 
 
 def file(roots: Sequence[Op]) -> None:
     """Give a step of the present epoch to some nodes, and to all that they are computed from."""
-    epoch = past.epoch
-    start = epoch.start
+    start = past.epoch.start
+    if any([_is_open(node.state) for node in roots]):  # noqa: C419
+        roots = reachable(roots, lambda node: node.state.inputs if _is_open(node.state) else ())
+        past.credit += _EARNED * len(roots)
+    for node in roots:
+        if node.state.step < start:
+            node.state.step = _filed(node)
 
-    def unfiled(node: Op) -> Sequence[Op]:
-        state = node.state
-        if state.step >= start or (state.buffer is not None and past.epoch_of(state.step)):
-            return ()
-        return state.inputs if type(state.inputs) is tuple else state.inputs.call.arguments  # type: ignore[attr-defined]
 
-    for node in reachable(roots, unfiled):
-        state = node.state
-        if state.step >= start:
-            continue
-        if type(node) is Constant and not state.forgotten:
-            origin = node.origin
-            state.step = epoch.add(CONSTANT, node.value, origin.site, origin.run, 0, 0, 0)
-        elif _is_given(node) or (state.buffer is not None and past.epoch_of(state.step)):
-            state.step = _keep(node)
-        elif type(state.inputs) is tuple:
-            (model, work), origin = _model(node), node.origin
-            operands = [source.state.step for source in state.inputs]
-            state.step = epoch.join(NODE, model, origin.site, origin.run, operands)
-            epoch.work += work
-        else:
-            state.step = state.inputs.call.step_of(state.inputs.node)  # type: ignore[attr-defined]
+def _is_open(state: State) -> bool:
+    """Whether a node's inputs have to be filed before it can be."""
+    if type(state.inputs) is not tuple or not state.inputs or state.step >= past.epoch.start:
+        return False
+    return state.buffer is None or not past.epoch_of(state.step)
+
+
+def _filed(node: Op) -> int:
+    state, origin = node.state, node.origin
+    if type(node) is Constant and not state.forgotten:
+        return past.epoch.add(CONSTANT, node.value, origin.site, origin.run, 0, 0, 0)
+    if state.step and state.buffer is not None and past.epoch_of(state.step):
+        return _keep(node)
+    if type(state.inputs) is not tuple:
+        return state.inputs.call.step_of(state.inputs.node)  # type: ignore[attr-defined,no-any-return]
+    if _is_given(node):
+        return _keep(node)
+    model, work = _model(node)
+    past.epoch.work += work
+    operands = [source.state.step for source in state.inputs]
+    return past.epoch.join(NODE, model, origin.site, origin.run, operands)
 
 
 def _is_given(node: Op) -> bool:
@@ -166,7 +174,7 @@ def _is_given(node: Op) -> bool:
 def _keep(node: Op, operands: Sequence[int] = ()) -> int:
     state = node.state
     if (kept := past.kept_at(state.step)) is not None:
-        kept.is_constant, kept.owner = True, weakref.ref(node)
+        kept.is_constant, kept.owner = True, ref(node)
     else:
         kept = Kept(node, node.origin, state.step if state.forgotten or state.inputs else 0)
         kept.is_unknown = state.forgotten and not operands
@@ -224,8 +232,22 @@ def _model(node: Op) -> tuple[Op, int]:
     return found
 
 
+class Table(NamedTuple):
+    """The steps of a graph, and how to compute all its results at once. It holds no array."""
+
+    rows: list[tuple[Any, ...]]
+    """Each step's kind, `how`, site, first run, runs in each time, operands, and its `pick` if it
+    is a result. An operand is a row, or if negative, one of the rerun's own."""
+    runner: Runner
+    inputs: list[tuple[Any, Op]]
+    """The runner's: each one's operand or else its value, and a parameter that is like it."""
+    outputs: list[Op]
+    vary: Callable[[int], tuple[Any, int]] | None = None
+    """The `how` and the run of a row, in a table that is made for one time alone."""
+
+
 class Form:
-    """The steps of a graph that is run again and again on new arguments."""
+    """A graph that is run again and again on new arguments."""
 
     def __init__(self, nodes: Sequence[Op], parameters: Sequence[Op]) -> None:
         """The nodes come inputs first, and their origins have the runs of the first time."""
@@ -234,23 +256,32 @@ class Form:
         """How many runs of each call it makes."""
         self.times = 0
         self.work = sum(node.work for node in nodes if node.buffer is None)
-        self._nodes, self._parameters = nodes, parameters
-        self._rows: list[Any] | None = None
+        self._nodes, given = nodes, {*parameters}
+        leaves = [n for n in nodes if n not in given and (n.buffer or _is_given(n))]
+        self.leaves = [n for n in leaves if type(n) is not Constant or n.state.forgotten]
+        outside = [*parameters, *self.leaves]
+        self.places = {node: k for k, node in enumerate(outside, -len(outside))}
+        self.places |= {n: k for k, n in enumerate(n for n in nodes if n not in self.places)}
 
-    def _tabulate(self) -> list[Any]:
-        given = {*self._parameters}
-        self._leaves = [n for n in self._nodes if n not in given and (n.buffer or _is_given(n))]
-        self._leaves = [n for n in self._leaves if type(n) is not Constant or n.state.forgotten]
-        self.places = {node: k for k, node in enumerate([*self._parameters, *self._leaves])}
-        rows: list[Any] = []
+    def table(self, runner: Runner, inputs: Sequence[Op], outputs: Sequence[Op]) -> Table:
+        """The table for a runner that takes some of the nodes, and gives others."""
+        picks = {node: operator.itemgetter(k) for k, node in enumerate(outputs)}
+        rows = []
         for node in self._nodes:
-            if node not in self.places:
-                origin, places = node.origin, [self.places[source] for source in node.inputs]
+            if self.places[node] >= 0:
+                kind = CONSTANT if type(node) is Constant else NODE
                 how = node.value if type(node) is Constant else _model(node)[0]
-                kind, stride = CONSTANT if type(node) is Constant else NODE, self.stride(node)
-                rows.append((kind, how, origin.site, origin.run, stride, places))
-                self.places[node] = len(self._parameters) + len(self._leaves) + len(rows) - 1
-        return rows
+                where = node.origin.site, node.origin.run, self.stride(node)
+                places = [self.places[source] for source in node.inputs]
+                rows.append((kind, how, *where, places, picks.get(node)))
+        taken = [
+            (
+                k if (k := self.places[n]) < 0 else n.apply(),
+                Parameter(n.shape, n.dtype, is_scalar(n)),
+            )
+            for n in inputs
+        ]
+        return Table(rows, runner, taken, [_model(node)[0] for node in outputs])
 
     def stride(self, node: Op) -> int:
         return self.strides[node.origin.site.call]
@@ -259,26 +290,25 @@ class Form:
         """What each origin is at a later time."""
         return {n.origin: n.origin.again(n.origin.run + time * self.stride(n)) for n in self._nodes}
 
-    def file(self, arguments: Sequence[Op], time: int) -> list[int]:
-        """Record one time that it was run. The steps are at the `places` of its nodes."""
-        if self._rows is None:
-            self._rows = self._tabulate()
-        steps = [*map(step_of, arguments), *map(step_of, self._leaves)]
-        past.epoch.stamp(self._rows, steps, time)
-        past.epoch.work += self.work
-        return steps
-
 
 class Rerun:
-    """One time that a form is run."""
+    """One time that a form is run. Without a table, it is built as nodes, which file themselves."""
 
-    def __init__(self, form: Form, arguments: list[Op]) -> None:
+    __slots__ = ("_first", "_table", "arguments", "form", "time")
+
+    def __init__(self, form: Form, arguments: list[Op], table: Any = None) -> None:
         self.form, self.arguments, self.time = form, arguments, form.times
-        self._steps: list[int] = []
+        self._table, self._first = table, 0
         form.times += 1
 
     def step_of(self, node: Op) -> int:
-        """The step of one of the form's nodes."""
-        if not self._steps or self._steps[-1] < past.epoch.start:
-            self._steps = self.form.file(self.arguments, self.time)
-        return self._steps[self.form.places[node]]
+        """The step of one of the form's results."""
+        epoch, form = past.epoch, self.form
+        if self._first < epoch.start:
+            steps = [*map(step_of, self.arguments), *map(step_of, form.leaves)]
+            self._first = epoch.rerun(self._table, self.time, steps)
+            epoch.work += form.work
+            past.credit += _EARNED
+            if self._table.vary:
+                epoch.attached += NODE_BYTES + _VARIED_BYTES * len(self._table.rows)
+        return self._first + form.places[node]

@@ -4,15 +4,16 @@ cimport cython
 
 ctypedef Py_ssize_t word
 
-cdef word _WIDTH, _KIND_BITS, _PAIR
+cdef word _WIDTH, _KIND_BITS, _PAIR, _RERUN, _KINDS, _ROW_BITS
 
 
 @cython.final
 cdef class Epoch:
-    cdef public word start, count, due, work, attached
+    cdef public word start, count, tabled, due, work, attached, last_kept
     cdef public dict kept, given
     cdef public list hows, sites
     cdef object _table
+    cdef list _reruns
     cdef word[::1] _words
 
     cpdef _grow(self, word rows)
@@ -23,14 +24,23 @@ cdef class Epoch:
     @cython.locals(count=word, first=word, k=word)
     cpdef word join(self, word kind, how, site, word run, list operands) except -1
 
-    @cython.locals(kind=word, run=word, stride=word, places=list)
-    cpdef stamp(self, list rows, list steps, word times)
+    @cython.locals(step=word, entry=word)
+    cpdef word rerun(self, table, word time, list operands) except -1
 
-    @cython.locals(marks=bytearray, last=word, row=word, column=word, source=word)
+    @cython.locals(at=word, k=word, entry=word, row=word, after=word, size=word)
+    cdef word _index(self, word step) except? -1
+
+    @cython.locals(row=word, pair=word, first=word, second=word, head=word, place=word, operands=list)
+    cpdef tuple row(self, word step, bint is_whole=*)
+
+    @cython.locals(step=word, row=word, found=list)
+    cpdef list steps_at(self, site)
+
+    @cython.locals(marks=bytearray, at=word, row=word, column=word, source=word)
     cpdef bytearray ancestry(self, steps)
 
-    @cython.locals(row=word, first=word, second=word, head=word, operands=list)
-    cpdef tuple row(self, word step)
+    @cython.locals(given=list, k=word, place=word)
+    cdef _mark_table(self, bytearray marks, word at, list rows)
 
 
 cdef class Head:

@@ -2,15 +2,18 @@
 
 Steps are numbered in the order in which they were recorded, and 0 is none. They are cut into
 epochs. An epoch reads older values only through `KEPT` steps, so it can be replayed by itself.
-The build compiles this module if it can.
+A graph that is run again takes one row, whatever its size: the steps that follow that row's are
+read off a table when someone looks. The build compiles this module if it can.
 """
 
 from __future__ import annotations
 
 from array import array
+from bisect import bisect_left
 from typing import Any
 
 Word = int
+Flag = bool
 
 # The kinds of step, with what each has as `how`:
 KEPT = 0
@@ -27,6 +30,8 @@ WRITE = 5
 """The same, for the view of the first operand into which the second is written."""
 PAIR = 6
 """Nothing. It stands for both of its operands, so that a step can have more than two."""
+RERUN = 7
+"""A table of the steps that come next. Its run is how often that graph had been run before."""
 
 WIDTH = 4
 """A row's words: its run and kind, two operands, and `extra`."""
@@ -35,7 +40,8 @@ OFFSET_BITS = 40
 STEP_BYTES = 96
 """About what a step weighs, with its constant and the room to grow."""
 
-_WIDTH, _KIND_BITS, _PAIR = WIDTH, KIND_BITS, PAIR
+_WIDTH, _KIND_BITS, _PAIR, _RERUN = WIDTH, KIND_BITS, PAIR, RERUN
+_KINDS, _ROW_BITS = (1 << KIND_BITS) - 1, 32
 _ZERO = array("q", [0])
 
 
@@ -45,6 +51,9 @@ class Epoch:
     def __init__(self, start: Word, rows: Word) -> None:
         self.start = start
         self.count = 0
+        """Its rows."""
+        self.tabled = 0
+        """Its steps that have no row."""
         self.due = 0
         """The count at which hot work asks whether the epoch is over."""
         self.work = 0
@@ -53,12 +62,15 @@ class Epoch:
         """The bytes of what they refer to, other than `kept`."""
         self.kept: dict[int, Any] = {}
         """The `how` of each `KEPT` step."""
+        self.last_kept = 0
         self.given: dict[int, Any] = {}
         """The last copy of each of NumPy's arrays that it has used, by `id`."""
         self.hows: list[Any] = [None] * rows
         self.sites: list[Any] = [None] * rows
         self._table = _ZERO * (rows * _WIDTH)
         self._words: Any = memoryview(self._table)
+        self._reruns: list[int] = []
+        """For each, how far its step is from the start, followed by the bits of its row."""
 
     def _grow(self, rows: Word) -> None:
         self._table = self._table + _ZERO * (rows * _WIDTH)
@@ -84,7 +96,7 @@ class Epoch:
         self.hows[at] = how
         self.sites[at] = site
         self.count = row + 1
-        return self.start + row
+        return self.start + row + self.tabled
 
     def join(self, kind: Word, how: Any, site: Any, run: Word, operands: list[Any]) -> Word:
         """The same, with any number of operands."""
@@ -94,42 +106,96 @@ class Epoch:
             first = self.add(_PAIR, None, None, 0, first, operands[k], 0)
         return self.add(kind, how, site, run, first, operands[count - 1] if count > 1 else 0, 0)
 
-    def stamp(self, rows: list[Any], steps: list[Any], times: Word) -> None:
-        """Record again some steps whose operands are places in `steps`, to which each is added."""
-        for kind, how, site, run, stride, places in rows:
-            operands = [steps[place] for place in places]
-            steps.append(self.join(kind, how, site, run + stride * times, operands))
+    def rerun(self, table: Any, time: Word, operands: list[Any]) -> Word:
+        """Record all the steps of a table, and give the first one's number."""
+        step = self.join(_RERUN, table, None, time, operands)
+        entry = (step - self.start) << _ROW_BITS | step - self.start - self.tabled
+        self.tabled += len(table.rows)
+        self._reruns.append(entry)
+        return step + 1
 
-    def row(self, step: Word) -> tuple[Any, ...]:
-        """A step, then its kind, `how`, site, run, operands and `extra`."""
-        row = step - self.start
+    def _index(self, step: Word) -> Word:
+        """A step's row, or if a table has it, how far back its rerun is, as a negative number."""
+        at = step - self.start
+        k = bisect_left(self._reruns, (at + 1) << _ROW_BITS) if self.tabled else 0
+        if not k:
+            return at
+        entry = self._reruns[k - 1]
+        row, after = entry ^ (entry >> _ROW_BITS << _ROW_BITS), at - (entry >> _ROW_BITS)
+        size = len(self.hows[row].rows)
+        return row if not after else row + after - size if after > size else -after
+
+    def row(self, step: Word, is_whole: Flag = False) -> tuple[Any, ...]:
+        """A step, then its kind, `how`, site, run, operands and `extra`.
+
+        With `is_whole`, a rerun's result is a call that picks it from the value of the rerun.
+        """
+        row = self._index(step)
+        if row < 0:
+            _, _, table, _, time, given, _ = self.row(step + row)
+            kind, how, site, run, stride, places, pick = table.rows[-row - 1]
+            how, run = table.vary(-row - 1) if table.vary else (how, run + stride * time)
+            if is_whole and pick is not None:
+                return step, CALL, pick, site, run, [step + row], 0
+            operands = []
+            for place in places:
+                operands.append(given[place] if place < 0 else step + row + 1 + place)
+            return step, kind, how, site, run, operands, 0
         head, first = self._words[_WIDTH * row], self._words[_WIDTH * row + 1]
         second = self._words[_WIDTH * row + 2]
         operands = [second] if second else []
-        while self.start <= first < step and self._words[_WIDTH * (first - self.start)] == _PAIR:
-            operands.append(self._words[_WIDTH * (first - self.start) + 2])
-            first = self._words[_WIDTH * (first - self.start) + 1]
+        while self.start <= first < step:
+            pair = self._index(first)
+            if pair < 0 or self._words[_WIDTH * pair] != _PAIR:
+                break
+            operands.append(self._words[_WIDTH * pair + 2])
+            first = self._words[_WIDTH * pair + 1]
         if first:
             operands.append(first)
             operands.reverse()
-        kind, extra = head & ((1 << _KIND_BITS) - 1), self._words[_WIDTH * row + 3]
+        kind, extra = head & _KINDS, self._words[_WIDTH * row + 3]
         return step, kind, self.hows[row], self.sites[row], head >> _KIND_BITS, operands, extra
 
+    def steps_at(self, site: Any) -> list[Any]:
+        """The steps that a site has made, oldest first."""
+        found, step = [], self.start
+        places: dict[int, list[int]] = {}
+        for row in range(self.count):
+            if self.sites[row] is site:
+                found.append(step)
+            step += 1
+            if self._words[_WIDTH * row] & _KINDS == _RERUN:
+                rows = self.hows[row].rows
+                if id(rows) not in places:
+                    places[id(rows)] = [k for k in range(len(rows)) if rows[k][2] is site]
+                found += [step + k for k in places[id(rows)]]
+                step += len(rows)
+        return found
+
     def ancestry(self, steps: Any) -> bytearray:
-        """A mark for each row that is among some of its steps, or that they come from."""
-        marks = bytearray(self.count)
-        last = 0
+        """A mark for each of its steps that is among some, or that they come from."""
+        marks = bytearray(self.count + self.tabled)
         for step in steps:
-            row = step - self.start
-            marks[row] = 1
-            last = max(last, row)
-        for row in range(last, -1, -1):
-            if marks[row]:
+            marks[step - self.start] = 1
+        at = len(marks)
+        for row in range(at - self.tabled - 1, -1, -1):
+            at -= 1
+            if self._words[_WIDTH * row] & _KINDS == _RERUN:
+                at -= len(self.hows[row].rows)
+                self._mark_table(marks, at, self.hows[row].rows)
+            elif marks[at]:
                 for column in range(1, 3):
                     source = self._words[_WIDTH * row + column] - self.start
-                    if 0 <= source < row:
+                    if 0 <= source < at:
                         marks[source] = 1
         return marks
+
+    def _mark_table(self, marks: bytearray, at: Word, rows: list[Any]) -> None:
+        given = self.row(self.start + at)[5]
+        for k in range(len(rows) - 1, -1, -1):
+            if marks[at + 1 + k]:
+                for place in rows[k][5]:
+                    marks[given[place] - self.start if place < 0 else at + 1 + place] = 1
 
 
 class Head:

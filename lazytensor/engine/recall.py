@@ -13,18 +13,20 @@ from ..ops.leaves import Constant, Parameter, Stored
 from ..ops.movement import Movement
 from ..ops.node import Op
 from ..ops.origin import Origin, here
-from ..runtime import selector
+from ..runtime import flags, selector
 from ..runtime.buffer import Buffer
 from ..runtime.sites import sites
-from ..runtime.types import Array
+from ..runtime.types import DTYPES, Array
+from .checkpoints import copied
 from .history import SELF_CONTAINED
-from .journal import CALL, CONSTANT, KEPT, NODE, OFFSET_BITS, VIEW, WRITE
+from .journal import CALL, CONSTANT, KEPT, NODE, OFFSET_BITS, RERUN, VIEW, WRITE
 from .retention import past
 
 MOST_REPLAYED = 2**24
 """A value of more elements is replayed as a pending node, so that only the parts in use are."""
 
-_new = tuple.__new__
+_new, _ndarray = tuple.__new__, np.ndarray
+_PLAIN = {np.ndarray, bool, int, float, complex, *(dtype.type for dtype in DTYPES)}
 
 
 class Step(NamedTuple):
@@ -57,13 +59,28 @@ def step_at(number: int) -> Step | None:
     return None if epoch is None else _new(Step, epoch.row(number))
 
 
-def ancestry(numbers: Iterable[int], follow: Callable[[Step], Sequence[int]]) -> list[Step]:
-    """Some steps and all that `follow` leads to from them, oldest first."""
+def ancestry(
+    numbers: Iterable[int],
+    follow: Callable[[Step], Sequence[int]],
+    known: Mapping[int, Any] = MappingProxyType({}),
+    is_whole: bool = False,
+) -> list[Step]:
+    """Some steps and all that `follow` leads to from them, oldest first.
+
+    One whose value is `known` comes as a constant. With `is_whole`, a rerun is not looked into.
+    """
     todo = list(dict.fromkeys(numbers))
     seen, found = set(todo), {}
     for number in todo:
         if (epoch := past.epoch_of(number)) is not None:
-            step = found[number] = _new(Step, epoch.row(number))
+            step = _new(Step, epoch.row(number, is_whole))
+            if number in known:
+                value = known[number]
+                value = (
+                    _row_major(value) if step.kind == NODE and type(value) is _ndarray else value
+                )
+                step = Step(number, CONSTANT, value, step.site, step.run, [], 0)
+            found[number] = step
             for source in follow(step):
                 if source not in seen:
                     seen.add(source)
@@ -78,49 +95,103 @@ def needs(step: Step) -> Sequence[int]:
     return () if step.how.is_known or not step.maker else (step.maker,)
 
 
-def replay(
-    steps: Sequence[Step], wanted: Collection[int], known: Mapping[int, Any] = MappingProxyType({})
-) -> Iterator[tuple[Step, Any]]:
+class Replay:
     """Each step of an `ancestry` by `needs`, with its value, which is `None` if that is lost.
 
-    Only the values that are `wanted` are sure to stay as they are. The caller sets `errstate`.
+    A rerun is made by its own kernels, so its results may be buffers on a device. Only the values
+    that are `wanted` are sure to stay as they are. The caller sets `errstate`.
     """
-    sources = [() if step.number in known else needs(step) for step in steps]
-    last = {source: k for k, each in enumerate(sources) for source in each}
-    values: dict[int, Any] = {}
-    spare: set[int] = set()
-    """The arrays that a write has made, and that the next one may go on with."""
-    lazy: set[int] = set()
-    for k, step in enumerate(steps):
-        number, kind, reads = step.number, step.kind, sources[k]
-        operands = [*map(values.get, reads)]
-        if number in known:
-            value = known[number]
-        elif kind == CONSTANT:
-            value = step.how
-        elif kind == KEPT:
-            value = operands[0] if reads else step.how.read()
-            value = _stored(value) if reads and reads[0] in lazy else value
-        elif type(None) in map(type, operands):
-            value = None
-        elif kind == NODE:
-            value = _applied(step.how, operands)
-        else:
-            if not lazy.isdisjoint(reads):
-                operands = [_stored(values[s]) if s in lazy else values[s] for s in reads]
-            value = _done(step, operands, reads[:1] and reads[0] in spare and last[reads[0]] == k)
-        if kind == NODE:
-            lazy.add(number)
-        if kind == WRITE and number not in wanted and number not in known:
-            spare.add(number)
-        elif kind in (NODE, KEPT) or (kind == VIEW and number in wanted):
-            spare.difference_update(reads)
-        if number in last:
-            values[number] = value
-        yield step, value
-        for source in reads:
-            if last[source] == k:
-                values.pop(source, None)
+
+    def __init__(self, steps: Sequence[Step], wanted: Collection[int] = ()) -> None:
+        self._steps, self._wanted = steps, wanted
+        self._values: dict[int, Any] = {}
+        self._spare: set[int] = set()
+        """The arrays that a write or a rerun has made, and that the next may go on with."""
+
+    @property
+    def is_amid_results(self) -> bool:
+        """Whether some results of a rerun have yet to come."""
+        return _Results in map(type, self._values.values())
+
+    def alive(self) -> dict[int, Any]:
+        """The values that later steps need. They stay as they are."""
+        self._spare.clear()
+        return self._values.copy()
+
+    def __iter__(self) -> Iterator[tuple[Step, Any]]:
+        sources = [*map(needs, self._steps)]
+        last = {source: k for k, each in enumerate(sources) for source in each}
+        values, spare, lazy = self._values, self._spare, set[int]()
+        for k, step in enumerate(self._steps):
+            number, kind, reads = step.number, step.kind, sources[k]
+            operands = [*map(values.get, reads)]
+            types = {*map(type, operands)}
+            is_spare = kind in (WRITE, RERUN)
+            if kind == CONSTANT:
+                value = step.how
+            elif type(None) in types:
+                value = None
+            elif kind == KEPT:
+                value = operands[0] if reads else step.how.read()
+                value = _stored(value) if reads and reads[0] in lazy else value
+            elif kind == RERUN:
+                spent = [s in spare and last[s] == k and reads.count(s) == 1 for s in reads]
+                value = self._rerun(step, spent)
+            elif kind == NODE:
+                value = _applied(
+                    step.how, [*map(on_host, operands)] if Buffer in types else operands
+                )
+                lazy.add(number)
+            elif _Results in types:
+                value, is_spare = step.how(*operands), reads[0] in spare
+            else:
+                if not (types <= _PLAIN and lazy.isdisjoint(reads)):
+                    operands = [on_host(values[s]) for s in reads]
+                    pairs = zip(reads, operands, strict=True)
+                    operands = [
+                        _stored(x) if s in lazy or isinstance(x, Op) else x for s, x in pairs
+                    ]
+                value = _done(
+                    step, operands, reads[:1] and reads[0] in spare and last[reads[0]] == k
+                )
+            if is_spare and number not in self._wanted:
+                spare.add(number)
+            elif kind in (NODE, KEPT) or (kind == VIEW and number in self._wanted):
+                spare.difference_update(reads)
+            if number in last:
+                values[number] = value
+            for source in reads:
+                if last[source] == k:
+                    values.pop(source, None)
+            yield step, value
+
+    def _rerun(self, step: Step, spent: list[bool]) -> _Results:
+        table, inputs = step.how, list[Op]()
+        runner = table.runner
+        for slot, (place, like) in enumerate(table.inputs):
+            value = self._values[step.operands[place]] if type(place) is int else place
+            if like.scalar:
+                inputs.append(Constant(np.asarray(on_host(value), like.dtype), like.origin))
+                continue
+            buffer = value if isinstance(value, Buffer) else _buffer(_stored(value))
+            if slot in runner.overwrites:
+                buffer = buffer if type(place) is int and spent[place] else copied(buffer)
+            elif type(place) is int and buffer._data is value:
+                # A device has it uploaded once.
+                self._values[step.operands[place]] = buffer
+            inputs.append(node := like.rebuild(()))
+            node.state.buffer = buffer
+        results = runner.run(inputs, table.outputs)
+        flags.clear()
+        return _Results([b._host() if b.platform.memory == "host" else b for b in results])
+
+
+class _Results(tuple[Any, ...]):
+    """The value of a rerun."""
+
+
+def on_host(value: Any) -> Any:
+    return value._host() if isinstance(value, Buffer) else value
 
 
 def _stored(value: Any) -> Any:
@@ -148,11 +219,13 @@ def as_node(value: Any) -> Op:
     if isinstance(value, Op):
         return value
     array = _row_major(value)
-    if not array.ndim:
-        return Constant(array, here())
+    return Stored(_buffer(array)) if array.ndim else Constant(array, here())
+
+
+def _buffer(array: Array) -> Buffer:
     buffer = Buffer(selector.named("host"), array, array.shape, array.dtype)
     buffer._borrowed = True
-    return Stored(buffer)
+    return buffer
 
 
 def _done(step: Step, operands: list[Any], is_spare: object) -> Any:

@@ -17,9 +17,10 @@ from .checkpoints import Kept
 from .journal import KEPT, STEP_BYTES, Epoch, Head
 
 _EPOCH_BITS = 32
-"""A step's number is its epoch's, followed by this many bits of its row."""
+"""A step's number is its epoch's, followed by this many bits of its place there."""
 _LEAST_STEPS, _MOST_STEPS = 256, 8192
 """Epochs start short, so that replaying one is always a small share of the work so far."""
+_MOST_TABLED = 1 << 22
 _WORK_PER_BYTE = 64
 """An epoch does this many element-operations for each byte of its checkpoint."""
 _CACHED_BYTES, _UNCACHED = 12 << 20, 4
@@ -60,7 +61,7 @@ class Past(Head):
         epoch = self.epoch
         site = None if kept.maker or kept.is_constant or kept.is_unknown else kept.origin.site
         step = epoch.join(KEPT, kept, site, kept.origin.run, list(operands))
-        epoch.kept[step] = kept
+        epoch.kept[step], epoch.last_kept = kept, step
         self._bytes += _KEPT_BYTES
         return step
 
@@ -93,13 +94,15 @@ class Past(Head):
             kept.is_shared = False
             noted.is_needed[0] |= not (is_copied or self.is_paused)
 
-    def trim(self) -> None:
+    def trim(self, limit: int) -> None:
         """Begin a new epoch, if it is time. No call is half recorded."""
-        epoch, (inputs, checkpoint), share = self.epoch, self._held, settings.history_limit // 4
-        price = _WORK_PER_BYTE * checkpoint * (_UNCACHED if checkpoint > _CACHED_BYTES else 1)
-        is_paid = epoch.count >= self.length and epoch.work >= price
+        epoch, (inputs, checkpoint), share = self.epoch, self._held, limit // 4
+        is_paid = epoch.count + epoch.tabled // MINOR**2 >= self.length
+        if is_paid:
+            slowness = _UNCACHED if checkpoint > _CACHED_BYTES else 1
+            is_paid = epoch.work >= _WORK_PER_BYTE * checkpoint * slowness
         is_full = inputs > share or 4 * (epoch.count * STEP_BYTES + epoch.attached) > share
-        if is_paid or is_full or self._is_over:
+        if is_paid or is_full or self._is_over or epoch.tabled > _MOST_TABLED:
             self._bytes += epoch.count * STEP_BYTES + epoch.attached
             self.credit = min(self.credit - epoch.count, _ALLOWANCE)
             epoch.given.clear()
@@ -202,10 +205,12 @@ class Past(Head):
                     kept.birth = self._birth(kept) if kept.count() else None
 
     def _birth(self, kept: Kept) -> Kept:
-        sources = self.tainted_sources(kept.maker)
-        most = max(
-            [each for each in sources if each.size == kept.size], key=Kept.count, default=None
-        )
+        starts = self._starts(kept.maker)
+        sources = [each for each in starts if each.birth]
+        alike = [
+            each for each in starts if each.size == kept.size and (each.birth or not each.maker)
+        ]
+        most = max(alike, key=Kept.count, default=None)
         kept.is_steady = most is not None and kept.count() <= most.count()
         # NaNs that have stayed put, such as a mask's, don't explain new ones.
         is_new = not sources or (most and most.is_steady and not kept.is_steady)
@@ -213,10 +218,13 @@ class Past(Head):
 
     def tainted_sources(self, step: int) -> list[Kept]:
         """The part of its epoch's checkpoint that a step comes from, and that is not all finite."""
+        return [kept for kept in self._starts(step) if kept.birth]
+
+    def _starts(self, step: int) -> list[Kept]:
         if (epoch := self.epoch_of(step)) is None:
             return []
         marks, kept = epoch.ancestry([step]), epoch.kept.copy().items()
-        return [k for at, k in kept if k.birth and not k.is_constant and marks[at - epoch.start]]
+        return [each for at, each in kept if marks[at - epoch.start] and not each.is_constant]
 
 
 def first_birth(tainted: Iterable[Kept]) -> Kept:

@@ -12,7 +12,7 @@ cdef word _OVERHEAD, _STEP_BYTES, _ARRAY_BYTES, _CALLED_BYTES, _MOST_KEPT
 cdef Head _head
 cdef word[::1] _has_faulted
 cdef list _marks
-cdef object _nothing, _ndarray, _Kept, _FLOATS, _is_finite, _new
+cdef object _nothing, _ndarray, _FLOATS, _is_finite, _new
 
 
 @cython.final

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ..engine import journal
-from ..engine.checkpoints import Kept
 from ..engine.costs import EAGER_SIZE
 from ..engine.journal import Epoch
 from ..engine.retention import past
@@ -33,7 +32,6 @@ NOTHING = object()
 _CONSTANT, _CALL = journal.CONSTANT, journal.CALL
 _VIEW, _WRITE, _OFFSET_BITS = journal.VIEW, journal.WRITE, journal.OFFSET_BITS
 _head, _has_faulted = past, noted.is_fresh
-_Kept = Kept
 _nothing = NOTHING
 _ndarray, _FLOATS, _is_finite = np.ndarray, (float, np.float32), math.isfinite
 _MOST_GIVEN = EAGER_SIZE
@@ -301,8 +299,7 @@ def touch(target: Core) -> Word:
     if not _head.is_paused:
         _turn_if_due()
         step = _storage(target)
-        epoch: Epoch = _head.epoch
-        if step >= epoch.start and type(epoch.hows[step - epoch.start]) is _Kept:
+        if step <= _head.epoch.last_kept and step in _head.epoch.kept:
             unshare(step)
     return 0
 

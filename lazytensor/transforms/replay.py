@@ -11,7 +11,7 @@ from typing import Any, cast
 from ..compiler.plan.graph import is_input
 from ..engine import alarms, policy
 from ..engine.evaluation import choose_target, evaluate, is_nested, store
-from ..engine.history import Form, Rerun, history, keeping
+from ..engine.history import Form, Rerun, Table, history, keeping
 from ..engine.job import Job
 from ..engine.ownership import is_private, owns_memory
 from ..engine.placement import place
@@ -61,6 +61,7 @@ class _Shortcut:
     calls: int = 0
     runner: Runner | None = None
     """`None` if the graph has to be built."""
+    table: Table | None = None
     inputs: list[Any] = field(default_factory=list)
     """The nodes that the runner takes, with `None` for those that differ from call to call."""
     varying: list[tuple[int, int, str | None]] = field(default_factory=list)
@@ -187,6 +188,10 @@ class Template:
             if node in positions:
                 home = node.buffer.platform.memory if node.buffer else None
                 shortcut.varying.append((slot, positions[node], home))
+        if shortcut.runner:
+            own = dict(zip(stand_ins, self._parameters, strict=True))
+            taken = [own.get(node, node) for node in job.nodes if is_input(node)]
+            shortcut.table = self._form.table(shortcut.runner, taken, self._roots)
         return shortcut
 
     def _run(self, shortcut: _Shortcut, arguments: list[Op]) -> list[Op] | None:
@@ -217,7 +222,7 @@ class Template:
         # A device is at work by now, so the rest costs it no time.
         if not runner.overwrites:
             history.trim()
-        call = Rerun(self._form, arguments)
+        call = Rerun(self._form, arguments, shortcut.table)
         found = [root.rebuild(()) for root in self._roots]
         for node, root in zip(found, self._roots):  # noqa: B905  A keyword takes too long.
             node.state.inputs = _Inputs(self, root, call)  # type: ignore[assignment]

@@ -202,6 +202,23 @@ def test_a_birth_is_traced_through_a_loop_on_any_platform(platform, jit):
     assert loop.is_traced_by(lt.find_nonfinite(loop.simulate(lt, jit)))
 
 
+@pytest.mark.parametrize("when", [0, 1, 2, 137, 297, 298])
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_a_birth_is_traced_among_many_jitted_steps(when, is_masked):
+    @lt.jit
+    def step(u, v, floor):
+        u[1:] += 0.25 * (v[:-1] - u[1:])
+        v[:8] = 0.5 * v[:8] + 0.5 * lt.sqrt(u[:8] * 0 + 1 - floor * (lt.arange(8) == 3))
+        return u.sum()
+
+    u, v = lt.ones(12), lt.asarray([1.0] * 10 + [np.nan if is_masked else 1, 1])
+    for t in range(300):
+        total = step(u, v, 9.0 * (t == when))
+    for result in (u, u[:9].sum(), *[total] * (not is_masked)):
+        found = lt.find_nonfinite(result)
+        assert (found.op, found.index, found.run) == ("sqrt", (3,), when)
+
+
 def spoil(u, steps, when, at):
     for t in range(steps):
         floor = np.zeros(u.shape)

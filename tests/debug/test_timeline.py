@@ -127,6 +127,20 @@ def test_a_loop_under_jit_has_numpys_frames():
     assert_same_past(in_place, 100, side=200, ours=lambda xp, u, t, rng: fast(u))
 
 
+def test_a_jitted_loop_is_replayed_by_its_own_kernels(compiled_platform):
+    @lt.jit
+    def step(u, v, t):
+        u[1:] += 0.5 * lt.sin(v[:-1] * t)
+        return u, lt.tanh(u) + v.mean()
+
+    u, v, frames = lt.ones(2**15, np.float32), lt.zeros(2**15, np.float32), []
+    for t in range(200):
+        u, v = step(u, v, float(t))
+        frames.append(float(v[77]))
+    assert v.timeline(77).tolist() == frames and v.rewind(123)[77] == frames[-124]
+    assert v.rewind(123).explain(77).run == 76
+
+
 def test_a_loop_that_lends_its_array_has_numpys_frames():
     assert_same_past(in_place, 100, side=200, each=np.asarray)
 
