@@ -105,6 +105,7 @@ class Program:
         """Where kernels mark the checks that fail."""
         self.slots[self.fault] = Slot(self.fault.shape, INT32)
         self._faults = Faults(graph, self.checks, platform) if self.checks else None
+        self.has_groups = any(isinstance(step, Group) for step in layout.steps)
         self.actions: list[Action] = []
         for step in layout.steps:
             if isinstance(step, Group):
@@ -127,7 +128,7 @@ class Program:
         live = {*self._inputs, self.slots[self.fault]}
         for number, action in enumerate(self.actions):
             action.number = number
-            own = action.step.results if isinstance(action.step, Call) else []
+            own = action.step.results if isinstance(action.step, Call) and not action.source else []
             live.update(self.slots[node] for node in own if action.step.base is None)
             action.allocates = [slot for slot in dict.fromkeys(action.slots) if slot not in live]
             live.update(action.slots)

@@ -7,8 +7,10 @@ from typing import Any
 
 from lazytensor.compiler.codegen.cpu import MOST_TASK_WORK
 from lazytensor.compiler.codegen.rendering import Rendered
-from lazytensor.compiler.generated import Generated, Launcher
+from lazytensor.compiler.generated import Generated, Launcher, Loaded
+from lazytensor.compiler.plan.steps import Call
 from lazytensor.compiler.plan.target import Target, has_numpy_library
+from lazytensor.compiler.program import Action, Program
 from lazytensor.ops.library import MatMul
 from lazytensor.ops.movement import Mapped, Reshape
 from lazytensor.ops.node import Op
@@ -18,6 +20,7 @@ from lazytensor.runtime.platform import Platform
 from lazytensor.runtime.pool import address_of
 from lazytensor.runtime.threads import share
 
+from . import products
 from .dialect import C
 from .toolchain import Toolchain
 
@@ -46,6 +49,12 @@ class Native(Generated):
         self.toolchain = Toolchain()
         self.dialect = C(self.toolchain.has_vector_function)
         self.description = self.toolchain.version
+
+    def call(self, call: Call, program: Program) -> Action:
+        width = products.vector_bytes(self.toolchain.macros) * program.has_groups
+        if width and (kernel := products.rendered(call, program, self.dialect, width)):
+            return Action(Loaded(kernel), call, self, kernel.arrays, kernel.source)
+        return super().call(call, program)
 
     def has_compiled(self, source: str) -> bool:
         return self.toolchain.build(source).ready()

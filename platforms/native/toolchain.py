@@ -30,7 +30,7 @@ class Toolchain:
         self._command = shlex.split(os.environ.get("CC") or "cc")
         self._builds: Cache[str, Build] = Cache(_MOST_BUILDS)
         self._identity = _macros(self._command)
-        macros = dict(
+        self.macros = macros = dict(
             line.split(" ", 2)[1:] for line in self._identity.splitlines() if line.count(" ") > 1
         )
         self.version = f"{self._command[0]} {macros.get('__VERSION__', '').strip(chr(34))}"
