@@ -160,3 +160,15 @@ def test_a_product_with_a_vector_takes_in_what_computes_its_matrix():
     expected = products(np, data.copy(), data[1])
     for each, values in zip(lt.enqueue(*found, platform="native"), expected, strict=True):
         assert_array_equal(each, values)
+
+
+def test_a_running_total_is_kept_in_place_of_its_terms(recorded):
+    def run(xp):
+        u, total = xp.asarray(np.arange(20_000) % 7), 0
+        for _ in range(30):
+            u = xp.roll(u, 1) ^ xp.roll(u, -1) ^ xp.roll(u, 2) ^ xp.roll(u, 5)
+            total = total + u
+        return total
+
+    assert max(kernel.ops.count("add") for kernel in kernels(run(lt))) <= 6
+    assert_array_equal(run(lt).numpy(), run(np))

@@ -16,7 +16,7 @@ from ...ops.leaves import Constant, Parameter
 from ...ops.movement import Mapped, Reshape
 from ...ops.node import MINOR, Op
 from ...ops.patchwork import Patchwork, Update
-from ...ops.pointwise import Check, Cond, Pointwise
+from ...ops.pointwise import Check, Cond, Dual, Pointwise
 from ...ops.reduction import Fold
 from ...regions.cuts import cropped
 from ...regions.index import LOADED, Index, Var, trips
@@ -77,6 +77,10 @@ class Fusion:
         self._later: dict[Step, int] = {}
         self._costs: dict[Op, float] = {}
         self._parts: dict[Op, dict[Op, float]] = {}
+        self._links: dict[Op, int] = {}
+        """How many ops of one row lead up to a node in a chain, as they do in a running total."""
+        self._asked: dict[Op, int] = {}
+        """How many steps there were when a node was last asked for."""
         self._estimate(graph.nodes)
         self._in_place: set[Op] = set()
         for node in graph.nodes:
@@ -114,6 +118,10 @@ class Fusion:
             self._costs[node] = min(node.cost + below + leaf, _MOST_COST)
             if isinstance(node, Pointwise) and len(parts) < MOST_ELEMENTS // 4:
                 self._parts[node] = parts | {node: node.cost}
+            if type(node) is Dual and self._costs[node.inputs[1]] > STORE_COST:
+                total = node.inputs[0]
+                same = total.row is node.row and total.size == node.inputs[1].size > SERIAL_SIZE
+                self._links[node] = 1 + same * self._links.get(total, 0)
 
     def _visit(self, node: Op, uses: Uses) -> None:
         window = whole(node.shape) if node in self._required else _enclosing(node, uses)
@@ -159,6 +167,8 @@ class Fusion:
             return "it is written in place"
         if (computed - size) * self._costs[node] > STORE_COST * size + LOAD_COST * computed:
             return f"each element would be computed {computed / size:.3g} times"
+        if self._links.get(node, 0) > 1 and self._asked[node] < len(self.steps):
+            return "a running total is kept, rather than all of its terms"
         if _is_long(node):
             if not all(self._can_reduce(node, *use, loops) for use, loops in uses.items()):
                 return "the reduction needs a pass of its own"
@@ -344,6 +354,7 @@ class Fusion:
         while depth and not any(loops[depth - 1] in coordinate.free for coordinate in at):
             depth -= 1
         self._uses[node][group, at] = loops[:depth]
+        self._asked[node] = len(self.steps)
         group.operands.add(node)
 
     def _load(self, node: Op, uses: Uses) -> None:

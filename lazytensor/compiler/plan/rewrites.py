@@ -31,6 +31,8 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
     if not (target.compiled and node.size):
         return None
     node = node.rebuild(inputs)
+    if isinstance(node, Mapped) and node.axes == AxisMap.slicing(whole(inputs[0].shape)):
+        return inputs[0]
     if isinstance(node, Concat) and len(inputs) > MOST_PIECES:
         result: Op = Blank(node.shape, node.dtype, ())
         for piece, window in [*node.patches(grid(whole(node.shape)))][::-1]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -84,26 +84,33 @@ class Sum:
         self.masking = BRANCHED
         self._form = of.shape, of.dtype
         self._dense: Op | None = None
+        self._cleared: Op | None = None
         self._placed: dict[Window, Op] = {}
         self._scattered: list[Scattered] = []
         self._claims: list[Claim] = []
 
     def add(self, term: Term, masking: int) -> None:
         self.masking = min(self.masking, masking)
+        if self._cleared and isinstance(term, Placed) and _restores(term, self._cleared):
+            term, self._cleared = self._cleared.inputs[0], None
         self._claims.append((term if isinstance(term, Op) else term.node).state.claim())
         if isinstance(term, Placed):
             self._placed[term.window] = added(self._placed.get(term.window), term.node)
         elif isinstance(term, Scattered):
             self._scattered.append(term)
+        elif self._cleared is None and _is_cleared(term):
+            self._cleared = term
         else:
             self._dense = added(self._dense, term)
 
     def total(self) -> Op:
         node, (shape, dtype) = self._dense, self._form
+        if cleared := self._cleared:
+            if _is_cleared(cleared) and (refill := self._placed.pop(cleared.window, None)):
+                cleared = Update(cleared.inputs[0], cleared.window, refill)
+            node = added(node, cleared)
         for window, value in self._placed.items():
-            if node is not None and _is_cleared(node, window):
-                node = _refilled(node.inputs[0], window, value)
-            elif math.prod(shape) <= max(2 * value.size, _FEW):
+            if math.prod(shape) <= max(2 * value.size, _FEW):
                 node = added(node, _padded(value, window, shape))
             elif node is None:
                 node = Update(zeros(shape, dtype), window, value)
@@ -112,7 +119,7 @@ class Sum:
         for term in self._scattered:
             node = Scatter(node or zeros(shape, dtype), *term, np.add)
         assert node is not None
-        self._dense, self._placed, self._scattered = node, {}, []
+        self._dense, self._cleared, self._placed, self._scattered = node, None, {}, []
         self._claims = [node.state.claim()]
         return node
 
@@ -125,17 +132,20 @@ def _padded(value: Op, window: Window, shape: Shape) -> Op:
     return Pad(value, widths, constant(0, value.dtype))
 
 
-def _is_cleared(node: Op, window: Window) -> bool:
-    if type(node) is not Update or node.buffer is not None or node.window != window:
+def _is_cleared(node: Op) -> TypeGuard[Update]:
+    """Whether a node has yet to write zeros, as the cotangent of a write's base does."""
+    if type(node) is not Update or node.buffer is not None:
         return False
     value = node.inputs[1]
     return type(value) is Constant and not value.value
 
 
-def _refilled(base: Op, window: Window, value: Op) -> Op:
-    """A write, unless it puts back what is there, as the cotangent of `x[window] += y` does."""
-    same = isinstance(value, Mapped) and value.axes == AxisMap.slicing(window)
-    return base if same and value.inputs == (base,) else Update(base, window, value)
+def _restores(term: Placed, cleared: Op) -> bool:
+    """Whether a term puts back what was cleared, as in the cotangent of `x[window] += y`."""
+    window, value = term
+    if not (_is_cleared(cleared) and cleared.window == window and isinstance(value, Mapped)):
+        return False
+    return value.axes == AxisMap.slicing(window) and value.inputs == cleared.inputs[:1]
 
 
 @functools.singledispatch
