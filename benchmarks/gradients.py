@@ -8,6 +8,7 @@ import contextlib
 import functools
 import itertools
 import json
+import math
 import multiprocessing
 import os
 import statistics
@@ -26,9 +27,8 @@ import numpy as np
 OURS, PEERS = "lazytensor", ("jax.jit", "torch.compile")
 MOST_WAIT = 300
 """Seconds for which a system waits for others to compile, under `--parallel`."""
-WARM_UP = 70
-SECONDS = 0.4
-"""Each figure is the median of the calls that fit in this time."""
+CPU_TIMING, GPU_TIMING = (70, 0.4), (5, 0.05)
+"""The calls that warm up, and the seconds of calls whose median is a figure."""
 
 
 def logistic(xp, w, x, y):
@@ -68,7 +68,7 @@ def lennard_jones(xp, positions, labels):
 
 
 def wave(xp, speed, u, observed):
-    inner = np.s_[1:-1, 1:-1]
+    inner = slice(1, -1), slice(1, -1)
 
     def step(state):
         u, v = state
@@ -120,7 +120,8 @@ def directed(rng, batch, *widths):
 
 
 def labelled(rng, count, width):
-    return normal(rng, width) / 10, normal(rng, count, width), rng.random(count, "f").round()
+    rows = np.tile(normal(rng, 2**17, width), (count >> 17, 1))
+    return normal(rng, width) / 10, rows, rng.random(count, "f").round()
 
 
 def heads(rng, *shape):
@@ -201,9 +202,7 @@ def lazytensor(gpu):
         return resident
 
     xp = namespace(lt, relu=lambda x: lt.maximum(x, 0))
-    return transforms(
-        lt, xp=xp, put=put, get=np.asarray, wait=lambda found: found[-1].enqueue().wait()
-    )
+    return transforms(lt, xp=xp, put=put, wait=lambda found: found[-1].enqueue().wait())
 
 
 def jax_jit(gpu):
@@ -219,7 +218,7 @@ def jax_jit(gpu):
         # XLA is far slower on the unrolled loop.
         repeated=lambda step, count, at: jax.lax.fori_loop(0, count, lambda _, x: step(x), at),
     )
-    return transforms(jax, xp=xp, put=jax.numpy.array, get=np.asarray, wait=jax.block_until_ready)
+    return transforms(jax, xp=xp, put=jax.numpy.array, wait=jax.block_until_ready)
 
 
 def torch_compile(gpu):
@@ -231,10 +230,9 @@ def torch_compile(gpu):
     return transforms(
         torch.func,
         xp=namespace(torch, relu=torch.relu),
-        jit=functools.partial(torch.compile, dynamic=False),
+        jit=functools.partial(torch.compile, dynamic=False, fullgraph=True),
         value_and_grad=value_and_grad,
         put=lambda array: torch.tensor(array, device="cuda" if gpu else "cpu"),
-        get=lambda array: array.cpu().numpy(),
         wait=lambda found: gpu and torch.cuda.synchronize(),
     )
 
@@ -258,12 +256,12 @@ def seconds(call):
     return time.perf_counter() - start
 
 
-def median_seconds(call):
+def median_seconds(call, warm_up, period):
     # Under automatic selection, a graph moves to its kernels within so many calls.
-    end = time.perf_counter() + 5 * SECONDS
-    for _ in itertools.takewhile(lambda _: time.perf_counter() < end, range(WARM_UP)):
+    end = time.perf_counter() + 5 * period
+    for _ in itertools.takewhile(lambda _: time.perf_counter() < end, range(warm_up)):
         call()
-    end, times = time.perf_counter() + SECONDS, []
+    end, times = time.perf_counter() + period, []
     while len(times) < 7 or time.perf_counter() < end:
         times.append(seconds(call))
     return statistics.median(times)
@@ -290,7 +288,7 @@ def measure(name, problems, gpu, ready=None, turn=None):
             loss = functools.partial(function, system.xp)
             calls[problem, "derivative"] = call = prepared(transform(system, loss), given)
             first = seconds(call)
-            norms = [float(np.linalg.norm(system.get(x).astype(float))) for x in call()]
+            norms = [math.sqrt(float((x * x).sum())) for x in call()]
             print(f"{name} {problem}: first call {first:.2f} s", file=sys.stderr, flush=True)
             figures[problem] = {"first": first, "norms": norms}
             if name == OURS and transform is usual:
@@ -302,7 +300,9 @@ def measure(name, problems, gpu, ready=None, turn=None):
                 ready.wait(MOST_WAIT)
     with turn or contextlib.nullcontext():
         for (problem, what), call in calls.items():
-            figures[problem][what] = found = median_seconds(call)
+            figures[problem][what] = found = median_seconds(
+                call, *GPU_TIMING if gpu else CPU_TIMING
+            )
             print(f"{name} {problem}: {what} {1e3 * found:.3g} ms", file=sys.stderr, flush=True)
     return figures
 
@@ -360,6 +360,9 @@ def main():
     with tempfile.TemporaryDirectory() as cache:
         for system in ("LAZYTENSOR", "TORCHINDUCTOR"):
             os.environ.setdefault(f"{system}_CACHE_DIR", os.path.join(cache, system))
+        if options.parallel:
+            # Or each process would start a pool of compilers as large as the machine.
+            os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
         problems = options.names or list(PROBLEMS)
         figures = compare(options.systems, problems, options.gpu, options.parallel)
     if options.json:
