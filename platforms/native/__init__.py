@@ -44,14 +44,14 @@ class Native(Generated):
     target = Target(_has_library, argument_bytes=4096)
     overhead = 2048
 
-    def __init__(self) -> None:
+    def __init__(self, compiler: str | None = None) -> None:
         super().__init__()
-        self.toolchain = Toolchain()
-        self.dialect = C(self.toolchain.has_vector_function)
+        self.toolchain = Toolchain(compiler)
+        self.dialect = C(self.toolchain.predefined, self.toolchain.vector_maths)
         self.description = self.toolchain.version
 
     def call(self, call: Call, program: Program) -> Action:
-        width = products.vector_bytes(self.toolchain.macros) * program.has_groups
+        width = products.vector_bytes(self.toolchain.predefined) * program.has_groups
         if width and (kernel := products.rendered(call, program, self.dialect, width)):
             return Action(Loaded(kernel), call, self, kernel.arrays, kernel.source)
         return super().call(call, program)

@@ -23,9 +23,12 @@ from lazytensor.runtime.counters import counters
 from lazytensor.runtime.errors import CompileError
 from lazytensor.runtime.interrupts import Lock, let_through, uninterrupted
 from lazytensor.runtime.settings import settings
+from lazytensor.runtime.system import at_fork
 
 # GCC 12 crashes on some loops over bytes when it vectorises them for AVX-512.
 SCALAR_FLAGS = ["-fno-tree-vectorize", "-fno-openmp-simd"]
+# What GCC and clang then say.
+_CRASHES = "internal compiler error", "frontend command failed"
 TIMEOUT_SECONDS = 60.0
 # The exit waits this long for compilers at work, so that the next process finds their kernels.
 _EXIT_SECONDS = 0.5
@@ -35,7 +38,7 @@ _POLL_SECONDS = 0.001
 class _Run:
     """One process of the compiler, in a folder of its own."""
 
-    def __init__(self, command: list[str], source: str, libraries: list[str]) -> None:
+    def __init__(self, command: list[str], source: str) -> None:
         self._name = command[0]
         self._deadline = time.monotonic() + TIMEOUT_SECONDS
         self._folder = folder = Path(tempfile.mkdtemp(prefix="lazytensor-"))
@@ -43,7 +46,7 @@ class _Run:
             (folder / "kernel.c").write_text(source)
             with open(folder / "errors", "wb") as errors:
                 self.process = subprocess.Popen(
-                    [*command, f"{folder}/kernel.c", "-o", f"{folder}/built", *libraries],
+                    [*command, f"{folder}/kernel.c", "-o", f"{folder}/built", "-lm"],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=errors,
@@ -77,8 +80,8 @@ class _Run:
 class Build:
     """A shared library that is in the disk cache, or else is compiled as it is asked for."""
 
-    def __init__(self, command: list[str], source: str, libraries: list[str], key: str) -> None:
-        self._command, self._source, self._libraries, self._key = command, source, libraries, key
+    def __init__(self, command: list[str], source: str, key: str) -> None:
+        self._command, self._source, self._key = command, source, key
         self._outcome: ctypes.CDLL | bytes | str | None = cache.find(key)
         """The library, its bytes before they are loaded, or what went wrong."""
 
@@ -112,7 +115,7 @@ class Build:
 
     def _start(self, flags: list[str]) -> None:
         try:
-            _running[self] = _Run([*self._command, *flags], self._source, self._libraries)
+            _running[self] = _Run([*self._command, *flags], self._source)
         except OSError as error:
             self._outcome = f"the C compiler {self._command[0]} could not be run: {error}"
 
@@ -125,7 +128,8 @@ class Build:
         except OSError as error:
             self._outcome = f"a compiled kernel could not be loaded: {error}"
         except CompileError as error:
-            if "internal compiler error" in str(error) and SCALAR_FLAGS[0] not in run.process.args:  # type: ignore[operator]
+            has_crashed = any(words in str(error) for words in _CRASHES)
+            if has_crashed and SCALAR_FLAGS[0] not in run.process.args:  # type: ignore[operator]
                 self._start(SCALAR_FLAGS)
             else:
                 self._outcome = str(error)
@@ -178,4 +182,4 @@ def _disown() -> None:
     _running.clear()
 
 
-os.register_at_fork(after_in_child=_disown)
+at_fork(after_in_child=_disown)

@@ -1,52 +1,54 @@
-"""C, with no header to read: that halves the time to compile."""
+"""C, with only one small header to read: that halves the time to compile."""
 
-from collections.abc import Callable, Sequence
+import ctypes
+from collections.abc import Mapping, Sequence
 
+from lazytensor.compiler.codegen import inline_maths
 from lazytensor.compiler.codegen.dialect import Dialect, macros, type_names
-from lazytensor.compiler.codegen.inline_maths import INLINE_MATHS, SINGLE_INSTRUCTIONS, built_in
+from lazytensor.ops.table import CALLS
 from lazytensor.runtime.flags import DIVIDE, INVALID, OVERFLOW
 
 # Takes the floating-point errors of this thread, as NumPy's bits. Their own differ between CPUs.
-_RAISED = f"""#if defined(__x86_64__) || defined(__aarch64__)
-extern int fetestexcept(int), feclearexcept(int);
+_RAISED = f"""#include <fenv.h>
 static int raised(void) {{
-#ifdef __x86_64__
-  const int invalid = 1, divide = 4, overflow = 8;
-#else
-  const int invalid = 1, divide = 2, overflow = 4;
-#endif
-  const int bits = fetestexcept(invalid | divide | overflow);
+  const int bits = fetestexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
   if (bits) feclearexcept(bits);
-  return (bits & divide ? {DIVIDE} : 0) | (bits & overflow ? {OVERFLOW} : 0)
-    | (bits & invalid ? {INVALID} : 0);
-}}
-#else
-static int raised(void) {{ return 0; }}
-#endif"""
+  return (bits & FE_DIVBYZERO ? {DIVIDE} : 0) | (bits & FE_OVERFLOW ? {OVERFLOW} : 0)
+    | (bits & FE_INVALID ? {INVALID} : 0);
+}}"""
+# The letter that glibc's vector functions have for each instruction set, and its vectors' bytes.
+_VECTOR_SETS = {"__AVX512DQ__": ("e", 64), "__AVX2__": ("d", 32), "__x86_64__": ("b", 16)}
+# Ours are about as quick as these, and keep within about one unit in the last place.
+_OURS = "expf", "logf", "tanhf"
 
 
 class C(Dialect):
-    words = {  # noqa: RUF012
-        **type_names("long long"),
-        **INLINE_MATHS,
-        "raised": _RAISED,
-        "MULTIPLY_ADD": "#ifdef __FP_FAST_FMAF\n#define MULTIPLY_ADD __builtin_fmaf\n"
-        "#else\n#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))\n#endif",
-        # GCC 12 makes `trunc` of a cast to an integer and back, which would turn -0.5 into -0.
-        "TO_INTEGER": "#define TO_INTEGER(a) (trunc(a) + 0)",
-        **built_in(*SINGLE_INSTRUCTIONS, "fmod"),
-        **macros(
-            VECTORISE='_Pragma("omp simd")',
-            INTERLEAVE='_Pragma("omp simd simdlen(16)")',
-            UNROLL='_Pragma("GCC unroll 16")',
-            INFINITY="__builtin_inff()",
-            NAN='__builtin_nanf("")',
-            HIGH_PRODUCT="(a, b) (u64)((unsigned __int128)(a) * (b) >> 64)",
-        ),
-    }
+    """For a compiler that predefines some macros, and glibc's vector maths if that is at hand."""
 
-    def __init__(self, has_vector_function: Callable[[str, int], bool]) -> None:
-        self._has_vector_function = has_vector_function
+    def __init__(self, predefined: Mapping[str, str], library: ctypes.CDLL | None = None) -> None:
+        self._library = library
+        self._vectors = next((each for m, each in _VECTOR_SETS.items() if m in predefined), None)
+        self._fuses = any(
+            m in predefined for m in ("__FP_FAST_FMA", "__FMA__", "__ARM_FEATURE_FMA")
+        )
+        self.words = {
+            **type_names("long long"),
+            **inline_maths.CPU_WORDS,
+            **inline_maths.built_in(fmod=2, **CALLS),
+            "raised": _RAISED,
+            # GCC 12 makes `trunc` of a cast to an integer and back, which would turn -0.5 into -0.
+            "TO_INTEGER": "#define TO_INTEGER(a) (trunc(a) + 0)",
+            "MULTIPLY_ADD": "#define MULTIPLY_ADD(a, b, c) "
+            + ("fma(a, b, c)" if self._fuses else "((a) * (b) + (c))"),
+            **macros(
+                VECTORISE='_Pragma("omp simd")',
+                INTERLEAVE='_Pragma("omp simd simdlen(16)")',
+                UNROLL='_Pragma("GCC unroll 16")',
+                INFINITY="__builtin_inff()",
+                NAN='__builtin_nanf("")',
+                HIGH_PRODUCT="(a, b) (u64)((unsigned __int128)(a) * (b) >> 64)",
+            ),
+        }
 
     def entry(self, pointers: Sequence[str], body: str, group_size: int) -> str:
         given = "".join(f"arrays[{k}], " for k in range(len(pointers)))
@@ -58,12 +60,18 @@ class C(Dialect):
         )
 
     def vector_loop(self, function: str, type: str, operands: Sequence[str]) -> str:
-        symbol = function + ("f" if type == "f32" else "")
-        vector = self._has_vector_function(symbol, len(operands))
-        attributes = 'simd("notinbranch"), const' if vector else "const"
-        given = ", ".join(f"{operand}[l]" for operand in operands)
-        return (
-            f"extern __attribute__(({attributes})) {type} ({symbol})"
-            f"({', '.join([type] * len(operands))});\n"
-            f"  VECTORISE for (idx l = 0; l < count; l++) result[l] = ({symbol})({given});"
-        )
+        name = function + "f" * (type == "f32")
+        if self._vectors and name not in _OURS:
+            letter, size = self._vectors
+            lanes = size * 8 // int(type[1:])
+            symbol = f"_ZGV{letter}N{lanes}{'v' * len(operands)}_{name}"
+            if hasattr(self._library, symbol):
+                # Called by its own name, since only GCC would find it for a loop of scalar calls.
+                given = ", ".join(f"*(vector*)({operand} + l)" for operand in operands)
+                return (
+                    f"typedef {type} vector __attribute__((vector_size({size}), aligned(4)));\n"
+                    f"  extern vector {symbol}({', '.join(['vector'] * len(operands))});\n"
+                    f"  for (idx l = 0; l < count; l += {lanes})\n"
+                    f"    *(vector*)(result + l) = {symbol}({given});"
+                )
+        return inline_maths.loop(function, type, operands, self._fuses)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from lazytensor.compiler.codegen.dialect import VECTOR, Dialect, atomics, macros, type_names
-from lazytensor.compiler.codegen.inline_maths import INLINE_MATHS, SINGLE_INSTRUCTIONS, built_in
+from lazytensor.compiler.codegen import inline_maths
+from lazytensor.compiler.codegen.dialect import Dialect, atomics, macros, type_names
 
 _HALVES = {
     "from_float16": "FUNCTION f32 from_float16(u16 h) { return vload_half(0, (const half*)&h); }",
@@ -24,10 +24,10 @@ class OpenCLC(Dialect):
             **type_names("long", "char"),
             "f64": "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\ntypedef double f64;",
             # CPU drivers are built on Clang, whose own functions vectorise where OpenCL's don't.
-            **(INLINE_MATHS | built_in(*SINGLE_INSTRUCTIONS) if on_cpu else _HALVES),
+            **(inline_maths.CPU_WORDS if on_cpu else _HALVES),
             **macros(
                 VECTORISE='_Pragma("clang loop vectorize(assume_safety)")',
-                MULTIPLY_ADD="__builtin_fmaf",
+                MULTIPLY_ADD="fma",
                 INTERLEAVE='_Pragma("clang loop vectorize(assume_safety) interleave_count(2)")',
                 HIGH_PRODUCT="mul_hi",
                 GROUP="((idx)get_group_id(0))",
@@ -58,18 +58,4 @@ class OpenCLC(Dialect):
         )
 
     def vector_loop(self, function: str, type: str, operands: Sequence[str]) -> str | None:
-        if not self._on_cpu:
-            return None
-        width = VECTOR // 2 if type == "f32" else VECTOR // 4
-        vector = f"{'float' if type == 'f32' else 'double'}{width}"
-        loads = ", ".join(f"{operand}s = vload{width}(l, {operand})" for operand in operands)
-        value = f"{function}({', '.join(f'{operand}s' for operand in operands)})"
-        if function in ("sin", "cos", "tan"):
-            # PoCL reduces a whole vector by its method for large angles, which spoils small ones.
-            small = f"(as < ({type})8) & (as > ({type})-8)"
-            apart = f"select({value}, {function}(select(({vector})0, as, {small})), {small})"
-            value = f"all({small}) ? {value} : {apart}"
-        return (
-            f"for (idx l = 0; l < count / {width}; l++) {{\n"
-            f"    const {vector} {loads};\n    vstore{width}({value}, l, result);\n  }}"
-        )
+        return inline_maths.loop(function, type, operands, fuses=True) if self._on_cpu else None

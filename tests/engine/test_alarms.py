@@ -44,6 +44,12 @@ def test_an_infinity_that_is_absorbed_warns_on_a_cpu(name, size):
         assert warned(program, lt, size) == warned(program, np, size) != set()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_logarithm_warns_in_either_float(platform, dtype):
+    program = f"x = x.astype('{dtype}')\ny = xp.log(x + 1)\ny = y + xp.log(x + 0.75)"
+    assert warned(program, lt) == warned(program, np) != set()
+
+
 def test_lent_values_warn_too(scheduled_platform):
     program = "y = xp.log(x + 1)\ny = np.asarray(y)"
     assert warned(program, lt) == warned(program, np) != set()

@@ -38,9 +38,10 @@ _TOGETHER = """running = {size};
 
 class _Coroutines(C):
     header = _STATE
-    words = (
-        C.words
-        | macros(
+
+    def __init__(self, predefined):
+        super().__init__(predefined)
+        self.words |= macros(
             GROUP="((idx)group)",
             THREAD="((idx)thread)",
             LOCAL="static",
@@ -49,8 +50,7 @@ class _Coroutines(C):
             BARRIER="swapcontext(&threads[thread], &scheduler)",
             SHUFFLE=_SHUFFLE,
         )
-        | atomics(lambda name, type: f"*(a) = {_ATOMICS[name]}")
-    )
+        self.words |= atomics(lambda name, type: f"*(a) = {_ATOMICS[name]}")
 
     def entry(self, pointers, body, group_size):
         given = "".join(f"arrays[{k}], " for k in range(len(pointers)))
@@ -77,7 +77,7 @@ class EmulatedGpu(Native):
 
     def __init__(self):
         super().__init__()
-        self.dialect = _Coroutines(lambda name, arity: False)
+        self.dialect = _Coroutines(self.toolchain.predefined)
         # Compiling takes longer than running, and far less with no optimiser.
         self.toolchain.flags.append("-O0")
 

@@ -13,7 +13,7 @@ VIEWS = [lambda x: x, lambda x: x.mT.copy().mT, lambda x: x.repeat(2, -1)[..., :
 
 @pytest.fixture(autouse=True)
 def native():
-    if not vector_bytes(selector.named("native").toolchain.macros):
+    if not vector_bytes(selector.named("native").toolchain.predefined):
         pytest.skip("this CPU's products are left to its BLAS")
     with lt.use_platform("native"):
         yield

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
 from ...ops.table import CALLS
-from . import prelude
+from . import inline_maths, prelude
 
 _CALL = re.compile(r"([a-z0-9]+?)(_lanes)?_(f32|f64)")
 # Vector maths functions are given a multiple of this many elements, so none meets a scalar tail.
@@ -34,8 +34,8 @@ class Dialect(ABC):
         indices = {"idx": f"typedef i{index_bits} idx;", "uidx": f"typedef u{index_bits} uidx;"}
 
         def define(name: str) -> str | None:
-            known = indices.get(name) or self.words.get(name)
-            return known or prelude.definition(name) or self._maths(name)
+            known = indices.get(name) or self.words.get(name) or prelude.definition(name)
+            return known or self._maths(name) or inline_maths.definition(name)
 
         return "\n".join([self.header, *prelude.definitions(text, define), "", text]).lstrip()
 
@@ -46,14 +46,13 @@ class Dialect(ABC):
         function, on_lanes, type = match.groups()
         operands = "ab"[: CALLS[function]]
         loop = self.vector_loop(function, type, operands)
-        if (inline := f"inline_{function}_{type}") in self.words:
-            loop = f"INTERLEAVE for (idx l = 0; l < count; l++) result[l] = {inline}(a[l]);"
         if on_lanes:
             arrays = "".join(f"{type}* {operand}, " for operand in operands)
-            padding = " = ".join(f"{operand}[count]" for operand in operands)
+            padding = ", ".join(f"{operand}[count] = {operand}[0]" for operand in operands)
             return (
                 f"ROUTINE void {name}({type}* result, {arrays}idx count) {{\n"
-                f"  for (; count % {VECTOR}; count++) {padding} = 0.5f;\n  {loop}\n}}"
+                f"  for (; count % {VECTOR}; count++) {padding};\n"
+                f"  count &= -{VECTOR};  // A compiler then makes no scalar tail.\n  {loop}\n}}"
             )
         signature = f"FUNCTION {type} {name}({', '.join(f'{type} {each}' for each in operands)})"
         if loop is None:

@@ -185,15 +185,19 @@ _BY_KIND = {"i": _SIGNED, "u": _UNSIGNED, "f": _REAL, "c": _COMPLEX}
 
 def definition(name: str) -> str | None:
     """The portable definition of a name, if it is one of the prelude's."""
-    typed = _TYPED.fullmatch(name)
-    if name in _PLAIN or typed is None:
+    match = _TYPED.fullmatch(name)
+    if name in _PLAIN or match is None:
         return _PLAIN.get(name)
-    stem, type = typed.groups()
+    stem, type = match.groups()
     template = _BY_KIND.get(type[0], {}).get(stem)
-    words = {"NAME": name, "T": type, "U": unsigned_type(type), "R": part_type(type)}
-    return template and "FUNCTION " + re.sub(
-        r"(?<![A-Za-z])(NAME|[TUR])\b", lambda m: words[m[0]], template
-    )
+    return template and typed(template, stem, type)
+
+
+def typed(template: str, stem: str, type: str) -> str:
+    """A template's function for one type."""
+    words = {"NAME": f"{stem}_{type}", "T": type, "U": unsigned_type(type), "R": part_type(type)}
+    words["I"] = f"i{type[1:]}"
+    return "FUNCTION " + re.sub(r"(?<![A-Za-z])(NAME|[TUIR])\b", lambda m: words[m[0]], template)
 
 
 def definitions(source: str, define: Callable[[str], str | None]) -> list[str]:
