@@ -75,7 +75,9 @@ def work(options, started, finished, failed, current):
 def parse():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument(
-        "--platform", default="host", help="a platform, gpu-schedules, emulated or nvrtc"
+        "--platform",
+        default="host",
+        help="a platform, gpu-schedules, emulated, nvrtc, arm64-gcc or arm64-clang",
     )
     parser.add_argument("--programs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="that of the first program")

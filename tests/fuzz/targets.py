@@ -1,9 +1,10 @@
-"""Where a random program can run: the platforms, and three ways to try GPU code with no GPU."""
+"""Where a random program can run: the platforms, and ways to try code for what is not here."""
 
 import lazytensor as lt
 from lazytensor.compiler.generated import Generated
 from lazytensor.runtime import selector
 
+from .arm import COMPILERS, Arm
 from .emulation import EmulatedGpu
 
 
@@ -42,5 +43,7 @@ def named(name):
     special = {"gpu-schedules": gpu_schedules, "emulated": EmulatedGpu, "nvrtc": through_nvrtc}
     if name in special:
         return special[name]()
+    if name in COMPILERS:
+        return Arm(name)
     with lt.use_platform(name) as platform:
         return platform or name
