@@ -49,6 +49,9 @@ def _path(key: str) -> Path | None:
 
 def _is_private(folder: Path) -> bool:
     """Whoever can write there can run code in this process."""
+    if not hasattr(os, "getuid"):
+        # Windows has no modes, and keeps other users out of a profile.
+        return folder.resolve().is_relative_to(Path.home().resolve())
     status = folder.stat()
     return status.st_uid == os.getuid() and not status.st_mode & 0o002
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import os
 from abc import abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -14,6 +13,7 @@ from ..ops.node import Op
 from ..ops.pointwise import Check
 from ..runtime.caches import Cache
 from ..runtime.errors import PlatformError
+from ..runtime.system import at_fork
 from ..runtime.threads import share
 from . import calls
 from .codegen.dialect import Dialect
@@ -28,7 +28,7 @@ _MOST_KERNELS, _MOST_GROUPS = 2048, 256
 _SPLIT = "its reduction runs in pieces, which the next kernel combines"
 # One item for each fork that led to this process. Asking for its ID would be a system call.
 _forks: list[None] = []
-os.register_at_fork(after_in_child=lambda: _forks.append(None))
+at_fork(after_in_child=lambda: _forks.append(None))
 
 Launcher = Callable[[list[Any], bytes], None]
 """Starts a kernel, given the data of its arrays and the bytes of its other arguments."""

@@ -12,10 +12,11 @@ from ..runtime import flags, selector
 from ..runtime.buffer import Buffer, Doubted
 from ..runtime.counters import counters
 from ..runtime.interrupts import let_through, suppressed, uninterrupted
-from ..runtime.memory import too_large, usable_memory
+from ..runtime.memory import too_large
 from ..runtime.platform import Platform
 from ..runtime.selector import PlatformLike
 from ..runtime.settings import settings
+from ..runtime.system import usable_memory
 from . import alarms, policy
 from .costs import LOOKUP_NODE
 from .history import history

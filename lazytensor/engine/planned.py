@@ -11,8 +11,9 @@ from ..compiler.plan.structure import LEAST_WEIGHT, MOST_REMEMBERED_NODES
 from ..ops.node import Op
 from ..runtime.buffer import Buffer
 from ..runtime.caches import Cache
-from ..runtime.memory import UNCHECKED_BYTES, too_large, usable_memory
+from ..runtime.memory import UNCHECKED_BYTES, too_large
 from ..runtime.platform import Platform
+from ..runtime.system import usable_memory
 from .job import Job
 from .routes import Launch, Route, Runner, listing, observer
 

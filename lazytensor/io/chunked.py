@@ -14,7 +14,7 @@ import numpy as np
 from ..ops.coordinates import Window, as_key
 from ..runtime.types import Array, as_dtype
 from ..streaming.storage import Storage
-from .holding import TICK_SECONDS, Held, hold, overwritten
+from .holding import READING, TICK_SECONDS, Held, hold, overwritten
 
 # A file this large is likely to be a shard, of which only some chunks are wanted.
 _MAPPED_BYTES = 16 << 20
@@ -83,20 +83,22 @@ class _Chunks:
     def __getitem__(self, key: str) -> Any:
         from zarr.buffer.cpu import Buffer
 
-        with self._folder.opened() as folder:
+        with self._folder.entered() as (top, folder):
             try:
-                with open(os.open(key, os.O_RDONLY, dir_fd=folder), "rb") as file:
+                with open(os.open(os.path.join(top, key), READING, dir_fd=folder), "rb") as file:
                     self._check(status := os.fstat(file.fileno()))
                     if status.st_size < _MAPPED_BYTES:
                         return Buffer.from_bytes(file.read())
-                    return Buffer.from_bytes(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+                    return Buffer.from_bytes(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
             except FileNotFoundError:
                 # An absent chunk means the fill value, unless it has been deleted since.
                 while True:
                     key = os.path.dirname(key)
                     with suppress(FileNotFoundError):
-                        self._check(os.stat(key or folder, dir_fd=folder if key else None))
+                        self._check(os.stat(os.path.join(top, key), dir_fd=folder))
                         raise KeyError(key) from None
+                    if not key:
+                        raise overwritten(self._folder.path) from None
 
     def _check(self, status: os.stat_result) -> None:
         if self._start < status.st_mtime <= time.time():

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
-import resource
 import shutil
 import stat
+import sys
 import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from ..runtime.system import soft_limit
+
+# Windows can't rename or replace what is open, nor open a folder, so there nothing is held.
+_HOLDS = sys.platform != "win32"
+READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 # A file system's clock ticks at least this often.
-TICK_SECONDS = 0.011
+TICK_SECONDS = 0.011 if _HOLDS else 0.017
 # The program keeps the rest of its descriptors.
 _DESCRIPTOR_SHARE = 4
 
@@ -49,7 +54,7 @@ class Held:
         """A descriptor. A change to the file raises at the end, in place of any other error."""
         descriptor = self._descriptor
         try:
-            descriptor = os.open(self.path, os.O_RDONLY) if descriptor is None else descriptor
+            descriptor = os.open(self.path, READING) if descriptor is None else descriptor
         except (FileNotFoundError, NotADirectoryError):
             raise FileNotFoundError(
                 f"{self.path} has been moved or removed since it was loaded, or this machine "
@@ -64,6 +69,19 @@ class Held:
             if not same:
                 raise overwritten(self.path) from None
 
+    @contextmanager
+    def entered(self) -> Iterator[tuple[str, int | None]]:
+        """The start of the paths within a folder, and the `dir_fd` that goes with those."""
+        if _HOLDS:
+            with self.opened() as descriptor:
+                yield os.curdir, descriptor
+            return
+        try:
+            yield self.path, None
+        finally:
+            if not self.is_named:
+                raise overwritten(self.path) from None
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_descriptor": None}
 
@@ -71,7 +89,9 @@ class Held:
 def overwritten(path: str) -> OSError:
     return OSError(
         f"{path} has been overwritten or deleted since it was loaded, so the values of this "
-        "tensor are gone. Load it again; lazytensor.save replaces a file and spares its readers"
+        "tensor are gone. Load it again"
+        + "; lazytensor.save replaces a file and spares its readers"
+        * _HOLDS
     )
 
 
@@ -85,8 +105,8 @@ def hold(path: str) -> Held:
     key = status.st_dev, held._stamp
     if (known := _held.get(key)) is not None:
         return known
-    if len(_held) < resource.getrlimit(resource.RLIMIT_NOFILE)[0] // _DESCRIPTOR_SHARE:
-        held._descriptor = os.open(path, os.O_RDONLY)
+    if _HOLDS and len(_held) + 1 <= soft_limit("NOFILE") / _DESCRIPTOR_SHARE:
+        held._descriptor = os.open(path, READING)
         weakref.finalize(held, os.close, held._descriptor).atexit = False
         _held[key] = held
     return held

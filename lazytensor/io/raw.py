@@ -20,6 +20,8 @@ from .holding import Held
 
 # Elements that lie scattered are picked out of stretches of no more than this many bytes.
 _STRETCH_BYTES = 1 << 20
+# macOS refuses to move 2 GiB in one call.
+_MOST_MOVED = 1 << 30
 
 
 class RawFile(Storage):
@@ -43,7 +45,7 @@ class RawFile(Storage):
         block = pool.empty(shape_of(spans), self.dtype)
         with self._file.opened() as descriptor:
             if _run_length(spans, self.shape) * self.dtype.itemsize >= RUN_BYTES // 8:
-                self._transfer(os.preadv, descriptor, spans, block)
+                self._transfer(_read_at, descriptor, spans, block)
             else:
                 self._pick(descriptor, spans, block)
         return block.byteswap(inplace=True) if self._swapped else block
@@ -54,13 +56,13 @@ class RawFile(Storage):
         for piece, key in _stretches(spans, strides, RUN_BYTES):
             first, last = end_offsets(piece, self.shape)
             stretch = np.empty(last + 1 - first, self.dtype)
-            self._move(os.preadv, descriptor, first, stretch.view(np.uint8).data)
+            self._move(_read_at, descriptor, first, stretch.view(np.uint8).data)
             steps = [span.step * stride for span, stride in zip(piece, strides, strict=True)]
             block[key] = np.ndarray(shape_of(piece), self.dtype, stretch.view(np.uint8), 0, steps)
 
     def write(self, spans: Window, block: Array) -> None:
         with open(self._file.path, "r+b", buffering=0) as file:
-            self._transfer(os.pwritev, file.fileno(), spans, np.ascontiguousarray(block))
+            self._transfer(_write_at, file.fileno(), spans, np.ascontiguousarray(block))
 
     def _transfer(self, call: Any, descriptor: int, spans: Window, block: Array) -> None:
         """Read or write a box, a run at a time."""
@@ -74,7 +76,7 @@ class RawFile(Storage):
     def _move(self, call: Any, descriptor: int, start: int, run: memoryview) -> None:
         position = self._offset + start * self.dtype.itemsize
         while run:
-            moved = call(descriptor, [run], position)
+            moved = call(descriptor, run[:_MOST_MOVED], position)
             if not moved:
                 raise OSError(f"{self._file.path} ends before its array does")
             run, position = run[moved:], position + moved
@@ -108,8 +110,23 @@ class MappedArray(Storage):
 
     def _release(self) -> None:
         # The pages of a copy-on-write map may hold the only copy of its values.
-        if (mapping := getattr(self._array, "_mmap", None)) and self._array.mode != "c":
+        mapping: Any = getattr(self._array, "_mmap", None)
+        if mapping and self._array.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
             mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _read_at(descriptor: int, run: memoryview, position: int) -> int:
+    if hasattr(os, "preadv"):
+        return os.preadv(descriptor, [run], position)
+    # That is on Windows, where no descriptor is shared.
+    with open(descriptor, "rb", buffering=0, closefd=False) as file:
+        file.seek(position)
+        return file.readinto(run)
+
+
+def _write_at(descriptor: int, run: memoryview, position: int) -> int:
+    os.lseek(descriptor, position, os.SEEK_SET)
+    return os.write(descriptor, run)
 
 
 def _run_length(spans: Window, shape: Shape) -> int:

@@ -169,7 +169,12 @@ def _create_npy(path: str, fortran: bool, schedule: Schedule) -> Storage:
         file.truncate(offset + node.nbytes)
         # Space that is claimed at once can't run out later, and takes half as long to write.
         if hasattr(os, "posix_fallocate"):
-            os.posix_fallocate(file.fileno(), 0, offset + node.nbytes)
+            try:
+                os.posix_fallocate(file.fileno(), 0, offset + node.nbytes)
+            except OSError as error:
+                # Only glibc makes up for a file system that can't.
+                if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
+                    raise
     return RawFile(Held(path), offset, node.shape, node.dtype)
 
 
@@ -198,7 +203,7 @@ def _replace(path: str, new: str, old: str) -> None:
     # There are values to lose, so the new ones reach the disk before the old ones go.
     files = [os.path.join(folder, name) for folder, _, names in os.walk(new) for name in names]
     for each in files or [new]:
-        with open(each, "rb") as file:
+        with open(each, "r+b") as file:
             os.fsync(file.fileno())
     shutil.copymode(path, new)
     if not os.path.isdir(path):

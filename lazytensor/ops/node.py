@@ -6,7 +6,6 @@ import inspect
 import itertools
 import math
 import operator
-import os
 import weakref
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -18,6 +17,7 @@ import numpy as np
 from ..runtime.buffer import Buffer
 from ..runtime.interrupts import Lock
 from ..runtime.selector import PlatformLike
+from ..runtime.system import at_fork
 from ..runtime.types import Array, DType, Shape, kind
 from .coordinates import Coordinate, Coordinates, grid, pick, spread, unravel, whole
 from .following import followers, refuse_exit, tell
@@ -35,7 +35,7 @@ MINOR = 8
 graph_lock = Lock()
 """Held by whoever walks a graph or stores a result on a node. Building nodes doesn't need it."""
 # A fork waits for the lock, so that the child finds no in-place store half made.
-os.register_at_fork(
+at_fork(
     before=graph_lock.acquire, after_in_parent=graph_lock.release, after_in_child=graph_lock.release
 )
 

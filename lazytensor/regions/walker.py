@@ -21,7 +21,8 @@ from ..ops.pointwise import Tabled
 from ..ops.reduction import Fold
 from ..runtime import flags
 from ..runtime.buffer import Buffer
-from ..runtime.memory import UNCHECKED_BYTES, too_large, usable_memory
+from ..runtime.memory import UNCHECKED_BYTES, too_large
+from ..runtime.system import usable_memory
 from ..runtime.types import Array
 from .recipes import CHUNK_SIZE, Recipe, recipe
 from .sets import OVERHEAD, Box, Region, enclose, merge, offsets

@@ -1,11 +1,11 @@
 """A bounded cache that threads can share."""
 
-import os
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 from .interrupts import Lock
+from .system import at_fork
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -13,7 +13,7 @@ V = TypeVar("V")
 # Reentrant, since a signal's handler or a finaliser may use a cache that its thread is inside.
 _lock = Lock()
 # A fork can't wait for it: it waits for the graph's lock, whose holder may need this one.
-os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+at_fork(after_in_child=lambda: _lock._at_fork_reinit())  # type: ignore[attr-defined]
 
 
 class Cache(Generic[K, V]):

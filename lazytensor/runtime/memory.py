@@ -1,9 +1,6 @@
-"""Amounts of memory: reading them, writing them, finding how much there is."""
+"""Amounts of memory: reading them and writing them."""
 
-import os
 import re
-import resource
-from pathlib import Path
 
 from .types import DType, Shape
 
@@ -11,7 +8,6 @@ UNCHECKED_BYTES = 1 << 30
 """No more than this is allocated without asking how much memory there is."""
 
 _PREFIXES = "KMGTPE"
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def parse_bytes(amount: object) -> int:
@@ -28,15 +24,6 @@ def format_bytes(count: float) -> str:
     """An amount of memory for people to read, such as `3.6 TiB`."""
     power = min(max(int(count).bit_length() - 1, 0) // 10, len(_PREFIXES))
     return f"{count / 1024**power:.1f} {_PREFIXES[power - 1]}iB" if power else f"{count:.0f} B"
-
-
-def usable_memory() -> int:
-    """The most that this process may use: the machine's memory, or a tighter cap on it."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    limits += [resource.getrlimit(cap)[0] for cap in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    caps = [Path(path).read_text().strip() for path in _CGROUP_LIMITS if os.access(path, os.R_OK)]
-    limits += [int(cap) for cap in caps if cap.isdigit()]
-    return min(limit for limit in limits if limit > 0)
 
 
 def too_large(shape: Shape, dtype: DType, needed: int, room: int) -> MemoryError:

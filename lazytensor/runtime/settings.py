@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from . import places
-from .memory import parse_bytes, usable_memory
+from .memory import parse_bytes
+from .system import usable_cores, usable_memory
 
 T = TypeVar("T")
 
@@ -16,7 +17,7 @@ PLATFORM_NAMES = ("host", "native", "opencl", "cuda", "dask")
 
 
 # Every evaluation reads settings, and `os.environ.get` takes as long as a small NumPy op.
-_ENVIRONMENT: dict[bytes, bytes] = os.environb._data  # type: ignore[attr-defined]
+_ENVIRONMENT: dict[Any, Any] = os.environ._data  # type: ignore[attr-defined]
 
 
 class _Setting(Generic[T]):
@@ -33,7 +34,7 @@ class _Setting(Generic[T]):
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
         self._variable = f"LAZYTENSOR_{name.upper()}"
-        self._key = os.fsencode(self._variable)
+        self._key = os.environ.encodekey(self._variable)
 
     def __get__(self, instance: object, owner: type | None = None) -> T:
         if self._assigned is not None:
@@ -120,10 +121,6 @@ def save_thresholds(thresholds: dict[str, float]) -> Path:
     return path
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Settings:
     """The process's settings. `settings.threads` is `LAZYTENSOR_THREADS`, and so on."""
 
@@ -133,7 +130,7 @@ class Settings:
     """Where work runs, unless an argument, a pinned device or `use_platform` says otherwise."""
     thresholds: _Setting[dict[str, float]] = _Setting(_thresholds, dict)
     """The work, in element-operations, from which each platform is chosen."""
-    threads = _Setting(_count, _cores)
+    threads = _Setting(_count, usable_cores)
     """Threads for CPU kernels."""
     memory_limit = _Setting(parse_bytes, functools.cache(lambda: usable_memory() // 2))
     """Work that needs more bytes than this is evaluated in tiles."""

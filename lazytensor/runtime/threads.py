@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _thread
 import functools
-import os
 import queue
 import sys
 from collections import deque
@@ -12,10 +11,11 @@ from collections.abc import Callable
 
 from .interrupts import Lock
 from .settings import settings
+from .system import at_fork
 
 # Each worker has its own, so that a loop keeps waking the same threads, whose caches are warm.
 _inboxes: list[queue.SimpleQueue[Callable[[], None]]] = []
-os.register_at_fork(after_in_child=_inboxes.clear)
+at_fork(after_in_child=_inboxes.clear)
 
 
 def _serve(inbox: queue.SimpleQueue[Callable[[], None]]) -> None:

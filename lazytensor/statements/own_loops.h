@@ -10,11 +10,11 @@ typedef void (*lt_inner)(char** data, npy_intp* count, npy_intp* strides, void* 
 /* Each source: its code, its C type, and the value of its element `x`. */
 #define LT_SOURCES(X) X(BOOL, npy_bool, x != 0) X(BYTE, npy_byte, x) X(UBYTE, npy_ubyte, x) \
     X(SHORT, npy_short, x) X(USHORT, npy_ushort, x) X(INT, npy_int, x) X(UINT, npy_uint, x) \
-    X(LONG, npy_long, x) X(FLOAT, npy_float, x) X(DOUBLE, npy_double, x)
+    X(LONG, npy_long, x) X(LONGLONG, npy_longlong, x) X(FLOAT, npy_float, x) X(DOUBLE, npy_double, x)
 
 /* A complex target has two parts, of which the second is zero. */
 #define LT_CONVERTER(name, from, value, to, parts) LT_LOOP(name) { \
-    char *restrict at0 = data[0], *restrict at1 = data[1]; \
+    char *__restrict at0 = data[0], *__restrict at1 = data[1]; \
     const npy_intp n = *count, step = strides[0], out = strides[1]; \
     if (step == sizeof(from) && out == sizeof(to) && parts == 1) \
         for (npy_intp i = 0; i < n; i++) { \
@@ -29,7 +29,7 @@ typedef void (*lt_inner)(char** data, npy_intp* count, npy_intp* strides, void* 
         } \
 }
 #define LT_CONVERTERS(code, from, value) \
-    LT_CONVERTER(lt_##code##_long, from, value, npy_long, 1) \
+    LT_CONVERTER(lt_##code##_whole, from, value, npy_int64, 1) \
     LT_CONVERTER(lt_##code##_float, from, value, npy_float, 1) \
     LT_CONVERTER(lt_##code##_double, from, value, npy_double, 1) \
     LT_CONVERTER(lt_##code##_complex, from, value, npy_double, 2)
@@ -37,7 +37,7 @@ LT_SOURCES(LT_CONVERTERS)
 
 static inline lt_inner lt_converter(int source, int target) {
 #define LT_CASE(code, from, value) case NPY_##code: return \
-    target == NPY_LONG ? lt_##code##_long : target == NPY_FLOAT ? lt_##code##_float : \
+    target == NPY_INT64 ? lt_##code##_whole : target == NPY_FLOAT ? lt_##code##_float : \
     target == NPY_DOUBLE ? lt_##code##_double : target == NPY_CDOUBLE ? lt_##code##_complex : NULL;
     switch (source) { LT_SOURCES(LT_CASE) }
     return NULL;

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,13 +16,14 @@ from ..runtime.buffer import Buffer
 from ..runtime.interrupts import Lock
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
+from ..runtime.system import at_fork
 from ..runtime.types import Array, DType
 from .storage import Memory, Source
 
 # Tiles take turns at the kernels, which use every core. They can't use the graph lock for that:
 # the thread that waits for them may hold it.
 _kernel_lock = Lock()
-os.register_at_fork(after_in_child=_kernel_lock._at_fork_reinit)  # type: ignore[attr-defined]
+at_fork(after_in_child=lambda: _kernel_lock._at_fork_reinit())  # type: ignore[attr-defined]
 
 
 class Tile:

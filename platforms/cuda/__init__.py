@@ -12,7 +12,7 @@ def discover() -> list[Platform]:
     try:
         # Importing CuPy takes up to a second, which a machine with no driver is spared.
         if importlib.util.find_spec("cupy") and "cupy" not in sys.modules:
-            ctypes.CDLL("libcuda.so.1")
+            ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
         import cupy
     except OSError as error:
         raise _no_gpu(error) from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from cupy.cuda import runtime
 from lazytensor.ops.node import graph_lock
 from lazytensor.runtime import pool
 from lazytensor.runtime.platform import Platform
+from lazytensor.runtime.system import at_fork
 from lazytensor.runtime.types import Array
 
 # Pinning a block costs about what it saves on this many transfers, whatever its size.
@@ -76,4 +76,4 @@ def _after_fork() -> None:
     graph_lock.release()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import socket
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -41,7 +42,7 @@ class Cluster(Platform):
 
 
 def _process() -> tuple[str, int]:
-    return os.uname().nodename, os.getpid()
+    return socket.gethostname(), os.getpid()
 
 
 def tile(task: bytes, client: tuple[str, int]) -> Any:
