@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from weakref import ref
 
 from ..compiler.plan.graph import is_scalar
@@ -20,7 +20,8 @@ from ..ops.origin import Origin
 from ..ops.patchwork import Update
 from ..ops.pointwise import Tabled
 from ..ops.state import State
-from ..runtime import places
+from ..runtime import flags, places
+from ..runtime.places import RECORDED_PASSES
 from ..runtime.settings import settings
 from .checkpoints import Kept, copied
 from .costs import NODE_BYTES
@@ -71,6 +72,9 @@ class _History:
             if leaf.state.rent or leaf.state.forgotten:
                 is_alone = False
                 break
+        inputs: Any = results[0].state.inputs
+        if not is_alone and type(inputs) is not tuple and inputs.call.settle(results):
+            return
         weight = node_count * NODE_BYTES * MINOR * _MOST_LINGERING
         is_alone = is_alone and weight <= settings.history_limit
         self._recent.append(([*map(ref, results)], [*map(ref, leaves)] if is_alone else None))
@@ -81,7 +85,8 @@ class _History:
     def trim(self) -> None:
         """Make room for another evaluation."""
         limit = settings.history_limit
-        self._retire(limit, limit // (MINOR * _MOST_LINGERING))
+        if self._recent:
+            self._retire(limit, limit // (MINOR * _MOST_LINGERING))
         past.trim(limit)
 
     def retire(self) -> None:
@@ -123,7 +128,7 @@ def step_of(node: Op) -> int:
     """A step of the present epoch that has a node's values."""
     state = node.state
     if state.step < past.epoch.start:
-        if _is_open(state):
+        if state.inputs and _is_open(state):
             file([node])
         else:
             state.step = _filed(node)
@@ -154,8 +159,9 @@ def _filed(node: Op) -> int:
         return past.epoch.add(CONSTANT, node.value, origin.site, origin.run, 0, 0, 0)
     if state.step and state.buffer is not None and past.epoch_of(state.step):
         return _keep(node)
-    if type(state.inputs) is not tuple:
-        return state.inputs.call.step_of(state.inputs.node)  # type: ignore[attr-defined,no-any-return]
+    if type(inputs := cast(Any, state.inputs)) is not tuple:
+        call: Rerun = inputs.call
+        return call.first_step() + call.form.places[inputs.node]
     if _is_given(node):
         return _keep(node)
     model, work = _model(node)
@@ -301,8 +307,8 @@ class Rerun:
         self._table, self._first = table, 0
         form.times += 1
 
-    def step_of(self, node: Op) -> int:
-        """The step of one of the form's results."""
+    def first_step(self) -> int:
+        """That of the table's first row, in the present epoch."""
         epoch, form = past.epoch, self.form
         if self._first < epoch.start:
             steps = [*map(step_of, self.arguments), *map(step_of, form.leaves)]
@@ -311,4 +317,18 @@ class Rerun:
             past.credit += _EARNED
             if self._table.vary:
                 epoch.attached += NODE_BYTES + _VARIED_BYTES * len(self._table.rows)
-        return self._first + form.places[node]
+        return self._first
+
+    def settle(self, results: Sequence[Op]) -> bool:
+        """File its results at once if it is a step of a long loop, which spares them a wait.
+
+        Flags have yet to be looked into, which takes the results' inputs.
+        """
+        if self.time < RECORDED_PASSES or flags.raised or flags.blamed:
+            return False
+        first, places = settings.history_limit and self.first_step(), self.form.places
+        for node in results:
+            state: Any = node.state
+            state.step = first and first + places[state.inputs.node]
+            state.inputs, state.forgotten = (), True
+        return True
