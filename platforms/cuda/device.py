@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,10 +16,11 @@ from lazytensor.compiler.generated import Generated, Launcher
 from lazytensor.compiler.plan.steps import Call
 from lazytensor.compiler.plan.target import Target
 from lazytensor.compiler.program import Action, Program
+from lazytensor.ops.library import MatMul
 from lazytensor.runtime import pool
 from lazytensor.runtime.types import Array, DType, Shape
 
-from . import launches, library
+from . import launches, library, products
 from .dialect import CudaC
 from .staging import Staging
 from .toolchain import compiled
@@ -28,6 +30,12 @@ R = TypeVar("R")
 TARGET = Target(
     library.has_library, group_size=256, local_bytes=48 << 10, shuffles=True, argument_bytes=4096
 )
+
+
+def target_for(architecture: int) -> Target:
+    """Tensor cores came with Volta. Ampere's take bfloat16 too."""
+    halves = ("float16",) * (architecture >= 70) + ("bfloat16",) * (architecture >= 80)
+    return dataclasses.replace(TARGET, half_products=halves)
 
 
 class Cuda(Generated):
@@ -46,6 +54,8 @@ class Cuda(Generated):
         self._architecture = 10 * properties["major"] + properties["minor"]
         self._staging = Staging(self)
         self._thread = threading.local()
+        self._cublas = products.Cublas()
+        self.target = target_for(self._architecture)
 
     def inside(self, work: Callable[..., R], *arguments: Any) -> R:
         self.refuse_if_forked()
@@ -84,4 +94,6 @@ class Cuda(Generated):
         return launches.launcher(function, rendered)
 
     def call(self, call: Call, program: Program) -> Action:
+        if type(call.results[0]) is MatMul:
+            return products.in_cublas(call, program, self._cublas)
         return library.in_cupy(call, program) or super().call(call, program)

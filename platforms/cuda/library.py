@@ -1,4 +1,4 @@
-"""Library calls on the GPU: cuBLAS, cuFFT, cuSOLVER and CuPy's sorts."""
+"""Library calls on the GPU: cuFFT, cuSOLVER and CuPy's sorts."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import cupy
 import cupyx
 
 from lazytensor.compiler import calls
-from lazytensor.compiler.plan.fusion import SHORT
 from lazytensor.compiler.plan.graph import is_scalar
 from lazytensor.compiler.plan.steps import Call
 from lazytensor.compiler.program import Action, Memory, Program
@@ -16,19 +15,19 @@ from lazytensor.ops.library import MatMul, Routine
 from lazytensor.ops.movement import AxisMap
 from lazytensor.ops.node import Op
 
+from . import products
+
 
 def has_library(node: Op) -> bool:
     """Kernels make short products, and all else that a library would make in passes of its own."""
-    return isinstance(node, MatMul) and node.dtype.kind in "fc" and node.inner > SHORT
+    return isinstance(node, MatMul) and products.has_library(node)
 
 
 def in_cupy(call: Call, program: Program) -> Action | None:
     """The launch of a call on the device, if CuPy has the function and the dtypes."""
     node = call.results[0]
     everything = (node, *node.inputs)
-    if not isinstance(node, MatMul | Routine) or any(
-        n.dtype.kind == "V" or not n.size for n in everything
-    ):
+    if not isinstance(node, Routine) or any(n.dtype.kind == "V" or not n.size for n in everything):
         return None
 
     def operand(memory: Memory, source: Op, shift: Op | None, view: AxisMap | None) -> Any:
@@ -40,11 +39,11 @@ def in_cupy(call: Call, program: Program) -> Action | None:
         arrays = [operand(memory, *each) for each in call.operands]
         try:
             with cupyx.errstate(linalg="raise"):
-                several = isinstance(node, Routine) and node.call(cupy, arrays, call.results)
+                results = node.call(cupy, arrays, call.results)
         except NotImplementedError:
             calls.run_in_numpy(call, program, memory)
             return
-        for each, result in zip(call.results, several or [cupy.matmul(*arrays)], strict=True):
+        for each, result in zip(call.results, results, strict=True):
             shared = any(result.data.mem is array.data.mem for array in arrays)
             own = result.copy("C") if shared or not result.flags.c_contiguous else result
             memory[program.slots[each]] = own.reshape(program.slots[each].shape)

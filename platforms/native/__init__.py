@@ -8,13 +8,11 @@ from typing import Any
 from lazytensor.compiler.codegen.cpu import MOST_TASK_WORK
 from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.generated import Generated, Launcher, Loaded
+from lazytensor.compiler.plan.products import has_pending_matrix
 from lazytensor.compiler.plan.steps import Call
 from lazytensor.compiler.plan.target import Target, has_numpy_library
 from lazytensor.compiler.program import Action, Program
-from lazytensor.ops.library import MatMul
-from lazytensor.ops.movement import Mapped, Reshape
 from lazytensor.ops.node import Op
-from lazytensor.ops.pointwise import Pointwise
 from lazytensor.runtime import flags
 from lazytensor.runtime.platform import Platform
 from lazytensor.runtime.pool import address_of
@@ -29,14 +27,7 @@ _LEAST_SHARED_WORK = 1 << 19
 
 
 def _has_library(node: Op) -> bool:
-    """A product with a vector reads its matrix once, so a kernel is quicker if it computes that."""
-    if isinstance(node, MatMul) and 1 in node.shape[-2:] and node.dtype.kind == "f":
-        matrix = max(node.inputs, key=lambda source: source.size)
-        while isinstance(matrix, Mapped | Reshape):
-            matrix = matrix.inputs[0]
-        if isinstance(matrix, Pointwise) and matrix.size >= node.size * node.inner:
-            return False
-    return has_numpy_library(node)
+    return has_numpy_library(node) and not has_pending_matrix(node)
 
 
 class Native(Generated):

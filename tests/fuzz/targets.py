@@ -1,7 +1,8 @@
 """Where a random program can run: the platforms, and ways to try code for what is not here."""
 
+from unittest import mock
+
 import lazytensor as lt
-from lazytensor.compiler.generated import Generated
 from lazytensor.runtime import selector
 
 from .arm import COMPILERS, Arm
@@ -16,26 +17,30 @@ def gpu_schedules():
     return OnGpu(handle, 9)
 
 
+def planning_for_cuda(architecture):
+    """The `cuda` platform of a GPU that need not be here, which can plan but not run."""
+    from lazytensor.platforms.cuda import device
+
+    major, minor = divmod(architecture, 10)
+    properties = {"name": b"absent", "totalGlobalMem": 80 << 30, "major": major, "minor": minor}
+    with mock.patch.object(device.runtime, "getDeviceProperties", return_value=properties):
+        return device.Cuda(0)
+
+
 def through_nvrtc():
     """A platform that compiles each plan for CUDA as well, and then runs it on the host."""
-    from lazytensor.platforms.cuda import device, dialect, toolchain
+    from lazytensor.platforms.cuda import toolchain
     from lazytensor.platforms.host import Host
-
-    class Rendering(Generated):
-        name, target = "cuda", device.TARGET
-        empty = compile = launcher = None
 
     class Compiling(Host):
         name = "nvrtc"
 
         def prepare(self, graph):
-            for action in cuda.prepare(graph).actions:
-                if action.source:
-                    toolchain.compiled(action.source, 90)
+            for source in cuda.prepare(graph).sources:
+                toolchain.compiled(source, 90)
             return super().prepare(graph)
 
-    cuda = Rendering()
-    cuda.dialect = dialect.CudaC()
+    cuda = planning_for_cuda(90)
     return Compiling()
 
 

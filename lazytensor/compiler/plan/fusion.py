@@ -20,7 +20,7 @@ from ...ops.pointwise import Check, Cond, Dual, Pointwise
 from ...ops.reduction import Fold
 from ...regions.cuts import cropped
 from ...regions.index import LOADED, Index, Var, trips
-from .elements import At, Expansion, expand
+from .elements import At, Expansion, expand, loops_over
 from .graph import Graph, call_of, is_scalar
 from .moving import MovedWrite, Shift
 from .overlap import reads_own_window
@@ -47,6 +47,14 @@ Uses = dict[tuple[Group, At], Loops]
 
 def _unshifted(node: Op) -> Op:
     return node.inputs[0] if type(node) is Shift else node
+
+
+def _is_reshape(node: Op) -> bool:
+    """Whether a node has its source's elements in their order, as a view with a new axis does."""
+    if not (isinstance(node, Mapped) and node.size == node.inputs[0].size):
+        return type(node) is Reshape
+    at = loops_over(node.shape)[0]
+    return Index.of(ravel(node.axes(at), node.inputs[0].shape)) == Index.of(ravel(at, node.shape))
 
 
 def _is_long(node: Op) -> bool:
@@ -141,7 +149,7 @@ class Fusion:
             self._write(node, reason)
         elif not is_fusible(node):
             window = self._call(node, window, reason)
-        elif is_whole and type(node) is Reshape and not is_scalar(node.inputs[0]):
+        elif is_whole and _is_reshape(node) and not is_scalar(node.inputs[0]):
             self._take_over(Alias([node], reason), node.inputs[0], reason)
         else:
             uses = self._compute(node, window, uses, reason)

@@ -15,6 +15,7 @@ from ...ops.reduction import ArgReduce, Scan
 from ...runtime.types import INT64
 from .folds import identity
 from .primitives import Blank, Inside, Placement, Running, counting, dual, filled, number
+from .products import multiplied
 from .scatters import placed
 from .searches import bisection, checked, compaction, first_extreme, interpolation, ranking
 from .target import Target
@@ -45,9 +46,7 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
     if isinstance(node, Correlation):
         return windowed(node, target)
     if isinstance(node, MatMul):
-        product = MatMul.unrounded(*inputs)
-        product.fusible = not target.has_library(product)
-        return cast(product, node.dtype)
+        return multiplied(node, target)
     if isinstance(node, Scan):
         return _running(node, target)
     if isinstance(node, Scatter):

@@ -23,6 +23,8 @@ class Target:
     has_float64: bool = True
     compiled: bool = True
     """Whether kernels are generated code, rather than NumPy calls."""
+    half_products: tuple[str, ...] = ()
+    """The 16-bit floats that its library multiplies as they are, summing in float32."""
 
     @property
     def least_rows(self) -> int:
