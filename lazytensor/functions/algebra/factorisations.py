@@ -10,8 +10,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ...engine.evaluation import vetted
+from ...ops import table
 from ...ops.library import Routine
-from ...ops.movement import reshape
+from ...ops.movement import AxisMap, Mapped, reshape
 from ...ops.node import Op
 from ...ops.pointwise import cast
 from ...runtime.types import DType, Shape, is_half
@@ -21,6 +22,9 @@ from ..arguments import ArrayLike
 from ..dispatch.fallback import call_numpy
 from ..shapes.matrices import tril
 from ..statistics.moments import floating
+
+# Up to this size, a triangular system is not halved.
+_SMALL_TRIANGLE = 64
 
 
 class EigResult(NamedTuple):
@@ -91,10 +95,41 @@ def _slogdet(xp: Any, a: Any) -> Any:
     return xp.linalg.slogdet(a)
 
 
-def _solve(xp: Any, a: Any, b: Any) -> Any:
+def _solve(xp: Any, a: Any, b: Any, lower: bool | None) -> Any:
+    """A triangular matrix needs no factorising. NumPy has no call for one, so it is halved."""
     # CuPy doesn't broadcast the batches.
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    return xp.linalg.solve(*(xp.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b)))
+    a, b = (xp.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+    if lower is None or not b.size:
+        return xp.linalg.solve(a, b)
+    if xp is not np and not batch:
+        from cupyx.scipy.linalg import solve_triangular
+
+        return solve_triangular(a, b, lower=lower)
+    if (size := a.shape[-1]) <= _SMALL_TRIANGLE:
+        # On many columns, a product is several times quicker than LAPACK's substitution.
+        return xp.linalg.inv(a) @ b if b.shape[-1] > 2 * size else xp.linalg.solve(a, b)
+    halves = slice(size // 2), slice(size // 2, None)
+    first, second = halves if lower else halves[::-1]
+    x = xp.empty(b.shape, b.dtype)
+    x[..., first, :] = _solve(xp, a[..., first, first], b[..., first, :], lower)
+    rest = b[..., second, :] - a[..., second, first] @ x[..., first, :]
+    x[..., second, :] = _solve(xp, a[..., second, second], rest, lower)
+    return x
+
+
+def _is_lower(node: Op) -> bool | None:
+    """Whether a Cholesky factor, or its transpose or conjugate, is lower. `None` for others."""
+    lower, swapped = True, [*range(node.ndim - 2), node.ndim - 1, node.ndim - 2]
+    while not (isinstance(node, Routine) and node.function is _cholesky):
+        if not node.inputs or node.inputs[0].shape != node.shape:
+            return None
+        if isinstance(node, Mapped) and node.axes == AxisMap.permuting(node.shape, swapped):
+            lower = not lower
+        elif node.row is not table.CONJ:
+            return None
+        node = node.inputs[0]
+    return lower
 
 
 def _svd(xp: Any, a: Any, full_matrices: bool) -> Any:
@@ -185,11 +220,13 @@ def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
         raise ValueError(f"solve: shapes {left.shape} and {right.shape} do not align")
     dtype = np.result_type(left.dtype, right.dtype)
     columns = reshape(right, (right.size, 1)) if right.ndim == 1 else right
-    found = Routine(
-        _solve, [cast(left, dtype), cast(columns, dtype)], [2, 2], columns.shape[-2:], dtype
-    )
-    vetted(found)
+    found = solution(cast(left, dtype), cast(columns, dtype), _is_lower(left))
     return result(reshape(found, found.shape[:-1]) if right.ndim == 1 else found)
+
+
+def solution(a: Op, b: Op, lower: Hashable) -> Op:
+    """`solve` for matrices of one dtype. `lower` is `None` unless `a` is known to be triangular."""
+    return vetted(Routine(_solve, [a, b], [2, 2], b.shape[-2:], b.dtype, (lower,)))
 
 
 def _triangle(name: str, given: str) -> str:

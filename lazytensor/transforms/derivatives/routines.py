@@ -7,31 +7,29 @@ the library might choose otherwise.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from ...functions.algebra import fourier
 from ...functions.algebra.composed import diagonal, pinv, trace
-from ...functions.algebra.factorisations import adjoint, eig, eigh, inv, solve, svd
+from ...functions.algebra.factorisations import adjoint, eig, eigh, inv, solution, solve, svd
 from ...functions.arrays.conversion import view
 from ...functions.arrays.creation import zeros_like
 from ...functions.elementwise.composed import where
-from ...functions.shapes.joining import concatenate, stack
+from ...functions.shapes.joining import concatenate
 from ...functions.shapes.matrices import eye, tril
 from ...functions.shapes.padding import pad
 from ...functions.shapes.taking import take_along_axis
 from ...functions.sorting.ordering import argsort
-from ...ops.following import Derived
 from ...ops.library import Routine
-from ...ops.origin import attributed
 from ...runtime.types import Shape
 from ...tensor.operands import node_of
 from ...tensor.tensor import Tensor
 
-# Below this, a library call costs less than the products that would replace it.
-_LEAST_HALF = 96
+# Below this size, the calls for a matrix's blocks take longer than the work that they skip.
+_LEAST_HALVED = 192
 
 
 class UndefinedError(Exception):
@@ -58,7 +56,11 @@ def _lstsq(node: Routine, x: Tensor, a: Tensor, b: Tensor, da: Tensor, db: Tenso
 
 
 def _solve(node: Routine, x: Tensor, a: Tensor, b: Tensor, da: Tensor, db: Tensor) -> Tensor:
-    return _solved(a, db - da @ x)
+    return _solved(a, db - da @ x, *node.options)
+
+
+def _solved(a: Tensor, b: Tensor, lower: Hashable) -> Tensor:
+    return Tensor._of(solution(node_of(a), node_of(b, a.dtype), lower))
 
 
 def _inv(node: Routine, y: Tensor, a: Tensor, da: Tensor) -> Tensor:
@@ -102,40 +104,23 @@ def _identity(like: Tensor) -> Tensor:
     return eye(like.shape[-1], dtype=bool)
 
 
-def _lower_inverse(a: Tensor) -> Tensor:
-    """The inverse of lower triangular matrices, by halves: a fifth of a general one's work."""
-    size = a.shape[-1]
-    if (half := -(-size // 2)) < _LEAST_HALF:
-        return inv(a)
-    # The two halves are one batch. Those of an odd size overlap.
-    first, last = _lower_inverse(stack([a[..., :half, :half], a[..., -half:, -half:]]))
-    last = last[..., size % 2 :, size % 2 :]
-    corner = -(last @ a[..., half:, :half] @ first)
-    upper = concatenate([first, zeros_like(corner.mT)], -1)
-    return concatenate([upper, concatenate([corner, last], -1)], -2)
-
-
-def _lower_times(lower: Tensor, x: Tensor) -> Tensor:
-    """A product with lower triangular matrices, in strips that skip most of their zeros."""
-    size = lower.shape[-1]
-    height = max(-(-size // 4), 2 * _LEAST_HALF)
-    ends = range(height, size + height, height)
-    return concatenate([lower[..., k - height : k, :k] @ x[..., :k, :] for k in ends], -2)
-
-
-def _solved(a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
-    """`solve`, or that of the transpose. A Cholesky factor's inverse serves its own rule too."""
-    if isinstance(source := node_of(a), Routine) and source.name == "cholesky":
-        with attributed(Derived(source)):
-            inverse = _lower_inverse(a)
-        return (inverse.mT if transposed else inverse) @ b
-    return solve(a.mT if transposed else a, b)
-
-
 def _cholesky(node: Routine, factor: Tensor, a: Tensor, da: Tensor) -> Tensor:
-    inverse = _lower_inverse(factor)
-    relative = _lower_times(inverse, adjoint(_lower_times(inverse, _hermitian(da))))
-    return _lower_times(factor, where(_identity(a), relative / 2, tril(relative)))
+    return _by_halves(factor, da, max(_LEAST_HALVED, a.shape[-1] // 3))
+
+
+def _by_halves(factor: Tensor, da: Tensor, least: int) -> Tensor:
+    """The tangent of each block of a factor in turn, which skips the products with its zeros."""
+    if (size := factor.shape[-1]) < least:
+        relative = _solved(factor, adjoint(_solved(factor, _hermitian(da), True)), True)
+        return factor @ where(_identity(da), relative / 2, tril(relative))
+    top, low = slice(size // 2), slice(size // 2, None)
+    head, corner = factor[..., top, top], factor[..., low, top]
+    first = _by_halves(head, da[..., top, top], least)
+    beside = (da[..., top, low] + adjoint(da[..., low, top])) / 2
+    across = _solved(head, beside - first @ adjoint(corner), True)
+    last = _by_halves(factor[..., low, low], da[..., low, low] - 2 * (corner @ across), least)
+    rows = [first, zeros_like(across)], [adjoint(across), last]
+    return concatenate([concatenate(row, -1) for row in rows], -2)
 
 
 def _turned(vectors: Tensor, values: Tensor, change: Tensor) -> Tensor:
@@ -189,7 +174,8 @@ def _qr(node: Routine, y: Tensor, a: Tensor, da: Tensor) -> Tensor:
             raise UndefinedError("the spare columns of Q are arbitrary: pass mode='reduced'")
         return _fitted(_qr(node, y[..., :count, :], a, da), y.shape)
     square = a[..., :count]
-    inverse = _lower_inverse((adjoint(y) @ square if node.part == 0 else y[..., :count]).mT).mT
+    r = adjoint(y) @ square if node.part == 0 else y[..., :count]
+    inverse = _solved(r, eye(count, dtype=a.dtype), False)
     q = y if node.part == 0 else square @ inverse
     pushed = da[..., :count] @ inverse
     inside = adjoint(q) @ pushed
@@ -243,6 +229,11 @@ def _fourier(node: Routine, cotangent: Tensor, x: Tensor) -> Tensor:
     return _fitted(half, x.shape)
 
 
+def _solve_transposed(node: Routine, cotangent: Tensor, a: Tensor) -> Tensor:
+    (lower,) = node.options
+    return _solved(a.mT, cotangent, None if lower is None else not lower)
+
+
 def _view(node: Routine, cotangent: Tensor, x: Tensor) -> Tensor:
     """Complex numbers as pairs of reals, or the reverse."""
     if np.finfo(x.dtype).dtype != np.finfo(node.dtype).dtype:
@@ -253,7 +244,7 @@ def _view(node: Routine, cotangent: Tensor, x: Tensor) -> Tensor:
 
 TRANSPOSES: dict[str, Callable[[Routine, Tensor, Tensor], Tensor]] = {
     **dict.fromkeys(("fft", "ifft", "rfft", "irfft"), _fourier),
-    "solve": lambda node, cotangent, a: _solved(a, cotangent, transposed=True),
+    "solve": _solve_transposed,
     "view": _view,
 }
 """For the routines that are linear in their last input: from the cotangent and the first input."""

@@ -188,7 +188,13 @@ def test_a_routine_to_second_order(name, dtype):
     np.testing.assert_allclose(lt.vmap(function)(*batches), lt.stack(looped), atol=1e-11)
 
 
-def test_a_large_triangle_is_inverted_by_halves():
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_factor_by_halves_to_second_order(dtype, monkeypatch):
+    monkeypatch.setattr(routines, "_LEAST_HALVED", 2)
+    check(lambda a: lt.linalg.cholesky(hermitian(a)), random(2, 5, 5, dtype=dtype))
+
+
+def test_large_triangles_are_solved_by_halves():
     def likelihood(a, b):
         factor = lt.linalg.cholesky(hermitian(a))
         return lt.linalg.solve(factor, b) + lt.linalg.qr(factor, "r")[0]
