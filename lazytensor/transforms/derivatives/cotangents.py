@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
 from ...functions.algebra.contraction import contract
 from ...ops import table
-from ...ops.coordinates import Window, replaced, shape_of, whole
+from ...ops.coordinates import replaced, shape_of, whole
 from ...ops.correlation import Correlation
+from ...ops.following import Derived
 from ...ops.indexed import Gather, Scatter
-from ...ops.leaves import Constant, Linear
+from ...ops.leaves import Linear
 from ...ops.library import MatMul, Routine
 from ...ops.movement import (
     AxisMap,
@@ -29,123 +28,31 @@ from ...ops.movement import (
     reshape,
 )
 from ...ops.node import Op
-from ...ops.patchwork import Concat, Overlay, Pad, Update
+from ...ops.patchwork import Concat, Overlay, Pad, Patchwork, Update
 from ...ops.pointwise import Cast, Check, Cond, Dual, Tabled
 from ...ops.reduction import Reduce, Scan
-from ...ops.state import Claim
 from ...runtime.types import INT64, Shape
 from ...tensor.intake import constant
 from ...tensor.operands import node_of
 from ...tensor.promotion import binary, truth, unary
 from ...tensor.tensor import Tensor
-from ..building import added, labelled, moved, part, rebuilt, summed_to, total, zeros
+from ..building import labelled, moved, part, rebuilt, summed_to, total, zeros
 from . import routines
 from .slopes import through
+from .sums import BRANCHED, PARTIAL, WHOLE, Flow, Gated, Placed, Scattered, Term
 from .tangents import ADDING, no_rule
 
-# So few elements are sooner computed than a kernel is launched to write some of them.
-_FEW = 256
-
-WHOLE, PARTIAL, BRANCHED = range(3)
-"""How far a cotangent's zeros stand for discarded values: not at all, by any op, or by `where`."""
-
-
-class Placed(NamedTuple):
-    """Values for a window, with zeros around them."""
-
-    window: Window
-    node: Op
-
-
-class Scattered(NamedTuple):
-    """Values for some row-major offsets, with zeros elsewhere."""
-
-    offsets: Op
-    node: Op
-
-
-Term = Op | Placed | Scattered
-Terms = Iterable[Term | None]
 Inputs = Sequence[Op]
+Terms = Iterable[Term | None]
 
 
-class Flow(NamedTuple):
-    """A node's cotangent, on its way to the inputs that are `wanted`."""
-
-    node: Op
-    masking: int
-    wanted: Sequence[bool]
-
-
-class Sum:
-    """The terms of one node's cotangent. A small window's is added in place, at its own cost."""
-
-    def __init__(self, of: Op) -> None:
-        self.masking = BRANCHED
-        self._form = of.shape, of.dtype
-        self._dense: Op | None = None
-        self._cleared: Op | None = None
-        self._placed: dict[Window, Op] = {}
-        self._scattered: list[Scattered] = []
-        self._claims: list[Claim] = []
-
-    def add(self, term: Term, masking: int) -> None:
-        self.masking = min(self.masking, masking)
-        if self._cleared and isinstance(term, Placed) and _restores(term, self._cleared):
-            term, self._cleared = self._cleared.inputs[0], None
-        self._claims.append((term if isinstance(term, Op) else term.node).state.claim())
-        if isinstance(term, Placed):
-            self._placed[term.window] = added(self._placed.get(term.window), term.node)
-        elif isinstance(term, Scattered):
-            self._scattered.append(term)
-        elif self._cleared is None and _is_cleared(term):
-            self._cleared = term
-        else:
-            self._dense = added(self._dense, term)
-
-    def total(self) -> Op:
-        node, (shape, dtype) = self._dense, self._form
-        if cleared := self._cleared:
-            if _is_cleared(cleared) and (refill := self._placed.pop(cleared.window, None)):
-                cleared = Update(cleared.inputs[0], cleared.window, refill)
-            node = added(node, cleared)
-        for window, value in self._placed.items():
-            if math.prod(shape) <= max(2 * value.size, _FEW):
-                node = added(node, _padded(value, window, shape))
-            elif node is None:
-                node = Update(zeros(shape, dtype), window, value)
-            else:
-                node = Update(node, window, added(crop(node, window), value))
-        for term in self._scattered:
-            node = Scatter(node or zeros(shape, dtype), *term, np.add)
-        assert node is not None
-        self._dense, self._cleared, self._placed, self._scattered = node, None, {}, []
-        self._claims = [node.state.claim()]
-        return node
-
-
-def _padded(value: Op, window: Window, shape: Shape) -> Op:
-    """A window's values among zeros, in a form that fuses with other terms and is never stored."""
-    if any(span.step > 1 for span in window):
-        return Update(zeros(shape, value.dtype), window, value)
-    widths = [(span.start, n - span.stop) for span, n in zip(window, shape, strict=True)]
-    return Pad(value, widths, constant(0, value.dtype))
-
-
-def _is_cleared(node: Op) -> TypeGuard[Update]:
-    """Whether a node has yet to write zeros, as the cotangent of a write's base does."""
-    if type(node) is not Update or node.buffer is not None:
-        return False
-    value = node.inputs[1]
-    return type(value) is Constant and not value.value
-
-
-def _restores(term: Placed, cleared: Op) -> bool:
-    """Whether a term puts back what was cleared, as in the cotangent of `x[window] += y`."""
-    window, value = term
-    if not (_is_cleared(cleared) and cleared.window == window and isinstance(value, Mapped)):
-        return False
-    return value.axes == AxisMap.slicing(window) and value.inputs == cleared.inputs[:1]
+def discarding(node: Op, inputs: Sequence[Op]) -> int:
+    """Whether a node discards some values, so that it puts zeros into a derivative."""
+    if type(node) is Cond:
+        return PARTIAL if type(node.origin) is Derived else BRANCHED
+    chooses = getattr(node, "fold", node.row) in table.CHOICES or node.row is table.SCALE
+    crops = isinstance(node, Mapped) and node.size != inputs[0].size
+    return PARTIAL if chooses or crops or isinstance(node, Patchwork | Gather | Scatter) else WHOLE
 
 
 @functools.singledispatch
@@ -156,9 +63,19 @@ def transposed(node: Op, inputs: Inputs, flow: Flow) -> Terms | None:
 
 @transposed.register
 def _(node: Tabled, inputs: Inputs, flow: Flow) -> Terms:
-    changes = [flow.node if wanted else None for wanted in flow.wanted]
-    terms = through(node, inputs, changes, flow.masking > WHOLE, backward=True)
-    return [term and summed_to(term, x.shape) for term, x in zip(terms, inputs, strict=True)]
+    gated, inside = flow.gated, flow.gated or flow
+    changes = [inside.node if wanted else None for wanted in flow.wanted]
+    terms = through(node, inputs, changes, inside.masking > WHOLE, backward=True)
+    for term, x in zip(terms, inputs, strict=True):
+        if term and gated:
+            masking = max(gated.masking, discarding(node, inputs))
+            yield _gated_to(gated._replace(node=term, masking=masking), x.shape)
+        else:
+            yield term and summed_to(term, x.shape)
+
+
+def _gated_to(term: Gated, shape: Shape) -> Term:
+    return term if term.node.shape == shape else summed_to(term.shut(), shape)
 
 
 @transposed.register
@@ -168,10 +85,12 @@ def _(node: Cast | Check, inputs: Inputs, flow: Flow) -> Terms:
 
 @transposed.register
 def _(node: Cond, inputs: Inputs, flow: Flow) -> Terms:
-    (condition, then, otherwise), zero = inputs, constant(0, node.dtype)
+    condition, *arms = inputs
     yield None
-    yield summed_to(Cond(condition, flow.node, zero), then.shape) if flow.wanted[1] else None
-    yield summed_to(Cond(condition, zero, flow.node), otherwise.shape) if flow.wanted[2] else None
+    for side, arm, wanted in zip((True, False), arms, flow.wanted[1:], strict=True):
+        inside = flow.gated if flow.gated and flow.gated[:2] == (condition, side) else flow
+        gated = Gated(condition, side, inside.node, inside.masking)
+        yield _gated_to(gated, arm.shape) if wanted else None
 
 
 @transposed.register

@@ -7,21 +7,19 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ...ops import table
 from ...ops.following import Derived
-from ...ops.indexed import Gather, Scatter
 from ...ops.leaves import Parameter
-from ...ops.movement import Mapped, broadcast_to
+from ...ops.movement import broadcast_to
 from ...ops.node import Op
 from ...ops.origin import attributed
-from ...ops.patchwork import Patchwork
-from ...ops.pointwise import Cond, cast
+from ...ops.pointwise import cast
 from ...tensor import tracing
 from ...tensor.devices import pinned
 from ..building import added, zeros
 from ..marks import Custom
-from .cotangents import BRANCHED, PARTIAL, WHOLE, Flow, Sum, Terms, transposed
+from .cotangents import Terms, discarding, transposed
 from .past import Held, Past, Values, held, settle
+from .sums import WHOLE, Flow, Gated, Sum
 from .tangents import tangent
 from .tape import Step, Tape
 
@@ -89,20 +87,23 @@ class Linearisation:
         with _deriving(node):
             if (found := self._tangent(node, inputs, changes, is_masked)) is not None:
                 tangents[step] = held(_like(broadcast_to(found, node.shape), node))
-        if is_masked or _masking(node, inputs):
+        if is_masked or discarding(node, inputs):
             masked.add(step)
 
     def _pull(self, step: Step, values: Values, sums: _Sums) -> None:
         node, inputs = values[step], [values[source] for source in step.inputs]
         wanted = [source.is_active and source.node.size > 0 for source in step.inputs]
         own = sums.pop(step)
-        masking = max(own.masking, _masking(node, inputs))
+        masking = max(own.masking, discarding(node, inputs))
         with _deriving(node):
-            terms = self._terms(node, inputs, Flow(own.total(), own.masking, wanted))
+            terms = self._terms(node, inputs, own.flow(wanted))
             for source, is_wanted, term in zip(step.inputs, wanted, terms, strict=False):
-                if is_wanted and term is not None:
-                    fitted = _like(term, source.node) if isinstance(term, Op) else term
-                    sums[source].add(fitted, masking)
+                if not is_wanted or term is None:
+                    continue
+                if isinstance(term, Gated) and (node.pin or term.node.dtype != source.node.dtype):
+                    term = term.shut()
+                fitted = _like(term, source.node) if isinstance(term, Op) else term
+                sums[source].add(fitted, masking)
 
     def _tangent(
         self, node: Op, inputs: list[Op], changes: list[Op | None], masked: bool
@@ -148,15 +149,6 @@ def _deriving(node: Op) -> Iterator[None]:
     """A derivative's nodes carry the line of the node that they come from, and are all lazy."""
     with attributed(Derived(node)), np.errstate(all="ignore"), tracing.unhurried():
         yield
-
-
-def _masking(node: Op, inputs: Sequence[Op]) -> int:
-    """Whether a node discards some values, so that it puts zeros into a derivative."""
-    if type(node) is Cond:
-        return PARTIAL if type(node.origin) is Derived else BRANCHED
-    chooses = getattr(node, "fold", node.row) in table.CHOICES or node.row is table.SCALE
-    crops = isinstance(node, Mapped) and node.size != inputs[0].size
-    return PARTIAL if chooses or crops or isinstance(node, Patchwork | Gather | Scatter) else WHOLE
 
 
 def _like(change: Op, node: Op) -> Op:

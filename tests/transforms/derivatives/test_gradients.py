@@ -249,6 +249,9 @@ def window_write(x):
     [
         (lambda x: lt.where(x > 0, lt.sqrt(x), 0), 0.25),
         (lambda x: lt.where(x > 0, lt.exp(1 / x) * lt.sqrt(x), 0), np.exp(0.25) / 8),
+        (lambda x: lt.where(x < 9, 2 * lt.where(x <= 0, 0, lt.sqrt(x)), 0), 0.5),
+        (lambda x: lt.where(x > 0, y := lt.sqrt(x), 0) + lt.where(x > 1, y, 0), 0.5),
+        (lambda x: lt.where(x < 9, lt.sqrt(lt.maximum(x - 3, 0)), 0), 0.5),
         (lambda x: lt.sqrt(lt.maximum(x - 3, 0)), 0.5),
         (lambda x: lt.nansum(lt.sqrt(x - 3)), 0.5),
         (lambda x: lt.sqrt(x)[x > 0], 0.25),
@@ -283,6 +286,7 @@ def test_a_discarded_row_of_a_product_spreads_no_nan(shape):
 
 def test_an_undefined_derivative_is_not_hidden():
     assert np.isnan(lt.grad(lambda x: lt.sqrt(x) ** 2)(0.0))
+    assert np.isnan(lt.grad(lambda x: lt.where(x < 1, lt.sqrt(x) ** 2, 0))(0.0))
 
 
 def test_a_nan_in_a_gradient_is_traced_to_its_forward_line():
