@@ -41,18 +41,21 @@ _LONGEST_ROW = 4096
 # Prefetching is for this many arrays of a kernel, each too large for the second cache.
 _MOST_PREFETCHED, _CACHED_BYTES, _LINE_BYTES = 8, 1 << 20, 64
 
-# Several vectors of running results, joined by a fixed tree. Unrolled, they stay in registers.
+# Several vectors of running results, joined by a fixed tree. The last terms join at the level that
+# has their width, so that the results stay in registers.
 _FOLD = """(const {type}* terms, idx count) {{
 #define FOLD(into, term) {{ const {type} a = into, b = term; into = {combined}; }}
   {type} parts[32];
   UNROLL for (idx l = 0; l < 32; l++) parts[l] = {identity};
   for (; count >= 32; count -= 32, terms += 32)
     UNROLL for (idx l = 0; l < 32; l++) FOLD(parts[l], terms[l])
-  VECTORISE for (idx l = 0; l < count; l++) FOLD(parts[l], terms[l])
   VECTORISE for (idx l = 0; l < 16; l++) FOLD(parts[l], parts[l + 16])
+  if (count & 16) {{ VECTORISE for (idx l = 0; l < 16; l++) FOLD(parts[l], terms[l]) }}
   VECTORISE for (idx l = 0; l < 8; l++) FOLD(parts[l], parts[l + 8])
+  if (count & 8) {{ VECTORISE for (idx l = 0; l < 8; l++) FOLD(parts[l], terms[(count & 16) + l]) }}
   VECTORISE for (idx l = 0; l < 4; l++) FOLD(parts[l], parts[l + 4])
   FOLD(parts[0], parts[2]) FOLD(parts[1], parts[3]) FOLD(parts[0], parts[1])
+  for (idx l = count & 24; l < count; l++) FOLD(parts[0], terms[l])
   return parts[0];
 #undef FOLD
 }}"""

@@ -12,6 +12,7 @@ from ...runtime.caches import Cache
 from ..kernel.arithmetic import stored_type
 from ..kernel.form import Kernel
 from ..kernel.loops import normalised
+from ..kernel.symmetry import unmirrored
 from ..plan.memory import Slot
 from ..plan.target import Target
 from . import cpu, gpu, gpu_tiles
@@ -51,7 +52,7 @@ class Rendered:
 
 def stages(kernel: Kernel, target: Target) -> list[Kernel]:
     """The kernels that make a kernel's stores on a target."""
-    kernel = normalised(kernel)
+    kernel = unmirrored(normalised(kernel))
     if not target.group_size:
         return cpu.divided(kernel)
     return [kernel] if gpu_tiles.product_factors(kernel, target) else gpu.divided(kernel)

@@ -43,6 +43,12 @@ def is_scattered(access: Value | Store, variable: Var) -> bool:
     return access.offset.stride(variable) not in (0, 1, -1)
 
 
+def _gathering(load: Value, variable: Var) -> int:
+    """What a load costs on a variable's lanes, in loads whose lanes share cache lines."""
+    stride = load.offset.stride(variable)
+    return _FAR // 2 if stride is None or abs(stride) >= _FAR else is_scattered(load, variable)
+
+
 def suits_lanes(variable: Var, roots: Sequence[Value]) -> bool:
     """Whether a variable runs through memory as well as those of the long folds inside its loop."""
     inner = [v for v in ordered(roots) if is_long(v) and variable in v.free]
@@ -50,7 +56,7 @@ def suits_lanes(variable: Var, roots: Sequence[Value]) -> bool:
         return any(variable in root.free for root in roots)
     deepest = inner[0].over
     loads = [load for load in loads_in(inner[0].operands) if deepest in load.free]
-    own, other = (sum(is_scattered(load, v) for load in loads) for v in (variable, deepest))
+    own, other = (sum(_gathering(load, v) for load in loads) for v in (variable, deepest))
     return own < other or (own == other and variable.extent >= min(4 * SHORT, deepest.extent))
 
 

@@ -6,6 +6,7 @@ coordinates, so the price of computing it there is known, and can be set against
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -126,7 +127,7 @@ class Fusion:
             self._costs[node] = min(node.cost + below + leaf, _MOST_COST)
             if isinstance(node, Pointwise) and len(parts) < MOST_ELEMENTS // 4:
                 self._parts[node] = parts | {node: node.cost}
-            if type(node) is Dual and self._costs[node.inputs[1]] > STORE_COST:
+            if type(node) is Dual and 2 * self._costs[node.inputs[1]] > STORE_COST:
                 total = node.inputs[0]
                 same = total.row is node.row and total.size == node.inputs[1].size > SERIAL_SIZE
                 self._links[node] = 1 + same * self._links.get(total, 0)
@@ -173,8 +174,11 @@ class Fusion:
             return None
         if MINOR * size >= node.size and node in self._in_place:
             return "it is written in place"
-        if (computed - size) * self._costs[node] > STORE_COST * size + LOAD_COST * computed:
-            return f"each element would be computed {computed / size:.3g} times"
+        # A thin border repeats a few elements, and so never adds much.
+        if SHORT * (computed - size) > size:
+            worth = (STORE_COST * size + LOAD_COST * computed) / (computed - size)
+            if self._costs[node] > worth and self._cost_over_shared(node) > worth:
+                return f"each element would be computed {computed / size:.3g} times"
         if self._links.get(node, 0) > 1 and self._asked[node] < len(self.steps):
             return "a running total is kept, rather than all of its terms"
         if _is_long(node):
@@ -185,6 +189,24 @@ class Fusion:
             if any(self._later[group] < after for group, _ in uses):
                 return "its source is about to be written into"
         return None
+
+    def _cost_over_shared(self, node: Op) -> float:
+        """The cost of an element, if one dear node below it has other uses and is stored anyway."""
+
+        def is_loaded(each: Op) -> bool:
+            return each in self._required or not each.inputs or not is_fusible(each)
+
+        found, shared = [node], set()
+        for each in found:
+            if len(found) > 2 * SHORT or len(shared) > 1 or each.terms:
+                return math.inf
+            if each in self._uses and self._costs[each] > STORE_COST and each.size <= 2 * node.size:
+                shared.add(each)
+            elif not is_loaded(each):
+                found += [s for s in each.inputs if s not in found or isinstance(each, Mapped)]
+        if len(shared) != 1:
+            return math.inf
+        return sum(LOAD_COST if n in shared or is_loaded(n) else n.cost for n in found)
 
     def _is_full(self, group: Group, node: Op) -> bool:
         operands = len(group.operands) + len(node.inputs) - 1
