@@ -227,9 +227,15 @@ def torch_compile(gpu):
     def value_and_grad(function):
         return lambda *args: torch.func.grad_and_value(function)(*args)[::-1]
 
+    def add_into(array, window, values):
+        """Inductor takes minutes to compile a chain of writes."""
+        spans = [range(n)[part] for n, part in zip(array.shape, window, strict=True)]
+        edges = [(span.start, n - span.stop) for n, span in zip(array.shape, spans, strict=True)]
+        return array + torch.nn.functional.pad(values, sum(edges[::-1], ()))
+
     return transforms(
         torch.func,
-        xp=namespace(torch, relu=torch.relu),
+        xp=namespace(torch, relu=torch.relu, add_into=add_into),
         jit=functools.partial(torch.compile, dynamic=False, fullgraph=True),
         value_and_grad=value_and_grad,
         put=lambda array: torch.tensor(array, device="cuda" if gpu else "cpu"),
