@@ -43,12 +43,16 @@ class Loaded:
     def __init__(self, rendered: Rendered) -> None:
         self.rendered = rendered
 
-    def __call__(self, memory: Memory) -> None:
+    def arguments(self, memory: Memory) -> bytes:
+        """All that it takes but its arrays."""
         rendered = self.rendered
         arguments = rendered.numbers
         for slot in rendered.scalars:
             arguments += memory[slot].tobytes()
-        self.launch([memory[slot] for slot in rendered.arrays], arguments + rendered.padding)
+        return arguments + rendered.padding
+
+    def __call__(self, memory: Memory) -> None:
+        self.launch([memory[slot] for slot in self.rendered.arrays], self.arguments(memory))
 
 
 class _Rendering(NamedTuple):

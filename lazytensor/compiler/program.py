@@ -32,7 +32,7 @@ from .plan.target import Target
 Memory = dict[Slot, Any]
 """Each live slot's data. A scalar's is a 0-d NumPy array."""
 
-# A program that needs less than one such share of the memory takes it all before its first launch.
+# A program takes all its memory before its first launch, if that wastes less than one such share.
 _LIGHT_SHARES = 256
 # Joining launches costs about what it saves on this many runs.
 _RUNS_APART = 3
@@ -54,6 +54,8 @@ class Action:
     releases: list[Slot] = field(default_factory=list)
     number: int = 0
     """How many launches come before it."""
+    places: list[int] = field(default_factory=list)
+    """The positions in the user's graph of the nodes that it computes."""
 
 
 class Backend(Platform):
@@ -105,7 +107,7 @@ class Program:
         """Where kernels mark the checks that fail."""
         self.slots[self.fault] = Slot(self.fault.shape, INT32)
         self._faults = Faults(graph, self.checks, platform) if self.checks else None
-        self.has_groups = any(isinstance(step, Group) for step in layout.steps)
+        self.steps = tuple(layout.steps)
         self.actions: list[Action] = []
         for step in layout.steps:
             if isinstance(step, Group):
@@ -127,7 +129,7 @@ class Program:
         outputs = [slot for slot, _ in self._outputs]
         live = {*self._inputs, self.slots[self.fault]}
         for number, action in enumerate(self.actions):
-            action.number = number
+            action.number, action.places = number, self.places(action)
             own = action.step.results if isinstance(action.step, Call) and not action.source else []
             live.update(self.slots[node] for node in own if action.step.base is None)
             action.allocates = [slot for slot in dict.fromkeys(action.slots) if slot not in live]
@@ -139,7 +141,9 @@ class Program:
             action.releases = [slot for slot in dict.fromkeys(action.slots) if slot not in needed]
             needed.update(action.slots)
         shared, room = self._shared_arrays(), self.platform.capacity or settings.memory_limit
-        self._is_light = sum(slots[0].nbytes for slots in shared) * _LIGHT_SHARES <= room
+        early = sum(slots[0].nbytes for slots in shared)
+        late = sum(slot.nbytes for slot in live.difference(self._inputs, *shared))
+        self._is_light = min(early, early + late - self.peak_bytes) * _LIGHT_SHARES <= room
         if self._is_light:
             self._at_start += shared
             for action in self.actions:
@@ -168,6 +172,10 @@ class Program:
             peak = max(peak, held)
             held -= sum(slot.nbytes for slot in action.releases)
         return peak
+
+    def places(self, action: Action) -> list[int]:
+        """The positions in the user's graph of the nodes that a launch computes."""
+        return sorted({self.graph.places[node] for node in action.step.nodes})
 
     @functools.cached_property
     def sources(self) -> list[str]:
@@ -278,7 +286,7 @@ class Program:
                     raise HalfWrittenError(message) from error
                 raise
             if flags.raised:
-                flags.blame(self.graph.places[node] for node in action.step.nodes)
+                flags.blame(action.places)
             for slot in action.releases:
                 del memory[slot]
         counters.launches += len(self.actions)

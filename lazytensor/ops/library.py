@@ -137,6 +137,12 @@ class Routine(Op):
     def work(self) -> int:
         return _ROUTINE_COST * max(node.size for node in (self, *self.inputs))
 
+    @property
+    def starts_threads(self) -> bool:
+        """Whether its matrices are so large that LAPACK shares each among threads of its own."""
+        sizes = [math.prod(core) for _, _, core in self._splits()]
+        return max(self.cores) > 1 and max(sizes) > _MOST_SERIAL_SIZE
+
     def _splits(self) -> Iterable[tuple[Op, Shape, Shape]]:
         """Each input, with its batch and its core."""
         for source, core in zip(self.inputs, self.cores, strict=True):
@@ -173,8 +179,7 @@ class Routine(Op):
         ends = [array.ndim - core for array, core in zip(arrays, self.cores, strict=True)]
         batch = np.broadcast_shapes(*(a.shape[:end] for a, end in zip(arrays, ends, strict=True)))
         cores = [array.shape[end:] for array, end in zip(arrays, ends, strict=True)]
-        most = _MOST_SERIAL_SIZE if max(self.cores) > 1 else math.inf
-        if math.prod(batch) < 2 or max(map(math.prod, cores)) > most:
+        if math.prod(batch) < 2 or self.starts_threads:
             return []
         spread = [np.broadcast_to(a, batch + core) for a, core in zip(arrays, cores, strict=True)]
         results = [pool.empty(batch + node.core_shape, node.dtype) for node in wanted]

@@ -1,7 +1,6 @@
 """The `native` platform: generated C, vectorised and threaded."""
 
 import ctypes
-import math
 import struct
 from typing import Any
 
@@ -14,16 +13,15 @@ from lazytensor.compiler.plan.target import Target, has_numpy_library
 from lazytensor.compiler.program import Action, Program
 from lazytensor.ops.node import Op
 from lazytensor.runtime import flags
+from lazytensor.runtime.errors import CompileError
+from lazytensor.runtime.interrupts import suppressed
 from lazytensor.runtime.platform import Platform
 from lazytensor.runtime.pool import address_of
 from lazytensor.runtime.threads import share
 
-from . import products
+from . import products, relays
 from .dialect import C
 from .toolchain import Toolchain
-
-# Waking a thread takes about as long as this many operations.
-_LEAST_SHARED_WORK = 1 << 19
 
 
 def _has_library(node: Op) -> bool:
@@ -42,10 +40,15 @@ class Native(Generated):
         self.description = self.toolchain.version
 
     def call(self, call: Call, program: Program) -> Action:
-        width = products.vector_bytes(self.toolchain.predefined) * program.has_groups
+        width = products.vector_bytes(self.toolchain.predefined) * products.suits(program.steps)
         if width and (kernel := products.rendered(call, program, self.dialect, width)):
             return Action(Loaded(kernel), call, self, kernel.arrays, kernel.source)
         return super().call(call, program)
+
+    def joined(self, actions: list[Action]) -> list[Action]:
+        with suppressed(CompileError):
+            return relays.in_relays(actions, self.toolchain)
+        return actions
 
     def has_compiled(self, source: str) -> bool:
         return self.toolchain.build(source).ready()
@@ -59,8 +62,7 @@ class Native(Generated):
     def launcher(self, function: Any, rendered: Rendered) -> Launcher:
         addresses = struct.Struct(f"{len(rendered.arrays)}P").pack
         tasks, work = rendered.tasks, rendered.work
-        # Threads wake one after another, so n of them repay only n squared times the work.
-        pieces = max(math.isqrt(4 * work // _LEAST_SHARED_WORK), work // MOST_TASK_WORK)
+        pieces = max(relays.threads_for(work), work // MOST_TASK_WORK)
 
         def launch(arrays: list[Any], arguments: bytes) -> None:
             def run(first: int, last: int, alive: object = arrays) -> None:
@@ -68,7 +70,7 @@ class Native(Generated):
                     flags.raised.append(raised)
 
             pointers = addresses(*map(address_of, arrays))
-            if work < _LEAST_SHARED_WORK:
+            if pieces == 1:
                 run(0, tasks)
             else:
                 share(run, tasks, pieces)

@@ -16,9 +16,9 @@ from lazytensor.compiler.codegen.dialect import Dialect, macros
 from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.kernel.arithmetic import stored_type
 from lazytensor.compiler.plan.moving import Moved
-from lazytensor.compiler.plan.steps import Call, Operand
+from lazytensor.compiler.plan.steps import Call, Group, Operand, Step
 from lazytensor.compiler.program import Program
-from lazytensor.ops.library import MatMul
+from lazytensor.ops.library import MatMul, Routine
 from lazytensor.ops.movement import AxisMap
 from lazytensor.runtime.settings import settings
 from lazytensor.runtime.types import DType, Shape
@@ -118,9 +118,11 @@ FUNCTION WIDE void tile(const int vectors, Vector (*panel)[VECTORS], const Real*
   UNROLL for (int i = 0; i < ROWS; i++) starts[i] = a + smaller(i, rows - 1) * row;
   UNROLL for (int i = 0; i < ROWS; i++)
     UNROLL for (int v = 0; v < vectors; v++) __builtin_prefetch(c + i * stride + v * LANES, 1);
-  for (idx k = 0; k < terms; k++)
+  for (idx k = 0; k < terms; k++) {
+    __builtin_prefetch(a + (k + 8) * column + ROWS - 1);  /* A transpose's terms lie far apart. */
     UNROLL for (int i = 0; i < ROWS; i++)
       UNROLL for (int v = 0; v < vectors; v++) sums[i][v] += starts[i][k * column] * panel[k][v];
+  }
   if (rows >= ROWS && columns == vectors * LANES) {
     UNROLL for (int i = 0; i < ROWS; i++)
       UNROLL for (int v = 0; v < vectors; v++) {
@@ -175,18 +177,31 @@ def _source(dialect: Dialect, dtype: DType, width: int) -> str:
     return dialect.source("\n".join([*named.values(), _FUNCTIONS, entry]), 64)
 
 
+@functools.lru_cache(1)
+def suits(steps: tuple[Step, ...]) -> bool:
+    """Whether a plan has kernels, and nothing for which it is worth waking the BLAS's threads."""
+    ours = theirs = 0
+    for call in (step for step in steps if isinstance(step, Call)):
+        node = call.results[0]
+        if isinstance(node, Routine) and node.starts_threads:
+            return False
+        if isinstance(node, MatMul):
+            extents, (left, right) = (*node.shape[-2:], node.inner), call.operands
+            # For a matrix times its own transpose, a BLAS does half of the work.
+            large = _LARGE // 4 if left.node is right.node else _LARGE
+            if 1 in extents[:2] or min(extents) >= large or node.dtype.kind == "c":
+                theirs += node.work
+            else:
+                ours += node.work
+    return ours > 4 * theirs and any(isinstance(step, Group) for step in steps)
+
+
 def rendered(call: Call, program: Program, dialect: Dialect, width: int) -> Rendered | None:
     """The kernel for a call, if that is a product of real matrices."""
     node = call.results[0]
     if not (isinstance(node, MatMul) and node.dtype.char in "fd" and node.inner):
         return None
     *batch, rows, columns = node.shape
-    if 1 in (rows, columns):
-        return None
-    # For a matrix times its own transpose, a BLAS does half of the work.
-    is_symmetric = rows == columns and call.operands[0].node is call.operands[1].node
-    if min(rows, columns, node.inner) >= (_LARGE // 4 if is_symmetric else _LARGE):
-        return None
     (a_start, *a), (b_start, *b) = (
         _strides(operand, (*batch, *factor.shape[-2:]))
         for operand, factor in zip(call.operands, node.inputs, strict=True)

@@ -119,7 +119,8 @@ def counted(monkeypatch, module, name):
 @pytest.mark.parametrize("size", [5, 300])
 @pytest.mark.parametrize("name", [None, "host", "native"])
 def test_equal_products_are_computed_once(name, size, monkeypatch):
-    data = np.arange(size * size).reshape(size, size) % 7.0
+    # Every CPU platform leaves a complex product to NumPy, where it can be counted.
+    data = np.arange(size * size).reshape(size, size) % 7 + 1j
     x, expected = lt.asarray(data), 2 * (data * 2 @ data.T)
     calls = counted(monkeypatch, np, "matmul")
     assert_array_equal((x * 2 @ x.T + x * 2 @ x.T).enqueue(name).numpy(), expected)
