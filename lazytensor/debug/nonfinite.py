@@ -12,9 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.history import step_of
-from ..engine.journal import KEPT
-from ..engine.recall import ancestry
+from ..engine.alarms import first_fault
 from ..engine.retention import past
 from ..ops import table
 from ..ops.coordinates import Window
@@ -25,7 +23,7 @@ from ..ops.pointwise import Cast, Pointwise, Unary
 from ..ops.reduction import Scan
 from ..regions.sets import tiles
 from ..runtime.errors import OverwrittenError
-from ..runtime.faults import Fault, noted
+from ..runtime.faults import Fault
 from ..runtime.types import BOOL, kind
 from ..tensor.handle import Handle
 from .arguments import node_of
@@ -217,7 +215,7 @@ class _Trail:
         it = "The first in its past" if self._has_jumped else "It"
         if self._complete:
             story = f"{it} {self._story(birth, name)}"
-        elif (fault := self._fault()) and (fault.site, fault.run) != (origin.site, origin.run):
+        elif (fault := first_fault(result.node)) and fault[:2] != (origin.site, origin.run):
             op, index, value = fault.op, None, None
             origin, notes = Origin.at(op, fault.site, fault.run), _doubts(fault)
             story = f"History ends before its birth. The first flag raised was: {fault.message}."
@@ -266,14 +264,6 @@ class _Trail:
             became = f"That became nan in {_named(self._as_called(element))}: {formula}."
             notes = [became, traced(element.node.origin), *notes]
         return notes
-
-    def _fault(self) -> Fault | None:
-        """The first that has been noted at the calls in its past, or failing those in its file."""
-        steps = ancestry(
-            [step_of(self._start.node)], lambda s: [s.maker] if s.maker else s.operands
-        )
-        calls = {step.site.call for step in steps if step.site and step.kind != KEPT}
-        return noted.earliest(calls or noted.calls_in(self._start.node.origin.filename))
 
     def _is_disputed(self, element: Element) -> bool:
         """Whether a kernel made the value, and NumPy doesn't."""

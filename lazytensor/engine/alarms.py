@@ -11,15 +11,14 @@ import functools
 import warnings
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from operator import or_
+from typing import Any, cast
 
 import numpy as np
 
 from ..ops import table
 from ..ops.graph import inputs_first
-from ..ops.leaves import Constant
 from ..ops.node import LARGE_SIZE, Op, graph_lock
-from ..ops.origin import Origin
 from ..ops.pointwise import Cond
 from ..runtime import faults, flags
 from ..runtime.caches import Cache
@@ -28,12 +27,10 @@ from ..runtime.interrupts import suppressed
 from ..runtime.types import Array
 from .bisection import approached, opened
 from .checkpoints import count_nonfinite
-from .history import file, step_of
-from .journal import NODE
-from .recall import MOST_REPLAYED, Replay, Step, step_at
+from .history import file, step_of, steps_of
+from .journal import CONSTANT, KEPT, NODE
+from .recall import MOST_REPLAYED, Replay, Step, ancestry, step_at
 from .retention import first_birth, past
-
-Alarm = tuple[Origin, str]
 
 # The ops that can raise each flag from finite operands, the likeliest first. An overflow or a
 # division by zero is what leads to most invalid values.
@@ -42,78 +39,107 @@ _RAISERS = {
     OVERFLOW: "exp exp2 expm1 pow sinh cosh square multiply cast divide prod matmul add sum",
     INVALID: "sqrt log log2 log10 log1p pow acos asin acosh atanh divide remainder fmod",
 }
-_FLAGGING = "host", "native"
 _MOST_HABITS = 256
 _TINY = 1e-30
 
 
 def check(results: Sequence[Op], nodes: Sequence[Op] = ()) -> None:
-    """Warn of what an evaluation has just met. `flags.blamed` has places among its `nodes`."""
-    if flags.raised or flags.blamed:
-        _investigate(results, nodes)
+    """Warn of what an evaluation has just met. Launches have places among its job's `nodes`."""
+    if flags.raised or flags.blamed or flags.watched:
+        launches, watched = [*flags.blamed, (flags.take(), [])], flags.watched.copy()
+        flags.clear()
+        first, places = steps_of(results, nodes)
+        for each in watched:
+            # Several are the tiles of one job, and have places of their own.
+            each.report = functools.partial(_report, first, places, len(watched) == 1)
+            each.deliver()
+        if any(bits for bits, _ in launches):
+            _investigate(results, _own(first, places), launches)
     for node in results:
-        if (buffer := node.state.buffer) is not None and buffer.platform.name not in _FLAGGING:
+        if (buffer := node.state.buffer) is not None and buffer.platform.name not in flags.FLAGGING:
             buffer._audit = functools.partial(_audit, weakref.ref(node))
 
 
-def _investigate(results: Sequence[Op], nodes: Sequence[Op]) -> None:
-    launches = [*flags.blamed, (flags.take(), [])]
-    flags.clear()
-    evaluated = {*results}
-    inside = inputs_first(results, lambda n: n.inputs if n in evaluated or not n.buffer else ())
-    own = [node for node in inside if node.inputs and (node in evaluated or not node.buffer)]
-    guarded = _guarded(own)
-    raised, guess = 0, None
+def _own(first: int, places: Sequence[int]) -> dict[int, Step]:
+    """The steps that an evaluation has computed, by their nodes' places."""
+    steps = {k: step_at(first + each) for k, each in enumerate(places) if each >= 0}
+    return {k: step for k, step in steps.items() if step and step.kind == NODE}
+
+
+def _report(first: int, places: Sequence[int], is_whole: bool, launches: list[Any]) -> None:
+    _noted(_own(first, places), [(bits, at * is_whole) for bits, at in launches])
+
+
+def _noted(own: dict[int, Step], launches: list[tuple[int, list[int]]]) -> list[faults.Fault]:
+    """The likeliest cause of each launch's flags."""
+    guarded, found = _guarded([*own.values()]), []
     for bits, places in launches:
-        raised |= bits
-        blamed = [nodes[k] for k in places if k < len(nodes)] or own
-        if suspects := _suspects([node for node in blamed if node not in guarded], bits):
+        blamed = [own[k] for k in places if k in own] or own.values()
+        if suspects := _suspects([step for step in blamed if step.number not in guarded], bits):
             (first, bit), *others = suspects
-            rivals = tuple((node.origin.site, node.origin.run) for node, _ in others)
-            name = getattr(first.row and first.row.function, "__name__", first.name)
-            message, origin = f"{faults.WORDS[bit]} encountered in {name}", first.origin
-            fault = faults.Fault(origin.site, origin.run, origin.name or name, message, rivals)
-            faults.noted.add(fault)
-            guess = guess or [(origin, message)]
-    if not any(raised & node.origin.warns for node in own):
+            model, origin = first.how, first.origin
+            name = getattr(model.row and model.row.function, "__name__", model.name)
+            message = f"{faults.WORDS[bit]} encountered in {name}"
+            rivals = tuple((step.site, step.run) for step, _ in others)
+            where = origin.site, origin.run, origin.name or name
+            found.append(faults.Fault(*where, message, origin.warns, rivals))
+            faults.noted.add(found[-1])
+    return found
+
+
+def _investigate(results: Sequence[Op], own: dict[int, Step], launches: list[Any]) -> None:
+    guesses, raised = _noted(own, launches), functools.reduce(or_, [bits for bits, _ in launches])
+    models = [step.how for step in own.values()]
+    if not any(raised & model.origin.warns for model in models):
         return
     is_spoilt = any(count_nonfinite(node.buffer) for node in results)
-    guards = any(_discards(node) and node.size >= LARGE_SIZE for node in own)
+    guards = any(_discards(model) and model.size >= LARGE_SIZE for model in models)
     if (is_spoilt or not guards) and _is_due((raised, is_spoilt), results):
         file(results)
+        evaluated = {*results}
+        inside = inputs_first(results, lambda n: n.inputs if n in evaluated or not n.buffer else ())
         leaves = {n.state.step: n.buffer for n in inside if n.buffer and n not in evaluated}
         known = {k: each._host() for k, each in leaves.items() if k and not each._failure}
         targets = [node.state.step for node in results]
         found, is_sure = _replayed(opened(targets, known)[0], targets)
-        runs = {(node.origin.site, node.origin.run) for node in own}
-        found = [alarm for alarm in found if (alarm[0].site, alarm[0].run) in runs]
-        _warn(found if found or is_sure or not is_spoilt else guess or ())
+        runs = {(step.site, step.run) for step in own.values()}
+        found = [alarm for alarm in found if (alarm.site, alarm.run) in runs]
+        _warn(found if found or is_sure or not is_spoilt else guesses[:1])
 
 
-def _guarded(nodes: list[Op]) -> set[Op]:
+def _guarded(steps: list[Step]) -> set[int]:
     """Those that go into a `where` on their own line, which is likely there to discard them."""
-    found: set[Op] = set()
-    for node in reversed(nodes):
-        if node in found or _discards(node):
-            found.update(each for each in node.inputs if each.origin.lineno == node.origin.lineno)
+    found, lines = set[int](), {step.number: step.site.call.lineno for step in steps}
+    for step in reversed(steps):
+        if step.number in found or _discards(step.how):
+            found.update(each for each in step.operands if lines.get(each) == lines[step.number])
     return found
 
 
-def _suspects(nodes: list[Op], bits: int) -> list[tuple[Op, int]]:
-    """The nodes that can have raised some flags, each with its flag, the likeliest first."""
+def _suspects(steps: list[Step], bits: int) -> list[tuple[Step, int]]:
+    """The steps that can have raised some flags, each with its flag, the likeliest first."""
     return [
-        (node, bit)
+        (step, bit)
         for bit, names in _RAISERS.items()
         for name in (names.split() if bits & bit else ())
-        for node in nodes
-        if node.inputs and node.name == name and not _only_scales(node)
+        for step in steps
+        if step.how.name == name and not _only_scales(step)
     ]
 
 
-def _only_scales(node: Op) -> bool:
-    divisor = node.inputs[-1]
-    is_safe = type(divisor) is Constant and bool(abs(divisor.value) > _TINY)
-    return node.row is table.DIVIDE and is_safe
+def _only_scales(step: Step) -> bool:
+    divisor = step_at(step.operands[-1]) if step.how.row is table.DIVIDE else None
+    return divisor is not None and divisor.kind == CONSTANT and bool(abs(divisor.how) > _TINY)
+
+
+def first_fault(node: Op) -> faults.Fault | None:
+    """The first that flags have told of in a node's past, or failing that in its file."""
+    flags.collect()
+    steps = ancestry([step_of(node)], lambda step: [step.maker] if step.maker else step.operands)
+    ends = [step for step in steps if step.kind == KEPT and not step_at(step.maker)]
+    is_whole = not any(step.maker or step.how.is_unknown for step in ends)
+    since = {s.site.call: s.run * is_whole for s in reversed(steps) if s.site and s.kind != KEPT}
+    return faults.noted.earliest(since or faults.noted.calls_in(node.origin.filename))
 
 
 def _audit(reference: weakref.ref[Op], values: Array) -> None:
@@ -124,20 +150,28 @@ def _audit(reference: weakref.ref[Op], values: Array) -> None:
     with np.errstate(all="ignore"):
         # One pass with no temporary, after which only an overflow needs a closer look.
         is_spoilt = not np.isfinite(np.vdot(values, values)) and count_nonfinite(values)
-    if is_spoilt and node.size <= MOST_REPLAYED and _is_due(None, [node]):
+    if is_spoilt and _is_due(None, [node]):
         with graph_lock:
-            step = step_at(step_of(node))
-            past.trace_births()
-            target = step.maker or step.number  # type: ignore[union-attr]
-            if sources := past.tainted_sources(target):
-                target = first_birth(sources).maker
-            found: list[Alarm] = []
-            while target and not found and past.epoch_of(target):
-                steps, known = approached(target)
-                found, _ = _replayed(steps, [steps[-1].number])
-                counts = [(count_nonfinite(s.how), s.number) for s in steps if s.number in known]
-                target = max([each for each in counts if each[0]], default=(0, 0))[1]
+            found, is_sure = _born(node) if node.size <= MOST_REPLAYED else ([], False)
+            if not (found or is_sure):
+                found = [*filter(None, [first_fault(node)])]
         _warn(found)
+
+
+def _born(node: Op) -> tuple[list[faults.Fault], bool]:
+    """The errors that replay meets about the birth of a node's NaNs, and whether it got there."""
+    step = cast(Step, step_at(step_of(node)))
+    past.trace_births()
+    target = step.maker or step.number
+    if sources := past.tainted_sources(target):
+        target = first_birth(sources).maker
+    found, is_sure = list[faults.Fault](), False
+    while target and not found and past.epoch_of(target):
+        steps, known = approached(target)
+        found, is_sure = _replayed(steps, [steps[-1].number])
+        counts = [(count_nonfinite(s.how), s.number) for s in steps if s.number in known]
+        target = max([each for each in counts if each[0]], default=(0, 0))[1]
+    return found, is_sure
 
 
 def _discards(node: Op) -> bool:
@@ -148,7 +182,7 @@ class _Log(list[str]):
     write = list.append
 
 
-def _replayed(steps: list[Step], targets: list[int]) -> tuple[list[Alarm], bool]:
+def _replayed(steps: list[Step], targets: list[int]) -> tuple[list[faults.Fault], bool]:
     """The errors that NumPy meets on the way to some steps, and whether it could do them all."""
     log, is_sure = _Log(), False
     carried: dict[int, set[tuple[int, str]]] = {}
@@ -169,8 +203,8 @@ def _replayed(steps: list[Step], targets: list[int]) -> tuple[list[Alarm], bool]
         is_sure = is_whole
     flags.clear()
     found = sorted(set().union(*[carried.get(target, ()) for target in targets]))
-    met = [(by_number[number], text) for number, text in found]
-    return [(step.origin, text) for step, text in met if step.kind == NODE], is_sure
+    met = [(by_number[number].origin, text) for number, text in found]
+    return [faults.Fault(o.site, o.run, "", text, o.warns) for o, text in met], is_sure
 
 
 def _is_finite(value: Any) -> bool:
@@ -194,12 +228,12 @@ def _is_due(kind: Hashable, results: Sequence[Op]) -> bool:
     return not habit[2] & (habit[2] - 1) or habit[2] < 4
 
 
-def _warn(alarms: Iterable[Alarm]) -> None:
+def _warn(found: Iterable[faults.Fault]) -> None:
     wanted = [
-        (origin.site.call, message)
-        for origin, message in alarms
+        (fault.site.call, fault.message)
+        for fault in found
         for bit, word in faults.WORDS.items()
-        if bit & origin.warns and message.startswith(word)
+        if bit & fault.warns and fault.message.startswith(word)
     ]
     for call, message in dict.fromkeys(wanted):
         faults.warn(call, message)

@@ -10,9 +10,9 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, cast
 from weakref import ref
 
-from ..compiler.plan.graph import is_scalar
+from ..compiler.plan.graph import is_input, is_scalar
 from ..ops.following import followers
-from ..ops.graph import reachable
+from ..ops.graph import pending, reachable
 from ..ops.leaves import Constant, External, Parameter
 from ..ops.movement import Mapped
 from ..ops.node import LARGE_SIZE, MINOR, Op, graph_lock
@@ -146,6 +146,20 @@ def file(roots: Sequence[Op]) -> None:
             node.state.step = _filed(node)
 
 
+def steps_of(results: Sequence[Op], nodes: Sequence[Op]) -> tuple[int, Sequence[int]]:
+    """A step, and how far after it that of each of an evaluation's nodes is, or -1 for a leaf.
+
+    With no nodes, the evaluation is the latest rerun among the results.
+    """
+    if not nodes:
+        latest = max(results, key=lambda n: n.serial * (type(n.state.inputs) is not tuple))
+        call: Rerun = cast(Any, latest.state.inputs).call
+        return call.first_step(), call.table.order
+    file(results)
+    own = {*results}
+    return 0, [n.state.step if n in own or not is_input(n) else -1 for n in nodes]
+
+
 def _is_open(state: State) -> bool:
     """Whether a node's inputs have to be filed before it can be."""
     if type(state.inputs) is not tuple or not state.inputs or state.step >= past.epoch.start:
@@ -248,6 +262,8 @@ class Table(NamedTuple):
     inputs: list[tuple[Any, Op]]
     """The runner's: each one's operand or else its value, and a parameter that is like it."""
     outputs: list[Op]
+    order: list[int]
+    """The row of each node of the runner's job, or -1 for an input."""
     vary: Callable[[int], tuple[Any, int]] | None = None
     """The `how` and the run of a row, in a table that is made for one time alone."""
 
@@ -287,7 +303,8 @@ class Form:
             )
             for n in inputs
         ]
-        return Table(rows, runner, taken, [_model(node)[0] for node in outputs])
+        order = [-1] * len(taken) + [self.places[n] for n in pending(outputs) if not is_input(n)]
+        return Table(rows, runner, taken, [_model(node)[0] for node in outputs], order)
 
     def stride(self, node: Op) -> int:
         return self.strides[node.origin.site.call]
@@ -300,11 +317,11 @@ class Form:
 class Rerun:
     """One time that a form is run. Without a table, it is built as nodes, which file themselves."""
 
-    __slots__ = ("_first", "_table", "arguments", "form", "time")
+    __slots__ = ("_first", "arguments", "form", "table", "time")
 
     def __init__(self, form: Form, arguments: list[Op], table: Any = None) -> None:
         self.form, self.arguments, self.time = form, arguments, form.times
-        self._table, self._first = table, 0
+        self.table, self._first = table, 0
         form.times += 1
 
     def first_step(self) -> int:
@@ -312,11 +329,11 @@ class Rerun:
         epoch, form = past.epoch, self.form
         if self._first < epoch.start:
             steps = [*map(step_of, self.arguments), *map(step_of, form.leaves)]
-            self._first = epoch.rerun(self._table, self.time, steps)
+            self._first = epoch.rerun(self.table, self.time, steps)
             epoch.work += form.work
             past.credit += _EARNED
-            if self._table.vary:
-                epoch.attached += NODE_BYTES + _VARIED_BYTES * len(self._table.rows)
+            if self.table.vary:
+                epoch.attached += NODE_BYTES + _VARIED_BYTES * len(self.table.rows)
         return self._first
 
     def settle(self, results: Sequence[Op]) -> bool:
@@ -324,7 +341,7 @@ class Rerun:
 
         Flags have yet to be looked into, which takes the results' inputs.
         """
-        if self.time < RECORDED_PASSES or flags.raised or flags.blamed:
+        if self.time < RECORDED_PASSES or flags.raised or flags.blamed or flags.watched:
             return False
         first, places = settings.history_limit and self.first_step(), self.form.places
         for node in results:

@@ -16,6 +16,7 @@ from ..runtime.platform import Platform
 from ..runtime.system import usable_memory
 from .job import Job
 from .routes import Launch, Route, Runner, listing, observer
+from .watch import Watch, is_needed
 
 if TYPE_CHECKING:
     from ..compiler.program import Action, Memory, Program
@@ -76,7 +77,8 @@ class Planned(Route):
         return runner.run(job.outline.inputs, job.outputs)
 
     def runner(self, job: Job, watch: Callable[[Action, Memory], None] | None = None) -> Runner:
-        run = functools.partial(self.program.run, offsets=job.structure.arguments, watch=watch)
+        program = Watch(self.program, job) if is_needed(job, self.program) else self.program
+        run = functools.partial(program.run, offsets=job.structure.arguments, watch=watch)
         compute = functools.partial(self.platform.inside, run)
         return Runner(self.platform, compute, self.program.overwrites)
 
@@ -111,7 +113,7 @@ class Planned(Route):
         return [self._launch(action, job.nodes) for action in self.program.actions]
 
     def _launch(self, action: Action, nodes: list[Op]) -> Launch:
-        places = sorted({self.program.graph.places[node] for node in action.step.nodes})
+        places = self.program.places(action)
         computed = [nodes[place] for place in places]
         reason, source = action.reason or action.step.reason, action.source or listing(computed)
         return Launch(action.platform, computed, reason, self.program.bytes_moved(action), source)

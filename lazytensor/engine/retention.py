@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..ops.node import MINOR
-from ..runtime import places
+from ..runtime import flags, places
 from ..runtime.faults import noted
 from ..runtime.settings import settings
 from .checkpoints import Kept
@@ -66,9 +66,13 @@ class Past(Head):
         return step
 
     def has_room(self, kept: Kept) -> bool:
-        """Whether to hold a value. Two checkpoints must fit, since the next one shows a birth."""
+        """Whether to hold a value."""
         total = self._held[bool(kept.maker)] + kept.size * kept.dtype.itemsize
-        return kept.held is None and 8 * total <= 3 * settings.history_limit
+        return kept.held is None and self.fits(total)
+
+    def fits(self, nbytes: int) -> bool:
+        """Two checkpoints must, since the next one shows a birth."""
+        return 8 * nbytes <= 3 * settings.history_limit
 
     def is_worth_copying(self, kept: Kept, work: float) -> bool:
         """Whether a value is copied before some work overwrites it. A lone write is in place."""
@@ -149,6 +153,8 @@ class Past(Head):
             self._shrink(limit)
 
     def _shrink(self, limit: int) -> None:
+        # A flag is put down to a step while that is on record.
+        flags.collect()
         *closed, _ = self.epochs.copy().values()
         births = self._births()
         spare = [epoch for epoch in closed if epoch.start not in births]
@@ -163,8 +169,10 @@ class Past(Head):
             full = full[::-2][::-1]
         # An epoch without its checkpoint is of no use once the one before it has gone.
         for epoch in spare:
-            is_whole = all(kept.held is not None for kept in _carried(epoch))
-            if 4 * self._bytes <= 3 * limit and (is_whole or epoch is spare[0]):
+            carried = _carried(epoch)
+            is_thinned = any(kept.held is None for kept in carried)
+            is_thinned &= self.fits(sum([kept.size * kept.dtype.itemsize for kept in carried]))
+            if 4 * self._bytes <= 3 * limit and (epoch is spare[0] or not is_thinned):
                 break
             self._drop(epoch)
         self._bytes = self._total()

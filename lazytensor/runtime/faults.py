@@ -14,17 +14,30 @@ WORDS = {1: "divide by zero", 2: "overflow", 4: "underflow", 8: "invalid value"}
 """By NumPy's bits."""
 
 _MOST_NOTED = 256
+# A call keeps this many of its first spells, and of its last.
+_END_SPELLS = 8
 
 
 class Fault(NamedTuple):
-    """What is known of an error from a flag alone."""
+    """An error, as a flag tells of it."""
 
     site: Site
     run: int
     op: str
     message: str
+    warns: int = 0
+    """The errors for which `errstate` asked for a warning."""
     rivals: tuple[tuple[Site, int], ...] = ()
     """The other runs of calls that the same kernel made, and that may have raised the flag."""
+
+
+class _Spell(NamedTuple):
+    """Runs of one call that have all had errors."""
+
+    order: int
+    first: Fault
+    length: int
+    """How many runs came after the first."""
 
 
 class _Noted:
@@ -33,29 +46,38 @@ class _Noted:
         """Whether a hot loop is beyond what the journal keeps, so that even muted errors count."""
         self.is_fresh = array("q", [0])
         """Whether a call has had its first since the journal paused."""
-        self._first: dict[Call, tuple[int, Fault]] = {}
+        self._spells: dict[Call, list[_Spell]] = {}
         self._reported: set[Call] = set()
         self._order = itertools.count()
 
     def add(self, fault: Fault) -> None:
-        """Once a call's first has been asked for, its next takes that place."""
         call = fault.site.call
-        if call not in self._first or call in self._reported:
-            if len(self._first) >= _MOST_NOTED:
-                self._first.clear()
-                self._reported.clear()
-            self._reported.discard(call)
-            self.is_fresh[0] = True
-            self._first[call] = next(self._order), fault
+        if len(self._spells) >= _MOST_NOTED and call not in self._spells:
+            self._spells.clear()
+            self._reported.clear()
+        spells = self._spells.setdefault(call, [])
+        last = max([fault.run, *[run for site, run in fault.rivals if site.call is call]])
+        self.is_fresh[0] |= not spells or call in self._reported
+        self._reported.discard(call)
+        if spells and 0 <= fault.run - spells[-1].first.run <= spells[-1].length + 1:
+            spells[-1] = spells[-1]._replace(length=last - spells[-1].first.run)
+        else:
+            spells.append(_Spell(next(self._order), fault, last - fault.run))
+            del spells[_END_SPELLS:-_END_SPELLS]
 
-    def earliest(self, calls: set[Call]) -> Fault | None:
-        """The first of those at some calls."""
-        found = {call: noted for call, noted in self._first.copy().items() if call in calls}
-        self._reported.update(found)
-        return min(found.values())[1] if found else None
+    def earliest(self, since: dict[Call, int]) -> Fault | None:
+        """The first at some calls, from a run of each. An earlier loop may have had its own."""
+        found = [
+            (order, fault._replace(run=max(fault.run, since[call])))
+            for call, spells in self._spells.copy().items()
+            for order, fault, length in spells
+            if call in since and fault.run + length >= since[call]
+        ]
+        self._reported.update(fault.site.call for _, fault in found)
+        return min(found)[1] if found else None
 
-    def calls_in(self, filename: str) -> set[Call]:
-        return {call for call in self._first.copy() if call.filename == filename}
+    def calls_in(self, filename: str) -> dict[Call, int]:
+        return {call: 0 for call in self._spells.copy() if call.filename == filename}
 
 
 noted = _Noted()

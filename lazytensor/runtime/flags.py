@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +13,33 @@ from .faults import WORDS
 DIVIDE, OVERFLOW, UNDERFLOW, INVALID = 1, 2, 4, 8
 """NumPy's bits."""
 BITS = {"divide": DIVIDE, "over": OVERFLOW, "under": UNDERFLOW, "invalid": INVALID}
+FLAGGING = "host", "native"
+"""The platforms that raise them."""
 _MOST_BLAMED = 1024
+
+
+class Watched:
+    """A run of a program on another platform, whose launches' errors are known only later."""
+
+    def __init__(self) -> None:
+        self.met: list[tuple[int, list[int]]] = []
+        """As in `blamed`."""
+        self.report: Callable[[list[tuple[int, list[int]]]], object] | None = None
+        """It gets one if it was an evaluation, which is on record."""
+
+    def deliver(self) -> None:
+        if self.met and self.report:
+            met, self.met = self.met, []
+            self.report(met)
+
 
 raised: list[int] = []
 """The bits of each kernel or NumPy call that has met any."""
 blamed: list[tuple[int, list[int]]] = []
 """Those of each launch, with the places in its job of the nodes that it computed."""
+watched: list[Watched] = []
+collectors: list[Callable[[], None]] = []
+"""Each waits for a platform's watched launches, and delivers what they have met."""
 
 
 def note(kind: str, bits: int) -> None:
@@ -41,9 +62,16 @@ def blame(places: Iterable[int]) -> None:
     del blamed[_MOST_BLAMED:]
 
 
+def collect() -> None:
+    """The caller holds the graph lock."""
+    for collector in collectors:
+        collector()
+
+
 def clear() -> None:
     raised.clear()
     blamed.clear()
+    watched.clear()
 
 
 class _Asked(NamedTuple):

@@ -260,6 +260,26 @@ def test_a_state_too_large_to_keep_still_has_its_line_and_run(settings, name):
     assert found.source == "u[1:] += 0 * lt.sqrt(u[1:])" and "history_limit" in str(found)
 
 
+@pytest.mark.parametrize("wrap", [lambda step: step, lt.jit], ids=["plain", "jit"])
+def test_kernels_tell_of_a_birth_in_a_state_too_large_to_keep(settings, scheduled_platform, wrap):
+    @wrap
+    def step(u, v):
+        u[1:] -= 1 + 0 * u[:-1]
+        v[1:] += 0 * lt.sqrt(u[1:] + 10) + 1 / u[1:]
+        u[1:] += 0 * v[:-1]
+
+    settings.history_limit, start = "3MiB", np.full((400, 400), 25.0)
+    start[-1, -1] = np.nan
+    for runs_before in (0, 40):
+        u, v = lt.asarray(start), lt.zeros(start.shape)
+        for _ in range(40):
+            step(u, v)
+            lt.enqueue(u, v)
+        found = lt.find_nonfinite(u[:9, :9] + 0)
+        assert (found.op, found.run, found.complete) == ("divide", runs_before + 24, False), found
+        assert found.source.startswith("v[1:] +=")
+
+
 def test_a_nan_is_followed_through_a_forwarded_call_and_through_iteration():
     x = lt.log(lt.asarray(np.r_[np.ones(30), -1, 1]))
     found = lt.find_nonfinite(lt.polyder(x))

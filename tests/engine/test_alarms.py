@@ -75,6 +75,15 @@ def test_a_late_step_in_place_warns_at_its_line(settings, limit, wrap):
     assert found == {(RuntimeWarning, message, "program.py", 3 + bool(wrap))}
 
 
+@pytest.mark.parametrize("wrap", ["", "@xp.jit\n"])
+def test_a_state_too_large_to_replay_warns_at_its_line(settings, scheduled_platform, wrap):
+    settings.history_limit = "256KiB"
+    step = "def step(y):\n  y -= 0.125\n  y[1:] += 0 * xp.log(y[1:] + 3.01)\n"
+    found = warned(f"{wrap}{step}y = x\nfor _ in range(20):\n  step(y)\n  y.enqueue()", lt, 2**16)
+    message = "invalid value encountered in log"
+    assert found == {(RuntimeWarning, message, "program.py", 3 + bool(wrap))}
+
+
 @pytest.mark.filterwarnings("default")
 def test_a_warning_that_raises_leaves_the_values():
     y = lt.sqrt(lt.asarray([-1.0, 4.0]))

@@ -65,6 +65,9 @@ class Text:
             self.numbers[value, position] = f"n{len(self.numbers)}"
         return self.numbers[value, position]
 
+    def takes(self, node: Op) -> bool:
+        return node in self._slots
+
     def scalar(self, node: Op) -> str:
         return "arguments." + self.scalars.setdefault(node, f"s{len(self.scalars)}")
 

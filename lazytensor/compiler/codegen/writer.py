@@ -33,6 +33,7 @@ from ..kernel.values import (
     Value,
     ordered,
 )
+from . import births
 from .text import Names, Text
 
 # A float sum adds this many terms in a row, then passes the result on with compensation.
@@ -230,6 +231,8 @@ class Writer(ABC):
             )
             action = self.storing(store, self.place_of(store), self.names[store.value])
             self.text.line(f"if ({' && '.join(guards)}) {action};" if guards else f"{action};")
+            if not store.given:
+                births.mark(self.text, store.value, self.names, guards)
 
     def place_of(self, store: Store) -> str:
         return self.text.element(store.array, store.offset, self.terms(store.given), write=True)
