@@ -7,6 +7,7 @@ tell which epoch it began in, and one replay of that tells which step.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -31,7 +32,6 @@ _MOST_DISCARDED = 16
 
 def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None:
     """An element that is not finite, at the first call in a step's past to give one."""
-    past.trace_births()
     start = number
     while (sources := past.tainted_sources(number)) and _explain(memory, sources, at):
         birth = first_birth(sources)
@@ -40,9 +40,8 @@ def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None
         if _lasts(memory, birth, number):
             number = birth.maker
         else:
-            birth.nonfinite, birth.birth = 0, None
-            past.trace_births(afresh=True)
-    if number == start and len(ancestry([number], needs, is_whole=True)) <= _MOST_FOLLOWED:
+            past.acquit(birth)
+    if number == start and _is_near(number):
         return None
     if (sweep := _swept(memory, number, at, set())) is None:
         if (values := memory.value(number)) is None:
@@ -52,6 +51,16 @@ def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None
     if carriers[-1].number == start and len(carriers) <= _MOST_FOLLOWED and not sweep.is_partial:
         return None
     return _element_of(memory, sweep.first(at), carriers, at)
+
+
+def _is_near(number: int) -> bool:
+    """Whether a step comes from only a few, without a look at all of many."""
+    looks = iter(range(_MOST_FOLLOWED))
+
+    def follow(step: Step) -> Sequence[int]:
+        return () if next(looks, None) is None else needs(step)
+
+    return len(ancestry([number], follow, is_whole=True)) <= _MOST_FOLLOWED
 
 
 def _swept(memory: Recollection, number: int, at: Index, seen: set[int]) -> _Sweep | None:
@@ -85,7 +94,8 @@ def _explain(memory: Recollection, sources: list[Kept], at: Index) -> bool:
 
 def _lasts(memory: Recollection, kept: Kept, target: int) -> bool:
     """Whether a checkpoint's NaNs live on. An epoch may begin just before a `where` drops them."""
-    every = [(n, each) for epoch in past.epochs.values() for n, each in epoch.kept.items()]
+    later = [epoch for epoch in past.epochs.copy().values() if epoch.start > kept.maker]
+    every = [(n, each) for epoch in later for n, each in epoch.kept.items()]
     number = next((n for n, each in every if each is kept), 0)
     if (epoch := past.epoch_of(number)) is None:
         return True

@@ -138,8 +138,8 @@ def first_fault(node: Op) -> faults.Fault | None:
     steps = ancestry([step_of(node)], lambda step: [step.maker] if step.maker else step.operands)
     ends = [step for step in steps if step.kind == KEPT and not step_at(step.maker)]
     is_whole = not any(step.maker or step.how.is_unknown for step in ends)
-    since = {s.site.call: s.run * is_whole for s in reversed(steps) if s.site and s.kind != KEPT}
-    return faults.noted.earliest(since or faults.noted.calls_in(node.origin.filename))
+    since = {s.site.call: s.run for s in reversed(steps) if s.site and s.kind != KEPT}
+    return faults.noted.earliest(since or faults.noted.calls_in(node.origin.filename), is_whole)
 
 
 def _audit(reference: weakref.ref[Op], values: Array) -> None:
@@ -161,7 +161,6 @@ def _audit(reference: weakref.ref[Op], values: Array) -> None:
 def _born(node: Op) -> tuple[list[faults.Fault], bool]:
     """The errors that replay meets about the birth of a node's NaNs, and whether it got there."""
     step = cast(Step, step_at(step_of(node)))
-    past.trace_births()
     target = step.maker or step.number
     if sources := past.tainted_sources(target):
         target = first_birth(sources).maker

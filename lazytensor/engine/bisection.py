@@ -21,6 +21,8 @@ def approached(number: int) -> tuple[list[Step], dict[int, Any]]:
     while True:
         steps = ancestry([number], needs, known, is_whole=True)
         reruns, last = {step.number for step in steps if step.kind == RERUN}, steps[-1]
+        if not (reruns or known):
+            return steps, known
         is_result = not reruns.isdisjoint(last.operands)
         selves = [step.number for step in steps if is_result and step.how is last.how]
         if len(selves) <= _MOST_OPENED:
@@ -48,5 +50,7 @@ def opened(numbers: list[int], known: dict[int, Any]) -> tuple[list[Step], dict[
         replay, edge = Replay(steps), steps[reruns[-_MOST_OPENED] - 1]
         with np.errstate(all="ignore"):
             known = known | next(replay.alive() for step, _ in replay if step is edge)
+    elif not (reruns or known):
+        return steps, known
     known = {number: on_host(value) for number, value in known.items()}
     return ancestry(numbers, needs, known), known

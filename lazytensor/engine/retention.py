@@ -6,6 +6,7 @@ epochs go. One in which a NaN or an infinity was born is kept whole while later 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ _ALLOWANCE = 1 << 16
 """The steps of a new loop that are recorded, however little they cost without that."""
 _MOST_BIRTHS = 4
 _KEPT_BYTES, _EPOCH_BYTES = 512, 1024
+_maker = operator.attrgetter("maker")
 
 
 class Past(Head):
@@ -122,6 +124,8 @@ class Past(Head):
         """Give a new loop short epochs, and its allowance."""
         self.length, self.credit, self._is_free = _LEAST_STEPS, _ALLOWANCE, False
         self.epoch.due = noted.is_needed[0] = 0
+        # It doesn't pay for the checkpoint of the loop before, which may have been larger.
+        self.epoch.work = max(self.epoch.work, _WORK_PER_BYTE * min(self._held[1], _MOST_UNPAID))
         self.resume(False)
 
     @property
@@ -195,8 +199,8 @@ class Past(Head):
 
     def _births(self) -> set[int]:
         """The starts of the epochs about the births of what later ones show not to be finite."""
-        self.trace_births()
         epochs, found = [*self.epochs.copy().values()], set()
+        self._trace(kept for epoch in epochs for kept in _carried(epoch))
         for epoch in epochs:
             for kept in _carried(epoch):
                 # What one checkpoint alone has had was about to be discarded.
@@ -205,12 +209,23 @@ class Past(Head):
                     found |= {number, number + 1}.intersection(self.epochs)
         return {number << _EPOCH_BITS for number in sorted(found)[: 2 * _MOST_BIRTHS]}
 
-    def trace_births(self, afresh: bool = False) -> None:
-        """Look through the new checkpoints, and give a `birth` to each that is not all finite."""
+    def _trace(self, checkpoints: Iterable[Kept]) -> None:
+        """Give a `birth` to each that is not all finite, and to those that it comes from."""
+        todo, tainted = list(checkpoints), []
+        for kept in todo:
+            if kept.maker and kept.nonfinite is None and kept.count():
+                tainted.append(kept)
+                todo += self._starts(kept.maker)
+        for kept in sorted(tainted, key=_maker):
+            kept.birth = self._birth(kept)
+
+    def acquit(self, birth: Kept) -> None:
+        """Note that a checkpoint's NaNs have come to nothing."""
+        birth.nonfinite, birth.birth = 0, None
         for epoch in self.epochs.copy().values():
             for kept in _carried(epoch):
-                if kept.nonfinite is None or (afresh and self.epoch_of(kept.maker)):
-                    kept.birth = self._birth(kept) if kept.count() else None
+                if kept.birth and self.epoch_of(kept.maker):
+                    kept.birth = self._birth(kept)
 
     def _birth(self, kept: Kept) -> Kept:
         starts = self._starts(kept.maker)
@@ -226,7 +241,8 @@ class Past(Head):
 
     def tainted_sources(self, step: int) -> list[Kept]:
         """The part of its epoch's checkpoint that a step comes from, and that is not all finite."""
-        return [kept for kept in self._starts(step) if kept.birth]
+        self._trace(starts := self._starts(step))
+        return [kept for kept in starts if kept.birth]
 
     def _starts(self, step: int) -> list[Kept]:
         if (epoch := self.epoch_of(step)) is None:
@@ -236,7 +252,7 @@ class Past(Head):
 
 
 def first_birth(tainted: Iterable[Kept]) -> Kept:
-    return min((kept.birth or kept for kept in tainted), key=lambda birth: birth.maker)
+    return min((kept.birth or kept for kept in tainted), key=_maker)
 
 
 def _carried(epoch: Epoch) -> list[Kept]:

@@ -65,16 +65,20 @@ class _Noted:
             spells.append(_Spell(next(self._order), fault, last - fault.run))
             del spells[_END_SPELLS:-_END_SPELLS]
 
-    def earliest(self, since: dict[Call, int]) -> Fault | None:
-        """The first at some calls, from a run of each. An earlier loop may have had its own."""
-        found = [
-            (order, fault._replace(run=max(fault.run, since[call])))
+    def earliest(self, since: dict[Call, int], is_whole: bool) -> Fault | None:
+        """The first at some calls. Those before a run of each were another loop's, if `is_whole`."""
+        found = sorted(
+            (order, fault._replace(run=max(fault.run, since[call] * is_whole)))
             for call, spells in self._spells.copy().items()
             for order, fault, length in spells
-            if call in since and fault.run + length >= since[call]
-        ]
+            if call in since and fault.run + length >= since[call] * is_whole
+        )
         self._reported.update(fault.site.call for _, fault in found)
-        return min(found)[1] if found else None
+        if not found:
+            return None
+        first = found[0][1]
+        again = [each[:2] for _, each in found[1:] if each.site is first.site and not is_whole]
+        return first._replace(rivals=(*first.rivals, *again))
 
     def calls_in(self, filename: str) -> dict[Call, int]:
         return {call: 0 for call in self._spells.copy() if call.filename == filename}
