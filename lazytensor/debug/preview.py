@@ -66,7 +66,7 @@ def preview(node: Op, axes: Sequence[Positions]) -> Array:
     try:
         return _Budgeted().read(node, box.at).reshape(box.shape)
     except TraceError:
-        raise UnavailableError("no values while jit is tracing") from None
+        raise UnavailableError("no values while jit or vmap is tracing") from None
     except (IndexError, ValueError, OSError, OverwrittenError) as error:
         let_through(error)
         cause = str(error).partition("\n")[0]

@@ -258,7 +258,10 @@ class Op(Access, Enqueue):
         twin.__dict__ = self.__dict__ | changes
         if changes:
             twin.size = math.prod(twin.shape)
+        # The node that moves values between devices has another pin than its input.
+        pin, twin.pin = twin.pin, None
         twin._attach(inputs)
+        twin.pin = pin or twin.pin
         return twin
 
     def read(self) -> Array:

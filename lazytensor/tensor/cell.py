@@ -10,14 +10,14 @@ from typing import Any
 from ..engine import strictness
 from ..engine.evaluation import enqueue, shorten
 from ..engine.policy import MOST_DEPTH, MOST_WRITTEN_DEPTH
-from ..ops.node import Op, graph_lock
+from ..ops.node import Op, graph_lock, next_serial
 from ..runtime.interrupts import uninterrupted
 from ..runtime.platform import Platform
 from ..statements.tape import settle
 from .fields import READ, STALE, WRITE, Memory
 from .keeping import hand_over
 from .loans import Loan
-from .tracing import note, under_way
+from .tracing import mappings, note, under_way
 from .views import Stage
 
 
@@ -25,6 +25,8 @@ class Cell:
     """Holds the node that is an array's current value. A write replaces the node."""
 
     version = 0
+    born = 0
+    """A serial number, if a transform was under way when the array was made."""
     base: Callable[[], Any] | None = None
     """A weak reference to the tensor that shows all of it, once a view has been taken."""
     loan: Loan | None = None
@@ -45,6 +47,7 @@ class Cell:
         self.thread: int | None = get_ident()
         """The one thread that may take `node` as it is, without calling `current`."""
         if new and under_way:
+            self.born = next_serial()
             note(self, new=True)
         if node.state.depth > MOST_DEPTH:
             shorten(node)
@@ -97,6 +100,8 @@ class Cell:
     def rebind(self, node: Op) -> None:
         """Hold another node of the same shape and dtype."""
         if under_way:
+            for check in mappings.get():
+                check(self.born, node)
             note(self, written=True)
         self._hold(node)
 

@@ -47,7 +47,8 @@ class Trace:
 
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
-is_mapping = ContextVar("mapping", default=False)
+mappings: ContextVar[tuple[Callable[[int, Op], None], ...]] = ContextVar("mappings", default=())
+"""For each `vmap` under way, what checks a write: given its cell's `born`, and the new node."""
 under_way: list[object] = []
 """What needs every node, in all threads. Hot paths test this first: it beats `current`."""
 
@@ -71,24 +72,29 @@ def unhurried() -> Iterator[None]:
     under_way.append(token := object())
     try:
         yield
+    except ValueError as error:
+        # NumPy answers `array[k] = tensor` with an error about sequences, whatever the cause.
+        if type(error.__cause__) is TraceError and "with a sequence" in str(error):
+            raise error.__cause__.with_traceback(error.__traceback__) from None
+        raise
     finally:
         under_way.remove(token)
 
 
 @contextmanager
-def mapping() -> Iterator[None]:
+def mapping(check_write: Callable[[int, Op], None]) -> Iterator[None]:
     """Run a function once, on behalf of all the examples of a `vmap`."""
-    token = is_mapping.set(True)
+    token = mappings.set((*mappings.get(), check_write))
     try:
         with unhurried():
             yield
     finally:
-        is_mapping.reset(token)
+        mappings.reset(token)
 
 
 def refuse_if_mapping() -> None:
     """Refuse a random draw, which all examples would share."""
-    if is_mapping.get():
+    if mappings.get():
         raise TraceError(
             "vmap: a random draw would give every example the same numbers: draw them all "
             "outside the function, and pass them as an argument"

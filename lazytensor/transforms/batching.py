@@ -24,7 +24,7 @@ from ..runtime.errors import TraceError
 from ..runtime.types import Array
 from ..tensor.positions import ramp
 from ..tensor.promotion import binary
-from .building import labelled, moved, rebuilt, with_axes, zeros
+from .building import labelled, moved, with_axes, zeros
 from .marks import Custom
 
 
@@ -96,7 +96,7 @@ class Inputs:
     def grown(self, inputs: Sequence[Op] | None = None, **changes: object) -> Op:
         """The node with the batch's axis in front."""
         shape = self.size, *self._node.shape
-        return rebuilt(self._node, inputs or self.nodes, shape=shape, **changes)
+        return self._node.rebuild(tuple(inputs or self.nodes), shape=shape, **changes)
 
 
 @functools.singledispatch
@@ -108,7 +108,7 @@ def _rule(node: Op, inputs: Inputs) -> Op:
 
     pairs = list(zip(inputs.nodes, inputs.varies, strict=True))
     each = ([item(x, k) if varies else x for x, varies in pairs] for k in range(inputs.size))
-    return Concat([with_axes(rebuilt(node, items), 0, 1) for items in each], 0)
+    return Concat([with_axes(node.rebuild((*items,)), 0, 1) for items in each], 0)
 
 
 @_rule.register

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
 
 from ..functions.algebra.contraction import Term
 from ..ops import table
@@ -19,19 +18,10 @@ from ..runtime.types import DType, Shape, kind, unrounded
 from ..tensor.intake import constant
 from ..tensor.promotion import common_dtype
 
-N = TypeVar("N", bound=Op)
-
 
 def is_inexact(node: Op) -> bool:
     """Whether a node's dtype has derivatives."""
     return kind(node.dtype) in "fc"
-
-
-def rebuilt(node: N, inputs: Iterable[Op], **changes: Any) -> N:
-    """`rebuild`, which also serves the node that moves values from one device to another."""
-    twin = node.rebuild(tuple(inputs), pin=None, **changes)
-    twin.pin = node.pin or twin.pin
-    return twin
 
 
 def zeros(shape: Shape, dtype: DType) -> Op:

@@ -104,7 +104,7 @@ class _Recordings:
         self._tracing = threading.RLock()
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if tracing.current.get() or followers or tracing.is_mapping.get() or is_strict():
+        if tracing.current.get() or followers or tracing.mappings.get() or is_strict():
             return self._function(*args, **kwargs)
         leaves: list[Any] = []
         key: list[Hashable] = [len(args), *kwargs]

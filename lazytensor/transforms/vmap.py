@@ -8,8 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ..functions.arguments import axis_of
+from ..ops.graph import reachable
 from ..ops.movement import broadcast_to
-from ..ops.node import Op
+from ..ops.node import Op, next_serial
+from ..ops.origin import here
+from ..runtime.errors import TraceError
 from ..tensor import tracing
 from ..tensor.operands import is_foreign, node_of
 from ..tensor.tensor import Tensor, result
@@ -37,11 +40,12 @@ def vmap(
         leaves = nests.leaves(given)
         batches = {k: _batch(leaves[k], axis) for k, axis in enumerate(axes) if axis is not None}
         size = _common_size([batch.shape[0] for batch in batches.values()], axis_size)
+        start = next_serial()
         examples = {k: Example(batch) for k, batch in batches.items()}
-        for k, example in examples.items():
-            leaves[k] = result(example)
-        args, kwargs = _with_examples(given, leaves)
-        with tracing.mapping():
+        with tracing.mapping(functools.partial(_check_write, start, {*examples.values()})):
+            for k, example in examples.items():
+                leaves[k] = result(example)
+            args, kwargs = _with_examples(given, leaves)
             returned = fun(*args, **kwargs)
         nodes = [_node(leaf, "return") for leaf in nests.leaves(returned)]
         places = nests.matching("vmap: out_axes", returned, out_axes, prefix=True)
@@ -49,6 +53,15 @@ def vmap(
         return nests.like(returned, [_stacked(*output, size) for output in each])
 
     return call
+
+
+def _check_write(start: int, examples: set[Op], born: int, node: Op) -> None:
+    if born < start and examples & {*reachable([node], lambda n: n.inputs * (n.serial > start))}:
+        message = (
+            "vmap: a value that differs between the examples can't be written into an array that "
+            "they all share. Return it, or write into a copy"
+        )
+        raise TraceError(here().cite(message))
 
 
 def _with_examples(given: Any, leaves: list[Any]) -> Any:

@@ -94,3 +94,17 @@ def test_per_sample_gradients(platform):
 def test_bad_input(call, error, match):
     with pytest.raises(error, match=match):
         call()
+
+
+def test_examples_may_not_write_into_an_array_that_they_share():
+    def gathered(row):
+        total = lt.zeros(())
+        lt.vmap(lambda x: total.__iadd__(x))(row)
+        return total
+
+    shared = lt.ones(2)
+    for function in (lambda row: shared[::-1].__iadd__(row), gathered):
+        with pytest.raises(lt.TraceError, match="all share"):
+            lt.vmap(function)(np.ones((3, 2)))
+    assert shared.tolist() == [1, 1]
+    assert lt.vmap(lambda row: shared.copy().__iadd__(row))(np.ones((1, 2))).tolist() == [[2, 2]]

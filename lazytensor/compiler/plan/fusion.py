@@ -196,7 +196,7 @@ class Fusion:
         def is_loaded(each: Op) -> bool:
             return each in self._required or not each.inputs or not is_fusible(each)
 
-        found, shared = [node], set()
+        found, shared = [node], set[Op]()
         for each in found:
             if len(found) > 2 * SHORT or len(shared) > 1 or each.terms:
                 return math.inf

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...engine.history import note_sources
+from ...ops.following import followers
 from ...ops.node import graph_lock
 from ...ops.origin import called, here
 from ...runtime.settings import settings
@@ -50,6 +51,8 @@ def call_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     kinds = set(map(type, given))
     tensors = [leaf for leaf in given if type(leaf) is Tensor] if Tensor in kinds else []
     if tensors:
+        for tensor in tensors if followers else ():
+            tensor._leave(f"{name_of(function)} has no lazy form, and running it in NumPy")
         _report(function)
         if kwargs.get("overwrite_input"):
             kwargs["overwrite_input"] = False

@@ -36,7 +36,7 @@ from ...tensor.intake import constant
 from ...tensor.operands import node_of
 from ...tensor.promotion import binary, truth, unary
 from ...tensor.tensor import Tensor
-from ..building import labelled, moved, part, rebuilt, summed_to, total, zeros
+from ..building import labelled, moved, part, summed_to, total, zeros
 from . import routines
 from .slopes import through
 from .sums import BRANCHED, PARTIAL, WHOLE, Flow, Gated, Placed, Scattered, Term
@@ -97,7 +97,7 @@ def _(node: Cond, inputs: Inputs, flow: Flow) -> Terms:
 def _(node: Movement, inputs: Inputs, flow: Flow) -> Terms:
     """Any movement, applied to the source's offsets, says where each element came from."""
     source, *others = inputs
-    offsets = rebuilt(node, [reshape(Linear(source.size), source.shape), *others], dtype=INT64)
+    offsets = node.rebuild((reshape(Linear(source.size), source.shape), *others), dtype=INT64)
     return [Scattered(reshape(offsets, (node.size,)), reshape(flow.node, (node.size,)))]
 
 

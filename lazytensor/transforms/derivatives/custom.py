@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, cast
 import numpy as np
 
 from ...ops.following import followers
+from ...ops.leaves import Stored
 from ...ops.node import Op, next_serial
 from ...ops.pointwise import cast as converted
 from ...tensor.layout import following
@@ -88,7 +89,7 @@ def custom_vjp(fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> 
         if followers:
             bound = inspect.signature(fun).bind(*args, **kwargs)
             bound.apply_defaults()
-            tensors = [x for x in nests.leaves((bound.args, bound.kwargs)) if isinstance(x, Tensor)]
+            tensors = _tensors((bound.args, bound.kwargs))
             for tape in _tapes():
                 if any(tape.carries(tensor._node) for tensor in tensors):
                     if "rules" not in vars(call) or bound.kwargs:
@@ -114,7 +115,12 @@ def _customised(
     if any(map(tape.carries, _outlined(fixed, _is_varied)[0])):
         raise TypeError("custom_vjp: an argument in nondiff_argnums carries a gradient")
     hide = functools.partial(_marked, functools.partial(Stop, tape=tape.serial))
-    pair = fwd(*[each if k in nondiff else nests.mapped(hide, each) for k, each in enumerate(args)])
+    hidden = [each if k in nondiff else nests.mapped(hide, each) for k, each in enumerate(args)]
+    copies = [x._cell for k, each in enumerate(hidden) if k not in nondiff for x in _tensors(each)]
+    pair = fwd(*hidden)
+    # A loan to NumPy may leave a stored node, though nothing was written.
+    if any(cell.version and type(cell.node) is not Stored for cell in copies):
+        raise TypeError("custom_vjp: fwd wrote into an argument, and bwd can't answer for that")
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise TypeError("custom_vjp: fwd must return a pair: the result and the residuals")
     returned = nests.mapped(_as_tensor, pair[0])
@@ -162,6 +168,10 @@ def _filled(outline: Any, nodes: Sequence[Op]) -> Any:
         lambda leaf: Tensor._of(next(each), leaf.is_scalar) if type(leaf) is _Hole else leaf,
         outline,
     )
+
+
+def _tensors(nest: Any) -> list[Tensor]:
+    return [leaf for leaf in nests.leaves(nest) if isinstance(leaf, Tensor)]
 
 
 def _is_varied(leaf: Any) -> bool:

@@ -26,6 +26,7 @@ from ...tensor.tensor import Tensor, result
 from .. import nests
 from ..batching import over
 from ..building import is_inexact, moved, part, unpacked, with_axes, zeros
+from .sums import PARTIAL
 from .sweeps import Linearisation
 
 Function = Callable[..., Any]
@@ -248,7 +249,8 @@ def _blocks(linear: Linearisation) -> list[list[Op]]:
     basis = node_of(eye(count, dtype=common_dtype(*seeded)))
     # A batch is swept as one graph, which can't stop at checkpoints.
     is_heavy = len(past.segments) > 1 and count * past.nbytes > settings.memory_limit
-    stacks = _each_row(lambda row: sweep(unpacked(row[0], forms)), basis, is_heavy)
+    # The zeros of a direction discard, so that an infinite slope spoils only its own entries.
+    stacks = _each_row(lambda row: sweep(unpacked(row[0], forms), PARTIAL), basis, is_heavy)
     blocks, start = [], 0
     for node in seeded:
         span = range(start, start := start + node.size)

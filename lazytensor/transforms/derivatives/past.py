@@ -18,7 +18,6 @@ from ...ops.node import Op
 from ...ops.state import Claim
 from ...runtime.settings import settings
 from ...tensor import tracing
-from ..building import rebuilt
 from ..marks import Mark
 from ..watching import NeedsValuesError
 from .tape import HELD_SHARE, Step
@@ -164,7 +163,7 @@ class Values(dict[Step, Op]):
         for step in inputs_first([wanted], lambda s: () if self._is_known(s) else s.inputs):
             if step not in self:
                 # Equal nodes share a plan's work, so what is to be redone starts from new ones.
-                self[step] = rebuilt(step.node, [self._source(step, s) for s in step.inputs])
+                self[step] = step.node.rebuild(tuple(self._source(step, s) for s in step.inputs))
         return self[wanted]
 
     def _source(self, step: Step, source: Step) -> Op:

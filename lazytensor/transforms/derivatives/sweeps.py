@@ -43,9 +43,9 @@ class Linearisation:
         """Whether the user has given this derivative a rule for a node."""
         return type(node) is Custom and node.tape == self._tape
 
-    def forward(self, given: Sequence[Op]) -> list[Op]:
+    def forward(self, given: Sequence[Op], masking: int = WHOLE) -> list[Op]:
         """The tangents of the results, from those of the arguments."""
-        past, masked = self.past(), set[Step]()
+        past, masked = self.past(), set(self._starts if masking else ())
         tangents = dict(zip(self._starts, map(held, given), strict=True))
         for segment in past.segments:
             values = past.values()

@@ -23,7 +23,7 @@ from ...ops.reduction import Reduce, Scan
 from ...runtime.types import unrounded
 from ...tensor.operands import node_of
 from ...tensor.tensor import Tensor
-from ..building import added, is_inexact, rebuilt, zeros
+from ..building import added, is_inexact, zeros
 from . import routines
 from .slopes import through
 
@@ -48,12 +48,12 @@ def tangent(node: Op, inputs: Inputs, tangents: Tangents, masked: bool) -> Op | 
 @tangent.register(Movement | Patchwork | Cond)
 def _linear(node: Op, inputs: Inputs, tangents: Tangents, _: bool) -> Op:
     """A linear node is its own derivative."""
-    return rebuilt(node, _filled(inputs, tangents))
+    return node.rebuild(_filled(inputs, tangents))
 
 
-def _filled(inputs: Inputs, tangents: Tangents) -> list[Op]:
+def _filled(inputs: Inputs, tangents: Tangents) -> tuple[Op, ...]:
     pairs = zip(inputs, tangents, strict=True)
-    return [dx or (zeros(x.shape, x.dtype) if is_inexact(x) else x) for x, dx in pairs]
+    return tuple(dx or (zeros(x.shape, x.dtype) if is_inexact(x) else x) for x, dx in pairs)
 
 
 def _tensors(*nodes: Op) -> list[Tensor]:
@@ -79,8 +79,8 @@ def _(node: Tabled, inputs: Inputs, tangents: Tangents, masked: bool) -> Op | No
 @tangent.register
 def _(node: MatMul | Correlation, inputs: Inputs, tangents: Tangents, masked: bool) -> Op | None:
     (a, b), (da, db) = inputs, tangents
-    first = da and rebuilt(node, (da, b))
-    return added(first, rebuilt(node, (a, db))) if db else first
+    first = da and node.rebuild((da, b))
+    return added(first, node.rebuild((a, db))) if db else first
 
 
 @tangent.register
@@ -126,7 +126,7 @@ def _earlier_products(x: Tensor) -> Tensor:
 def _(node: Scan, inputs: Inputs, tangents: Tangents, masked: bool) -> Op | None:
     if node.fold is table.ADD:
         return _linear(node, inputs, tangents, masked)
-    nodes = rebuilt(node, inputs), *inputs, *_filled(inputs, tangents)
+    nodes = node.rebuild((*inputs,)), *inputs, *_filled(inputs, tangents)
     y, x, dx = (moveaxis(each, node.axis, 0) for each in _tensors(*nodes))
     slope: Any = node.fold.slope
     carried, taken = (each.astype(dx.dtype) for each in slope(y[:-1], x[1:], y[1:]))

@@ -148,3 +148,14 @@ def test_a_checkpoint_trades_memory_for_work():
         return lt.plan(lt.grad(loss)(np.eye(32)), platform="native").peak_bytes
 
     assert peak_bytes(lt.checkpoint(block)) < 0.6 * peak_bytes(block)
+
+
+def test_a_forward_rule_may_not_write_into_an_argument():
+    @lt.custom_vjp
+    def doubled(x):
+        x *= 2
+        return x.sum()
+
+    doubled.defvjp(lambda x: (doubled(x), None), lambda _, g: (g * lt.full(3, 2.0),))
+    with pytest.raises(TypeError, match="wrote into an argument"):
+        lt.grad(lambda x: doubled(x) + x.sum())(np.ones(3))

@@ -61,11 +61,9 @@ EXITS = {
 @pytest.mark.parametrize("way", EXITS)
 def test_leaving_the_graph_names_the_line_and_the_way_out(way):
     leave = EXITS[way]
-    with pytest.raises((lt.TraceError, ValueError)) as raised:
+    with pytest.raises(lt.TraceError, match="stop_gradient") as raised:
         lt.grad(lambda x: leave(x) or x.sum())(X)
-    # NumPy wraps what an element's conversion raises.
-    error = raised.value.__cause__ or raised.value
-    assert "stop_gradient" in str(error) and f"{__file__}:" in str(error)
+    assert f"{__file__}:" in str(raised.value)
     assert_array_equal(lt.grad(lambda x: [leave(lt.stop_gradient(x)), x.sum()][1])(X), 1)
 
 
@@ -151,3 +149,8 @@ def test_a_draw_is_differentiable_by_its_parameters():
     noise = np.random.default_rng(1).standard_normal(5)
     found = lt.grad(lambda s: lt.random.default_rng(1).normal(0, s, 5).sum())(2.0)
     assert_allclose(found, noise.sum())
+
+
+def test_a_forwarded_function_is_named():
+    with pytest.raises(lt.TraceError, match="roots has no lazy form"):
+        lt.grad(lambda x: lt.roots(x[:3]).real.sum())(X)

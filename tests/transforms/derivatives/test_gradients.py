@@ -309,3 +309,19 @@ def test_an_element_of_a_vast_gradient_costs_its_neighbours():
     found = lt.grad(energy)(k[:, None] ** 2 + 3 * k**2)
     assert found.read_value((123_456, 7)) == -16
     assert "across" in str(found.explain((123_456, 7), depth=6))
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_an_infinite_slope_spoils_only_its_own_entry_of_a_jacobian(count):
+    found = lt.jacobian(lambda x: lt.tile(lt.sqrt(x), count // 2))(np.array([0.0, 4.0]))
+    assert_array_equal(found, np.resize([[np.inf, 0], [0, 0.25]], (count, 2)))
+
+
+def test_a_jitted_gradient_crosses_devices():
+    def total(x):
+        return (x.to_device("native") ** 2).to_device("host").sum()
+
+    for function, expected in (total, (X**2).sum()), (lt.grad(total), 2 * X):
+        fast = lt.jit(function)
+        for _ in range(2):
+            assert_allclose(fast(lt.asarray(X)), expected)
