@@ -1,10 +1,15 @@
 """The rows of a comparison: the workloads, then some of them off their usual shapes and dtypes."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from .workloads import WORKLOADS
+from .workloads import WORKLOADS, Shape
+
+# An input repeats this many random values, so that each system can make it on its own device. The
+# number is prime: it lines up with no row or tile, so an element from a wrong place still shows.
+_PERIOD = 1_000_003
 
 
 @dataclass(frozen=True)
@@ -19,12 +24,15 @@ class Case:
     def name(self) -> str:
         return f"{self.workload}, {self.variant}" if self.variant else self.workload
 
-    def inputs(self) -> list[np.ndarray]:
-        arrays = WORKLOADS[self.workload].inputs(self.size)
+    def inputs(self) -> list[tuple[np.ndarray, Shape]]:
+        """For each, the values that it repeats and its shape."""
+        workload = WORKLOADS[self.workload]
+        shapes = workload.shapes(self.size)
         if (length := self.row_length) is not None:
-            rows = self.size // length
-            arrays = [np.resize(a, (rows, length) if a.ndim == 2 else length) for a in arrays]
-        return [array.astype(self.dtype) for array in arrays] if self.dtype else arrays
+            shapes = [(self.size // length, length)[-len(shape) :] for shape in shapes]
+        runs = workload.inputs(self.size, [(min(math.prod(each), _PERIOD),) for each in shapes])
+        runs = [run.astype(self.dtype or run.dtype) for run in runs]
+        return list(zip(runs, shapes, strict=True))
 
 
 def usual(size: int) -> list[Case]:

@@ -2,10 +2,8 @@
 
 import multiprocessing
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +13,8 @@ from .worker import serve
 
 # The largest error allowed, as a share of the largest value, for each width of float.
 TOLERANCES = {2: 2e-2, 4: 1e-4, 8: 1e-10}
+# Beside a GPU, the peers that compile slowly do so in this many processes each.
+_SHARDS = {"jax.jit": 5, "torch.compile": 5}
 
 
 @dataclass
@@ -47,19 +47,17 @@ class _Remote:
 
 def compare(cases: list[Case], systems: list[str], gpu: bool) -> tuple[list[Row], dict[str, str]]:
     """A row for each case, and each system's version. The first system is the reference."""
-    # Time on a GPU is scarce and its peers compile slowly, so they do that side by side.
-    shards = {name: 3 if gpu and name in ("jax.jit", "torch.compile") else 1 for name in systems}
+    shards = {name: min(_SHARDS.get(name, 1), len(cases)) if gpu else 1 for name in systems}
     remotes = [(_Remote(name, gpu), k) for name in systems for k in range(shards[name])]
     rows = {case: Row(case.name) for case in cases}
     try:
-        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(32) as pool:
-            saving = {c: pool.submit(_save, c, Path(folder, str(k))) for k, c in enumerate(cases)}
+        with ThreadPoolExecutor(len(remotes)) as pool:
             found = pool.map(lambda pair: pair[0].ask("version"), remotes)
             versions = {remote.name: v for (remote, _), v in zip(remotes, found, strict=True) if v}
 
             def warm(remote: _Remote, shard: int) -> dict[Case, float]:
                 own = cases[shard :: shards[remote.name]] if remote.name in versions else []
-                firsts = {case: remote.ask("warm", case, saving[case].result()) for case in own}
+                firsts = {case: remote.ask("warm", case) for case in own}
                 return {case: first for case, first in firsts.items() if first is not None}
 
             firsts = list((pool.map if gpu else map)(warm, *zip(*remotes, strict=True)))
@@ -68,24 +66,14 @@ def compare(cases: list[Case], systems: list[str], gpu: bool) -> tuple[list[Row]
                     (r, f[case]) for (r, _), f in zip(remotes, firsts, strict=True) if case in f
                 ]
                 row.first = {remote.name: first for remote, first in able}
-                paths = saving[case].result()
-                list(pool.map(lambda pair, paths=paths: pair[0].ask("load", paths), able))
+                list(pool.map(lambda pair, case=case: pair[0].ask("load", case), able))
                 _measure(case, row, [remote for remote, _ in able])
-                row.nbytes += sum(np.load(path, mmap_mode="r").nbytes for path in paths)
                 times = ", ".join(f"{name} {1e3 * s:.3g}" for name, s in row.seconds.items())
                 print(f"{case.name}: {times}", file=sys.stderr, flush=True)
     finally:
         for remote, _ in remotes:
             remote.close()
     return list(rows.values()), versions
-
-
-def _save(case: Case, stem: Path) -> list[str]:
-    arrays = case.inputs()
-    paths = [f"{stem}-{k}.npy" for k in range(len(arrays))]
-    for path, array in zip(paths, arrays, strict=True):
-        np.save(path, array)
-    return paths
 
 
 def _measure(case: Case, row: Row, remotes: list[_Remote]) -> None:

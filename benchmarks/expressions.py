@@ -5,10 +5,12 @@ Each is `function(xp, *arrays)`, and its parameters are named after the `INPUTS`
 
 import importlib
 import inspect
+import multiprocessing
 import statistics
 import sys
 import time
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 
 import numpy as np
 
@@ -23,6 +25,8 @@ _SAMPLES = 250_000
 # Automatic selection starts a platform only for work that keeps coming back.
 _WARM_RUNS, _WARM_SECONDS = 24, 0.4
 _LEAST_RUNS, _MOST_RUNS, _SECONDS = 5, 41, 0.2
+# Beside a GPU, this many processes prepare their rows side by side, and time them in turn.
+_GPU_PROCESSES = 7
 
 INPUTS = {
     "x": lambda rng, n: rng.random(n),
@@ -242,15 +246,14 @@ def _warmed(system, function, arrays):
             break
     result = system.run(function, arrays)
     sample = result.reshape(-1)[:: result.size // _SAMPLES | 1]
-    return (result.shape, result.dtype), sample.get() if hasattr(sample, "get") else np.array(
-        sample
-    )
+    sample = sample.get() if hasattr(sample, "get") else np.array(sample)
+    return (result.shape, result.dtype), sample
 
 
-def _measure(function, systems, arrays, tolerance):
-    """The median seconds and the bytes moved of each system that agrees with the first."""
-    able, reference = [], None
-    for system in systems:
+def _agreeing(function, arrays, tolerance):
+    """The arrays of the systems that agree with the first."""
+    able, reference = {}, None
+    for system in arrays:
         try:
             form, sample = _warmed(system, function, arrays[system])
         except Exception as error:
@@ -261,25 +264,30 @@ def _measure(function, systems, arrays, tolerance):
         shape, expected = reference = reference or (form, sample)
         margin = tolerance * np.abs(expected).max() if expected.dtype.kind in "fc" else 0
         if form == shape and np.allclose(sample, expected, 0, margin):
-            able.append(system)
+            able[system] = arrays[system]
         else:
             print(f"{system.name} is WRONG on {function.__name__}", file=sys.stderr)
+    return able
+
+
+def _timed(function, arrays):
+    """The median seconds and the bytes moved of each system."""
     # The systems take turns, so that a change in the machine's load meets them all.
-    times, moved = {system: [] for system in able}, {}
+    times, moved = {system: [] for system in arrays}, {}
     for run in range(_MOST_RUNS):
-        for system in able:
-            if run < _LEAST_RUNS or sum(times[system]) < _SECONDS:
+        for system, own in times.items():
+            if sum(own) < _SECONDS * (_LEAST_RUNS if run < _LEAST_RUNS else 1):
                 before = system.moved()
-                times[system].append(_seconds(system, function, arrays[system]))
+                own.append(_seconds(system, function, arrays[system]))
                 moved[system] = system.moved() - before
-    return {s.name: (statistics.median(times[s]), moved[s]) for s in able}
+    found = {s.name: (statistics.median(own), moved[s]) for s, own in times.items()}
+    cells = (f"{name} {1e3 * seconds:.3g}" for name, (seconds, _) in found.items())
+    print(f"{function.__name__}:", ", ".join(cells), file=sys.stderr, flush=True)
+    return found
 
 
-def table(names, systems, size, dtype):
-    """Each system's time, and its speed over the first's, as Markdown."""
-    systems = [(_Peer if name in ("NumPy", "CuPy") else _Ours)(name) for name in systems]
-    peer, *ours = (system.name for system in systems)
-    on_devices = [name for name in ours if name in ("cuda", "opencl")]
+def _rows(systems, size, dtype, ready, turn, names):
+    """One process's rows. None is timed until all processes are `ready`, or out of its `turn`."""
 
     @cache
     def made(name):
@@ -287,22 +295,38 @@ def table(names, systems, size, dtype):
         array = array.astype(dtype) if array.dtype.kind == "f" else array
         return {system: system.put(array) for system in systems}
 
-    rows, leads = [], {name: [] for name in ours}
-    for name in names or EXPRESSIONS:
-        function = EXPRESSIONS[name]
+    def checked(function):
         inputs = [made(each) for each in [*inspect.signature(function).parameters][1:]]
         arrays = {system: [each[system] for each in inputs] for system in systems}
-        found = _measure(function, systems, arrays, _TOLERANCES[dtype])
-        row = [
-            name,
-            *(figure(1e3 * found[n][0]) if n in found else "failed" for n in (peer, *ours)),
-        ]
+        return _agreeing(function, arrays, _TOLERANCES[dtype])
+
+    try:
+        systems = [(_Peer if name in ("NumPy", "CuPy") else _Ours)(name) for name in systems]
+        prepared = {name: checked(EXPRESSIONS[name]) for name in names}
+    finally:
+        ready.wait()
+    with turn:
+        return {name: _timed(EXPRESSIONS[name], arrays) for name, arrays in prepared.items()}
+
+
+def table(names, systems, size, dtype):
+    """Each system's time, and its speed over the first's, as Markdown."""
+    (peer, *ours), names = systems, names or list(EXPRESSIONS)
+    on_devices = [name for name in ours if name in ("cuda", "opencl")]
+    count = min(_GPU_PROCESSES, len(names)) if peer == "CuPy" else 1
+    context, measured = multiprocessing.get_context("spawn"), {}
+    with context.Manager() as shared, ProcessPoolExecutor(count, context) as pool:
+        measure = partial(_rows, systems, size, dtype, shared.Barrier(count), shared.Lock())
+        for part in pool.map(measure, [names[k::count] for k in range(count)]):
+            measured |= part
+    rows, leads = [], {name: [] for name in ours}
+    for name in names:
+        found = measured[name]
+        row = [name, *(figure(1e3 * found[n][0]) if n in found else "failed" for n in systems)]
         for each in ours:
             leads[each] += [found[peer][0] / found[each][0]] if each in found else []
             row.append(f"{leads[each][-1]:.2f}x" if each in found else "")
-        row += [f"{found[each][1]:,}" if each in found else "" for each in on_devices]
-        print(*row, file=sys.stderr, flush=True)
-        rows.append(row)
+        rows.append(row + [f"{found[each][1]:,}" if each in found else "" for each in on_devices])
     for label, summary in {"geometric mean": statistics.geometric_mean, "least": min}.items():
         cells = [f"{summary(each):.2f}x" if each else "" for each in leads.values()]
         rows.append([f"**{label}**", *[""] * len(systems), *cells, *[""] * len(on_devices)])

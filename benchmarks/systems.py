@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import os
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -9,7 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from .workloads import WORKLOADS
+from .workloads import WORKLOADS, Shape
+
+
+def repeated(xp: Any, run: Any, shape: Shape) -> Any:
+    """An array that holds a vector again and again, as `numpy.resize` gives."""
+    size, (length,) = math.prod(shape), run.shape
+    runs = xp.broadcast_to(run, (-(-size // length), length))
+    return xp.reshape(xp.reshape(runs, (-1,))[:size], shape)
 
 
 class System:
@@ -18,8 +26,9 @@ class System:
     xp: Any = np
     version = np.__version__
 
-    def put(self, array: np.ndarray) -> Any:
-        return np.array(array)
+    def put(self, run: np.ndarray, shape: Shape) -> Any:
+        """An array on its device that repeats some values."""
+        return np.resize(run, shape)
 
     def prepare(self, workload: str) -> Callable[..., Any] | None:
         return functools.partial(WORKLOADS[workload].function, self.xp)
@@ -42,11 +51,13 @@ class Lazy(System):
         self._platform = lt.ones(1).enqueue().platform
         self.version = self._platform.description
 
-    def put(self, array: np.ndarray) -> Any:
+    def put(self, run: np.ndarray, shape: Shape) -> Any:
+        if self._platform.memory == "host":
+            return self.xp.asarray(np.resize(run, shape))
         # A product stays on the device, where an input would be only a copy.
-        resident = self.xp.asarray(array) * 1
+        resident = repeated(self.xp, self.xp.asarray(run), shape) * 1
         resident.enqueue().wait()
-        return resident if self._platform.memory != "host" else self.xp.asarray(array)
+        return resident
 
     def prepare(self, workload: str) -> Callable[..., Any]:
         function = functools.partial(WORKLOADS[workload].function, self.xp)
@@ -69,9 +80,10 @@ class Jax(System):
         jax.config.update("jax_enable_x64", True)
         jax.config.update("jax_default_matmul_precision", "highest")
         self._jax, self.xp, self.version = jax, jax.numpy, jax.__version__
+        self._repeated = jax.jit(repeated, static_argnums=(0, 2))
 
-    def put(self, array: np.ndarray) -> Any:
-        return self.xp.array(array).block_until_ready()
+    def put(self, run: np.ndarray, shape: Shape) -> Any:
+        return self._repeated(self.xp, run, shape).block_until_ready()
 
     def prepare(self, workload: str) -> Callable[..., Any]:
         compiled = self._jax.jit(super().prepare(workload))
@@ -80,6 +92,9 @@ class Jax(System):
 
 class Torch(System):
     def __init__(self, gpu: bool) -> None:
+        if gpu:
+            # Several processes compile at once, and each would start a worker for every core.
+            os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
         import torch
 
         torch._dynamo.config.cache_size_limit = 64
@@ -97,8 +112,9 @@ class Torch(System):
             roll=lambda x, shift, axis: torch.roll(x, shift, axis),
         )
 
-    def put(self, array: np.ndarray) -> Any:
-        return self._torch.tensor(array, device="cuda" if self._gpu else "cpu")
+    def put(self, run: np.ndarray, shape: Shape) -> Any:
+        own = self._torch.tensor(run, device="cuda" if self._gpu else "cpu")
+        return repeated(self.xp, own, shape).clone()
 
     def prepare(self, workload: str) -> Callable[..., Any]:
         compiled = self._torch.compile(WORKLOADS[workload].function, dynamic=False, fullgraph=True)
@@ -126,8 +142,8 @@ class CuPy(System):
         newer = {"asin": cupy.arcsin, "concat": cupy.concatenate, "permute_dims": cupy.transpose}
         self.xp = SimpleNamespace(**vars(cupy) | newer | {"astype": cupy.ndarray.astype})
 
-    def put(self, array: np.ndarray) -> Any:
-        return self._cupy.asarray(array)
+    def put(self, run: np.ndarray, shape: Shape) -> Any:
+        return repeated(self.xp, self.xp.asarray(run), shape)
 
     def prepare(self, workload: str) -> Callable[..., Any]:
         def run(*arrays: Any) -> Any:

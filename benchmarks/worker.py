@@ -24,36 +24,42 @@ class Worker:
     def version(self) -> str:
         return self._system.version
 
-    def load(self, paths: list[str]) -> None:
-        self._arrays = [
-            self._system.put(np.load(path, mmap_mode="r").view(np.ndarray)) for path in paths
-        ]
-
-    def warm(self, case: Case, paths: list[str]) -> float | None:
+    def warm(self, case: Case) -> float | None:
         """The seconds that a first call takes, if the system can express the case."""
         function = self._functions[case] = self._system.prepare(case.workload)
         if function is None:
             return None
-        self.load(paths)
+        self.load(case)
         start = time.perf_counter()
-        function(*self._arrays)
+        result = function(*self._arrays)
         seconds = time.perf_counter() - start
+        # Taking a sample has its own kernels to compile.
+        self._sample(result)
+        del result
         self._unload()
         return seconds
 
+    def load(self, case: Case) -> None:
+        self._arrays = [self._system.put(*each) for each in case.inputs()]
+
     def measure(self, case: Case) -> tuple[float, np.ndarray, int]:
-        """The median seconds, evenly spaced elements of the result, and the result's bytes."""
+        """The median seconds, a sample of a further result, and the bytes of it and the inputs."""
         function, times = self._functions[case], []
-        flat = function(*self._arrays).reshape(-1)
-        sample = np.array(self._system.fetch(flat[:: flat.shape[0] // _SAMPLES | 1]))
-        nbytes = flat.shape[0] * sample.itemsize
-        del flat
+        function(*self._arrays)
         while len(times) < _LEAST_RUNS or (len(times) < _MOST_RUNS and sum(times) < _SECONDS):
             start = time.perf_counter()
             function(*self._arrays)
             times.append(time.perf_counter() - start)
+        result = function(*self._arrays)
+        sample, nbytes = self._sample(result), sum(a.nbytes for a in (result, *self._arrays))
+        del result
         self._unload()
         return statistics.median(times), sample, nbytes
+
+    def _sample(self, result: Any) -> np.ndarray:
+        """Evenly spaced elements."""
+        flat = result.reshape(-1)
+        return np.array(self._system.fetch(flat[:: flat.shape[0] // _SAMPLES | 1]))
 
     def _unload(self) -> None:
         self._arrays = []
