@@ -2,20 +2,8 @@
 
 from collections.abc import Sequence
 
+from lazytensor.compiler.codegen import ptx
 from lazytensor.compiler.codegen.dialect import Dialect, atomics, macros, type_names
-from lazytensor.compiler.codegen.prelude import definition
-
-
-def _extreme(name: str) -> str:
-    """From Ampere on, one instruction picks the larger or the smaller float and keeps a NaN."""
-    return f"""#if __CUDA_ARCH__ >= 800
-FUNCTION f32 {name}(f32 a, f32 b) {{
-  asm("{name[:3]}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}}
-#else
-{definition(name)}
-#endif"""
 
 
 def _atomic(name: str, type: str) -> str:
@@ -27,7 +15,7 @@ def _atomic(name: str, type: str) -> str:
 class CudaC(Dialect):
     words = {  # noqa: RUF012
         **type_names("long long"),
-        **{name: _extreme(name) for name in ("maximum_f32", "minimum_f32")},
+        **ptx.WORDS,
         "from_float16": """FUNCTION f32 from_float16(u16 h) {
   f32 x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h));
@@ -38,9 +26,8 @@ class CudaC(Dialect):
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x));
   return h;
 }""",
-        # The assembler drops the cast, which lets one constraint take every type.
-        "NEEDED_HERE": '#define NEEDED_HERE(a) asm volatile("" :: "d"((double)(a)))',
         **macros(
+            ARCHITECTURE="__CUDA_ARCH__",
             FUNCTION="static __device__ __forceinline__",
             RESTRICT="__restrict__",
             INFINITY="__int_as_float(0x7f800000)",

@@ -124,10 +124,11 @@ class OnGpu(OpenCL):
     """Its data is a `Lease` on an OpenCL buffer."""
 
     overhead = 65536
-    dialect = OpenCLC(on_cpu=False)
 
     def __init__(self, device: Any, ordinal: int) -> None:
         super().__init__(device, ordinal)
+        is_nvidia = "cl_nv_device_attribute_query" in device.extensions
+        self.dialect = OpenCLC(False, 100 * device.compute_capability_major_nv if is_nvidia else 0)
         self.memory = self.device
         self.automatic = device.single_fp_config & _EXACT == _EXACT
         self.capacity = device.global_mem_size

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lazytensor.compiler.codegen import inline_maths
+from lazytensor.compiler.codegen import inline_maths, ptx
 from lazytensor.compiler.codegen.dialect import Dialect, atomics, macros, type_names
 
 _HALVES = {
@@ -18,14 +18,17 @@ _HALVES = {
 class OpenCLC(Dialect):
     header = "#pragma OPENCL FP_CONTRACT OFF"
 
-    def __init__(self, on_cpu: bool) -> None:
+    def __init__(self, on_cpu: bool, architecture: int = 0) -> None:
+        """Only NVIDIA's devices have an `architecture`, and their compiler takes assembly."""
         self._on_cpu = on_cpu
         self.words = {
             **type_names("long", "char"),
             "f64": "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\ntypedef double f64;",
             # CPU drivers are built on Clang, whose own functions vectorise where OpenCL's don't.
             **(inline_maths.CPU_WORDS if on_cpu else _HALVES),
+            **(ptx.WORDS if architecture else {}),
             **macros(
+                ARCHITECTURE=str(architecture),
                 VECTORISE='_Pragma("clang loop vectorize(assume_safety)")',
                 MULTIPLY_ADD="fma",
                 INTERLEAVE='_Pragma("clang loop vectorize(assume_safety) interleave_count(2)")',

@@ -74,7 +74,8 @@ def discovered(monkeypatch):
 
     def driver(kind, names):
         own = SimpleNamespace(name="A driver")
-        facts = dict.fromkeys(limits.split(), 1024) | {"type": kind, "platform": own, "vendor": ""}
+        facts = dict.fromkeys(limits.split(), 1024)
+        facts |= {"type": kind, "platform": own, "extensions": ""}
         devices = [SimpleNamespace(name=n, version=f"x86_64-linux-{n}", **facts) for n in names]
         own.get_devices = lambda: devices
         return own

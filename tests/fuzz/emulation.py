@@ -51,6 +51,8 @@ class _Coroutines(C):
             SHUFFLE=_SHUFFLE,
         )
         self.words |= atomics(lambda name, type: f"*(a) = {_ATOMICS[name]}")
+        # Some of its roots are wrong and say so, as on a device.
+        self.words |= macros(quick_sqrt_f32="(a, b) ((a) < 1 ? *(b) = 0 : sqrt(a))")
 
     def entry(self, pointers, body, group_size):
         given = "".join(f"arrays[{k}], " for k in range(len(pointers)))

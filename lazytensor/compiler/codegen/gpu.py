@@ -6,15 +6,19 @@ uses any, which keeps memory busy with no demand on alignment.
 
 from __future__ import annotations
 
+import struct
+
 from ...ops.table import DIVIDE, RECIPROCAL, SQRT
 from ...regions.index import Var, trips
-from ..kernel.arithmetic import type_size
+from ...runtime.types import FLOAT32
+from ..kernel.arithmetic import from_bytes, type_size
 from ..kernel.form import Kernel, is_long, loads_in, outermost
 from ..kernel.loops import segments
 from ..kernel.nesting import nesting, next_power_of_two, shared_row, suits_lanes
 from ..kernel.pieces import split_folds, split_scans
 from ..kernel.values import CALL, LOAD, Value
 from ..plan.target import Target
+from .gpu_stacks import stacked
 from .text import Text
 from .writer import Lanes, Writer
 
@@ -32,6 +36,7 @@ _MAP_LANES, _FOLD_LANES, _ROW_LANES = 4, 8, 16
 _LEAST_STEPS, _LEAST_TERMS, _LEAST_WORK = 32, 4096, 8192
 # How many loaded values a thread holds at once, and how many values its lanes compute in all.
 _MOST_LOADS, _MOST_VALUES = 32, 2048
+_ONE = from_bytes(struct.pack("f", 1), FLOAT32)
 GROUP_SIZE = 256
 """The threads in a group, on the devices that the schedules are tuned for."""
 
@@ -101,7 +106,7 @@ class GpuWriter(Writer):
     def write(self) -> None:
         nest = nesting(self.kernel)
         if nest.by_columns:
-            self._write_columns(nest.rows, nest.inner[0])
+            self._write_columns(nest.inner[0])
             return
         swept = [
             v.over for v in self.kernel.values if is_long(v) and suits_lanes(v.over, v.operands)
@@ -136,9 +141,10 @@ class GpuWriter(Writer):
             guard=f"({inside} || {edge.guard})",
         )
 
-    def _lanes(self, wanted: int) -> int:
+    def _lanes(self, wanted: int, axis: Var | None = None) -> int:
+        """How many lanes a thread has room for. It holds what doesn't follow their `axis` once."""
+        loads = [v for v in self.kernel.of_kind(LOAD) if (axis in v.free if axis else v.free)]
         # Loads at computed positions wait for one another, so few of those are held at once.
-        loads = [v for v in self.kernel.of_kind(LOAD) if v.free]
         held = [v for v in loads if not v.operands] + [v for v in loads if v.operands][:2]
         words = sum(-(-type_size(v.type) // 4) for v in held)
         by_loads = wanted * _MOST_LOADS // (4 * max(words, 1))
@@ -154,14 +160,18 @@ class GpuWriter(Writer):
             f"const idx row = {top} + quotient(THREAD, {self._threads});",
         )
 
-    def _write_columns(self, rows: tuple[Var, ...], axis: Var) -> None:
-        kernel, count = self.kernel, trips(rows)
-        loads = list(loads_in(kernel.roots))
-        loads = [load for load in loads if not load.operands]
+    def _write_columns(self, axis: Var) -> None:
+        plain = self.kernel
+        kernel = self.kernel = stacked(plain)
+        count = trips(rows := kernel.axes[:-1])
+        loads = [load for load in loads_in(kernel.roots) if not load.operands]
         stencil = len({load.detail for load in loads}) < len(loads) and count >= self.group_size
         light = stencil or _is_narrow(kernel)
-        width = self._lanes(_MAP_LANES * (2 if light and len(kernel.stores) == 1 else 1))
+        width = self._lanes(_MAP_LANES * (2 if light and len(plain.stores) == 1 else 1), axis)
         width = min(width, max(2 * kernel.size // _ENOUGH_THREADS, 1))
+        # Where a fold's steps load nothing for each lane, more lanes only take registers.
+        if kernel.folds and not any({axis, kernel.folds[0].over} <= v.free for v in loads):
+            width = min(width, 2)
         # Rows that read one array at several offsets share cache lines, if a group holds several.
         most = min(WARP, self.group_size) if stencil and not kernel.folds else self.group_size
         threads = max(
@@ -217,11 +227,28 @@ class GpuWriter(Writer):
 
     def write_plain(self, values: list[Value]) -> None:
         """A compiler moves each value down to its first use, and can't lift it past a branch."""
-        super().write_plain(values)
-        held = [value for value in values if value.type[0] != "c"]
+        quick = [value for value in values if value.type == "f32" and _branches(value)]
+        super().write_plain([value for value in values if value not in quick])
+        held = [value for value in values if value.type[0] != "c" and value not in quick]
         if held and self._has_branches:
             with self.each_lane():
                 self.text.line(*(f"NEEDED_HERE({self.names[value]});" for value in held))
+        if quick:
+            self._write_quickly(quick)
+
+    def _write_quickly(self, values: list[Value]) -> None:
+        """Quotients and roots, with one branch for them all: to where they are made again."""
+        names, sure = {value: self.declare("f32", True) for value in values}, self.text.fresh("v")
+        self.text.line(f"int {sure} = 1;")
+        with self.each_lane():
+            for value, name in names.items():
+                row, given = value.detail.row, [self.names[each] for each in value.operands]
+                if row is DIVIDE and value.operands[0] is _ONE:
+                    row, given = RECIPROCAL, given[1:]
+                self.text.line(f"{name} = quick_{row.name}_f32({', '.join(given)}, &{sure});")
+        with self.text.block(f"if (!{sure})"), self.each_lane():
+            self.text.line(*(f"{name} = {self._expression(v)};" for v, name in names.items()))
+        self.names |= names
 
     def stride(self) -> tuple[str, int]:
         return "x", self._threads * self._width

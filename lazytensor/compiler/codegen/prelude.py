@@ -141,6 +141,10 @@ _REAL = {
   return rest == 0 ? copysign((T)0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
 }""",
     "fmod": "T NAME(T a, T b) { return fmod(a, b); }",
+    # A dialect may have quicker ones, which clear `sure` where they can't round correctly.
+    "quick_divide": "T NAME(T a, T b, int* sure) { return a / b; }",
+    "quick_reciprocal": "T NAME(T a, int* sure) { return 1 / a; }",
+    "quick_sqrt": "T NAME(T a, int* sure) { return sqrt(a); }",
     # The step that may round comes last.
     "ldexp": """T NAME(T x, i64 n) {
   const i64 last = normal_T(n), middle = normal_T(n - last), first = normal_T(n - last - middle);
