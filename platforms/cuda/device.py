@@ -93,6 +93,9 @@ class Cuda(Generated):
     def launcher(self, function: Any, rendered: Rendered) -> Launcher:
         return launches.launcher(function, rendered)
 
+    def joined(self, actions: list[Action]) -> list[Action]:
+        return launches.in_graphs(actions)
+
     def call(self, call: Call, program: Program) -> Action:
         if type(call.results[0]) is MatMul:
             return products.in_cublas(call, program, self._cublas)

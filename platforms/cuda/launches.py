@@ -21,7 +21,7 @@ from lazytensor.compiler.generated import Launcher, Loaded
 from lazytensor.compiler.program import Action, Memory
 
 # A graph of fewer kernels starts no sooner than they do.
-_LEAST_JOINED = 2
+_LEAST_JOINED = 3
 
 
 class _Parameters:

@@ -23,6 +23,8 @@ from .pinning import if_pinned
 _BLOCK_BYTES = 4 << 20
 _LEAST_STAGED = 4 << 20
 _MOST_THREADS = 8
+# The driver queues an upload of up to this many bytes, without waiting for earlier work.
+_MOST_QUEUED = 64 << 10
 
 
 class Staging:
@@ -38,7 +40,12 @@ class Staging:
                 np.copyto(block, part)
             (target + first).copy_from_host(block.ctypes.data, part.size)
 
-        self._in_parts(source, move)
+        if source.size <= _MOST_QUEUED:
+            # A copy is surely not pinned, so the driver has read it when the call returns.
+            own = source.copy()
+            target.copy_from_host_async(own.ctypes.data, own.size)
+        else:
+            self._in_parts(source, move)
 
     def download(self, source: Any, target: Array) -> None:
         def move(first: int, part: Array, block: Array) -> None:
