@@ -158,3 +158,14 @@ def test_a_scalar_must_fit_a_signed_element(write, dtype, hot, heat):
     heat(hot)
     for value in [np.nan, -np.inf, 127.9, 128.0, -128.9, -129.0, 2.0**63, 127, 128, -129, 2**63]:
         assert run(lt, value) == run(np, value), value
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_long_rows_are_sorted_stably(heat, dtype):
+    values = np.random.default_rng(0).integers(-9, 9, (2, 1500)).astype(dtype)
+    values[:, ::2] *= -1
+    heat(True)
+    for name in ("sort", "argsort"):
+        found = getattr(lt, name)(lt.array(values))
+        assert type(found.op) is lt.ops.Stored
+        assert found.numpy().tobytes() == getattr(np, name)(values, stable=True).tobytes()

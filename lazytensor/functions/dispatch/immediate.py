@@ -14,9 +14,11 @@ from ...tensor import core, lane
 from ...tensor.tensor import Tensor
 from ...tensor.tracing import under_way
 from ...tensor.trees import leaves
+from ..sorting.ordering import _argsort, _sort
 from .bounds import BOUNDS, WRITERS, Bound, Learnt
 
 F = TypeVar("F", bound=Callable[..., Any])
+_LONG_ROW = 1024
 
 
 def _by_method(name: str) -> Callable[..., Any]:
@@ -27,12 +29,15 @@ def _by_method(name: str) -> Callable[..., Any]:
     )
 
 
-def _stable(function: Callable[..., Any]) -> Callable[..., Any]:
-    """One of NumPy's sorts, always stable."""
+def _stable(function: Callable[..., Any], routine: Callable[..., Any]) -> Callable[..., Any]:
+    """One of NumPy's sorts, always stable. On long rows the lazy form's `routine` is quicker."""
 
     def sort(a: Any, axis: Any = -1, *, kind: Any = None, stable: Any = None) -> Any:
         if kind not in (None, "stable") or (kind and stable is not None):
             raise TypeError("the lazy form checks any other kind")
+        is_plain = type(a) is np.ndarray and a.dtype.char in "iIlLfd" and a.flags.c_contiguous
+        if is_plain and axis in (-1, a.ndim - 1) and a.size > 1 and a.shape[-1] >= _LONG_ROW:
+            return routine(np, a).copy()
         return function(a, axis, kind="stable")
 
     return sort
@@ -77,8 +82,8 @@ _METHODS = "all", "any", "argmax", "argmin", "cumsum", "max", "mean", "min", "re
 _STAND_INS: dict[str, Callable[..., Any]] = {
     "empty": np.zeros,
     "empty_like": np.zeros_like,
-    "sort": _stable(np.sort),
-    "argsort": _by_truth(_stable(np.argsort)),
+    "sort": _stable(np.sort, _sort),
+    "argsort": _by_truth(_stable(np.argsort, _argsort)),
     "clip": _clip,
     **{name: _by_method(name) for name in _METHODS},
     **{name: _by_truth(getattr(np, name)) for name in _ORDERING},
