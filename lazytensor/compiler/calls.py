@@ -41,14 +41,14 @@ def run_in_numpy(call: Call, program: Program, memory: Memory) -> None:
             data = platform.download(data, source.dtype, 0, source.size).reshape(source.shape)
         return np.asarray(data)
 
-    arrays = []
+    arrays = [fetched(node)] if call.base else []
     for source, shift, view in call.operands:
         array = program.moved(memory, fetched(source), shift)
         arrays.append(view.view(array) if view else array)
     with np.errstate(all="call", under="ignore", call=flags.note):
         if isinstance(node, Scatter):
-            node.store(base := fetched(node), *arrays)
-            found = [base]
+            node.store(*arrays)
+            found = arrays[:1]
         elif isinstance(node, MatMul) and not is_half(node.dtype):
             found = [np.matmul(arrays[0], arrays[1], out=pool.empty(node.shape, node.dtype))]
         elif isinstance(node, Routine):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.threads import share
 from ..runtime.types import INT64, Array, DType, Shape, is_half, kind
 from . import table
 from .coordinates import Coordinates, Window, bounds, from_lanes, grid, replaced, spread, whole
@@ -17,6 +18,8 @@ from .table import Elementwise
 
 _NAMES = {"add": "sum", "multiply": "prod", "minimum": "min", "maximum": "max"}
 _NAMES |= {"logical_and": "all", "logical_or": "any"}
+# Threads search one long lane for its extreme in pieces of this many elements.
+SEARCHED_PIECE = 2**19
 
 
 class Fold(Op):
@@ -109,7 +112,16 @@ class ArgReduce(Reduce):
 
     def _folded(self, array: Array, axes: tuple[int, ...]) -> Array:
         find = np.argmax if self.fold is table.MAXIMUM else np.argmin
-        return np.asarray(find(array, axes[0], keepdims=True))
+        if array.shape[axes[0]] < max(array.size, 2 * SEARCHED_PIECE):
+            return np.asarray(find(array, axes[0], keepdims=True))
+        lane = array.reshape(-1)
+        firsts = np.arange(0, lane.size, SEARCHED_PIECE)
+
+        def search(k: int, _: int) -> None:
+            firsts[k] += find(lane[firsts[k] :][:SEARCHED_PIECE])
+
+        share(search, firsts.size, firsts.size)
+        return np.full((1,) * array.ndim, firsts[find(lane[firsts])])
 
     def partial(self, terms: Window, *blocks: Array) -> Any:
         best = self._folded(blocks[0], (0,))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -13,11 +14,12 @@ from ..ops import table
 from ..ops.graph import pending
 from ..ops.indexed import Nonzero, Position
 from ..ops.leaves import Constant, Linear
+from ..ops.library import Routine
 from ..ops.movement import AxisMap, AxisView, Mapped, Reshape, crop, reshape
-from ..ops.node import Op, graph_lock
+from ..ops.node import LARGE_SIZE, Op, graph_lock
 from ..ops.patchwork import Concat, Pad
 from ..ops.pointwise import cast
-from ..ops.reduction import Reduce
+from ..ops.reduction import ArgReduce, Reduce
 from ..runtime.settings import settings
 from ..runtime.types import BOOL, INT64, Array
 from .intake import constant
@@ -34,10 +36,10 @@ _MOST_COUNTED = 2**37
 _answers: WeakKeyDictionary[Op, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
-def at_hand(node: Op) -> tuple[Array, bool] | None:
+def at_hand(node: Op, few: int = 0) -> tuple[Array, bool] | None:
     """A node's values if the host has them already, and whether they are sure to stay the same.
 
-    The caller holds the graph lock while it uses the array.
+    Fewer than `few` are fetched from a device. The caller holds the graph lock while it uses them.
     """
     views: list[Op] = []
     while node.buffer is None and isinstance(node, Mapped | Reshape) and len(views) < _MOST_VIEWS:
@@ -45,7 +47,11 @@ def at_hand(node: Op) -> tuple[Array, bool] | None:
         node = node.inputs[0]
     if type(node) is Constant:
         values, settled = node.value, True
-    elif (buffer := node.buffer) and buffer._failure is None and buffer._resident("host"):
+    elif (
+        (buffer := node.buffer)
+        and (buffer._resident("host") or node.size < few)
+        and buffer._failure is None
+    ):
         values, settled = buffer._host(), not (buffer._base or buffer)._borrowed
     else:
         return None
@@ -62,12 +68,12 @@ def out_of_bounds(index: object, axis: int, extent: int) -> IndexError:
 
 def checked(index: Op, axis: int, extent: int) -> Op:
     """Positions on an axis, counted from its start. Those on the host are checked at once."""
-    if not index.size:
+    if not index.size or _limit(index) <= extent:
         return cast(index, INT64)
     if not extent:
         raise IndexError(f"axis {axis} has size 0, so no index is in bounds")
     with graph_lock:
-        if found := at_hand(index):
+        if found := at_hand(index, LARGE_SIZE):
             low, high = recalled(index, _extremes)
             if low < -extent or high >= extent:
                 raise out_of_bounds(high if high >= extent else low, axis, extent)
@@ -77,6 +83,18 @@ def checked(index: Op, axis: int, extent: int) -> Op:
     if low >= 0:
         return position
     return select(binary(table.LESS, position, 0), binary(table.ADD, position, extent), position)
+
+
+def _limit(index: Op) -> float:
+    """What some positions are sure to lie below, since a search or a sort has found them."""
+    for _ in range(_MOST_VIEWS):
+        if index.buffer is None and isinstance(index, Mapped | Reshape):
+            index = index.inputs[0]
+    if type(index) is ArgReduce:
+        return index.terms[0]
+    if type(index) is Routine and index.name in ("argsort", "argpartition"):
+        return index.shape[-1]
+    return math.inf
 
 
 def _is_settled(node: Op) -> bool:

@@ -31,8 +31,8 @@ class _Parameters:
         count, sizes = len(rendered.arrays), [slot.nbytes for slot in rendered.scalars]
         self.size = len(rendered.numbers) + sum(sizes) + len(rendered.padding)
         """That of the arguments."""
-        self.block = np.zeros(count + self.size // 8, np.uint64)
-        self._starts = self.block.ctypes.data + 8 * np.arange(count + 1)
+        words = np.zeros(count + self.size // 8, np.uint64)
+        self.block, self._starts = words.data, words.ctypes.data + 8 * np.arange(count + 1)
         self.table = self._starts.ctypes.data
 
 

@@ -37,9 +37,10 @@ def in_cupy(call: Call, program: Program) -> Action | None:
 
     def run(memory: Memory) -> None:
         arrays = [operand(memory, *each) for each in call.operands]
+        based = [program.data(memory, node)] if call.base else []
         try:
             with cupyx.errstate(linalg="raise"):
-                results = node.call(cupy, arrays, call.results)
+                results = node.call(cupy, based + arrays, call.results)
         except NotImplementedError:
             calls.run_in_numpy(call, program, memory)
             return

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.compiler.codegen import gpu_stacks
+from lazytensor.compiler.plan import routines
 from lazytensor.ops.graph import pending
+from lazytensor.ops.indexed import Nonzero
 from tests.agreement import assert_same_values
 from tests.conftest import using
 from tests.fuzz import targets
@@ -161,6 +164,24 @@ def test_the_first_extreme_of_a_long_lane(device, shape, axis):
     agree(lambda xp, x: xp.argmax(x * 2, axis), x)
 
 
+@pytest.mark.parametrize("planted", [9, np.nan])
+def test_threads_find_the_first_extreme_of_a_stored_array(platform, planted):
+    x = whole((1100, 1001))
+    x[600, 5] = x[600, 900] = x[1099, 7] = planted
+    assert int(lt.argmax(lt.asarray(x))) == 600 * 1001 + 5
+
+
+def test_a_loop_works_out_a_devices_segments_once(monkeypatch):
+    monkeypatch.setattr("lazytensor.functions.reductions.segments.is_away", lambda node: True)
+    arrays = whole(20_000), np.array([0, 3, 3, 20, 9000, 70, 19_999])
+    x, starts = map(lt.asarray, arrays)
+    for call in range(3):
+        before = lt.stats().launches
+        found = lt.add.reduceat(x, starts)
+        assert (lt.stats().launches == before) == (call > 0)
+        assert_same_values(found, np.add.reduceat(*arrays))
+
+
 def test_a_gpu_shares_out_the_search_for_one_extreme(device):
     assert kernels(lt.argmax(lt.zeros(2**24) + lt.arange(2**24))) > 1
 
@@ -169,6 +190,50 @@ def test_short_lanes_are_sorted(device):
     x = whole((500, 40))
     x[:, ::7] = np.nan
     agree(lambda xp, x: xp.sort(x * 2) + xp.argsort(x, stable=True), x)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_long_lanes_of_floats_are_sorted_stably(device, dtype, monkeypatch):
+    monkeypatch.setitem(routines._LONGEST_NUMBERED, 4, 0)
+    x = whole((3, 700), dtype) - 4
+    x[..., ::3] *= -1
+    tiny = np.finfo(dtype).smallest_subnormal
+    x[..., 5:12] = np.nan, -np.nan, np.inf, -np.inf, tiny, -tiny, np.finfo(dtype).max
+    found, expected = lt.sort(lt.asarray(x) * 1).numpy(), np.sort(x, stable=True)
+    assert_same_values(found, expected)
+    assert_same_values(np.signbit(found[..., :-2]), np.signbit(expected[..., :-2]))
+    agree(lambda xp, x: xp.argsort(x, stable=True), x)
+    agree(lambda xp, x: xp.partition(x, 99)[..., 99], x)
+
+
+def test_a_sort_in_place_leaves_what_is_still_needed(device):
+    agree(lambda xp, x: xp.sort(y := x * 2) - y + xp.sort(x), whole(999, "int32", 99))
+
+
+@pytest.mark.parametrize("norm", ["backward", "ortho", "forward"])
+def test_transforms_are_scaled_by_kernels(device, norm):
+    def there_and_back(xp, x):
+        spectrum = xp.fft.rfft(x, norm=norm)
+        return xp.fft.ifft2(xp.fft.irfft(spectrum, norm=norm), norm=norm) + spectrum[:, 3:4]
+
+    x = whole((6, 64), "float64")
+    found = there_and_back(lt, lt.asarray(x)).numpy()
+    np.testing.assert_allclose(found, there_and_back(np, x), atol=1e-11, strict=True)
+
+
+@pytest.mark.parametrize("count", [3, 6, 9])
+def test_a_mask_that_has_changed_since_it_was_counted_gives_valid_offsets(device, count):
+    offsets = Nonzero((lt.arange(12) % 2 == 0).op, count).read()
+    assert len(offsets) == count and set(offsets) <= set(range(12))
+    assert offsets[:3].tolist() == [0, 2, 4]
+
+
+def test_integers_in_a_short_range_are_counted_and_not_sorted(device):
+    x = whole((200, 201), "int8", 127) * np.int8(2)
+    found = lt.unique(lt.asarray(x), return_inverse=True, return_counts=True)
+    assert not any("sort" in node.name for node in pending([each.op for each in found]))
+    for pair in zip(found, np.unique(x, return_inverse=True, return_counts=True), strict=True):
+        assert_same_values(*pair)
 
 
 def test_only_the_count_of_a_mask_goes_to_the_host(scheduled_platform):
@@ -195,6 +260,58 @@ def test_a_device_is_not_waited_for_to_check_indices(scheduled_platform, monkeyp
         with pytest.raises(IndexError, match="test_primitives"):
             use()
     assert_same_values(good + plain, array[np.asarray(index) - 1] + array * 2)
+
+
+@pytest.mark.parametrize("find", [np.argmax, functools.partial(np.argsort, stable=True)])
+def test_positions_that_were_found_need_no_check(scheduled_platform, find):
+    array = whole((30, 40))
+    x, launches = lt.asarray(array), lt.stats().launches
+    picked = x.T[find(x * 2, axis=1)[:7]]
+    assert lt.stats().launches == launches
+    assert_same_values(picked, array.T[find(array, axis=1)[:7]])
+    with pytest.raises(IndexError):
+        x[:2][find(x, axis=1)]
+
+
+def test_a_loop_checks_a_few_stored_indices_once(scheduled_platform):
+    x, index = lt.asarray(whole(99)), lt.arange(50) * 2
+    index.enqueue()
+    picked, before = x[index], lt.stats()
+    parts = [x[index[k:]] for k in range(3)]
+    assert lt.stats() == before
+    assert_same_values(parts[2], picked.numpy()[2:])
+    with pytest.raises(IndexError, match="98"):
+        x[:-1][index]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_quotients_and_roots_of_extreme_floats_are_rounded_correctly(device):
+    x, y = np.random.default_rng(0).integers(0, 2**32, (2, 2**20), np.uint32).view(np.float32)
+    x[: 2**19], y[: 2**19] = whole((2, 2**19), high=2**24) / 999
+    x[-4:], y[-8::2] = (0, -0.0, np.inf, -1e-40), (0, np.inf, 1e-40, -3e38)
+    for function in (lambda xp, x, y: x / y, lambda xp, x, y: xp.sqrt(x)):
+        agree(function, x, y)
+    assert_same_values(lt.jit(lambda y: 1.0 / y)(lt.asarray(y)), 1 / y)
+
+
+def in_place(xp, x):
+    y = x * 1
+    xp.asarray(y).sum().item()
+    y[1:] += x[1:] - x[:-1] + x[0]
+    return y
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda xp, x: sum(xp.roll(x, (i, j), (0, 1)) for i in (-1, 0, 1) for j in (-1, 1)),
+        lambda xp, x: xp.sqrt(x[2:] + x[1:-1] + x[:-2]),
+        in_place,
+    ],
+)
+def test_rows_that_share_their_loads(device, function, monkeypatch):
+    monkeypatch.setattr(gpu_stacks, "_LEAST_SIZE", 0)
+    agree(function, whole((203, 301)))
 
 
 def test_an_update_under_a_mask_finds_its_elements_once():

@@ -26,6 +26,7 @@ from .graph import Graph, call_of, is_scalar
 from .moving import MovedWrite, Shift
 from .overlap import reads_own_window
 from .primitives import Blank, Placement, Running, is_fusible
+from .routines import InPlace
 from .steps import Alias, Call, Group, Operand, Step, Sweep, writing
 from .target import Target
 
@@ -273,7 +274,7 @@ class Fusion:
             last.results.append(node)
             return whole(node.shape)
         call, inputs = Call([node], reason), list(node.inputs)
-        if isinstance(node, Scatter):
+        if isinstance(node, Scatter | InPlace):
             self._take_over(call, inputs.pop(0), "it is written into")
         else:
             self._add(call)

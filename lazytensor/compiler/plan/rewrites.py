@@ -6,29 +6,31 @@ from ...ops import table
 from ...ops.coordinates import grid, whole
 from ...ops.correlation import Correlation
 from ...ops.indexed import Nonzero, Position, Repeats, Scatter, Search
+from ...ops.leaves import Parameter
 from ...ops.library import MatMul, Routine
 from ...ops.movement import AxisMap, Mapped, Reshape, broadcast_to, crop
 from ...ops.node import Op
 from ...ops.patchwork import Concat, Pad, Update
 from ...ops.pointwise import Cond, Dual, Pointwise, cast
-from ...ops.reduction import ArgReduce, Scan
+from ...ops.reduction import SEARCHED_PIECE, ArgReduce, Scan
 from ...runtime.types import INT64
 from .folds import identity
 from .primitives import Blank, Inside, Placement, Running, counting, dual, filled, number
 from .products import multiplied
+from .routines import on_gpu
 from .scatters import placed
-from .searches import bisection, checked, compaction, first_extreme, interpolation, ranking
+from .searches import bisection, checked, compaction, first_extreme, interpolation
 from .target import Target
 from .windows import windowed
 
 # A concatenation of more arrays than this is written a piece at a time, not selected from.
 MOST_PIECES = 8
-# On a GPU, comparing all pairs of a lane this long beats a library's sort.
-_LONGEST_RANKED = 256
 
 
 def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
     """The rule that makes a graph suit a target."""
+    if type(node) is ArgReduce and not target.group_size and _is_stored_lane(node, *inputs):
+        return node.rebuild(inputs, fusible=False)
     if not (target.compiled and node.size):
         return None
     node = node.rebuild(inputs)
@@ -57,11 +59,17 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
         return interpolation(node) if node.even and target.has_float64 else bisection(node)
     if type(node) is Repeats:
         return _repetition(node, target)
-    if isinstance(node, Routine) and node.name in ("sort", "argsort") and target.group_size:
-        return ranking(node) if node.shape[-1] <= _LONGEST_RANKED else node
+    if isinstance(node, Routine) and target.group_size:
+        return on_gpu(node)
     if isinstance(node, Nonzero) and not target.has_library(node):
         return compaction(node)
     return node
+
+
+def _is_stored_lane(node: ArgReduce, source: Op) -> bool:
+    """Whether it searches all of a long input, which NumPy's own loop reads the quickest."""
+    source = source.inputs[0] if type(source) is Reshape else source
+    return type(source) is Parameter and node.size == 1 and source.size >= SEARCHED_PIECE
 
 
 def _repetition(node: Repeats, target: Target) -> Op:

@@ -41,6 +41,7 @@ from ...ops.table import (
 from ...runtime.types import BOOL, INT64, UINT64, is_half, kind, unrounded
 from .folds import identity
 from .primitives import INT32, Blank, Placement, dual, either, filled, is_nan, number, ramp
+from .searches import Compaction
 from .target import Target
 
 # Passes over all of an array are made only if it has a write for this many of its elements.
@@ -65,7 +66,7 @@ def placed(node: Scatter, target: Target) -> Op:
     if not offsets.size:
         return reshape(Reshape(base, (base.size,)), base.shape)
     row = next((r for r in table.TABLE.values() if r.function is node.ufunc), None)
-    if node.ufunc is None and (isinstance(offsets, Nonzero) or _scalar(values)):
+    if node.ufunc is None and (isinstance(offsets, Nonzero | Compaction) or _scalar(values)):
         return Placement(base, offsets, values)
     if not target.group_size:
         plain = row and row.expression(node.dtype) and not row.call

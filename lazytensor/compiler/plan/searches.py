@@ -198,12 +198,21 @@ def _first_of_lane(fold: table.Elementwise, source: Op, axis: int, keepdims: boo
     return Reduce(MINIMUM, found, [axis], keepdims)
 
 
+class Compaction(Placement):
+    """The offsets of a mask's true elements, each of which is there once."""
+
+
 def compaction(node: Nonzero) -> Op:
-    """Each true element writes its offset at the number of those before it."""
-    (mask,) = node.inputs
+    """Each true element writes its offset at the number of those before it.
+
+    A mask that is computed again may round otherwise than when it was counted. If it has too few
+    true elements, its last ones count as true, so that every offset is written.
+    """
+    (mask,), offsets = node.inputs, ramp(node.inputs[0].size)
     flat = reshape(mask, (mask.size,))
-    counts = Running(ADD, cast(flat, counting(mask.size)), 0)
-    kept = dual(LOGICAL_AND, flat, dual(table.LESS_EQUAL, counts, node.size))
-    # A mask that is computed again may round otherwise than when it was counted.
-    base = filled(node.shape, 0, INT64)
-    return Placement(base, dual(SUBTRACT, counts, 1), Linear(mask.size), where=kept)
+    places = dual(SUBTRACT, Running(ADD, cast(flat, offsets.dtype), 0), 1)
+    least = dual(SUBTRACT, offsets, mask.size - node.size)
+    kept = dual(LOGICAL_OR, flat, dual(LESS, places, least))
+    kept = dual(LOGICAL_AND, kept, dual(LESS, places, node.size))
+    places = dual(table.MAXIMUM, places, least)
+    return Compaction(Blank(node.shape, INT64, ()), places, Linear(mask.size), where=kept)

@@ -40,8 +40,8 @@ def _rfft(xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
     return transformed("rfft", xp, x, lengths, norm)
 
 
-def _irfft(xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
-    return transformed("irfft", xp, x, lengths, norm)
+def _irfft(xp: Any, x: Any, lengths: Shape, norm: str | None, is_spare: bool = False) -> Any:
+    return transformed("irfft", xp, x, lengths, norm, is_spare)
 
 
 def _transform(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...compiler.plan.routines import scale_of
 from ...ops.library import PIECE_SIZE, in_pieces
 from ...runtime import pool
 from ...runtime.types import Array, Shape
@@ -20,29 +21,28 @@ def _last_axes(lengths: Shape) -> tuple[int, ...]:
     return tuple(range(-len(lengths), 0))
 
 
-def _irfft_in_cupy(xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
+def _irfft_in_cupy(xp: Any, x: Any, lengths: Shape, norm: str | None, is_spare: bool) -> Any:
     *outer, length = lengths
-    x = xp.fft.ifftn(x, outer, _last_axes(lengths)[:-1], norm) if outer else x
-    # cuFFT overwrites its input, and the copy that it needs may as well be the scaled one.
-    x = xp.ascontiguousarray(x * _scale("irfft", length, norm))
+    if outer or not is_spare:
+        x = xp.fft.ifftn(x, outer, _last_axes(lengths)[:-1], norm) if outer else x.copy()
     # A real signal has no imaginary part at the first and the middle frequency. NumPy ignores
     # them, but cuFFT's result is undefined unless they are zero.
     x[..., :: length // 2 if length % 2 == 0 else x.shape[-1]].imag = 0
-    return importlib.import_module("cupyx.scipy.fft").irfft(x, length, -1, "forward", True)
+    return importlib.import_module("cupyx.scipy.fft").irfft(x, length, -1, norm, True)
 
 
-def _scale(name: str, length: int, norm: str | None) -> float:
-    is_scaled = (norm == "forward") != name.startswith("i")
-    return 1 / math.sqrt(length) if norm == "ortho" else 1 / length if is_scaled else 1
+def transformed(
+    name: str, xp: Any, x: Any, lengths: Shape, norm: str | None, is_spare: bool = False
+) -> Any:
+    """`fft`, `ifft`, `rfft` or `irfft` of the last axes, which are cut or padded to `lengths`.
 
-
-def transformed(name: str, xp: Any, x: Any, lengths: Shape, norm: str | None) -> Any:
-    """`fft`, `ifft`, `rfft` or `irfft` of the last axes, which are cut or padded to `lengths`."""
+    An array that `is_spare` may be overwritten.
+    """
     if xp is not np and x.flags.c_contiguous:
         # CuPy would copy a view.
         x = xp.ndarray(x.shape, x.dtype, x.data)
     if xp is not np and name == "irfft":
-        return _irfft_in_cupy(xp, x, lengths, norm)
+        return _irfft_in_cupy(xp, x, lengths, norm, is_spare)
     if xp is not np or x.size < 2 * PIECE_SIZE:
         return getattr(xp.fft, name + "n")(x, lengths, _last_axes(lengths), norm)
     *outer, last = zip(lengths, _last_axes(lengths), strict=True)
@@ -63,7 +63,7 @@ def _along(name: str, x: Array, length: int, axis: int, norm: str | None, overwr
     points = length // 2 if "r" in name else length
     if length >= _LONG and not ("r" in name and length % 2) and _side(points) >= _LEAST_SIDE:
         for at in np.ndindex(given.shape[:-1]):
-            _long(name, given[at], found[at], length, _scale(name, length, norm))
+            _long(name, given[at], found[at], length, scale_of(name, length, norm))
         return result
     given, found = np.atleast_2d(given, found)
     split = int(np.argmax(given.shape[:-1]))

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.evaluation import choose_target
+from ...engine.evaluation import choose_target, enqueue
 from ...ops.indexed import Gather, Repeats
+from ...ops.leaves import Stored
 from ...ops.library import Routine
 from ...ops.movement import Windows, crop, transpose
 from ...ops.node import Op
@@ -15,10 +16,11 @@ from ...ops.patchwork import Pad
 from ...ops.pointwise import Cond, cast
 from ...ops.reduction import Reduce, Scan
 from ...ops.table import ADD, FLOOR_DIVIDE, LESS, MAXIMUM, MINIMUM, MULTIPLY, SUBTRACT, Elementwise
+from ...runtime.buffer import Buffer
 from ...runtime.types import INT64, UINT64, DType
 from ...tensor.intake import constant
 from ...tensor.operands import node_of
-from ...tensor.positions import clipped, is_away, ramp, summary, widened
+from ...tensor.positions import clipped, is_away, ramp, recalled, summary, widened
 from ...tensor.promotion import binary
 from ...tensor.tracing import under_way
 from . import folding
@@ -46,27 +48,38 @@ def reduce_at(name: str, row: Elementwise, x: Op, starts: Op, axis: int, dtype: 
     least, most = summary(starts, MINIMUM, MAXIMUM)
     if least < 0 or most >= extent:
         raise IndexError(f"{name}: index {least if least < 0 else most} is not in [0, {extent})")
-    starts = clipped(starts, extent - 1)
     device = choose_target([x], None)
     if x.size and not (under_way or is_away(x) or (device and device.memory != "host")):
         after = list(range(axis + 1, x.ndim))
-        lanes = transpose(x, order := [*range(axis), *after, axis])
-        found = Routine(_reduceat, [lanes, starts], [1, 1], (count,), x.dtype, (row,))
+        given = transpose(x, order := [*range(axis), *after, axis]), clipped(starts, extent - 1)
+        found = Routine(_reduceat, given, [1, 1], (count,), x.dtype, (row,))
         return cast(transpose(found, np.argsort(order).tolist()), dtype)
+    for firsts, lengths, width in recalled(starts, _rounds, extent):
+        x = _folded(row, x, axis, Stored(firsts._kept()), Stored(lengths._kept()), width)
+    return cast(x, dtype)
+
+
+def _rounds(starts: Op, extent: int) -> list[tuple[Buffer, Buffer, int]]:
+    """For each round of folding, where its windows start, how much of each counts, and their width.
+
+    The results of one round are shorter segments of a shorter axis, for the next.
+    """
+    starts, count = clipped(starts, extent - 1), starts.size
+    found: list[tuple[Buffer, Buffer, int]] = []
     stops = Pad(crop(starts, [range(1, count)]), [(0, 1)], constant(extent, INT64))
     lengths = binary(MAXIMUM, binary(SUBTRACT, stops, starts), 1)
     while True:
         longest, total = summary(lengths, MAXIMUM, ADD)
         width = min(max(1 << (total // count).bit_length(), _LEAST_WINDOW), _MOST_WINDOW)
         if longest <= 2 * width:
-            return cast(_folded(row, x, axis, starts, lengths, longest), dtype)
-        # The windows' results are shorter segments of a shorter axis.
+            return [*found, (starts.enqueue(), lengths.enqueue(), longest)]
         windows = binary(FLOOR_DIVIDE, binary(ADD, lengths, width - 1), width)
         firsts = binary(SUBTRACT, Scan(ADD, windows, 0), windows)
         owner = Repeats(windows, *summary(windows, ADD))
         first, start, length = (Gather(each, 0, [owner]) for each in (firsts, starts, lengths))
         done = binary(MULTIPLY, binary(SUBTRACT, ramp(owner.size, 0), first), width)
-        x = _folded(row, x, axis, binary(ADD, start, done), binary(SUBTRACT, length, done), width)
+        corners, rests = enqueue([binary(ADD, start, done), binary(SUBTRACT, length, done)])
+        found.append((corners._kept(), rests._kept(), width))
         starts, lengths = firsts, windows
 
 

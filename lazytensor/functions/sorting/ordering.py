@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -29,42 +28,15 @@ _LEAST_PARTED, _LEAST_PACKED = 1 << 17, 1 << 10
 
 
 def _sort(xp: Any, lanes: Any) -> Any:
-    if lanes.dtype.kind == "c":
+    if lanes.dtype.kind in ("c" if xp is np else "fc"):
         return xp.take_along_axis(lanes, _argsort(xp, lanes), -1)
-    if xp is np:
-        ordered = _in_threads(pool.copy(lanes))
-        # NumPy's quick sort is unstable, and only the signs of zeros can show that.
-        if lanes.dtype.kind == "f" and not ordered.all():
-            ordered[ordered == 0] = lanes[lanes == 0]
-        return ordered
-    if lanes.dtype.kind != "f":
+    if xp is not np:
         return xp.sort(lanes, axis=-1)
-    # CuPy misplaces NaN and flushes subnormals, so it gets floats as integers of equal order.
-    keys, notes = _keys_in_cupy(xp, lanes)
-    if (noted := notes.item()) & 2:
-        return xp.take_along_axis(lanes, xp.argsort(keys, axis=-1, kind="stable"), -1)
-    keys.sort(axis=-1)
-    if noted:
-        _turning(xp)(keys, np.iinfo(keys.dtype).max, keys, notes)
-    return keys.view(lanes.dtype)
-
-
-def _keys_in_cupy(xp: Any, lanes: Any) -> tuple[Any, Any]:
-    """`_keys` in one pass, with a note: 1 for a negative number, and 2 for a negative zero."""
-    keys, notes = xp.empty(lanes.shape, f"i{lanes.itemsize}"), xp.zeros(1, np.int32)
-    infinity = np.array(np.inf, lanes.dtype).view(keys.dtype).item()
-    _turning(xp)(lanes.view(keys.dtype), infinity, keys, notes)
-    return keys, notes
-
-
-@functools.cache
-def _turning(xp: Any) -> Any:
-    """The kernel that turns a float's bits into an integer of the same order, and back."""
-    body = """const T size = x & ~((T)1 << (8 * sizeof(T) - 1));
-        const int note = x >= 0 || size > infinity ? 0 : size ? 1 : 2;
-        y = size > infinity ? (T)(infinity | infinity >> 1) : note == 1 ? ~size : size;
-        if (note & ~notes[0]) atomicOr(&notes[0], note);"""
-    return xp.ElementwiseKernel("T x, int64 infinity", "T y, raw int32 notes", body)
+    ordered = _in_threads(pool.copy(lanes))
+    # NumPy's quick sort is unstable, and only the signs of zeros can show that.
+    if lanes.dtype.kind == "f" and not ordered.all():
+        ordered[ordered == 0] = lanes[lanes == 0]
+    return ordered
 
 
 def _in_threads(lanes: Array) -> Array:
@@ -89,8 +61,7 @@ def _argsort(xp: Any, lanes: Any) -> Any:
     if xp is np:
         return _packed_order(_keys(lanes))
     if lanes.dtype.kind != "c":
-        keys = _keys_in_cupy(xp, lanes)[0] if lanes.dtype.kind == "f" else lanes
-        return xp.argsort(keys, axis=-1, kind="stable")
+        return xp.argsort(_keys(lanes), axis=-1, kind="stable")
     # By which parts are NaN, then by the real part, then by the imaginary part.
     order = _argsort(xp, lanes.imag)
     for keys in (lanes.real, 2 * xp.isnan(lanes.real) + xp.isnan(lanes.imag)):

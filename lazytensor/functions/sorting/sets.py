@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ops.indexed import Scatter
+from ...ops.node import LARGE_SIZE
+from ...ops.table import MAXIMUM, MINIMUM
 from ...runtime.types import BOOL, INT64, kind
-from ...tensor.positions import true_offsets
+from ...tensor.positions import clipped, summary, true_offsets
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike
 from ..arrays.creation import asarray, ones, zeros
@@ -22,6 +24,8 @@ __all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "u
 
 # Up to this many candidates, comparing with each beats a binary search.
 _FEW_CANDIDATES = 12
+# Counting beats sorting if there are this many integers for each that lies in their range.
+_LEAST_REPEATS = 8
 
 
 class UniqueAllResult(NamedTuple):
@@ -61,6 +65,14 @@ def unique(
         return call_numpy(np.unique, ar, *options, equal_nan=equal_nan)
     x = asarray(ar)
     flat = x.reshape(-1)
+    if not return_index and (tally := _tally(flat)):
+        least, bins, counts = tally
+        taken = Tensor._of(true_offsets(counts.astype(BOOL)._node, counts._node))
+        found = [(taken + least).astype(x.dtype)]
+        if return_inverse:
+            found.append(picked((counts > 0).cumsum() - 1, bins).reshape(x.shape))
+        found += [picked(counts, taken)] if return_counts else []
+        return tuple(found) if len(found) > 1 else found[0]
     order = argsort(flat) if return_index or return_inverse else None
     ordered = sort(flat) if order is None else picked(flat, order)
     changes = ordered[1:] != ordered[:-1]
@@ -79,6 +91,18 @@ def unique(
         edges = concatenate([firsts, asarray([x.size])])
         found.append(edges[1:] - edges[:-1])
     return tuple(found) if len(found) > 1 else found[0]
+
+
+def _tally(flat: Tensor) -> tuple[int, Tensor, Tensor] | None:
+    """For many integers in a short range: the least, how far above it each is, and the counts."""
+    if flat.dtype.kind not in "iu" or flat.size < LARGE_SIZE:
+        return None
+    least, most = summary(flat._node, MINIMUM, MAXIMUM)
+    if most - least > flat.size // _LEAST_REPEATS or most >= 2**63:
+        return None
+    bins = clipped((flat.astype(INT64) - least)._node, most - least)
+    none, each = zeros(most - least + 1, INT64)._node, ones(flat.size, INT64)._node
+    return least, Tensor._of(bins), Tensor._of(Scatter(none, bins, each, np.add))
 
 
 def unique_all(x: ArrayLike, /) -> UniqueAllResult:
