@@ -14,10 +14,8 @@ import os
 import statistics
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -25,10 +23,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 OURS, PEERS = "lazytensor", ("jax.jit", "torch.compile")
-MOST_WAIT = 300
-"""Seconds for which a system waits for others to compile, under `--parallel`."""
-CPU_TIMING, GPU_TIMING = (70, 0.4), (5, 0.05)
-"""The calls that warm up, and the seconds of calls whose median is a figure."""
+TIMED, TURNS = {"derivative", "function"}, 5
+CPU_PERIOD, GPU_PERIOD = 0.25, 0.015
+"""The seconds of one turn. On a CPU, it outlasts the spinning of the last system's threads."""
+PREPARED = {}
 
 
 def logistic(xp, w, x, y):
@@ -262,74 +260,71 @@ def seconds(call):
     return time.perf_counter() - start
 
 
-def median_seconds(call, warm_up, period):
-    # Under automatic selection, a graph moves to its kernels within so many calls.
-    end = time.perf_counter() + 5 * period
-    for _ in itertools.takewhile(lambda _: time.perf_counter() < end, range(warm_up)):
-        call()
+def median_seconds(key, least, period):
+    """The time of a call that this process has prepared."""
     end, times = time.perf_counter() + period, []
-    while len(times) < 7 or time.perf_counter() < end:
-        times.append(seconds(call))
+    while len(times) < least or time.perf_counter() < end:
+        times.append(seconds(PREPARED[key]))
     return statistics.median(times)
 
 
-def measure(name, problems, gpu, ready=None, turn=None):
-    """One system's figures. With a barrier and a lock, it compiles in company and times alone."""
-    figures, calls = {}, {}
+def prepare(name, problems, gpu):
+    """Compile and warm up one system's calls, and keep them in this process."""
+    system, figures = SYSTEMS[name](gpu), {}
 
-    def prepared(function, inputs):
-        compiled = system.jit(function)
+    def compiled(function, inputs):
+        fast = system.jit(function)
 
         def call():
-            system.wait(found := flat(compiled(*inputs)))
+            system.wait(found := flat(fast(*inputs)))
             return found
 
         return call
 
-    try:
-        system = SYSTEMS[name](gpu)
-        for problem in problems:
-            function, inputs, transform = PROBLEMS[problem]
-            given = each(system.put, inputs(np.random.default_rng(0), gpu))
-            loss = functools.partial(function, system.xp)
-            calls[problem, "derivative"] = call = prepared(transform(system, loss), given)
-            first = seconds(call)
-            norms = [math.sqrt(float((x * x).sum())) for x in call()]
-            print(f"{name} {problem}: first call {first:.2f} s", file=sys.stderr, flush=True)
-            figures[problem] = {"first": first, "norms": norms}
-            if name == OURS and transform is usual:
-                calls[problem, "function"] = prepared(loss, given)
-                calls[problem, "function"]()
-    finally:
-        if ready:
-            with contextlib.suppress(threading.BrokenBarrierError):
-                ready.wait(MOST_WAIT)
-    with turn or contextlib.nullcontext():
-        for (problem, what), call in calls.items():
-            figures[problem][what] = found = median_seconds(
-                call, *GPU_TIMING if gpu else CPU_TIMING
-            )
-            print(f"{name} {problem}: {what} {1e3 * found:.3g} ms", file=sys.stderr, flush=True)
+    for problem in problems:
+        function, inputs, transform = PROBLEMS[problem]
+        given = each(system.put, inputs(np.random.default_rng(0), gpu))
+        loss = functools.partial(function, system.xp)
+        calls = {"derivative": compiled(transform(system, loss), given)}
+        if name == OURS and transform is usual:
+            calls["function"] = compiled(loss, given)
+        first = seconds(calls["derivative"])
+        print(f"{name} {problem}: first call {first:.2f} s", file=sys.stderr, flush=True)
+        for what, call in calls.items():
+            PREPARED[problem, what] = call
+            # Under automatic selection, a graph moves to its kernels within so many calls.
+            median_seconds((problem, what), 70 if name == OURS and not gpu else 5, 0)
+        norms = [math.sqrt(float((x * x).sum())) for x in calls["derivative"]()]
+        figures[problem] = {"first": first, "norms": norms, **{what: [] for what in calls}}
     return figures
 
 
-def compare(systems, problems, gpu, parallel):
-    """Each system's figures for each problem. A system has processes of its own."""
+def compare(systems, problems, gpu, parallel, patience):
+    """Each system's figures for each problem. A system has processes of its own.
+
+    They are timed in turns, so that a slow spell of the machine falls on all alike.
+    """
     context, figures = multiprocessing.get_context("spawn"), {name: {} for name in systems}
-    tasks = [(s, [p]) for s in systems for p in problems] if parallel else []
-    tasks = tasks or [(name, problems) for name in systems]
-    workers = len(tasks) if parallel else 1
-    with (
-        context.Manager() as shared,
-        ProcessPoolExecutor(workers, context, max_tasks_per_child=1) as pool,
-    ):
-        order = (shared.Barrier(workers), shared.Lock()) if parallel else ()
-        futures = [pool.submit(measure, *task, gpu, *order) for task in tasks]
-        for (name, listed), future in zip(tasks, futures, strict=True):
-            if future.exception():
-                print(f"{name} failed on {', '.join(listed)}: {future.exception()!r:.300}")
-            else:
-                figures[name] |= future.result()
+    lists = [[problem] for problem in problems] if parallel else [problems]
+    with contextlib.ExitStack() as stack:
+        started, workers, end = [], {}, time.monotonic() + patience
+        for name, listed in itertools.product(systems, lists):
+            worker = stack.enter_context(context.Pool(1))
+            started.append((name, listed, worker, worker.apply_async(prepare, (name, listed, gpu))))
+            started[-1][-1].wait(0 if parallel else patience)
+        for name, listed, worker, answer in started:
+            try:
+                figures[name] |= answer.get(max(end - time.monotonic(), 0))
+                workers |= {(problem, name): worker for problem in listed}
+            except Exception as error:
+                print(f"{name} failed on {', '.join(listed)}: {error!r:.300}")
+                worker.terminate()
+        for (problem, name), worker in sorted(workers.items()) * TURNS:
+            for what in figures[name][problem].keys() & TIMED:
+                task = (problem, what), 3, GPU_PERIOD if gpu else CPU_PERIOD
+                figures[name][problem][what].append(worker.apply(median_seconds, task))
+    for own in (own for each_system in figures.values() for own in each_system.values()):
+        own |= {what: statistics.median(own[what]) for what in own.keys() & TIMED}
     return figures
 
 
@@ -358,6 +353,7 @@ def main():
     parser.add_argument("--gpu", action="store_true", help="compare on a CUDA GPU")
     parser.add_argument("--systems", nargs="+", default=list(SYSTEMS), choices=list(SYSTEMS))
     parser.add_argument("--parallel", action="store_true", help="compile all at once; time in turn")
+    parser.add_argument("--wait", type=float, default=1800, help="seconds allowed for compiling")
     parser.add_argument("--json", type=Path, help="figures to add to, and to keep")
     options = parser.parse_args()
     if unknown := set(options.names) - set(PROBLEMS):
@@ -370,7 +366,7 @@ def main():
             # Or each process would start a pool of compilers as large as the machine.
             os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
         problems = options.names or list(PROBLEMS)
-        figures = compare(options.systems, problems, options.gpu, options.parallel)
+        figures = compare(options.systems, problems, options.gpu, options.parallel, options.wait)
     if options.json:
         earlier = json.loads(options.json.read_text()) if options.json.exists() else {}
         figures = {name: earlier.get(name, {}) | figures.get(name, {}) for name in SYSTEMS}
