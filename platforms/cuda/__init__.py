@@ -1,18 +1,19 @@
 """The `cuda` platform: generated CUDA C and NVIDIA's libraries, through CuPy."""
 
-import ctypes
 import importlib.util
 import sys
 
 from lazytensor.runtime.errors import PlatformError
 from lazytensor.runtime.platform import Platform
 
+from .nvidia import load_driver
+
 
 def discover() -> list[Platform]:
     try:
         # Importing CuPy takes up to a second, which a machine with no driver is spared.
         if importlib.util.find_spec("cupy") and "cupy" not in sys.modules:
-            ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+            load_driver()
         import cupy
     except OSError as error:
         raise _no_gpu(error) from None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
-import functools
 import itertools
 import operator
 import struct
@@ -19,6 +18,8 @@ from cupy.cuda import driver
 from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.generated import Launcher, Loaded
 from lazytensor.compiler.program import Action, Memory
+
+from .nvidia import load_driver
 
 # A graph of fewer kernels starts no sooner than they do.
 _LEAST_JOINED = 3
@@ -89,12 +90,6 @@ class _Chain:
         self._idle.append(graph)
 
 
-@functools.cache
-def _driver() -> Any:
-    """CuPy can only capture a stream, and can't change what it has captured."""
-    return ctypes.CDLL("libcuda.so.1")
-
-
 class _Node(ctypes.Structure):
     """The driver's `CUDA_KERNEL_NODE_PARAMS_v1`, for a kernel that takes some of many values."""
 
@@ -132,7 +127,8 @@ class _Graph:
     """An executable graph. A change to it leaves the launches that are under way as they were."""
 
     def __init__(self, chain: _Chain, values: list[Any]) -> None:
-        cuda, check = _driver(), driver.check_status
+        # CuPy can only capture a stream, and can't change what it has captured.
+        cuda, check = load_driver(), driver.check_status
         places = {slot: k for k, slot in enumerate([*chain.arrays, *chain.scalars])}
         self._nodes, self._values = [_Node(kernel, places) for kernel in chain.kernels], values
         graph, self._handle, before = c_void_p(), c_void_p(), None
@@ -147,7 +143,7 @@ class _Graph:
         weakref.finalize(self, cuda.cuGraphExecDestroy, self._handle).atexit = False
 
     def launch(self, values: list[Any]) -> None:
-        cuda, check, handle = _driver(), driver.check_status, self._handle
+        cuda, check, handle = load_driver(), driver.check_status, self._handle
         if values != self._values:
             self._values = values
             for node in self._nodes:
