@@ -35,7 +35,9 @@ class _OnArrays:
         """As in SciPy, it is float64 unless every operand is float32. A Python number is not."""
         if any(np.dtype(each).kind == "c" for each in types[:-1]):
             raise TypeError(f"{self.__name__} of complex numbers needs SciPy: pip install scipy")
-        return (FLOAT32 if {*types[:-1]} == {FLOAT32} else FLOAT64,) * len(types)
+        # Of this one alone, SciPy tries the float32 loop first.
+        is_narrow = self.__name__ == "erfinv" and np.can_cast(types[0], FLOAT32)
+        return (FLOAT32 if is_narrow or {*types[:-1]} == {FLOAT32} else FLOAT64,) * len(types)
 
     def __call__(self, *arrays: Any, **options: Any) -> Any:
         if function := in_scipy(self.__name__):

@@ -68,6 +68,8 @@ def test_dtypes_scalars_and_order_are_scipys(dtype):
         found, expected = call(lt.special, lt.asarray(x)), call(scipy, x)
         assert_same(found, expected)
         assert found.flags.f_contiguous
+    if dtype != "c16":
+        assert_same(lt.special.erfinv(lt.asarray(x)), scipy.erfinv(x))
 
 
 def test_out_and_foreign_arrays():
