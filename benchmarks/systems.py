@@ -41,11 +41,13 @@ class System:
 
 
 class Lazy(System):
-    def __init__(self, platform: str, jit: bool = False, pooled: bool = True) -> None:
+    def __init__(self, platform: str, jit: bool = False, pooled: bool = True, cc: str = "") -> None:
         import lazytensor as lt
         from lazytensor.runtime.pool import host_pool
 
         host_pool.enabled = pooled
+        if cc:
+            os.environ["CC"] = cc
         lt.settings.platform = platform
         self.xp, self._jit = lt, jit
         self._platform = lt.ones(1).enqueue().platform
@@ -237,6 +239,7 @@ ON_CPU: dict[str, Callable[[], System]] = {
     "Numba": Numba,
     "native": lambda: Lazy("native"),
     "native, no pool": lambda: Lazy("native", pooled=False),
+    "native, clang": lambda: Lazy("native", cc="clang"),
     "opencl": lambda: Lazy("opencl"),
     "host": lambda: Lazy("host"),
 }

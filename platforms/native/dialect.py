@@ -8,6 +8,8 @@ from lazytensor.compiler.codegen.dialect import Dialect, macros, type_names
 from lazytensor.ops.table import CALLS
 from lazytensor.runtime.flags import DIVIDE, INVALID, OVERFLOW
 
+from . import division
+
 # Takes the floating-point errors of this thread, as NumPy's bits. Their own differ between CPUs.
 _RAISED = f"""#include <fenv.h>
 static int raised(void) {{
@@ -18,8 +20,8 @@ static int raised(void) {{
 }}"""
 # The letter that glibc's vector functions have for each instruction set, and its vectors' bytes.
 _VECTOR_SETS = {"__AVX512DQ__": ("e", 64), "__AVX2__": ("d", 32), "__x86_64__": ("b", 16)}
-# Ours are about as quick as these, and keep within about one unit in the last place.
-_OURS = "expf", "logf", "tanhf"
+# Ours are at least as quick as glibc's for these, and about as accurate.
+_OURS = "expf", "logf", "tanhf", "powf", "pow", "sinh", "tanh"
 
 
 class C(Dialect):
@@ -31,10 +33,13 @@ class C(Dialect):
         self._fuses = any(
             m in predefined for m in ("__FP_FAST_FMA", "__FMA__", "__ARM_FEATURE_FMA")
         )
+        # Given a count, clang unrolls by it before inlining has shown how short the loop is.
+        unroll = "clang loop unroll(full)" if "__clang__" in predefined else "GCC unroll 16"
         self.words = {
             **type_names("long long"),
             **inline_maths.CPU_WORDS,
             **inline_maths.built_in(fmod=2, **CALLS),
+            **division.definitions(wide="__AVX512DQ__" in predefined),
             "raised": _RAISED,
             # GCC 12 makes `trunc` of a cast to an integer and back, which would turn -0.5 into -0.
             "TO_INTEGER": "#define TO_INTEGER(a) (trunc(a) + 0)",
@@ -43,7 +48,7 @@ class C(Dialect):
             **macros(
                 VECTORISE='_Pragma("omp simd")',
                 INTERLEAVE='_Pragma("omp simd simdlen(16)")',
-                UNROLL='_Pragma("GCC unroll 16")',
+                UNROLL=f'_Pragma("{unroll}")',
                 INFINITY="__builtin_inff()",
                 NAN='__builtin_nanf("")',
                 HIGH_PRODUCT="(a, b) (u64)((unsigned __int128)(a) * (b) >> 64)",
@@ -61,7 +66,7 @@ class C(Dialect):
 
     def vector_loop(self, function: str, type: str, operands: Sequence[str]) -> str:
         name = function + "f" * (type == "f32")
-        if self._vectors and name not in _OURS:
+        if self._vectors and not (self._fuses and name in _OURS):
             letter, size = self._vectors
             lanes = size * 8 // int(type[1:])
             symbol = f"_ZGV{letter}N{lanes}{'v' * len(operands)}_{name}"

@@ -40,7 +40,8 @@ class Toolchain:
         self.version = f"{given[0]} {self.predefined.get('__VERSION__', '').strip(chr(34))}"
         is_gcc = "__GNUC__" in self.predefined and "__clang__" not in self.predefined
         self.flags = FLAGS + GCC_FLAGS * is_gcc
-        if not is_gcc and "__AVX512F__" in self.predefined:
+        # On Intel's CPUs, both compilers would otherwise use half of each vector.
+        if "__AVX512F__" in self.predefined:
             self.flags.append("-mprefer-vector-width=512")
         self.vector_maths: ctypes.CDLL | None = None
         """glibc's. Kernels find it in the process, since conda's compilers have an older one."""

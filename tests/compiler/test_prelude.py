@@ -22,3 +22,27 @@ def test_remainders_and_exponents(compiled_platform, dtype):
     for buffer, expected in zip(found, results(np, a, b, n), strict=True):
         np.testing.assert_array_equal(buffer.numpy(), expected, strict=True)
         assert (np.signbit(buffer.numpy()) == np.signbit(expected))[expected == expected].all()
+
+
+def hard_divisions(dtype):
+    """All pairs of some extremes, and dividends beside a multiple of divisors of every length."""
+    limits, rng = np.iinfo(dtype), np.random.default_rng(0)
+    ends = np.r_[np.array([limits.min, limits.max], dtype), np.arange(-3, 4).astype(dtype)]
+    a, b = (
+        rng.integers(limits.min, limits.max, 2**14, dtype, endpoint=True)
+        >> rng.integers(0, limits.bits, 2**14, dtype)
+        for _ in range(2)
+    )
+    multiples = a - a % np.where(b == 0, 1, b)
+    tops = np.concatenate([a, multiples - 1, multiples, multiples + 1, ends.repeat(len(ends))])
+    return tops, np.r_[b, b, b, b, np.tile(ends, len(ends))]
+
+
+@pytest.mark.parametrize("kind", "iu")
+@np.errstate(all="ignore")
+def test_whole_quotients_and_remainders(compiled_platform, kind):
+    pairs = [hard_divisions(np.dtype(f"{kind}{size}")) for size in (1, 2, 4, 8)]
+    results = [each for a, b in pairs for each in divmod(lt.asarray(a), lt.asarray(b))]
+    expected = [each for a, b in pairs for each in divmod(a, b)]
+    for buffer, values in zip(lt.enqueue(*results), expected, strict=True):
+        np.testing.assert_array_equal(buffer.numpy(), values, strict=True)

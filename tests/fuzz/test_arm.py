@@ -10,6 +10,7 @@ from benchmarks import accuracy
 from lazytensor.runtime import flags
 
 from ..compiler.test_inline_maths import assert_like_the_c_library
+from ..compiler.test_prelude import hard_divisions
 from ..conftest import REQUIRED
 from .arm import COMPILERS, Arm
 from .running import compare, data
@@ -68,6 +69,11 @@ def test_bytes_keep_their_signs(arm):
 
     for dtype in ("int8", "uint8"):
         assert_exact(mixed, *(data(k, (1000,), dtype, "any") for k in range(2)))
+
+
+def test_whole_quotients_and_remainders(arm):
+    for whole in WHOLES:
+        assert_exact(divmod, *hard_divisions(np.dtype(whole)))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

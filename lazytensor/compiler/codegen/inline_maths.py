@@ -24,13 +24,19 @@ def built_in(**arities: int) -> dict[str, str]:
 # float holds, it is at most one too large, and one fused step leaves the remainder exactly.
 _REMAINDER = """T NAME(T a, T b) {
   const T size = fabs(b), steps = trunc(fabs(a) / size);
-  if (!(steps < 1ul << DIGITS_T && size < INFINITY)) return fmod(a, b);
+  if (!(steps < 1ul << DIGITS_T && size < INFINITY)) return long_remainder_T(a, b);
   const T rest = fma(-steps, size, fabs(a));
   return copysign(rest < 0 ? rest + size : rest, a);
 }"""
 CPU_WORDS = {
     **built_in(sqrt=1, fabs=1, floor=1, ceil=1, trunc=1, rint=1, copysign=2, fma=3),
     **{f"fmod_{type}": prelude.typed(_REMAINDER, "fmod", type) for type in ("f32", "f64")},
+    # Given the call itself, clang would make it for every element and then choose.
+    **{
+        f"long_remainder_{type}": f"ROUTINE {type} long_remainder_{type}({type} a, {type} b) "
+        "{ return fmod(a, b); }"
+        for type in ("f32", "f64")
+    },
 }
 
 _BITS = {

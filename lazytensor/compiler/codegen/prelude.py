@@ -133,8 +133,7 @@ _REAL = {
     "floor_divide": """T NAME(T a, T b) {
   if (b == 0) return a / b;
   const T rest = fmod_T(a, b), steps = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
-  if (steps == 0) return copysign((T)0, a / b);
-  return floor(steps) + (steps - floor(steps) > (T)0.5f);
+  return copysign(floor(steps) + (steps - floor(steps) > (T)0.5f), copysign((T)1, a) * b);
 }""",
     "remainder": """T NAME(T a, T b) {
   const T rest = fmod_T(a, b);
