@@ -14,6 +14,7 @@ import numpy as np
 
 import lazytensor as lt
 from lazytensor.ops.table import TABLE
+from lazytensor.runtime import selector
 
 WIDER = {np.float32: np.float64, np.float64: np.longdouble}
 FUNCTIONS = [row.function for row in TABLE.values() if row.call and row.name != "float_power"]
@@ -142,7 +143,11 @@ def main():
     parser.add_argument("--kind", choices=kinds, default="real", help="of functions")
     parser.add_argument("--samples", type=int, help="for each function and dtype")
     parser.add_argument("--where", action="store_true", help="show each error's operands")
+    parser.add_argument("--no-glibc", action="store_true", help="as on ARM, macOS and musl")
     options = parser.parse_args()
+    if options.no_glibc:
+        native = selector.named("native")
+        native.dialect = type(native.dialect)(native.toolchain.predefined, library=None)
     names = options.platform or [p.name for p in lt.Platform.available() if p.name != "dask"]
     count = options.samples or ({"real": 2**17, "complex": 2**15, "special": 2**11}[options.kind])
     columns = {}
