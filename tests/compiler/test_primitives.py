@@ -111,6 +111,8 @@ def scattered(xp, base, index, values, name):
         ("subtract", "float32", 300_000, 999),
         ("multiply", "int32", 300, 999),
         ("maximum", "float32", 100, 70_001),
+        ("minimum", "float32", 9000, 80_001),
+        ("add", "float32", 9000, 80_001),
         ("minimum", "uint64", 30_000, 70_001),
     ],
 )

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import struct
 
-from ...ops.table import DIVIDE, RECIPROCAL, SQRT
+from ...ops.table import DIVIDE, MAXIMUM, MINIMUM, RECIPROCAL, SQRT
 from ...regions.index import Var, trips
 from ...runtime.types import FLOAT32
 from ..kernel.arithmetic import from_bytes, type_size
-from ..kernel.form import Kernel, is_long, loads_in, outermost
+from ..kernel.form import Kernel, Store, is_long, loads_in, outermost
 from ..kernel.loops import segments
 from ..kernel.nesting import nesting, next_power_of_two, shared_row, suits_lanes
 from ..kernel.pieces import split_folds, split_scans
@@ -36,6 +36,8 @@ _MAP_LANES, _FOLD_LANES, _ROW_LANES = 4, 8, 16
 _LEAST_STEPS, _LEAST_TERMS, _LEAST_WORK = 32, 4096, 8192
 # How many loaded values a thread holds at once, and how many values its lanes compute in all.
 _MOST_LOADS, _MOST_VALUES = 32, 2048
+# From this many writes for each element, an atomic is made only if it would change the element.
+_CROWD, _ONLY_IF = 8, {MAXIMUM: "if ({} > {}) ", MINIMUM: "if ({} < {}) "}
 _ONE = from_bytes(struct.pack("f", 1), FLOAT32)
 GROUP_SIZE = 256
 """The threads in a group, on the devices that the schedules are tuned for."""
@@ -92,6 +94,7 @@ def _is_narrow(kernel: Kernel) -> bool:
 
 class GpuWriter(Writer):
     lane_pragma = serial_pragma = "UNROLL"
+    looks_first = True
 
     def __init__(self, kernel: Kernel, text: Text, target: Target) -> None:
         super().__init__(kernel, text)
@@ -219,6 +222,14 @@ class GpuWriter(Writer):
     def store_guards(self) -> list[str]:
         one_a_row = self._live and not nesting(self.kernel).inner
         return [*self._live, "x == 0"] if one_a_row else [*self._live, *super().store_guards()]
+
+    def storing(self, store: Store, place: str, value: str) -> str:
+        """Few of many values raise a maximum, and a load costs less than an atomic."""
+        plain, size = super().storing(store, place, value), self.kernel.size
+        is_crowded = self.looks_first and size >= _CROWD * store.array.size
+        if is_crowded and store.combine and store.value.type == "i32":
+            return _ONLY_IF.get(store.combine.row, "").format(value, place) + plain
+        return plain
 
     def is_apart(self, value: Value) -> bool:
         """With branches apart, the arithmetic between them interleaves a few lanes."""

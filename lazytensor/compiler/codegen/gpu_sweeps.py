@@ -86,6 +86,8 @@ def is_tally(kernel: Kernel, target: Target) -> bool:
 class Tally(GpuWriter):
     """Each group combines its share of the writes in local memory, then passes on its bins."""
 
+    looks_first = False
+
     def write(self) -> None:
         kernel, first, size = self.kernel, self.kernel.stores[0], self.group_size
         assert first.combine is not None

@@ -21,6 +21,8 @@ _MOST_UNROLLED_STEPS = 640
 _ROUTINE_STEPS = 8
 # Each stretch of an axis repeats the body.
 _MOST_SEGMENTS = 5
+# The most that a GPU's group can tally in its local memory.
+_LOCAL_BYTES = 32 << 10
 
 
 def normalised(kernel: Kernel) -> Kernel:
@@ -127,6 +129,9 @@ def _worth_unrolling(kernel: Kernel, axis: Var) -> bool:
     if _is_scanned(axis, kernel) or axis in kernel.serial[:-1]:
         return False
     if len(kernel.stores) * axis.extent > 2 * SHORT:
+        return False
+    # Neighbouring threads' atomics on neighbouring elements reach a GPU's cache as one.
+    if any(s.combine and not s.ordered and s.array.nbytes > _LOCAL_BYTES for s in kernel.stores):
         return False
     shared = [value for value in kernel.values if value.free and axis not in value.free]
     if axis.extent > TINY:
