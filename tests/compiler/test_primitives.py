@@ -303,6 +303,7 @@ def in_place(xp, x):
     return y
 
 
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
 @pytest.mark.parametrize(
     "function",
     [
@@ -311,9 +312,9 @@ def in_place(xp, x):
         in_place,
     ],
 )
-def test_rows_that_share_their_loads(device, function, monkeypatch):
+def test_rows_that_share_their_loads(device, function, dtype, monkeypatch):
     monkeypatch.setattr(gpu_stacks, "_LEAST_SIZE", 0)
-    agree(function, whole((203, 301)))
+    agree(function, whole((203, 701), dtype))
 
 
 def test_an_update_under_a_mask_finds_its_elements_once():

@@ -18,7 +18,7 @@ from ..kernel.nesting import nesting, next_power_of_two, shared_row, suits_lanes
 from ..kernel.pieces import split_folds, split_scans
 from ..kernel.values import CALL, LOAD, Value
 from ..plan.target import Target
-from .gpu_stacks import stacked
+from .gpu_stacks import abreast, stacked
 from .text import Text
 from .writer import Lanes, Writer
 
@@ -31,6 +31,7 @@ _SMALL_WORK = 1 << 16
 _NESTED_WORK = 1 << 22
 # A thread's lanes in an elementwise pass, in a fold, and where they hold a whole row.
 _MAP_LANES, _FOLD_LANES, _ROW_LANES = 4, 8, 16
+_ADJACENT = 2
 # The least piece of a fold that repays another launch: the steps down a column, the terms of a row
 # that a group shares, and the operations of a row that one thread takes.
 _LEAST_STEPS, _LEAST_TERMS, _LEAST_WORK = 32, 4096, 8192
@@ -181,14 +182,18 @@ class GpuWriter(Writer):
             next_power_of_two(axis.extent / width), min(next_power_of_two(axis.extent), WARP)
         )
         self._threads = min(WARP if kernel.work < _SMALL_WORK else threads, most)
-        tiles = -(-axis.extent // (self._threads * width))
-        self._width = width = -(-axis.extent // (self._threads * tiles))
+        # A stencil of bytes is limited by instructions, which a lane's adjacent columns share.
+        is_long_row = kernel is not plain and axis.extent >= self.group_size
+        adjacent = _ADJACENT if stencil and is_long_row and _is_narrow(kernel) else 1
+        step = self._threads * adjacent
+        tiles = -(-axis.extent // (step * width))
+        self._width = width = -(-axis.extent // (step * tiles))
         self.cooperative = False
         self._place_rows(count, tiles)
         tile = "GROUP" if count == 1 else f"residue(GROUP, {self.text.number(tiles)})"
         stop = self.stop(axis)
         self.text.line(
-            f"const idx start = {tile if tiles > 1 else 0} * {self._threads * width} + x;",
+            f"const idx start = {tile if tiles > 1 else 0} * {step * width} + x * {adjacent};",
             f"if (row >= {self.text.number(count)} || start >= {stop}) return;",
         )
         self.decode(rows, "row")
@@ -201,14 +206,16 @@ class GpuWriter(Writer):
             self.spread(self.lanes_at(axis, "start", stop))
             self.write_stores(kernel)
             return
+        inner = abreast(inner, adjacent)
         edge, end = self.text.number(first), self.text.number(first + inner.axes[-1].extent)
-        with self.scope(f"if (start >= {edge} && start + {self._threads * (width - 1)} < {end})"):
+        with self.scope(f"if (start >= {edge} && start + {step * (width - 1)} < {end})"):
             self.compute(inner.roots)
-            self.spread(self._strided(inner.axes[-1], f"start - {edge}", None, width))
+            self.spread(Lanes({inner.axes[-1]: f"start - {edge} + l * {step}"}, width, str(width)))
             self.write_stores(inner)
         if width > 1 or inner is not kernel:
-            last = f"smaller(start + {self._threads * width}, {stop})"
-            with self.scope(f"else ROLLED for (idx k = start; k < {last}; k += {self._threads})"):
+            last = f"smaller(start + {step * width}, {stop})"
+            onward = f"(k + 1) % {adjacent} ? 1 : {step - adjacent + 1}" if adjacent > 1 else step
+            with self.scope(f"else ROLLED for (idx k = start; k < {last}; k += {onward})"):
                 self.spread(self._strided(axis, "k", None, 1))
                 self.write_stores(kernel)
 

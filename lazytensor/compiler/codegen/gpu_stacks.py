@@ -28,6 +28,16 @@ def stacked(kernel: Kernel) -> Kernel:
     return best if 0 < _loads(best) <= _MOST_LOADS * _ROWS * _loads(kernel) else kernel
 
 
+def abreast(kernel: Kernel, count: int) -> Kernel:
+    """A kernel whose every step makes the stores of this many columns, from its own onwards."""
+    if count == 1:
+        return kernel
+    last = kernel.axes[-1]
+    first = Index.of(Var(f"{last.level}n", last.extent - count + 1))
+    parts = [kernel.substituted(last, first + column) for column in range(count)]
+    return Kernel(parts[0].axes, tuple(store for part in parts for store in part.stores))
+
+
 def _suits(axis: Var) -> bool:
     """Whether few rows would be computed twice."""
     return axis.stop is None and axis.extent > _ROWS and 8 * (-axis.extent % _ROWS) <= axis.extent
