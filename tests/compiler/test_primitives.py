@@ -7,7 +7,7 @@ import pytest
 
 import lazytensor as lt
 from lazytensor.compiler.codegen import gpu_stacks
-from lazytensor.compiler.plan import routines
+from lazytensor.compiler.plan import routines, scatters
 from lazytensor.ops.graph import pending
 from lazytensor.ops.indexed import Nonzero
 from tests.agreement import assert_same_values
@@ -116,6 +116,7 @@ def scattered(xp, base, index, values, name):
         ("minimum", "uint64", 30_000, 70_001),
     ],
 )
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_scatters(device, name, dtype, size, count):
     values = (whole(count, "int64", 99, 1) - 40).astype(dtype)
     if values.dtype.kind == "f":
@@ -123,6 +124,12 @@ def test_scatters(device, name, dtype, size, count):
     index = whole(count, "int64", size, 2)
     index[2] = index[1]
     agree(lambda *given: scattered(*given, name), whole(size, dtype), index, values)
+
+
+def test_a_large_array_is_written_a_part_at_a_time(device, monkeypatch):
+    monkeypatch.setattr(scatters, "_CACHED_BITS", 13)
+    given = whole(20_001), whole(30_000, "int64", 20_001), whole(30_000, high=999)
+    agree(lambda *given: scattered(*given, "write"), *given)
 
 
 def test_rows_are_scattered_in_order(device):

@@ -31,7 +31,8 @@ _SMALL_WORK = 1 << 16
 _NESTED_WORK = 1 << 22
 # A thread's lanes in an elementwise pass, in a fold, and where they hold a whole row.
 _MAP_LANES, _FOLD_LANES, _ROW_LANES = 4, 8, 16
-_ADJACENT = 2
+# The lanes of a pass whose quotients share their branch, and the columns in a lane of bytes.
+_QUICK_LANES, _ADJACENT = 6, 2
 # The least piece of a fold that repays another launch: the steps down a column, the terms of a row
 # that a group shares, and the operations of a row that one thread takes.
 _LEAST_STEPS, _LEAST_TERMS, _LEAST_WORK = 32, 4096, 8192
@@ -86,6 +87,11 @@ def scanning_threads(kernel: Kernel) -> int:
 def _branches(value: Value) -> bool:
     """A correctly rounded quotient or root has a second path, for extreme operands."""
     return value.row in (DIVIDE, RECIPROCAL, SQRT) and value.type[0] == "f" and bool(value.free)
+
+
+def _is_quick(value: Value) -> bool:
+    """Whether it has a form with no branch, for all but extreme operands."""
+    return value.type == "f32" and _branches(value)
 
 
 def _is_narrow(kernel: Kernel) -> bool:
@@ -171,7 +177,9 @@ class GpuWriter(Writer):
         loads = [load for load in loads_in(kernel.roots) if not load.operands]
         stencil = len({load.detail for load in loads}) < len(loads) and count >= self.group_size
         light = stencil or _is_narrow(kernel)
-        width = self._lanes(_MAP_LANES * (2 if light and len(plain.stores) == 1 else 1), axis)
+        divides = not kernel.folds and any(map(_is_quick, kernel.values))
+        usual = _QUICK_LANES if divides else _MAP_LANES
+        width = self._lanes(2 * _MAP_LANES if light and len(plain.stores) == 1 else usual, axis)
         width = min(width, max(2 * kernel.size // _ENOUGH_THREADS, 1))
         # Where a fold's steps load nothing for each lane, more lanes only take registers.
         if kernel.folds and not any({axis, kernel.folds[0].over} <= v.free for v in loads):
@@ -240,12 +248,12 @@ class GpuWriter(Writer):
 
     def is_apart(self, value: Value) -> bool:
         """With branches apart, the arithmetic between them interleaves a few lanes."""
-        few = self.lanes is not None and 1 < self.lanes.width <= _MAP_LANES
+        few = self.lanes is not None and 1 < self.lanes.width <= _QUICK_LANES
         return value.kind == LOAD or (few and _branches(value))
 
     def write_plain(self, values: list[Value]) -> None:
         """A compiler moves each value down to its first use, and can't lift it past a branch."""
-        quick = [value for value in values if value.type == "f32" and _branches(value)]
+        quick = list(filter(_is_quick, values))
         super().write_plain([value for value in values if value not in quick])
         held = [value for value in values if value.type[0] != "c" and value not in quick]
         if held and self._has_branches:

@@ -46,7 +46,8 @@ from .target import Target
 
 # Passes over all of an array are made only if it has a write for this many of its elements.
 _MOST_SPREAD = 4
-_MOST_CACHED, _PARTS = 1 << 24, 8
+# A GPU's cache holds two to the first power of turns, and the second is the most passes that pay.
+_CACHED_BITS, _MOST_PARTS = 23, 8
 _ATOMIC = {
     **{row: row for row in (ADD, MAXIMUM, MINIMUM, BITWISE_AND, BITWISE_OR, BITWISE_XOR)},
     table.FMAX: MAXIMUM,
@@ -112,11 +113,11 @@ def _method(row: Elementwise | None, values: Op) -> Method | None:
 
 
 def _last_values(base: Op, offsets: Op, values: Op) -> Op:
-    places, mine = offsets, None
-    if base.size > _MOST_CACHED:
+    places, mine, end = offsets, None, base.size - 1
+    shift = max(_CACHED_BITS, (end // _MOST_PARTS).bit_length())
+    if (parts := (end >> shift) + 1) > 2:
         # Atomics are quicker in the cache, so a large array is taken a part at a time.
-        part = dual(RIGHT_SHIFT, offsets, ((base.size - 1) // _PARTS).bit_length())
-        mine = dual(EQUAL, part, reshape(Linear(_PARTS), (_PARTS, 1)))
+        mine = dual(EQUAL, dual(RIGHT_SHIFT, offsets, shift), reshape(Linear(parts), (parts, 1)))
         places = broadcast_to(offsets, mine.shape)
     turns = ramp(offsets.size)
     last = Placement(filled(base.shape, -1, INT32), places, turns, MAXIMUM, where=mine)
