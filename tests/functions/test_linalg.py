@@ -115,3 +115,14 @@ def test_routines_run_on_every_platform(platform):
     assert_agrees("la.cholesky(m @ m.T), la.eigvalsh(cube), la.svdvals(t), la.eigvals(s)")
     # The signs of singular vectors and eigenvectors are the library's choice.
     assert_agrees("abs(la.svd(m).U), abs(la.eigh(s)[1]), abs(la.qr(t).R)")
+
+
+@pytest.mark.parametrize("platform", ["host", "cuda"], indirect=True)
+@pytest.mark.parametrize("shapes", [((150, 150), (150,)), ((2, 70, 70), (70, 150))])
+def test_a_cholesky_factor_is_solved_with_as_a_triangle(shapes, platform):
+    a, b = (np.random.default_rng(0).normal(size=(*shape, 2)) @ [1, 1j] for shape in shapes)
+    a = a @ a.mT.conj() + np.eye(a.shape[-1])
+    for view in (lambda x: x, lambda x: x.mT.conj(), lambda x: x.mT.mT, lambda x: x[..., ::-1]):
+        found = lt.linalg.solve(view(lt.linalg.cholesky(a)), b)
+        expected = np.linalg.solve(view(np.linalg.cholesky(a)), b)
+        np.testing.assert_allclose(found, expected, atol=1e-11)
