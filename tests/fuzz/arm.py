@@ -70,6 +70,10 @@ class Arm(Native):
         subprocess.run(command, input=source.encode(), check=True)
         return path
 
+    def joined(self, actions):
+        """Each kernel is a process of its own."""
+        return actions
+
     def has_compiled(self, source):
         return True
 
