@@ -16,12 +16,13 @@ from ..runtime.caches import Cache
 from ..runtime.errors import PlatformError
 from ..runtime.system import at_fork
 from ..runtime.threads import share
-from . import calls
+from . import calls, nested
 from .codegen import births
 from .codegen.dialect import Dialect
 from .codegen.rendering import Rendered, Renderer, stages
 from .kernel.form import lower
-from .plan.graph import is_scalar
+from .plan.blocks import Blocks
+from .plan.graph import Nested, is_scalar
 from .plan.memory import Slot
 from .plan.steps import Call, Group
 from .program import Action, Backend, Memory, Program
@@ -145,6 +146,8 @@ class Generated(Backend):
         return [self._renderer.render(k, ChainMap(partials, program.slots, extra)) for k in kernels]
 
     def call(self, call: Call, program: Program) -> Action:
+        if type(node := call.results[0]) is Nested and isinstance(node.plan, Blocks):
+            return nested.in_blocks(call, node.plan, program)
         return calls.in_numpy(call, program)
 
     def has_built(self, sources: Sequence[str]) -> bool:

@@ -20,8 +20,9 @@ from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from ..runtime.types import DType, Shape
 from .faults import Faults
+from .plan.blocks import in_blocks
 from .plan.fusion import Fusion
-from .plan.graph import Graph
+from .plan.graph import Graph, Nested
 from .plan.memory import Layout, Slot
 from .plan.moving import Moved
 from .plan.primitives import INT32, Blank
@@ -50,6 +51,8 @@ class Action:
     source: str = ""
     reason: str = ""
     """Why its results are stored, if that is not for the step's own reason."""
+    inner: Sequence[Program] = ()
+    """The programs that it runs on blocks of its arrays."""
     allocates: list[Slot] = field(default_factory=list)
     releases: list[Slot] = field(default_factory=list)
     number: int = 0
@@ -64,7 +67,7 @@ class Backend(Platform):
     target: Target
 
     def prepare(self, graph: Graph) -> Program:
-        return Program(graph, self)
+        return Program(in_blocks(graph, self.target), self)
 
     def empty(self, shape: Shape, dtype: DType) -> Any:
         """Uninitialised data. The default suits host memory."""
@@ -169,18 +172,25 @@ class Program:
         for action in self.actions:
             held += sum(slot.nbytes for slot in set(action.slots) - seen)
             seen.update(action.slots)
-            peak = max(peak, held)
+            peak = max(peak, held, *(held + each.peak_bytes for each in action.inner))
             held -= sum(slot.nbytes for slot in action.releases)
         return peak
 
+    @property
+    def all_actions(self) -> list[Action]:
+        """Its launches, and those that they make for each block."""
+        inner = (each for action in self.actions for each in action.inner)
+        return [*self.actions, *(action for each in inner for action in each.actions)]
+
     def places(self, action: Action) -> list[int]:
         """The positions in the user's graph of the nodes that a launch computes."""
-        return sorted({self.graph.places[node] for node in action.step.nodes})
+        nodes, places = action.step.nodes, self.graph.places
+        return sorted({k for n in nodes for k in (n.places if type(n) is Nested else [places[n]])})
 
     @functools.cached_property
     def sources(self) -> list[str]:
         """The different kernels that have to be compiled."""
-        return list(dict.fromkeys(action.source for action in self.actions if action.source))
+        return list(dict.fromkeys(action.source for action in self.all_actions if action.source))
 
     @functools.cached_property
     def largest(self) -> Slot:
@@ -215,7 +225,7 @@ class Program:
     def build(self) -> None:
         """Compile the kernels, if that hasn't been done."""
         if not self._built:
-            self.platform.build(self.actions)
+            self.platform.build(self.all_actions)
             self._built = True
 
     def is_ready(self) -> bool:
@@ -245,6 +255,8 @@ class Program:
         for action in self.actions:
             for slot in set(action.slots).difference(memory):
                 memory[slot] = self.platform.empty(slot.shape, slot.dtype)
+            for each in action.inner:
+                self.platform.empty((each.peak_bytes // INT32.itemsize,), INT32)
             for slot in action.releases:
                 del memory[slot]
 

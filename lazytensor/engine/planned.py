@@ -113,9 +113,10 @@ class Planned(Route):
         return [self._launch(action, job.nodes) for action in self.program.actions]
 
     def _launch(self, action: Action, nodes: list[Op]) -> Launch:
-        places = self.program.places(action)
-        computed = [nodes[place] for place in places]
-        reason, source = action.reason or action.step.reason, action.source or listing(computed)
+        computed = [nodes[place] for place in self.program.places(action)]
+        inner = "\n".join(source for each in action.inner for source in each.sources)
+        reason = action.reason or action.step.reason
+        source = action.source or inner or listing(computed)
         return Launch(action.platform, computed, reason, self.program.bytes_moved(action), source)
 
     def peak_bytes(self, job: Job) -> int:

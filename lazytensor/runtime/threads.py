@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import contextvars
 import functools
 import queue
 import sys
@@ -23,6 +24,16 @@ def _serve(inbox: queue.SimpleQueue[Callable[[], None]]) -> None:
         inbox.get()()
 
 
+_alone = contextvars.ContextVar("alone", default=False)
+
+
+def alone(run: Callable[[int, int], object], first: int, last: int) -> None:
+    """Run some tasks that share none of their work, because the other threads have their own."""
+    context = contextvars.copy_context()
+    context.run(_alone.set, True)
+    context.run(run, first, last)
+
+
 def share(
     run: Callable[[int, int], object], tasks: int, pieces: int, at_once: int = sys.maxsize
 ) -> None:
@@ -30,6 +41,9 @@ def share(
 
     When one raises, or an interrupt arrives, no more are started; those under way are waited for.
     """
+    if _alone.get():
+        run(0, tasks)
+        return
     pieces = min(pieces, tasks)
     # Unlike an iterator, a deque hands each item to one thread, with the GIL or without.
     waiting = deque(range(pieces))

@@ -66,11 +66,18 @@ class Renderer:
         self._target = target
         self._steady: Cache[str, dict[str, int]] = Cache(_MOST_TEMPLATES)
 
-    def render(self, kernel: Kernel, slots: Mapping[Op, Slot]) -> Rendered:
+    def render(
+        self,
+        kernel: Kernel,
+        slots: Mapping[Op, Slot],
+        schedule: Callable[[Text], Writer] | None = None,
+    ) -> Rendered:
         target = self._target
         text = Text(slots, target.most_numbers)
-        if target.group_size:
-            writer: Writer = gpu_tiles.writer_for(kernel, text, target)
+        if schedule:
+            writer = schedule(text)
+        elif target.group_size:
+            writer = gpu_tiles.writer_for(kernel, text, target)
         else:
             writer = cpu.CpuWriter(kernel, text)
         writer.write()

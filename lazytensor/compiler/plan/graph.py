@@ -53,6 +53,20 @@ class Graph:
         return graph
 
 
+class Nested(Op):
+    """One `part` of the results of some nodes that have a `plan` of their own."""
+
+    plan: object
+    part: int
+    fusible = False
+
+    def __init__(
+        self, plan: object, part: int, like: Op, inputs: tuple[Op, ...], places: Collection[int]
+    ) -> None:
+        super().__init__(like.shape, like.dtype, inputs)
+        self.plan, self.part, self.places = plan, part, places
+
+
 _GIVEN = Constant, External, Parameter
 
 
@@ -112,4 +126,4 @@ def call_of(node: Op) -> Hashable:
     """A key that is equal for the several results of one library call."""
     if isinstance(node, Routine) and node.part is not None:
         return node.function, node.options, node.place, node.inputs
-    return node
+    return id(node.plan) if type(node) is Nested else node

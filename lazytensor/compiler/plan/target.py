@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ...ops.library import MatMul
 from ...ops.node import Op
+from .graph import Graph
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Target:
     """Whether kernels are generated code, rather than NumPy calls."""
     half_products: tuple[str, ...] = ()
     """The 16-bit floats that its library multiplies as they are, summing in float32."""
+    has_kernel: Callable[[Graph], bool] | None = None
+    """Whether one kernel computes this chain of products, with no need of blocks."""
 
     @property
     def least_rows(self) -> int:
