@@ -13,6 +13,7 @@ from cupy.cuda import get_current_stream, runtime
 
 from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.generated import Generated, Launcher
+from lazytensor.compiler.plan.graph import Graph, Nested
 from lazytensor.compiler.plan.steps import Call
 from lazytensor.compiler.plan.target import Target
 from lazytensor.compiler.program import Action, Program
@@ -20,7 +21,7 @@ from lazytensor.ops.library import MatMul
 from lazytensor.runtime import pool
 from lazytensor.runtime.types import Array, DType, Shape
 
-from . import launches, library, products
+from . import chains, launches, library, products, sweeps
 from .dialect import CudaC
 from .staging import Staging
 from .toolchain import compiled
@@ -33,9 +34,11 @@ TARGET = Target(
 
 
 def target_for(architecture: int) -> Target:
-    """Tensor cores came with Volta. Ampere's take bfloat16 too."""
-    halves = ("float16",) * (architecture >= 70) + ("bfloat16",) * (architecture >= 80)
-    return dataclasses.replace(TARGET, half_products=halves)
+    """Tensor cores came with Volta. Ampere's take bfloat16 too, and our own kernels use those."""
+    if architecture >= 80:
+        halves = "float16", "bfloat16"
+        return dataclasses.replace(TARGET, half_products=halves, has_kernel=chains.has_kernel)
+    return dataclasses.replace(TARGET, half_products=("float16",) * (architecture >= 70))
 
 
 class Cuda(Generated):
@@ -97,6 +100,8 @@ class Cuda(Generated):
         return launches.in_graphs(actions)
 
     def call(self, call: Call, program: Program) -> Action:
-        if type(call.results[0]) is MatMul:
+        if type(node := call.results[0]) is MatMul:
             return products.in_cublas(call, program, self._cublas)
+        if type(node) is Nested and isinstance(node.plan, Graph):
+            return sweeps.launch(call, node.plan, program, self._renderer)
         return library.in_cupy(call, program) or super().call(call, program)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from lazytensor.compiler.codegen import ptx
 from lazytensor.compiler.codegen.dialect import Dialect, atomics, macros, type_names
 
+from . import halves, tensor_cores
+
 
 def _atomic(name: str, type: str) -> str:
     """CUDA has most 64-bit ones only for unsigned integers."""
@@ -16,6 +18,8 @@ class CudaC(Dialect):
     words = {  # noqa: RUF012
         **type_names("long long"),
         **ptx.WORDS,
+        **halves.WORDS,
+        **tensor_cores.WORDS,
         "from_float16": """FUNCTION f32 from_float16(u16 h) {
   f32 x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h));

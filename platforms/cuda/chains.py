@@ -1,0 +1,139 @@
+"""Recognises a chain from one half-precision product to another, which is then one kernel.
+
+The first product is made again for each fold that has to wait for another, and for the second
+product. That costs tensor cores less than memory would, and rounds every op as the program does.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lazytensor.compiler.kernel.form import Kernel, lower, outermost
+from lazytensor.compiler.kernel.values import APPLY, FOLD, LOAD, WIDEN, Value, ordered
+from lazytensor.compiler.plan.elements import At, expand
+from lazytensor.compiler.plan.graph import Graph, is_input
+from lazytensor.compiler.plan.primitives import is_fusible
+from lazytensor.compiler.plan.steps import Group
+from lazytensor.ops.coordinates import whole
+from lazytensor.ops.library import MatMul
+from lazytensor.ops.node import Op
+from lazytensor.ops.pointwise import cast
+from lazytensor.ops.table import ADD, MULTIPLY
+from lazytensor.regions.index import Var
+from lazytensor.runtime.types import DType, is_half
+
+from . import halves
+
+# A thread keeps its part of this many terms of the first product, and columns of the second.
+_MOST_DEPTH = 128
+# Fewer rows than this leave most of a device idle, and a longer kernel is slow to compile.
+_LEAST_ROWS, _MOST_ELEMENTS = 2048, 128
+# The most folds that wait for one another.
+_MOST_PASSES = 5
+
+
+class Form(NamedTuple):
+    """A kernel in which `scores[row, column]` is the product of `queries` and `keys`, and
+    `sums[row, last]` is that of `weights` and `values`. All four are bits of one `dtype`."""
+
+    kernel: Kernel
+    dtype: DType
+    row: Var
+    column: Var
+    last: Var
+    scores: Value
+    queries: Value
+    keys: Value
+    passes: list[list[Value]]
+    """The folds along rows, `sums` among them, each after those that it needs."""
+    sums: Value
+    weights: Value
+    values: Value
+
+
+def has_kernel(graph: Graph) -> bool:
+    return form_of(graph) is not None
+
+
+def form_of(graph: Graph) -> Form | None:
+    products = [node for node in graph.nodes if type(node) is MatMul]
+    if len(products) != 2 or not all(is_half(node.dtype) for node in products):
+        return None
+    if len(graph.outputs) > 1 or len(graph.nodes) > _MOST_ELEMENTS:
+        return None
+    kernel = _lowered(graph.rewritten(_unrounded))
+    return None if kernel is None else _recognised(kernel.transformed(halves.simplified))
+
+
+def _lowered(graph: Graph) -> Kernel | None:
+    """A chain as one kernel, whose folds along the rows of its first product share a variable."""
+    first, (result,) = next(node for node in graph.nodes if type(node) is MatMul), graph.outputs
+    group, asked = Group(whole(result.shape), ""), dict[Op, dict[At, None]]()
+    group.results.append(result)
+    asked[result] = {group.at: None}
+    for node in reversed(graph.nodes):
+        for at in () if is_input(node) else asked.get(node, ()):
+            is_nested = any(not c.free <= set(group.loops) for c in at)
+            if (node.terms and node is not first and is_nested) or len(asked[node]) > _MOST_PASSES:
+                return None
+            if not (is_fusible(node) or type(node) is MatMul):
+                return None
+            expansion = expand(node, at, len(group.loops) + (node is first))
+            group.expansions[node, at] = expansion
+            for source, where in expansion.reads:
+                asked.setdefault(source, {})[where] = None
+    return lower(group, {node: whole(node.shape) for node in graph.nodes}, result, (), False)
+
+
+def _unrounded(node: Op, inputs: tuple[Op, ...]) -> Op | None:
+    """The rule that has products add up in float32."""
+    return cast(MatMul.unrounded(*inputs), node.dtype) if type(node) is MatMul else None
+
+
+def _recognised(kernel: Kernel) -> Form | None:
+    # Every other fold needs the first product, so that comes first.
+    scores, *folds = kernel.of_kind(FOLD)
+    apart = set(kernel.axes) - scores.free
+    others = [fold for fold in folds if apart.isdisjoint(fold.free)]
+    if len(apart) != 1 or len(others) != len(folds) - 1:
+        return None
+    (last,), (sums,) = apart, set(folds).difference(others)
+    column = sums.over
+    if any(fold.over != column or fold.type[0] == "c" for fold in others):
+        return None
+    if column not in scores.free or any(sums in ordered(fold.operands) for fold in others):
+        return None
+    first, second = _factors(scores, column), _factors(sums, last)
+    if not (first and second and first[0] == second[0]):
+        return None
+    (dtype, queries, keys), (_, weights, values) = first, second
+    rows = [axis for axis in kernel.axes if axis not in keys.free | values.free]
+    strided = [(queries, scores.over), (keys, scores.over), (keys, column), (values, column)]
+    for load, variable in (*strided, (values, last)):
+        if load.kind != LOAD or load.operands or load.offset.stride(variable) is None:
+            return None
+    if not rows or max(scores.over.extent, last.extent) > _MOST_DEPTH:
+        return None
+    passes: list[list[Value]] = []
+    for fold in folds:
+        needed = set(outermost(fold.operands))
+        turn = max((k + 1 for k, done in enumerate(passes) if needed & set(done)), default=0)
+        passes += [[]] if turn == len(passes) else []
+        passes[turn].append(fold)
+    row = max(rows, key=lambda axis: axis.extent)
+    if len(passes) > _MOST_PASSES or kernel.size // last.extent < _LEAST_ROWS:
+        return None
+    return Form(
+        kernel, dtype, row, column, last, scores, queries, keys, passes, sums, weights, values
+    )
+
+
+def _factors(fold: Value, right: Var) -> tuple[DType, Value, Value] | None:
+    """If a fold adds up products of halves, their dtype and bits. Only the second has `right`."""
+    (body,) = fold.operands
+    if (fold.row, body.kind, body.row) != (ADD, APPLY, MULTIPLY):
+        return None
+    a, b = sorted(body.operands, key=lambda factor: right in factor.free)
+    if (a.kind, b.kind) != (WIDEN, WIDEN) or a.detail != b.detail or right in a.free:
+        return None
+    return a.detail, a.operands[0], b.operands[0]

@@ -1,0 +1,93 @@
+"""Runs the kernels that use Ampere's tensor cores on the emulated GPU, with C for each instruction.
+
+A copy spoils its destination when it starts and fills it only when it is awaited, so a missing
+wait or barrier gives a wrong value.
+"""
+
+import dataclasses
+
+from lazytensor.platforms.cuda import chains, sweeps
+
+from lazytensor.compiler.plan.graph import Graph
+
+from .emulation import EmulatedGpu
+
+_TYPED = {
+    "rounded": """FUNCTION u32 rounded_NAME(f32 low, f32 high) {
+  return pair_of(to_NAME(low), to_NAME(high));
+}""",
+    "widen": """FUNCTION void widen_NAME(u32 both, f32* low, f32* high) {
+  *low = from_NAME(both), *high = from_NAME(both >> 16);
+}""",
+    "fused": """FUNCTION u32 fused_NAME(u32 a, u32 b, u32 c) {
+  return rounded_NAME(from_NAME(a) * from_NAME(b) + from_NAME(c),
+                      from_NAME(a >> 16) * from_NAME(b >> 16) + from_NAME(c >> 16));
+}""",
+    "mma": """OPTIMISED void mma_NAME(f32* sums, const u32* a, const u32* b) {
+  static f32 factors[2][256][12];
+  f32 (*all)[12] = factors[turns[thread] ^= 1], *own = all[thread];
+  for (int k = 0; k < 6; k++) widen_NAME(k < 4 ? a[k] : b[k - 4], own + 2 * k, own + 2 * k + 1);
+  BARRIER;
+  const int row = thread & ~3, column = (thread & ~31) + (thread & 3) * 8;
+  UNROLL for (int l = 0; l < 4; l++)
+    UNROLL for (int k = 0; k < 16; k++)
+      sums[l] += all[row + k % 8 / 2][k / 8 * 4 + l / 2 * 2 + k % 2] *
+                 all[column + l % 2 * 4 + k % 8 / 2][8 + k / 8 * 2 + k % 2];
+}""",
+}
+_WORDS = {
+    **{
+        f"{word}_{name}": text.replace("NAME", name)
+        for word, text in _TYPED.items()
+        for name in ("float16", "bfloat16")
+    },
+    "pair_of": "FUNCTION u32 pair_of(u16 low, u16 high) { return low | (u32)high << 16; }",
+    "unpair": "FUNCTION void unpair(u32 x, u16* low, u16* high) { *low = x, *high = x >> 16; }",
+    "rough_exp2": "#define rough_exp2 __builtin_exp2f",
+    # Threads show each other their operands in two places by turns, which saves a barrier.
+    "turns": "static int turns[256];",
+    "OPTIMISED": '#define OPTIMISED static __attribute__((optimize("O2")))',
+    "fetch": """static void fetch(u32* b, const u16* line, int turned) {
+  static const u16* lines[2][256];
+  const u16** own = lines[turns[thread] ^= 1] + thread / 32 * 32;
+  own[thread % 32] = line;
+  BARRIER;
+  for (int k = 0, i = thread % 32 / 4, j = thread % 4 * 2; k < 4; k++, own += 8)
+    b[k] = turned ? pair_of(own[j][i], own[j + 1][i]) : pair_of(own[i][j], own[i][j + 1]);
+}""",
+    "fetch_columns": "#define fetch_columns(b, line) fetch(b, line, 0)",
+    "fetch_terms": "#define fetch_terms(b, line) fetch(b, line, 1)",
+    "copies": """static struct {
+  struct { u16* to; const u16* from; int batch; } each[64];
+  int started, ended, batches;
+} copies[256];""",
+    "start_copy": """static void start_copy(u16* to, const u16* from, int real) {
+  static const u16 zeros[8];
+  __auto_type own = &copies[thread];
+  __auto_type copy = &own->each[own->started++ % 64];
+  copy->to = __builtin_memset(to, 255, 16), copy->from = real ? from : zeros;
+  copy->batch = own->batches;
+}""",
+    "END_COPIES": "#define END_COPIES copies[thread].batches++",
+    "AWAIT_COPIES": """static void AWAIT_COPIES(int but) {
+  for (__auto_type own = &copies[thread]; own->ended < own->started; own->ended++) {
+    __auto_type copy = &own->each[own->ended % 64];
+    if (copy->batch >= own->batches - but) return;
+    __builtin_memcpy(copy->to, copy->from, 16);
+  }
+}""",
+}
+
+
+class EmulatedTensorCores(EmulatedGpu):
+    name = "tensor-cores"
+    target = dataclasses.replace(EmulatedGpu.target, has_kernel=chains.has_kernel)
+
+    def __init__(self):
+        super().__init__()
+        self.dialect.words |= _WORDS
+
+    def call(self, call, program):
+        if isinstance(plan := getattr(call.results[0], "plan", None), Graph):
+            return sweeps.launch(call, plan, program, self._renderer)
+        return super().call(call, program)
