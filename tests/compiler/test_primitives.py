@@ -191,6 +191,14 @@ def test_a_loop_works_out_a_devices_segments_once(monkeypatch):
         assert_same_values(found, np.add.reduceat(*arrays))
 
 
+def test_many_segments_and_a_long_one_take_several_rounds(monkeypatch):
+    monkeypatch.setattr("lazytensor.functions.reductions.segments.is_away", lambda node: True)
+    for _ in using("native"):
+        agree(
+            lambda xp, x, k: xp.add.reduceat(x, xp.sort(k)), whole(2**16), whole(2**16, "i8", 999)
+        )
+
+
 def test_a_gpu_shares_out_the_search_for_one_extreme(device):
     assert kernels(lt.argmax(lt.zeros(2**24) + lt.arange(2**24))) > 1
 

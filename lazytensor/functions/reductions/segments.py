@@ -68,6 +68,8 @@ def _rounds(starts: Op, extent: int) -> list[tuple[Buffer, Buffer, int]]:
     found: list[tuple[Buffer, Buffer, int]] = []
     stops = Pad(crop(starts, [range(1, count)]), [(0, 1)], constant(extent, INT64))
     lengths = binary(MAXIMUM, binary(SUBTRACT, stops, starts), 1)
+    # No tensor holds these nodes between evaluations, so another could be given their memory.
+    claims = [starts.state.claim(), lengths.state.claim()]
     while True:
         longest, total = summary(lengths, MAXIMUM, ADD)
         width = min(max(1 << (total // count).bit_length(), _LEAST_WINDOW), _MOST_WINDOW)
@@ -75,6 +77,7 @@ def _rounds(starts: Op, extent: int) -> list[tuple[Buffer, Buffer, int]]:
             return [*found, (starts.enqueue(), lengths.enqueue(), longest)]
         windows = binary(FLOOR_DIVIDE, binary(ADD, lengths, width - 1), width)
         firsts = binary(SUBTRACT, Scan(ADD, windows, 0), windows)
+        claims += firsts.state.claim(), windows.state.claim()
         owner = Repeats(windows, *summary(windows, ADD))
         first, start, length = (Gather(each, 0, [owner]) for each in (firsts, starts, lengths))
         done = binary(MULTIPLY, binary(SUBTRACT, ramp(owner.size, 0), first), width)
