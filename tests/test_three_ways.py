@@ -201,6 +201,8 @@ def positions():
         "search on the left": lambda o: o.xp.searchsorted(table(o), o.x),
         "search on the right": lambda o: o.xp.searchsorted(table(o), o.x, "right"),
         "search of nothing": lambda o: o.xp.searchsorted(table(o)[:0], o.x),
+        "histogram": lambda o: o.xp.histogram(index(o), 5, (-3, 2))[0],
+        "interp": lambda o: o.xp.interp(index(o) / 2, [-1, 0, 1], [4, 2, 7]),
         "mask": lambda o: o.x[o.mask],
         "empty mask": lambda o: o.x[o.mask & False],
         "repeat": lambda o: o.x.repeat(o.mask[0] * 2, 1),

@@ -299,6 +299,7 @@ class Author(Aliasing):
             f"xp.argwhere({mask})",
             f"xp.unique({self.derived(name, 50)}, return_counts=True)[1]",
             f"xp.bincount(xp.abs(xp.ravel({self.derived(name, self.pick(MEDIUM))})))",
+            f"xp.histogram({self.derived(name, 50)}, {count + 1}, (-40, 41))[0]",
             f"xp.repeat({name}, xp.abs({self.indices(2, (extent,))}), {axis})",
             f"segments('{fold}', {name}, xp.abs({self.indices(extent - 1, (count,))}), {axis})",
         ]
@@ -324,6 +325,8 @@ class Author(Aliasing):
             f"xp.delete({name}, {places}, {axis})",
             f"xp.insert({name}, {places}, 1, {axis})",
             f"xp.ldexp({name}, {self.derived(name, 200)})",
+            f"xp.digitize({self.derived(name, 30)}, xp.arange(20, -20, -3), {bool(part)})",
+            f"xp.interp({self.derived(name, 30)}, xp.arange(-9, 9, 2), xp.square(xp.arange(9)))",
             f"xp.{self.pick(['frexp', 'modf'])}({name})[{part}]",
         ]
         return self.pick(forms)
