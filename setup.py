@@ -12,7 +12,13 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-PLAIN = "engine/journal.py", "tensor/core.py", "tensor/fields.py", "tensor/recorder.py"
+PLAIN = (
+    "engine/journal.py",
+    "tensor/core.py",
+    "tensor/deferral.py",
+    "tensor/fields.py",
+    "tensor/recorder.py",
+)
 SOURCES = [*map(Path("lazytensor").joinpath, PLAIN), *sorted(Path("lazytensor").rglob("*.pyx"))]
 OPTIONS = {
     "include_dirs": [numpy.get_include(), "lazytensor/statements", "lazytensor/tensor"],

@@ -59,6 +59,8 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.programs", description=__doc__)
     parser.add_argument("--npbench", type=Path, help="time this checkout of NPBench instead")
     parser.add_argument("--preset", default="M", choices=["S", "M", "L"])
+    parser.add_argument("--against", default="numpy", choices=npbench.TABLES)
+    parser.add_argument("--jobs", type=int, default=1, help="programs that get ready at once")
     parser.add_argument("--peers", nargs="*", default=[], choices=npbench.PORTS)
     parser.add_argument("--only", nargs="*", help="the names of some programs")
     parser.add_argument("--patience", type=float, default=120, help="seconds for each system")
@@ -71,8 +73,10 @@ def main():
 
             print("\n" + statements.table())
     else:
-        chosen = options.preset, options.peers, options.only, options.patience
-        print(npbench.table(options.npbench.resolve(), *chosen))
+        setup = npbench.Setup(
+            options.npbench.resolve(), options.preset, options.patience, options.jobs
+        )
+        print(npbench.TABLES[options.against](setup, options.peers, options.only))
 
 
 if __name__ == "__main__":

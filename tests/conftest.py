@@ -10,6 +10,7 @@ import pytest
 import lazytensor as lt
 from lazytensor.runtime import places, selector
 from lazytensor.runtime.sites import sites
+from lazytensor.transforms.passages import trie
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 
@@ -24,6 +25,7 @@ def cold():
     places.cool()
     places.known.clear()
     sites.clear()
+    trie.forget()
     places.known.grace = 0
 
 

@@ -27,7 +27,7 @@ from .plan.memory import Slot
 from .plan.steps import Call, Group
 from .program import Action, Backend, Memory, Program
 
-_MOST_KERNELS, _MOST_GROUPS = 2048, 256
+_MOST_KERNELS, _MOST_GROUPS = 2048, 8192
 _SPLIT = "its reduction runs in pieces, which the next kernel combines"
 # One item for each fork that led to this process. Asking for its ID would be a system call.
 _forks: list[None] = []

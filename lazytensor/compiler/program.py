@@ -263,7 +263,6 @@ class Program:
     def run(
         self,
         inputs: Sequence[Any],
-        offsets: Sequence[Any],
         watch: Callable[[Action, Memory], None] | None = None,
     ) -> list[Any]:
         """The outputs' data. `watch`, if given, is handed each launch to make."""
@@ -274,7 +273,7 @@ class Program:
             self._launches = platform.joined(self.actions)
         self._runs += 1
         memory: Memory = self._constants.copy()
-        memory.update(zip(self._inputs, (*inputs, *offsets)))  # noqa: B905  Keywords are slow.
+        memory.update(zip(self._inputs, inputs))  # noqa: B905  Keywords are slow.
         if self._faults:
             memory[self.slots[self.fault]] = self._faults.cleared()
         for slots in self._at_start:

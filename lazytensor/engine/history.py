@@ -16,11 +16,11 @@ from ..ops.graph import pending, reachable
 from ..ops.leaves import Constant, External, Parameter
 from ..ops.movement import Mapped
 from ..ops.node import LARGE_SIZE, MINOR, Op, graph_lock
-from ..ops.origin import Origin
 from ..ops.patchwork import Update
 from ..ops.pointwise import Tabled
 from ..ops.state import State
 from ..runtime import flags, places
+from ..runtime.interrupts import suppressed
 from ..runtime.places import RECORDED_PASSES
 from ..runtime.settings import settings
 from .checkpoints import Kept, copied
@@ -118,7 +118,9 @@ class _History:
                 kept = past.epoch.kept.get(step)
                 if kept is not None and buffer is not None and kept.held is buffer:
                     kept.held = None
-                    kept.held = copied(buffer) if past.is_worth_copying(kept, work) else None
+                    # A program must not fail for the sake of its history.
+                    with suppressed(MemoryError):
+                        kept.held = copied(buffer) if past.is_worth_copying(kept, work) else None
 
 
 history = _History()
@@ -308,10 +310,6 @@ class Form:
 
     def stride(self, node: Op) -> int:
         return self.strides[node.origin.site.call]
-
-    def origins(self, time: int) -> dict[Origin, Origin]:
-        """What each origin is at a later time."""
-        return {n.origin: n.origin.again(n.origin.run + time * self.stride(n)) for n in self._nodes}
 
 
 class Rerun:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TypeVar
 
+from ..compiler.plan.moving import STILL
 from ..compiler.plan.structure import Outline, Structure
 from ..ops.graph import pending
 from ..ops.indexed import Repeats, Scatter, Search
@@ -41,6 +42,8 @@ class Job:
     """Leaves that nothing will read afterwards, so that results may take their memory."""
     frozen: Mapping[Op, bytes] | None = None
     """If its plan will be replayed, the constants that stay the same, with their bits."""
+    moves = STILL
+    """The offsets that won't."""
     repeats = 1
     """How many evaluations it stands for."""
     ahead = 0.0
@@ -78,7 +81,7 @@ class Job:
     @functools.cached_property
     def structure(self) -> Structure:
         """What a plan has to know of it, once its outputs and donors are settled."""
-        return Structure(self.outline, self.outputs, self.donated, self.frozen)
+        return Structure(self.outline, self.outputs, self.donated, self.frozen, self.moves)
 
     def recall(self, question: Callable[..., T], *facts: Hashable) -> T:
         """`question(job, *facts)`, which is asked only once for all graphs of this kind.

@@ -78,9 +78,9 @@ class Planned(Route):
 
     def runner(self, job: Job, watch: Callable[[Action, Memory], None] | None = None) -> Runner:
         program = Watch(self.program, job) if is_needed(job, self.program) else self.program
-        run = functools.partial(program.run, offsets=job.structure.arguments, watch=watch)
+        run = functools.partial(program.run, watch=watch)
         compute = functools.partial(self.platform.inside, run)
-        return Runner(self.platform, compute, self.program.overwrites)
+        return Runner(self.platform, compute, self.program.overwrites, job.structure.arguments)
 
     def get_ready(self) -> None:
         self.program.build()

@@ -53,11 +53,13 @@ class Runner(NamedTuple):
     compute: Callable[[list[Any]], list[Any]]
     overwrites: Sequence[int]
     """The inputs whose memory it takes."""
+    offsets: Sequence[Array] = ()
+    """What it takes after the inputs."""
 
     def run(self, inputs: Sequence[Op], outputs: Sequence[Op]) -> list[Buffer]:
         platform = self.platform
         try:
-            results = self.compute([_argument(node, platform) for node in inputs])
+            results = self.compute([*[_argument(node, platform) for node in inputs], *self.offsets])
         except Exception as error:
             self._salvage([inputs[k].state for k in self.overwrites], error)
             raise

@@ -78,7 +78,7 @@ class Watch:
         last, origins = job.outputs[-1].origin, [node.origin for node in job.nodes]
         self._is_looping = any(o.site is last.site and o.run != last.run for o in origins)
 
-    def run(self, inputs: Sequence[Any], offsets: Sequence[Any], watch: Any = None) -> list[Any]:
+    def run(self, inputs: Sequence[Any], watch: Any = None) -> list[Any]:
         program, ring = self._program, self._ring
         goes_on = self._is_looping or not ring.results.isdisjoint(map(id, inputs))
         if (goes_on or program.overwrites) and watch is None and (twins := _twins_of(program)):
@@ -86,7 +86,7 @@ class Watch:
                 ring.read()
             flags.watched.append(watched := flags.Watched())
             watch = functools.partial(self._launch, twins, watched)
-        results = program.run(inputs, offsets, watch)
+        results = program.run(inputs, watch)
         ring.results = {*map(id, results)}
         return results
 

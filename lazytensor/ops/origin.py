@@ -11,10 +11,14 @@ from types import CodeType, FrameType
 from typing import ParamSpec, TypeVar
 
 from ..runtime import flags
+from ..runtime.errors import TraceError
 from ..runtime.sites import PACKAGE, Site, sites
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+enacted: ContextVar[tuple[Site, int, int] | None] = ContextVar("enacted", default=None)
+"""The `site`, `run` and `warns` of the call whose nodes are being built, if it was deferred."""
 
 
 class Origin:
@@ -23,9 +27,12 @@ class Origin:
     __slots__ = ("name", "run", "site", "warns")
 
     def __init__(self, name: str | None, frame: FrameType) -> None:
+        self.name = name
+        if (past := enacted.get()) is not None:
+            self.site, self.run, self.warns = past
+            return
         while frame.f_code.co_filename.startswith(PACKAGE) and frame.f_back is not None:
             frame = frame.f_back
-        self.name = name
         self.site = site = sites.visit(frame, name is not None)
         self.run = site.call.counter[0] - 1
         """How many times the call had been made before."""
@@ -66,6 +73,12 @@ class Origin:
 
     def __str__(self) -> str:
         return f"{self.filename}:{self.lineno}"
+
+
+def refuse_deferral() -> None:
+    """Say that a call looks at values or has an effect, so that it has to be made at once."""
+    if enacted.get() is not None:
+        raise TraceError("the call can't be deferred")
 
 
 def is_ours(code: CodeType) -> bool:

@@ -84,7 +84,7 @@ class _Asked(NamedTuple):
     may_raise: bool
 
 
-_modes = _extobj_contextvar.get
+modes = _extobj_contextvar.get
 _asked = _Asked(None, [], 0, False, False)
 _SAMPLES = {bit: f"{word} encountered in" for bit, word in WORDS.items()}
 
@@ -92,15 +92,15 @@ _SAMPLES = {bit: f"{word} encountered in" for bit, word in WORDS.items()}
 def _ask() -> _Asked:
     """`np.geterr` takes longer than a small op, so its last answer is kept."""
     global _asked
-    modes: Any = np.geterr()
-    bits = sum(bit for kind, bit in BITS.items() if modes[kind] == "warn" and not _is_hidden(bit))
+    given: Any = np.geterr()
+    bits = sum(bit for kind, bit in BITS.items() if given[kind] == "warn" and not _is_hidden(bit))
     action, category = _filtered() if bits else ("ignore", Warning)
     # A filter that makes errors of all warnings, as test suites do, is no reason to stop fusing.
     is_strict = action == "error" and category is RuntimeWarning
-    is_strict |= not {"ignore", "warn"}.issuperset(modes.values())
+    is_strict |= not {"ignore", "warn"}.issuperset(given.values())
     warns = 0 if is_strict or action == "ignore" else bits
     may_raise = is_strict or action == "error"
-    found = _asked = _Asked(_modes(), list(warnings.filters), warns, is_strict, may_raise)
+    found = _asked = _Asked(modes(), list(warnings.filters), warns, is_strict, may_raise)
     return found
 
 
@@ -134,13 +134,18 @@ def may_raise() -> bool:
     return _ask().may_raise
 
 
+def asked() -> _Asked:
+    known = _asked
+    return known if known[0] is modes() and known[1] == warnings.filters else _ask()
+
+
 def warned() -> int:
     """The errors for which the program now asks for a warning, and which can wait for one."""
     known = _asked
-    return (known if known[0] is _modes() and known[1] == warnings.filters else _ask())[2]
+    return (known if known[0] is modes() and known[1] == warnings.filters else _ask())[2]
 
 
 def is_strict() -> bool:
     """Whether an error must raise, or reach a handler."""
     known = _asked
-    return (known if known[0] is _modes() and known[1] == warnings.filters else _ask())[3]
+    return (known if known[0] is modes() and known[1] == warnings.filters else _ask())[3]

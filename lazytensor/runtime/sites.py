@@ -83,6 +83,8 @@ class _Sites:
         """A key has the address of some code, which must not be another's while it is in use."""
         self.marks: list[Any] = [None] * MARKS
         """Hot work's own cache of them."""
+        self.entries: dict[tuple[int, int], Site | None] = {}
+        """That of deferred calls."""
         self.latest: Call | None = None
         self.undo: dict[Call, int] | None = None
 
@@ -142,7 +144,7 @@ class _Sites:
         return site
 
     def clear(self) -> None:
-        for table in (self.by_position, self._sites, self._calls, self._codes):
+        for table in (self.entries, self.by_position, self._sites, self._calls, self._codes):
             table.clear()
         self.marks[:] = [None] * MARKS
 

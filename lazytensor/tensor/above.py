@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from ..functions.dispatch import fallback, protocols
     from ..interop import exchange
     from ..io import sources
+    from ..transforms import passages
 
 __all__ = ["conversion", "display", "drawing", "exchange", "explanation", "fallback", "html"]
-__all__ += ["lt", "protocols", "sources", "timeline"]
+__all__ += ["lt", "passages", "protocols", "sources", "timeline"]
 
 _MODULES = {
     "lt": "lazytensor",
@@ -27,6 +28,7 @@ _MODULES = {
     "html": "lazytensor.debug.html",
     "timeline": "lazytensor.debug.timeline",
     "exchange": "lazytensor.interop.exchange",
+    "passages": "lazytensor.transforms.passages",
     "sources": "lazytensor.io.sources",
 }
 

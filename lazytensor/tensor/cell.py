@@ -11,9 +11,11 @@ from ..engine import strictness
 from ..engine.evaluation import enqueue, shorten
 from ..engine.policy import MOST_DEPTH, MOST_WRITTEN_DEPTH
 from ..ops.node import Op, graph_lock, next_serial
+from ..ops.state import Claim
 from ..runtime.interrupts import uninterrupted
 from ..runtime.platform import Platform
 from ..statements.tape import settle
+from . import above
 from .fields import READ, STALE, WRITE, Memory
 from .keeping import hand_over
 from .loans import Loan
@@ -36,6 +38,12 @@ class Cell:
     _lent = 0
     cuts = 0
     """How many loans a write has ended while their borrower had them."""
+    passage: Callable[[], Any] | None = None
+    """A weak reference to the passage of which it is an input, and which any other use ends."""
+    writer: Any = None
+    """That passage itself, if it has yet to write here."""
+    value: Any = None
+    """What the cell is to it."""
 
     def __init__(self, node: Op, new: bool = True) -> None:
         """It is not `new` if hot work made its array some time ago."""
@@ -58,6 +66,8 @@ class Cell:
         if self.thread == get_ident():
             return node
         with graph_lock:
+            if self.passage is not None:
+                above.passages.settle(self)
             if self.loan is None:
                 # The last thread may still be building on it, with nothing to show for that yet.
                 self.node.state.escaped |= self.thread is not None
@@ -132,6 +142,25 @@ class Cell:
                 node.state.escaped |= memory.thread != get_ident()
             if self._memory is reference:
                 self._memory = None
+
+    def surrender(self, passage: Any) -> None:
+        """Wait for a write that a passage has noted."""
+        self._withdraw(self.node)
+        self.writer, self.version = passage, self.version + 1
+
+    @staticmethod
+    def holding(node: Op, claim: Claim) -> Cell:
+        """A cell that stands in for the one that has this claim, and so doesn't share its node."""
+        cell = Cell.__new__(Cell)
+        cell.node, cell._claim, cell.thread = node, claim, get_ident()
+        return cell
+
+    def succeed(self, stand_in: Cell) -> None:
+        """Take over what has been written into a stand-in."""
+        if stand_in.node is not self.node:
+            self.node.state.replaced = True
+            self.node, self._claim = stand_in.node, stand_in._claim
+            self.version += stand_in.version
 
     def saved(self) -> Callable[[], None]:
         """What puts back the present node, after a trace has written into the cell."""

@@ -9,6 +9,7 @@ from ..ops.following import only_looking
 from ..ops.node import coordinates_of, graph_lock
 from ..runtime.types import DTYPES
 from . import above, core
+from .deferral import demand
 from .exits import Guarded
 from .indexing import get_item
 from .positions import at_hand
@@ -56,6 +57,7 @@ class Convertible(Guarded):
             raise ValueError(f"item: a tensor of shape {self.shape} has no single element")
         if type(self._array) in _SCALARS:
             return self._array.item()
+        demand((self,))
         self._leave()
         with graph_lock:
             if found := at_hand(self._node):

@@ -3,7 +3,7 @@
 cimport cython
 
 from ..statements cimport tape
-from . cimport primitives, recorder
+from . cimport deferral, primitives, recorder
 from .fields cimport Core, Memory, computed
 
 cdef Py_ssize_t _LARGE, _MOST_OPERAND, _MOST_ITEMS, _RECORDED, _SLOT
@@ -31,6 +31,8 @@ cdef _part(array, key, value)
 
 @cython.locals(memory=Memory)
 cdef _array_of(Core tensor, int access)
+
+cdef _exposed(Core tensor, int access)
 
 cdef Memory _memory_of(Core tensor)
 

@@ -22,7 +22,8 @@ from ..runtime import places
 from ..runtime.sites import sites
 from ..runtime.types import DTYPES
 from ..statements import tape
-from . import primitives, recorder
+from . import deferral, primitives, recorder
+from .deferral import ARITHMETIC, FUNCTION, GET, SET, deferring
 from .fields import READ, WRITE, Core, Memory, computed
 from .heat import PLAIN, PROTOCOL, SUBSCRIPT, picked_size, warm
 from .keeping import overwritten
@@ -64,7 +65,10 @@ def _hot_place(way: Word) -> Word:
     if _tracing:
         return 0
     known = _hot[key & _SLOT]
-    return key if known == key or (known != -key and warm(key, primitives.caller(), way)) else 0
+    if known == key:
+        return key
+    is_cold = known == -key or deferral.is_named()
+    return 0 if is_cold or not warm(key, primitives.caller(), way) else key
 
 
 def _size_of(array: Any) -> Word:
@@ -101,8 +105,12 @@ def _array_of(tensor: Core, access: Word) -> Any:
         if memory.thread != primitives.thread():
             memory.thread = 0
         if memory.access < access:
-            return tensor._expose(access)
-    return tensor._expose(access) if tensor._array is None else tensor._array
+            return _exposed(tensor, access)
+    return _exposed(tensor, access) if tensor._array is None else tensor._array
+
+
+def _exposed(tensor: Core, access: Word) -> Any:
+    return None if deferral.is_awaited(tensor) else tensor._expose(access)
 
 
 def _memory_of(tensor: Core) -> Memory | None:
@@ -181,6 +189,7 @@ def plain(lazy: Lazy) -> Lazy:
 
 def binary(symbol: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
     """The method for an elementwise operator."""
+    lazy = deferring(lazy, ARITHMETIC)
 
     def method(self: Core, other: Any) -> Any:
         place = _hot_place(_PLAIN) if self._size < _LARGE else 0
@@ -197,7 +206,7 @@ def binary(symbol: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
 
 def in_place(symbol: Method, lazy: Lazy) -> Lazy:
     """The method for an operator such as `+=`."""
-    pure = getattr(operator, f"__{symbol.__name__[1:]}__")
+    pure, lazy = getattr(operator, f"__{symbol.__name__[1:]}__"), deferring(lazy, ARITHMETIC)
 
     def method(self: Core, other: Any) -> Any:
         place = _hot_place(_PLAIN) if self._size < _LARGE else 0
@@ -220,6 +229,7 @@ def in_place(symbol: Method, lazy: Lazy) -> Lazy:
 
 def unary(symbol: Method, lazy: Lazy) -> Lazy:
     """The method for an operator of one operand."""
+    lazy = deferring(lazy, ARITHMETIC)
 
     def method(self: Core) -> Any:
         place = _hot_place(_PLAIN) if self._size < _LARGE else 0
@@ -233,6 +243,7 @@ def unary(symbol: Method, lazy: Lazy) -> Lazy:
 
 def matrix_product(lazy: Lazy) -> Lazy:
     """The method for `@`."""
+    lazy = deferring(lazy, FUNCTION)
 
     def method(self: Core, other: Any) -> Any:
         place = _hot_place(_PLAIN) if self._size < _MOST_OPERAND else 0
@@ -292,6 +303,7 @@ def _key(kind: Kind, key: Any, arrays: list[Any]) -> Any:
 
 def getter(lazy: Lazy, iterating: Flag = False) -> Lazy:
     """`__getitem__`, or the same for a step of an iterator, which can't be half of a swap."""
+    lazy = deferring(lazy, GET)
 
     def method(self: Core, key: Any) -> Any:
         place = _hot_place(_PLAIN if iterating else _SUBSCRIPT)
@@ -299,7 +311,7 @@ def getter(lazy: Lazy, iterating: Flag = False) -> Lazy:
         if type(array) is not _ndarray:
             sites.latest = None
             found = lazy(self, key)
-            if place and found._size < _LARGE <= self._size:
+            if place and found._size < _LARGE <= self._size and not deferral.is_awaited(found):
                 array = self._expose(_READ, True)
             if type(array) is not _ndarray:
                 return found
@@ -331,6 +343,7 @@ def _is_on(found: Any, array: Any) -> Flag:
 
 def setter(lazy: Lazy) -> Lazy:
     """`__setitem__`."""
+    lazy = deferring(lazy, SET)
 
     def method(self: Core, key: Any, value: Any) -> None:
         place = _hot_place(_SUBSCRIPT)
@@ -374,6 +387,7 @@ def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> 
 
     `bound` says how large the work is: see `immediate`. `out` is that argument's position.
     """
+    lazy = deferring(lazy, FUNCTION)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         place = _hot_place(_PLAIN)
@@ -389,6 +403,7 @@ def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> 
 
 def writer(kind: Kind, write: Method, lazy: Lazy) -> Lazy:
     """The same for a function that writes into its first argument, and returns nothing."""
+    lazy = deferring(lazy, FUNCTION)
 
     def quick(*args: Any, **kwargs: Any) -> Any:
         write(*args, **kwargs)
@@ -409,6 +424,7 @@ def writer(kind: Kind, write: Method, lazy: Lazy) -> Lazy:
 def ufunc_method(kind: Kind, name: str, bound: Bound, lazy: Lazy) -> Lazy:
     """The same for a method of an object that has one of NumPy's ufuncs as `_numpy`."""
     is_call = name == "__call__"
+    arithmetic, other = deferring(lazy, ARITHMETIC), deferring(lazy, FUNCTION)
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         place = _hot_place(_PLAIN)
@@ -419,13 +435,16 @@ def ufunc_method(kind: Kind, name: str, bound: Bound, lazy: Lazy) -> Lazy:
             answer = at_once(kind, quick, bound, out, args, kwargs, place)
             if answer is not None:
                 return answer
-        return lazy(self, *args, **kwargs)
+        return (arithmetic if is_call and len(args) == self._arity else other)(
+            self, *args, **kwargs
+        )
 
     return _as(lazy, method)
 
 
 def ufunc_protocol(operators: dict[Any, Method], lazy: Lazy) -> Lazy:
     """`__array_ufunc__`, through which the operators of NumPy's scalars and arrays come."""
+    arithmetic, other = deferring(lazy, ARITHMETIC), deferring(lazy, FUNCTION)
 
     def method(self: Core, ufunc: Any, how: str, *args: Any, **kwargs: Any) -> Any:
         place = _hot_place(_PROTOCOL)
@@ -439,7 +458,7 @@ def ufunc_protocol(operators: dict[Any, Method], lazy: Lazy) -> Lazy:
             answer = at_once(type(self), quick, None, len(args), args, kwargs, place)
             if answer is not None:
                 return answer
-        return lazy(self, ufunc, how, *args, **kwargs)
+        return (arithmetic if how == "__call__" else other)(self, ufunc, how, *args, **kwargs)
 
     return _as(lazy, method)
 
@@ -489,7 +508,7 @@ def at_once(
         return None
     try:
         size = _broadcast_size(arrays) if bound is None else bound(given, named, arrays[1::2])
-        if size >= _LARGE:
+        if size >= _LARGE or (not arrays and deferral.takes_new(size)):
             return None
         if written is None:
             found = quick(*given, **named)

@@ -24,5 +24,7 @@ cdef class Core:
     cdef public Py_ssize_t _place, _size
     cdef public Py_ssize_t _step
 
+    cpdef tuple _settled(self)
+
 
 cpdef computed(Core tensor)

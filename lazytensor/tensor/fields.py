@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..statements import tape
-from . import primitives
+from . import above, primitives
 
 # Cython would take these builtins exactly, and fields.pxd gives C types in their place.
 Word = int
@@ -47,7 +47,8 @@ class Core:
     _memory: Memory | None
     """`None` beside an array if that is a scalar, or is the tensor's alone."""
     _fields: Any
-    """The cell, the stages, the shape, the dtype and whether it is a scalar."""
+    """The cell, the stages, the shape, the dtype and whether it is a scalar. A tensor that a
+    passage has yet to make has that and its `Value` for the first two, and may lack a shape."""
     _evaluated: Any
     """A view's own evaluated node, after the version of the cell that it shows, with a claim."""
     _place: Word
@@ -71,17 +72,27 @@ class Core:
         """A lazy tensor's array, if hot work may have it."""
         raise NotImplementedError
 
+    def _settled(self) -> Any:
+        """The fields, once no passage has a hand in them."""
+        fields = self._fields or self._record()
+        while fields[0].passage is not None:
+            above.passages.resolve(self)
+            fields = self._fields
+        return fields
+
     @property
     def _cell(self) -> Any:
-        return (self._fields or self._record())[0]
+        return self._settled()[0]
 
     @property
     def _stages(self) -> Any:
-        return (self._fields or self._record())[1]
+        return self._settled()[1]
 
     @property
     def _shape(self) -> Any:
-        return (self._term or self._array).shape if self._fields is None else self._fields[2]
+        if self._fields is None:
+            return (self._term or self._array).shape
+        return self._settled()[2] if self._fields[2] is None else self._fields[2]
 
     @property
     def _dtype(self) -> Any:

@@ -33,6 +33,7 @@ from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array, DType, Shape
 from .cell import Cell, written
+from .deferral import demand
 from .fields import WRITE, Core, computed
 from .partial_loans import kind_for
 from .tracing import current, note, under_way
@@ -152,7 +153,7 @@ class Handle(Core, Access, Enqueue):
     @property
     def size(self) -> int:  # type: ignore[override]
         """The number of elements."""
-        return self._size
+        return self._size if self._fields is None else math.prod(self._shape)
 
     @property
     def ndim(self) -> int:
@@ -175,6 +176,7 @@ class Handle(Core, Access, Enqueue):
             value = np.array(computed(self), order="C")
             value.flags.writeable = False
             return value
+        demand((self,))
         if not self._stages:
             node = self._node
             return (node.state.buffer or enqueue([node])[0]).numpy()
@@ -236,6 +238,7 @@ class Handle(Core, Access, Enqueue):
         """The tensor's memory, writable, with the strides that the tensor reports."""
         if self._scalar:
             return np.array(self.numpy())
+        demand((self,))
         if self._is_lent_packed:
             return self.numpy()
         cell, stages = self._cell, self._stages
@@ -271,6 +274,7 @@ def enqueue_all(tensors: Sequence[Handle], platform: PlatformLike | None) -> lis
     Where only views are left of large pending storage, the first to be evaluated are computed
     alone. Their values are then laid into it, so that every other view sees the same bits.
     """
+    demand(tensors, platform)
     versions = [tensor._cell.version for tensor in tensors]
     nodes = [tensor._node for tensor in tensors]
     alone = {

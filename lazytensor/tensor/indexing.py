@@ -211,10 +211,8 @@ def _set_view(view: Handle, value: Any) -> None:
 def _same_elements(view: Handle, other: Handle) -> bool:
     if view._cell is not other._cell or len(view._stages) != len(other._stages):
         return False
-    return all(
-        a.writable and (a is b or (type(a) is type(b) is Mapping and a.axes == b.axes))
-        for a, b in zip(view._stages, other._stages, strict=True)
-    )
+    pairs = zip(view._stages, other._stages, strict=True)
+    return all(mine.writable and mine.shows_same(theirs) for mine, theirs in pairs)
 
 
 def _set_any(tensor: Handle, key: Key, given: Any) -> None:

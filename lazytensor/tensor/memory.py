@@ -17,6 +17,7 @@ from ..runtime.types import Array, Shape
 from . import above
 from .callers import compiled_caller, is_subscripting
 from .convertible import Convertible
+from .deferral import demand
 from .layout import Flags, strides
 from .tracing import refuse_if_tracing
 from .views import row_major
@@ -154,6 +155,7 @@ class Addressable(Convertible):
     # Lending
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        demand((self,))
         copies = copy or (dtype is not None and dtype != self.dtype)
         source = self.numpy() if copies and not self._stages else self._converted()
         return np.array(source, dtype, copy=copy)

@@ -17,6 +17,7 @@ from ..ops.leaves import Constant, Linear
 from ..ops.library import Routine
 from ..ops.movement import AxisMap, AxisView, Mapped, Reshape, crop, reshape
 from ..ops.node import LARGE_SIZE, Op, graph_lock
+from ..ops.origin import refuse_deferral
 from ..ops.patchwork import Concat, Pad
 from ..ops.pointwise import cast
 from ..ops.reduction import ArgReduce, Reduce
@@ -41,6 +42,7 @@ def at_hand(node: Op, few: int = 0) -> tuple[Array, bool] | None:
 
     Fewer than `few` are fetched from a device. The caller holds the graph lock while it uses them.
     """
+    refuse_deferral()
     views: list[Op] = []
     while node.buffer is None and isinstance(node, Mapped | Reshape) and len(views) < _MOST_VIEWS:
         views.append(node)

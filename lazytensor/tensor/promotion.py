@@ -14,6 +14,7 @@ from ..ops.complex_maths import MULTIPLIED_POWERS
 from ..ops.following import is_followed
 from ..ops.movement import broadcast_to
 from ..ops.node import Op
+from ..ops.origin import refuse_deferral
 from ..ops.pointwise import Cast, Check, Cond, Dual, Unary, cast
 from ..ops.table import Elementwise
 from ..runtime.types import BOOL, FLOAT32, INT64, UINT64, DType, as_dtype, is_half, kind
@@ -149,6 +150,7 @@ def select(condition: Operand, then: Operand, otherwise: Operand) -> Op:
 def _power(base: Operand, exponent: Operand, dtype: DType) -> Op:
     known = exponent
     if isinstance(exponent, Op) and not exponent.shape and not exponent.inputs:
+        refuse_deferral()
         is_fixed = exponent.reach == 1 and not is_followed(exponent)
         known = exponent.read_value(()).item() if is_fixed else exponent
     source = convert(base, dtype)

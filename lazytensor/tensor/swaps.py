@@ -12,7 +12,8 @@ from types import FrameType
 from typing import Any, TypeGuard
 
 from ..ops.node import Op
-from .core import IS_COMPILED
+from ..ops.origin import enacted
+from .deferral import WRAPPERS
 from .handle import Handle
 from .intake import snapshot
 from .writes import assign
@@ -25,12 +26,16 @@ _displaced: ContextVar[tuple[Any, Op] | None] = ContextVar("displaced", default=
 def past_core() -> FrameType | None:
     """The frame that has called a method of `core`, from the lazy one that this calls in turn."""
     frame = sys._getframe(1).f_back
-    return frame if IS_COMPILED or frame is None else frame.f_back
+    while frame is not None and frame.f_globals.get("__name__") in WRAPPERS:
+        frame = frame.f_back
+    return frame
 
 
 def is_compiled(caller: FrameType | None) -> TypeGuard[FrameType]:
     """Whether an assignment comes from something that this frame called, not from its own code."""
-    return caller is not None and caller.f_code.co_code[caller.f_lasti] != _STORE
+    return (
+        caller is not None and not enacted.get() and caller.f_code.co_code[caller.f_lasti] != _STORE
+    )
 
 
 def copy_row(row: Handle, other: Handle, caller: FrameType) -> None:

@@ -90,6 +90,10 @@ class Stage:
         first = np.unravel_index(int(self._places(shape).read_value(0)), shape)
         return sum(int(position) * step for position, step in zip(first, strides, strict=True))
 
+    def shows_same(self, other: Stage) -> bool:
+        """Whether another step is sure to show the same elements."""
+        return other is self
+
     def after(self, earlier: Stage) -> Stage | None:
         """One step that does the work of `earlier` and then this, if there is one."""
         return None
@@ -143,6 +147,9 @@ class Mapping(Stage):
         return sum(
             source[0] * step for source, step in zip(self.axes.sources, strides, strict=True)
         )
+
+    def shows_same(self, other: Stage) -> bool:
+        return other is self or (type(other) is Mapping and other.axes == self.axes)
 
     def after(self, earlier: Stage) -> Stage | None:
         return earlier.then(self)

@@ -10,6 +10,7 @@ import lazytensor as lt
 from lazytensor.compiler.plan import structure
 from lazytensor.engine import planned
 from lazytensor.runtime.caches import Cache
+from lazytensor.transforms.passages import trie
 
 from . import long_programs
 
@@ -56,6 +57,7 @@ def test_changing_shapes_and_scalars_leave_nothing_behind(platform, settings, mo
     settings.history_limit = 1 << 16
     monkeypatch.setattr(planned, "records", type(planned.records)(600))
     monkeypatch.setattr(structure, "_kinds", Cache(600))
+    monkeypatch.setattr(trie, "_MOST_KNOWN", 50)
     monkeypatch.setattr(platform, "_groups", Cache(20), raising=False)
 
     def objects_after(steps):

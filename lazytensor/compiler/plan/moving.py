@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Sequence
-from typing import Any
+import itertools
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ...ops.coordinates import Coordinate, Coordinates, Window
 from ...ops.movement import AxisMap, Mapped, Movement, Roll
@@ -12,6 +13,22 @@ from ...ops.node import Lookup, Op, Read
 from ...ops.patchwork import Update
 
 Movable = Mapped | Roll | Update
+Groups = tuple[int, ...]
+"""For each axis of an array, the group of offsets that it moves with. Group 0 stays put."""
+
+
+class Moves(NamedTuple):
+    """The slices and writes of a graph whose offsets will differ when it is replayed."""
+
+    groups: Mapping[Op, Groups]
+    distances: Sequence[int]
+    """How far each group but 0 has come in the graph itself."""
+
+    def of(self, node: Op) -> Iterable[int]:
+        return self.groups.get(node) or itertools.repeat(0)
+
+
+STILL = Moves({}, ())
 
 
 class Moved(Op):
@@ -70,11 +87,11 @@ def parted(node: Movable) -> tuple[Hashable, list[tuple[int, int]]]:
     if isinstance(node, Roll):
         start = -node.shift % node.shape[node.axis]
         return node.axis, [(start, start) if k == node.axis else (0, 0) for k in range(node.ndim)]
-    return _parted_map(node.axes)
+    return parted_map(node.axes)
 
 
 @functools.lru_cache(128)
-def _parted_map(axes: AxisMap) -> tuple[Hashable, list[tuple[int, int]]]:
+def parted_map(axes: AxisMap) -> tuple[Hashable, list[tuple[int, int]]]:
     form: list[Hashable] = [axes.shape]
     ends = []
     for start, step, axis in axes.sources:
@@ -99,3 +116,16 @@ def moving(
     pairs = zip(node.axes.sources, back, strict=True)
     sources = tuple((start - d, step, axis) for (start, step, axis), d in pairs)
     return type(node)(source, AxisMap(node.shape, sources))
+
+
+def shifted_axes(axes: AxisMap, groups: Groups, shifts: Sequence[int]) -> AxisMap:
+    pairs = zip(axes.sources, groups, strict=True)
+    return AxisMap(axes.shape, tuple([(s + shifts[g], step, axis) for (s, step, axis), g in pairs]))
+
+
+def shifted(node: Op, groups: Groups, shifts: Sequence[int]) -> dict[str, Any]:
+    """The fields of a slice or a write that differ once each group has moved so far."""
+    if isinstance(node, Mapped):
+        return {"axes": shifted_axes(node.axes, groups, shifts)}
+    pairs = zip(node.window, map(shifts.__getitem__, groups), strict=True)  # type: ignore[attr-defined]
+    return {"window": tuple([range(s.start + d, s.stop + d, s.step) for s, d in pairs])}

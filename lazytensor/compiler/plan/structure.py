@@ -17,7 +17,7 @@ from ...ops.patchwork import Update
 from ...runtime.caches import Cache
 from ...runtime.types import INT64
 from .graph import Graph, detach, is_input, is_scalar, sharing
-from .moving import Movable, moving, parted
+from .moving import STILL, Movable, Moves, moving, parted
 
 T = TypeVar("T")
 
@@ -156,8 +156,9 @@ class Structure:
         outputs: Sequence[Op],
         donated: Collection[Op],
         frozen: Mapping[Op, bytes] | None = None,
+        moves: Moves = STILL,
     ) -> None:
-        """With `frozen`, the plan is replayed at these offsets, with only those constants known."""
+        """With `frozen`, the plan is replayed: only those constants are known, and `moves` move."""
         self._given = outline.nodes, outputs, donated, frozen or {}
         self._ends, kind = outline.ends, outline.kind
         self._scalars = outline.scalars
@@ -172,7 +173,10 @@ class Structure:
             self._motion, self._distances = habit.follow(offsets)
             self._equals = habit.compare([node.value.tobytes() for node in self._scalars])
         else:
-            self._motion, self._distances = _fixed(offsets), [0]
+            self._distances, each = [0, *moves.distances], self._ends.items()
+            groups = [g for node, ends in each for g, _ in zip(moves.of(node), ends, strict=False)]
+            pairs = zip(groups, offsets, strict=True)
+            self._motion = tuple([(g, offset - self._distances[g]) for g, offset in pairs])
             self._equals = tuple(map(frozen.get, self._scalars))
         self.key = kind, roles, self._motion, self._equals
         self.arguments = [np.array(distance, INT64) for distance in self._distances[1:]]

@@ -11,6 +11,7 @@ import numpy as np
 from ...ops.leaves import Linear
 from ...ops.origin import called
 from ...runtime.types import INT64, kind, unrounded
+from ...tensor.deferral import FUNCTION, Function, deferring
 from ...tensor.devices import Device, pinned
 from ...tensor.layout import following
 from ...tensor.operands import operand
@@ -198,14 +199,14 @@ def ix_(*args: ArrayLike) -> tuple[Tensor, ...]:
     return meshgrid(*vectors, sparse=True, indexing="ij", copy=False)
 
 
-class _Grid:
+class _Grid(Function):
     """Grids from slices, as in `mgrid[0:4, 0:1:5j]`. An imaginary step is a number of points."""
 
     def __init__(self, name: str, sparse: bool) -> None:
         self._name = name
         self._sparse = sparse
 
-    def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+    def _grid(self, key: slice | tuple[slice, ...]) -> Any:
         with called(self._name):
             if isinstance(key, slice):
                 spaced = isinstance(key.step, complex | np.complexfloating)
@@ -215,6 +216,8 @@ class _Grid:
             vectors = [self._vector(part, dtype) for part in key]
             grids = meshgrid(*vectors, sparse=self._sparse, indexing="ij")
             return grids if self._sparse else stack(grids)
+
+    __getitem__ = deferring(_grid, FUNCTION)
 
     @staticmethod
     def _vector(part: slice, dtype: DTypeLike) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 from ...engine.history import note_sources
 from ...ops.following import followers
 from ...ops.node import graph_lock
-from ...ops.origin import called, here
+from ...ops.origin import called, here, refuse_deferral
 from ...runtime.settings import settings
 from ...runtime.types import Array
 from ...tensor.handle import enqueue_all
@@ -47,6 +47,7 @@ def call_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     A view of a tensor comes back as a tensor view. A new array comes back as a tensor, unless an
     argument is foreign. What shares another's memory stays NumPy's.
     """
+    refuse_deferral()
     given = leaves((args, kwargs))
     kinds = set(map(type, given))
     tensors = [leaf for leaf in given if type(leaf) is Tensor] if Tensor in kinds else []

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...runtime.places import RECORDED_PASSES
 from ...tensor import core, lane
+from ...tensor.deferral import FUNCTION, deferring
 from ...tensor.tensor import Tensor
 from ...tensor.tracing import under_way
 from ...tensor.trees import leaves
@@ -114,7 +115,7 @@ def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
     if name in WRITERS:
         return core.writer(Tensor, function, lazy)
     if name not in BOUNDS:
-        return core.plain(lazy)
+        return core.plain(deferring(lazy, FUNCTION))
     code = inspect.unwrap(lazy).__code__
     positional = code.co_varnames[: code.co_argcount]
     out = positional.index("out") if "out" in positional else core.NO_OUT

@@ -16,6 +16,7 @@ from ...ops.pointwise import Cond, broadcast_shapes
 from ...ops.table import Elementwise
 from ...runtime.types import INT64, DType, is_half, kind
 from ...tensor.core import writer
+from ...tensor.deferral import Function
 from ...tensor.indexing import combine_at
 from ...tensor.intake import constant
 from ...tensor.layout import following, ordered
@@ -70,7 +71,7 @@ def _dispatched(method: F) -> F:
     return hot  # type: ignore[return-value]
 
 
-class Ufunc:
+class Ufunc(Function):
     """An elementwise function. Attributes such as `nin` and `identity` are those of NumPy's."""
 
     def __init__(self, row: Elementwise, summary: str) -> None:

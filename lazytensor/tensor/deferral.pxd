@@ -1,0 +1,85 @@
+# The C types of deferral.py, which runs unchanged without them.
+
+cimport cython
+
+from . cimport primitives, spans
+from .fields cimport Core
+
+cdef bint _IS_COMPILED
+cdef int _FUNCTION, _GET, _SET, _NEW, _FIRST, _NOTHING
+cdef Py_ssize_t _LARGE, _MOST_ITEMS
+cdef unsigned long _main
+cdef object _REFUSED, _OVER, _NUMBER, _NEGATIVE, _POSITION, _SUBSCRIPT
+cdef object _lock, _reference, _is_nested, _modes
+cdef frozenset _PLAIN, _INTEGERS, _REALS
+cdef list _tracing
+cdef dict _entries
+
+
+@cython.final
+cdef class Value:
+    cdef public Py_ssize_t number, size, input
+    cdef public object guise, shape, dtype, scalar
+    cdef public Value storage, mask
+
+
+@cython.final
+cdef class Turn:
+    cdef public object step
+    cdef public tuple values, written
+    cdef public int answer
+    cdef public dict onward
+
+
+@cython.final
+cdef class Passage:
+    cdef object __weakref__
+    cdef public Turn turn, ended_at
+    cdef public bint is_named, is_torn
+    cdef public object passage
+    cdef public list inputs, tensors, runs, numbers, offsets, given
+
+
+@cython.final
+cdef class _State:
+    cdef public Turn root
+    cdef public object latest
+    cdef public tuple asked
+
+
+cdef _State _state
+
+cdef Passage _current()
+cpdef bint is_named() except -1
+cpdef bint is_awaited(Core tensor) except -1
+cpdef bint takes_new(double size) except -1
+
+@cython.locals(found=int)
+cdef int _is_wanted(values) except -2
+
+cdef bint _is_asked_for() except -1
+cdef bint _is_deferred(tuple args) except -1
+cdef _site()
+
+@cython.locals(passage=Passage, asked=tuple)
+cdef _answer(lazy, int way, tuple args, dict kwargs)
+
+@cython.locals(at=Py_ssize_t, mark=Py_ssize_t, is_operator=bint)
+cdef _noted(Passage passage, list key, int way, tuple args, dict kwargs)
+
+cdef bint _varies(given, tuple args) except -1
+cdef Core _made(Passage passage, Value value)
+cdef bint _described(Passage passage, value, list key) except -1
+
+@cython.locals(fields=tuple)
+cdef Value _value_of(Passage passage, Core tensor)
+
+cdef bint _taken(Passage passage, cell) except -1
+
+@cython.locals(
+    parts=tuple, at=Py_ssize_t, axis=Py_ssize_t, rank=Py_ssize_t, extent=Py_ssize_t,
+    start=Py_ssize_t, stop=Py_ssize_t, step=Py_ssize_t, count=Py_ssize_t,
+)
+cdef bint _subscript(subscript, tuple shape, list key, list offsets) except -1
+
+cdef bint _is_bound(value) except -1

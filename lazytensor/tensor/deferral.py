@@ -1,0 +1,469 @@
+"""Notes a loop's calls on a compiled platform, in place of building their nodes.
+
+The calls since nodes were last needed are a *passage*. Each call follows an edge of a trie, which
+knows its result's shape, so the trie's node says all about a passage but its arrays, numbers and
+offsets. `transforms/passages` grows the trie, and ends a passage by building its nodes after all or
+by replaying a plan. The build compiles this module if it can.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+import threading
+import warnings
+import weakref
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..ops.leaves import Constant
+from ..ops.node import LARGE_SIZE, graph_lock
+from ..ops.origin import is_ours
+from ..runtime import flags, selector
+from ..runtime.places import RECORDED_PASSES
+from ..runtime.sites import sites
+from . import above, primitives, spans
+from .callers import needs_ndarrays
+from .fields import Core
+from .tracing import under_way
+
+Lazy = TypeVar("Lazy", bound=Callable[..., Any])
+# Cython would take these builtins exactly, and deferral.pxd gives C types in their place.
+Word = int
+Flag = bool
+
+FUNCTION, ARITHMETIC, GET, SET = range(4)
+"""The ways of calling. All but the first have numbers or offsets that may vary."""
+NEW, FIRST, NOTHING, OTHER = range(4)
+"""What a call may return: one new tensor, its first argument, `None`, or anything else."""
+REFUSED, OVER = object(), object()
+"""In place of a turn: the call has to build its nodes, or the passage ends before it."""
+WRAPPERS = __name__, f"{__package__}.core"
+"""The modules between a caller and a lazy method, which have frames unless they are compiled."""
+
+_IS_COMPILED = not __file__.endswith(".py")
+_FUNCTION, _GET, _SET = FUNCTION, GET, SET
+_NEW, _FIRST, _NOTHING = NEW, FIRST, NOTHING
+_REFUSED, _OVER = REFUSED, OVER
+# In a key: a number, a negative integer, a position, and the start of a subscript.
+_NUMBER, _NEGATIVE, _POSITION, _SUBSCRIPT = object(), object(), object(), object()
+_LARGE = LARGE_SIZE
+_PLAIN = frozenset({int, bool, str, type, type(None), type(...), np.ufunc})
+_INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
+_REALS = _INTEGERS | {float, np.float16, np.float32, np.float64}
+# As exponents, these choose another op.
+_SPECIAL = 2, 0.5, -1
+_MOST_ITEMS = 64
+_lock, _tracing, _entries, _reference = graph_lock, under_way, sites.entries, weakref.ref
+_is_nested = graph_lock._is_owned  # type: ignore[attr-defined]
+_modes = flags.modes
+_main = threading.main_thread().ident or 0
+
+
+class Function:
+    """An object that is called or subscripted, and that always does the same."""
+
+    __slots__ = ()
+
+
+class Value:
+    """A tensor of a passage, at whatever time the passage comes."""
+
+    def __init__(self, number: Word, guise: Any, storage: Value | None) -> None:
+        self.number = number
+        self.guise = guise
+        self.storage = storage or self
+        """The first value on the same cell."""
+        self.shape, self.dtype, self.scalar = guise.shape, guise.dtype, guise.scalar
+        self.size = guise.size
+        self.input = -1
+        """Its place among the passage's inputs, if it is the whole of one."""
+        self.mask: Value | None = None
+        """If it has one, its tensor has only the elements that this picks, and no shape yet."""
+
+
+class Turn:
+    """A node of the trie: the passages that have had the same calls so far."""
+
+    def __init__(self, step: Any, values: Any = (), written: Any = ()) -> None:
+        self.step = step
+        """The last thing done, which leads back to all the rest."""
+        self.values = values
+        """Those that it has added."""
+        self.written = written
+        """The places of the inputs that it may write."""
+        self.answer = OTHER
+        """What the call returns."""
+        self.onward: dict[Any, Any] = {}
+
+
+class Passage:
+    """What varies from one time to the next. It lives while a tensor depends on it."""
+
+    __slots__ = (
+        *("__weakref__", "ended_at", "given", "inputs", "is_named", "is_torn", "numbers"),
+        *("offsets", "passage", "runs", "tensors", "turn"),
+    )
+
+    def __init__(self, root: Turn, is_named: Flag) -> None:
+        self.turn = root
+        self.is_named = is_named
+        """Whether it began while a compiled platform was asked for."""
+        self.passage = _reference(self)
+        """What marks its cells. It stands in for the cell of each of its results."""
+        self.inputs: list[Any] = []
+        """Each one's cell, weakly, with the node and the claim that this had."""
+        self.tensors: list[Any] = []
+        """For each value, a weak reference to the tensor that was made for it, or `None`."""
+        self.runs: list[Any] = []
+        self.numbers: list[Any] = []
+        self.offsets: list[Any] = []
+        """For each subscript and view, the lowest position that it covers on each axis."""
+        self.given: list[Any] = []
+        """Those subscripts and views themselves."""
+        self.is_torn = False
+        """Whether the lists have items beyond `turn`, which only its end may follow."""
+        self.ended_at: Turn | None = None
+
+
+class _State:
+    def __init__(self) -> None:
+        self.root: Turn | None = None
+        self.latest: Any = None
+        """The mark of the last passage to begin."""
+        self.asked: Any = None, None
+        """What `flags` last said about `errstate` and the warnings' filters."""
+
+
+state = _State()
+_state = state
+
+
+def _current() -> Passage | None:
+    passage: Passage | None = None if _state.latest is None else _state.latest()
+    return passage if passage is not None and passage.ended_at is None else None
+
+
+def is_named() -> Flag:
+    """Whether a passage is under way on a platform that the program has asked for."""
+    passage = _current()
+    return passage is not None and passage.is_named
+
+
+def is_awaited(tensor: Core) -> Flag:
+    """Whether a tensor that hot work doesn't have is better left to the passage under way."""
+    if tensor._fields is None:
+        return False
+    cell = tensor._fields[0]
+    if type(cell) is Passage or tensor._fields[2] is None or cell.writer is not None:
+        return True
+    node = cell.node
+    if node.pin is not None:
+        return node.pin != "host" and node.pin != "dask"  # type: ignore[no-any-return]
+    buffer = node.state.buffer
+    return takes_new(node.size) if buffer is None else buffer.platform.memory != "host"
+
+
+def takes_new(size: float) -> Flag:
+    """Whether a new array of this size is better made by the passage under way."""
+    return size >= _LARGE and _current() is not None
+
+
+def _is_wanted(values: Any) -> Word:
+    """1 if a tensor among some values calls for a passage, -1 if there is none, and otherwise 0."""
+    found = -1
+    for value in values:
+        if isinstance(value, Core):
+            if is_awaited(value):
+                return 1
+            found = 0
+        elif (type(value) is tuple or type(value) is list) and len(value) <= _MOST_ITEMS:
+            found = max(found, _is_wanted(value))
+            if found > 0:
+                return 1
+    return found
+
+
+def _is_asked_for() -> Flag:
+    platform = selector.requested()
+    return platform is not None and platform.name != "host" and platform.name != "dask"
+
+
+def _is_deferred(args: Any) -> Flag:
+    wanted = _is_wanted(args)
+    return wanted > 0 or (wanted < 0 and _current() is not None) or is_named() or _is_asked_for()
+
+
+def deferring(lazy: Lazy, way: Word) -> Lazy:
+    """A function that notes a call of a lazy one, if it can. That only ever builds nodes."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        found = _OVER
+        while found is _OVER:
+            found = _answer(lazy, way, args, kwargs) if _is_deferred(args) else _REFUSED
+        return lazy(*args, **kwargs) if found is _REFUSED else found
+
+    return functools.update_wrapper(method, lazy)  # type: ignore[return-value]
+
+
+def _site() -> Any:
+    """The site of the user's call, or `None` for a call by this package or a compiled library."""
+    if not _IS_COMPILED:
+        return _site_of(sys._getframe())
+    key = primitives.position(), spans.caller_position()
+    site = _entries.get(key, _REFUSED)
+    if site is _REFUSED:
+        site = _entries[key] = _site_of(primitives.caller())
+    return site
+
+
+def _site_of(frame: FrameType | None) -> Any:
+    while frame is not None and frame.f_globals.get("__name__") in WRAPPERS:
+        frame = frame.f_back
+    if frame is None:
+        return None
+    # This also keeps the frame's code, and so its address, for as long as the entry.
+    site = sites.at(frame)
+    return None if is_ours(frame.f_code) or needs_ndarrays(frame) else site
+
+
+def _answer(lazy: Any, way: Word, args: Any, kwargs: Any) -> Any:
+    if _tracing or primitives.thread() != _main or _is_nested():
+        return _REFUSED
+    site = _site()
+    asked = _state.asked
+    if asked[0] is not _modes() or asked[1] != warnings.filters:
+        asked = _state.asked = tuple(flags.asked())
+    if site is None or asked[3]:
+        return _REFUSED
+    passage = _current()
+    if passage is None:
+        passage = Passage(_state.root or above.passages.forget(), _is_asked_for())
+        _state.latest = passage.passage
+    found = _OVER
+    with _lock:
+        if not passage.is_torn:
+            found = _noted(passage, [lazy, site, asked[2]], way, args, kwargs)
+    # Until a place is hot, nothing runs unasked for its sake.
+    if found is _OVER or (found is _REFUSED and site.call.counter[0] >= RECORDED_PASSES):
+        above.passages.cut(passage)
+    elif found is _REFUSED:
+        above.passages.build(passage)
+    return found
+
+
+def _noted(passage: Passage, key: list[Any], way: Word, args: Any, kwargs: Any) -> Any:
+    """A call's result, once the passage has the call."""
+    numbers: list[Any] = []
+    offsets: list[Any] = []
+    first: Value | None = None
+    is_operator = way != _FUNCTION and way != _GET and not kwargs
+    for at, value in enumerate(args):
+        if at == 1 and way >= _GET and first is not None:
+            mark = len(key)
+            if first.mask is None and _subscript(value, first.shape, key, offsets):
+                continue
+            del key[mark:], offsets[:]
+            if not _described(passage, value, key):
+                return _REFUSED
+            continue
+        if is_operator and type(value) in _REALS and _varies(value, args):
+            key.append(type(value))
+            key.append(_NEGATIVE if value < 0 and type(value) is not float else _NUMBER)
+            numbers.append(value)
+        elif not _described(passage, value, key):
+            return _REFUSED
+        elif at == 0 and type(key[-1]) is Value:
+            first = key[-1]
+    for name, value in kwargs.items():
+        key.append(name)
+        if not _described(passage, value, key):
+            return _REFUSED
+    found = passage.turn.onward.get(tuple(key))
+    if found is None:
+        found = above.passages.extended(passage, way, tuple(key), args, kwargs, numbers, offsets)
+    if found is _REFUSED or found is _OVER:
+        return found
+    turn: Turn = found
+    counter = key[1].call.counter
+    passage.is_torn = True
+    passage.runs.append(counter[0])
+    passage.numbers += numbers
+    if offsets:
+        passage.offsets += offsets
+        passage.given.append(args[1])
+    for at in turn.written:
+        cell = passage.inputs[at][0]()
+        if cell is not None and cell.writer is None:
+            cell.surrender(passage)
+    if turn.answer == _NEW:
+        found = _made(passage, turn.values[0])
+    elif turn.answer == _FIRST or turn.answer == _NOTHING:
+        found = args[0] if turn.answer == _FIRST else None
+    else:
+        found = turn.step.returned([_made(passage, each) for each in turn.values], args, kwargs)
+    passage.turn = turn
+    passage.is_torn = False
+    # A signal's handler may have ended it meanwhile.
+    if passage.ended_at is not None and passage.ended_at is not turn:
+        return _REFUSED
+    counter[0] += 1
+    sites.latest = None
+    return found
+
+
+def _varies(given: Any, args: Any) -> Flag:
+    """Whether a number acts on a call's tensor as any other of its type and sign does."""
+    number = given if type(given) is float or type(given) is int else given.item()
+    if number in _SPECIAL or (number == 0 and math.copysign(1, number) < 0):
+        return False
+    for value in args:
+        if isinstance(value, Core):
+            least, most = _range_of(value._dtype)
+            return least <= number <= most
+    return False
+
+
+@functools.cache
+def _range_of(dtype: Any) -> tuple[float, float]:
+    """The numbers that meet a dtype with no overflow and no loss to a float."""
+    if dtype.kind in "iub":
+        limits = np.iinfo(dtype if dtype.kind != "b" else np.int64)
+        return max(limits.min, -(2**52)), min(limits.max, 2**52)
+    most = 2**52 if dtype.itemsize > 2 else 65504
+    return -most, most
+
+
+def _made(passage: Passage, value: Value) -> Core:
+    tensor: Core = primitives.blank(Core, above.lt.Tensor)
+    shape = value.shape if value.mask is None else None
+    tensor._fields = passage, value, shape, value.dtype, value.scalar
+    tensor._array = tensor._memory = tensor._evaluated = tensor._term = None
+    tensor._place = tensor._step = 0
+    tensor._size = value.size
+    passage.tensors.append(_reference(tensor))
+    return tensor
+
+
+def _described(passage: Passage, value: Any, key: list[Any]) -> Flag:
+    """Add to a key all that an argument can mean to a call, if that can be said."""
+    if isinstance(value, Core):
+        found = _value_of(passage, value)
+        key.append(found)
+        return found is not None
+    kind = type(value)
+    key.append(kind)
+    if kind is tuple or kind is list or kind is slice:
+        items = (value.start, value.stop, value.step) if kind is slice else value
+        key.append(len(items))
+        if len(items) > _MOST_ITEMS:
+            return False
+        for item in items:
+            if (kind is slice and not _is_bound(item)) or not _described(passage, item, key):
+                return False
+        return True
+    if kind in _PLAIN or issubclass(kind, Function):
+        key.append(value)
+    elif kind is float or kind is complex or isinstance(value, (np.number, np.bool_)):
+        # Equal numbers can differ, as 0.0 does from -0.0.
+        key.append(str(value) if value == 0 or kind is not float else value)
+    else:
+        key.append(value)
+        return isinstance(value, np.dtype) and value.metadata is None
+    return True
+
+
+def _value_of(passage: Passage, tensor: Core) -> Value | None:
+    """What a tensor is to a passage, of which it becomes an input if need be."""
+    fields = tensor._fields or tensor._record()
+    cell = fields[0]
+    if cell is passage:
+        return fields[1]  # type: ignore[no-any-return]
+    if type(cell) is Passage or fields[2] is None:
+        return None
+    if cell.passage is not passage.passage and not _taken(passage, cell):
+        return None
+    if fields[1] or fields[4]:
+        return above.passages.shown(passage, tensor)  # type: ignore[arg-type]
+    if cell.base is None:
+        cell.base = _reference(tensor)
+    return cell.value  # type: ignore[no-any-return]
+
+
+def _taken(passage: Passage, cell: Any) -> Flag:
+    """Make a cell an input, unless it is lent or can't be used with the others."""
+    node = cell.current()
+    if cell.loan is not None:
+        return False
+    key = node.shape, node.dtype, node.pin, type(node) is Constant
+    found = passage.turn.onward.get(key) or above.passages.admitted(passage, key)
+    if found is _REFUSED:
+        return False
+    turn: Turn = found
+    passage.is_torn = True
+    passage.inputs.append((_reference(cell), node, cell._claim))
+    passage.tensors.append(None)
+    cell.value, cell.thread, cell.passage = turn.values[0], None, passage.passage
+    passage.turn = turn
+    passage.is_torn = False
+    return True
+
+
+def _subscript(subscript: Any, shape: Any, key: list[Any], offsets: list[Any]) -> Flag:
+    """Part a subscript of integers and slices into its form and its lowest positions."""
+    parts = subscript if type(subscript) is tuple else (subscript,)
+    axis, rank = 0, len(shape)
+    key.append(_SUBSCRIPT)
+    key.append(len(parts))
+    for at, part in enumerate(parts):
+        if part is None:
+            key.append(None)
+        elif part is ...:
+            key.append(part)
+            for later in parts[at + 1 :]:
+                rank -= later is not None
+            while axis < rank:
+                offsets.append(0)
+                axis += 1
+            rank = len(shape)
+        elif axis >= rank:
+            return False
+        else:
+            extent: Word = shape[axis]
+            axis += 1
+            if type(part) in _INTEGERS:
+                if not -extent <= part < extent:
+                    return False
+                key.append(_POSITION)
+                offsets.append(int(part) + (extent if part < 0 else 0))
+            elif type(part) is slice and _is_bound(part.start) and _is_bound(part.stop):
+                if not _is_bound(part.step) or part.step == 0:
+                    return False
+                start, stop, step = part.indices(extent)
+                count: Word = max((stop - start + step - (1 if step > 0 else -1)) // step, 0)
+                key.append(count)
+                key.append(step)
+                offsets.append(min(start, start + step * (count - 1)) if count else 0)
+            else:
+                return False
+    while axis < rank:
+        offsets.append(0)
+        axis += 1
+    return rank > 0
+
+
+def _is_bound(value: Any) -> Flag:
+    return value is None or type(value) in _INTEGERS
+
+
+def demand(tensors: Any, platform: Any = None) -> None:
+    """Have the passage that some tensors wait for compute them, if it has a plan to."""
+    for tensor in tensors:
+        cell = tensor._fields and tensor._fields[0]
+        if cell and cell.passage is not None and (type(cell) is Passage or cell.writer is not None):
+            above.passages.finish(cell.passage(), tensors, platform)
+            return

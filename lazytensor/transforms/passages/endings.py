@@ -1,0 +1,137 @@
+"""Decides whether a passage ends by building its nodes or by replaying a scene.
+
+A scene stores every tensor that outlives the passage, where the engine might leave some pending.
+So it is played only if that costs less than the nodes would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...engine.evaluation import evaluate, is_nested
+from ...engine.history import keeping
+from ...engine.policy import is_affordable
+from ...engine.routes import observer
+from ...ops.graph import pending
+from ...ops.node import graph_lock
+from ...runtime import selector
+from ...runtime.errors import HalfWrittenError
+from ...runtime.interrupts import let_through
+from ...runtime.platform import Platform
+from ...runtime.selector import PlatformLike
+from ...tensor.deferral import Passage
+from ...tensor.tensor import Tensor
+from ...tensor.tracing import under_way
+from . import trie
+from .building import build, living
+from .drift import Drift
+from .outcomes import apart
+from .scenes import Scene
+
+# A passage is recorded when it has come this many times, with nothing new varying in the last.
+SIGHTINGS = 2
+# A platform stores this many times its `overhead` in elements while one call's nodes are built ...
+_CALL = 64
+# ... and the engine takes as long as this many calls to evaluate any graph.
+_EVALUATION = 8
+# Beside an array that takes this many calls' time to store, Python's time is nothing.
+_MOST_CALLS_A_RESULT = 256
+_LEAST_CUT, _MOST_ENDINGS = 4, 8
+
+
+class _Ending:
+    """What is known of the passages that have the same calls, and leave the same tensors."""
+
+    def __init__(self, passage: Passage) -> None:
+        self.drift = Drift(passage)
+        self.scene: Scene | None = None
+        self.patience = self.wait = SIGHTINGS
+        self.is_refused = False
+        self.rent = 0.0
+        """What it has lost, in elements, for want of its inputs' values."""
+
+    def is_due(self, passage: Passage) -> bool:
+        """Count a sighting. Each scene that has proved too narrow doubles the wait for the next."""
+        if not self.drift.allows(passage):
+            self.drift.widen(passage)
+            if self.scene is not None:
+                self.scene, self.wait, self.patience = None, self.patience, 2 * self.patience
+        self.wait -= 1
+        return self.wait <= 0
+
+
+def cut(passage: Passage) -> None:
+    """End a passage of which no value has been asked for."""
+    if passage.turn.step.calls >= _LEAST_CUT:
+        finish(passage, ())
+    build(passage)
+
+
+def finish(
+    passage: Passage | None, asked: Sequence[Tensor], platform: PlatformLike | None = None
+) -> None:
+    """Replay a passage, if it is time. Otherwise it is left as it is."""
+    if passage is None or under_way or keeping() or observer.get() or is_nested():
+        return
+    step, made = passage.turn.step, living(passage)
+    if passage.ended_at is not None or (target := _target(passage, platform)) is None:
+        return
+    kept = tuple([k for k, (cell, _, _) in enumerate(passage.inputs) if cell() is not None])
+    wanted = tuple(
+        [each._fields[1].number for each in asked if each._fields and each._fields[0] is passage]
+    )
+    if (ending := step.endings.get(key := (tuple(made), kept, wanted))) is None:
+        if len(step.endings) >= _MOST_ENDINGS:
+            step.endings.clear()
+        ending = step.endings[key] = _Ending(passage)
+        ending.is_refused = any(each._fields[2] is None for each in made.values())
+    if ending.is_refused or not ending.is_due(passage):
+        return
+    try:
+        if ending.scene is None:
+            with graph_lock:
+                ending.scene = apart(Scene, passage, ending.drift, *key)
+            trie.grown(ending.scene.nodes)
+        scene, call = ending.scene, _CALL * target.overhead
+        saving = call * (step.calls + (_EVALUATION if asked else -1))
+        pays = scene.surplus <= saving and scene.largest <= _MOST_CALLS_A_RESULT * call
+        if pays and _has_inputs(passage, ending, scene, target, saving):
+            is_chosen = step.pin or platform or selector.requested()
+            scene.play(passage, [*made.values()], target if is_chosen else None)
+    except Exception as error:
+        let_through(error)
+        if passage.ended_at is not None or isinstance(error, HalfWrittenError):
+            raise
+        # If the error is the work's own, its nodes will raise it when they are read.
+        ending.is_refused, ending.scene = True, None
+
+
+def _target(passage: Passage, platform: PlatformLike | None) -> Platform | None:
+    """The compiled platform that the engine would send the passage's work to, if that is plain."""
+    pin = passage.turn.step.pin
+    if platform == "auto":
+        return None
+    named = selector.named(platform or pin) if platform or pin else selector.requested()
+    if named is None:
+        buffers = (node.buffer for node in pending([node for _, node, _ in passage.inputs]))
+        named = next((b.platform for b in buffers if b and b.platform.memory != "host"), None)
+    return named if named and named.overhead and (not pin or named is selector.named(pin)) else None
+
+
+def _has_inputs(
+    passage: Passage, ending: _Ending, scene: Scene, target: Platform, saving: float
+) -> bool:
+    """Whether the inputs have values, which they get once the lack has cost as much."""
+    read = [passage.inputs[k][1] for k in scene.arrays]
+    waiting = [node for node in read if node.state.buffer is None]
+    if not waiting:
+        return True
+    ending.rent += saving
+    if not all(map(is_affordable, waiting)) or sum(node.size for node in waiting) > ending.rent:
+        return False
+    with graph_lock:
+        if any(node.fallible and node.buffer is None for node in pending(waiting)):
+            return False
+        ending.rent = 0
+        evaluate(waiting, target, unasked=True)
+    return passage.ended_at is None

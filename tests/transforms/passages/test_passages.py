@@ -1,0 +1,220 @@
+"""Plain loops on a compiled platform record themselves, and then build no nodes."""
+
+import gc
+import threading
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+
+import lazytensor as lt
+from lazytensor.ops.node import Op
+from lazytensor.transforms.passages import trie
+from tests.debug.test_timeline import STEPS, assert_same_past
+from tests.transforms.passages import looping
+
+
+@pytest.fixture(autouse=True)
+def short(monkeypatch):
+    """A few steps make a passage."""
+    monkeypatch.setattr(trie, "LEAST_CALLS", 12)
+
+
+@pytest.fixture
+def uncompiled():
+    with lt.use_platform(looping.Uncompiled()):
+        yield
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """The nodes with inputs that have been built, each as a `None`."""
+    found, original = [], Op._attach
+
+    def counting(self, inputs):
+        original(self, inputs)
+        found.extend([None] * bool(inputs))
+
+    monkeypatch.setattr(Op, "_attach", counting)
+    return found
+
+
+def stencil(xp, a, b, k):
+    b[1:-1, 1:-1] = 0.25 * (a[2:, 1:-1] + a[:-2, 1:-1] + a[1:-1, 2:] + a[1:-1, :-2])
+    a[1:-1, 1:-1] = b[1:-1, 1:-1] - 0.125 * a[1:-1, 1:-1]
+
+
+def moving_rows(xp, a, b, k):
+    a[k % 40] = a[k % 40 + 1] * 0.5 + b[k % 40, 3] + k * 0.125
+
+
+def picked(xp, a, b, k):
+    inside = a < 2
+    b[inside] = k
+    a[inside] = a[inside] * 1.03125 + b[inside] / 1024
+
+
+def regridded(xp, a, b, k):
+    rows, columns = xp.mgrid[0:48, 0:48]
+    turned = xp.transpose(xp.reshape(a, (6, 8, 48)), (1, 0, 2))
+    a[:] = xp.reshape(turned, (48, 48)) * 0.5 + rows - columns
+
+
+def run(xp, step, steps, first=0, arrays=None):
+    rng = np.random.default_rng(0)
+    arrays = arrays or [xp.asarray(rng.random((48, 48))) for _ in "ab"]
+    for k in range(first, first + steps):
+        step(xp, *arrays, k)
+    return arrays
+
+
+@pytest.mark.parametrize("step", [stencil, moving_rows, picked, regridded])
+def test_a_loop_builds_no_nodes_once_it_is_known(scheduled_platform, built, step):
+    arrays = run(lt, step, 200)
+    before, compiles = len(built), lt.stats().compiles
+    run(lt, step, 120, 200, arrays)
+    assert (len(built), lt.stats().compiles) == (before, compiles)
+    for ours, theirs in zip(arrays, run(np, step, 320), strict=True):
+        np.testing.assert_array_equal(ours.numpy(), theirs)
+
+
+def test_pinned_tensors_need_no_named_platform(built):
+    arrays = [lt.asarray(each, device="native") for each in run(np, stencil, 0)]
+    run(lt, stencil, 100, 0, arrays)
+    before = len(built)
+    run(lt, stencil, 50, 100, arrays)
+    assert len(built) == before
+    np.testing.assert_array_equal(arrays[0].numpy(), run(np, stencil, 150)[0])
+    assert arrays[0].device == (arrays[0] + 1).device != "auto"
+
+
+def test_a_function_that_is_called_again_is_one_launch(scheduled_platform, built):
+    values = np.random.default_rng(0).random((3, 200, 200))
+    x = lt.asarray(values)
+    for k in range(8):
+        before, launches = len(built), lt.stats().launches
+        buffer = ((x * 2 + k) * x).transpose(2, 0, 1).enqueue()
+        launches = lt.stats().launches - launches
+        np.testing.assert_array_equal(
+            buffer.numpy(), ((values * 2 + k) * values).transpose(2, 0, 1)
+        )
+    # The storage under the view is a pending transpose of the result.
+    assert launches == 1 and len(built) - before <= 2
+
+
+def test_a_view_that_was_computed_alone_can_be_written(uncompiled):
+    values = np.arange(24.0).reshape(2, 3, 4)
+    x = lt.asarray(values)
+    for k in range(8):
+        ours, theirs = (x + k).transpose(1, 2, 0), (values + k).transpose(1, 2, 0)
+        ours.enqueue()
+        ours[0, 1] = theirs[0, 1] = -1
+        assert ours.strides == theirs.strides
+        np.testing.assert_array_equal(ours.numpy(), theirs)
+
+
+@pytest.mark.parametrize("first", [0, 10])
+def test_random_loops_are_numpys(uncompiled, first):
+    for seed in range(first, first + 10):
+        looping.check(seed)
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_the_past_is_numpys(uncompiled, step):
+    assert_same_past(step, 90)
+
+
+def test_a_birth_has_its_run_and_element(uncompiled):
+    u = lt.asarray(np.full((8, 8), 100.0))
+    with pytest.warns(RuntimeWarning, match="invalid value encountered in sqrt"):
+        for k in range(200):
+            u[k % 7] -= 1.0 + 200.0 * (k == 150)
+            v = lt.sqrt(u[k % 7])
+            u[7] = u[7] * 0.5 + v
+        u.numpy()
+    birth = lt.find_nonfinite(u)
+    assert (birth.op, birth.run) == ("sqrt", 150)
+
+
+def test_an_error_is_raised_on_its_line_in_any_pass(uncompiled):
+    x, small, total = lt.asarray(np.arange(50.0)), lt.asarray(np.ones(4, np.uint8)), 0
+    for error, step in [(IndexError, lambda k: x[k]), (OverflowError, lambda k: small + k * 5)]:
+        with pytest.raises(error):
+            for k in range(100):
+                total += step(k).sum()
+        assert k == (50 if error is IndexError else 52)
+
+
+def test_errstate_is_followed_in_a_known_loop(uncompiled):
+    x = lt.asarray(np.arange(5.0))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with pytest.raises(FloatingPointError):
+            for k in range(100):
+                with np.errstate(divide="raise" if k == 90 else "ignore"):
+                    y = 1 / x
+                y.enqueue()
+    assert k == 90
+
+
+def test_iteration_sees_a_write_that_is_put_off(uncompiled):
+    ours, theirs = lt.asarray(np.ones(60)), np.ones(60)
+    for x in (ours, theirs):
+        for k, value in enumerate(x):
+            x[(k + 1) % 60] = value + 1
+    np.testing.assert_array_equal(ours.numpy(), theirs)
+
+
+def test_numpys_shuffle_loses_no_row(uncompiled):
+    ours, theirs = lt.asarray(np.arange(160.0).reshape(80, 2)), np.arange(160.0).reshape(80, 2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for x in (ours, theirs):
+            np.random.default_rng(0).shuffle(x)
+    np.testing.assert_array_equal(ours.numpy(), theirs)
+
+
+def test_another_thread_sees_writes_that_are_put_off(uncompiled):
+    x, seen = lt.asarray(np.zeros(9)), []
+    for k in range(100):
+        lt.add(x, 1, out=x)
+        if k % 30 == 29:
+            thread = threading.Thread(target=lambda: seen.append(float(x[4])))
+            thread.start()
+            thread.join()
+    assert seen == [30, 60, 90]
+
+
+def test_a_loop_lets_go_of_the_arrays_that_it_is_fed(uncompiled, monkeypatch, settings):
+    monkeypatch.undo()
+    settings.history_limit = 0
+    chunk, total = np.ones(1 << 19), lt.zeros(())
+    gc.collect()
+    tracemalloc.start()
+    try:
+        for _ in range(120):
+            total = total + lt.asarray(chunk).max()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert float(total) == 120 and peak < 40 * chunk.nbytes
+
+
+def test_a_gradient_passes_through_a_known_loop(uncompiled):
+    def decay(x):
+        for _ in range(40):
+            x = x * 0.5 + x * 0.25
+        return x.sum()
+
+    x = lt.asarray(np.ones(5))
+    for _ in range(4):
+        assert float(decay(x)) == pytest.approx(5 * 0.75**40)
+    np.testing.assert_allclose(lt.grad(decay)(x * 2).numpy(), np.full(5, 0.75**40))
+
+
+def test_a_vast_expression_stays_pending(uncompiled):
+    row = lt.arange(10**6)
+    for k in range(300):
+        grid = (row[:, None] * row + k) % 7
+    assert grid.read_value((5, 6)) == (30 + k) % 7
