@@ -18,6 +18,7 @@ from ..engine.costs import EAGER_SIZE
 from ..engine.journal import CALL, CONSTANT, PAIR, VIEW, WRITE
 from ..engine.recall import Replay, Step, ancestry, needs, step_at
 from ..engine.retention import first_birth, past
+from ..ops.movement import Mapped
 from ..ops.pointwise import Pointwise
 from .inspector import Element, Index
 from .recollection import Recollection, is_given
@@ -34,6 +35,8 @@ def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None
     """An element that is not finite, at the first call in a step's past to give one."""
     start = number
     while (sources := past.tainted_sources(number)) and _explain(memory, sources, at):
+        if past.is_doubtful(number) and not (sources := _reaching(memory, number, sources)):
+            break
         birth = first_birth(sources)
         if past.epoch_of(birth.maker) is None:
             break
@@ -51,6 +54,17 @@ def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None
     if carriers[-1].number == start and len(carriers) <= _MOST_FOLLOWED and not sweep.is_partial:
         return None
     return _element_of(memory, sweep.first(at), carriers, at)
+
+
+def _reaching(memory: Recollection, number: int, sources: list[Kept]) -> list[Kept]:
+    """Those of its epoch's checkpoints whose NaNs a step has."""
+    if not all(kept.is_known for kept in sources):
+        return sources
+    steps, known = approached(number)
+    carriers = _Sweep(memory, steps, by_flags=True, is_whole=True).carriers
+    reached = [step.how for step in carriers if step.maker]
+    is_inherited = any(step.number in known for step in carriers)
+    return sources if is_inherited else [kept for kept in sources if kept in reached]
 
 
 def _is_near(number: int) -> bool:
@@ -111,8 +125,13 @@ def _lasts(memory: Recollection, kept: Kept, target: int) -> bool:
 class _Sweep:
     """One replay of some steps, which notes those that are not all finite."""
 
-    def __init__(self, memory: Recollection, steps: list[Step], by_flags: bool) -> None:
-        self._memory = memory
+    def __init__(
+        self, memory: Recollection, steps: list[Step], by_flags: bool, is_whole: bool = False
+    ) -> None:
+        """Unless it `is_whole`, it stops once a birth has spread."""
+        self._memory, self._is_whole = memory, is_whole
+        self._harmless: set[int] = set()
+        """The roots whose NaNs some step has been given and has not passed on."""
         self._counts: dict[int, int] = {}
         self._sizes: dict[int, int] = {}
         self._starts: dict[int, Step] = {}
@@ -149,14 +168,22 @@ class _Sweep:
                     while recent and (step.number in self._starts or len(counts) < _MOST_DISCARDED):
                         self._memory.remember(*recent.popleft())
                     root = self._roots.get(step.number)
-                    if root and runs[root.site] >= root.run + _RUNS and len(counts) > _HORIZON:
+                    has_spread = root and runs[root.site] >= root.run + _RUNS
+                    if has_spread and len(counts) > _HORIZON and self._is_sure(root):
                         self.is_partial = True
                         return step.number
                 raised.clear()
         return steps[-1].number
 
+    def _is_sure(self, root: Any) -> bool:
+        return not (self._is_whole or root.number in self._harmless)
+
     def _note(self, step: Step, value: Any) -> bool:
         if not (count := count_nonfinite(value)):
+            if step.kind != VIEW and not isinstance(step.how, Mapped):
+                self._harmless.update(
+                    self._roots[s].number for s in needs(step) if s in self._roots
+                )
             return False
         tainted = [source for source in needs(step) if source in self._counts]
         size = self._sizes[step.number] = np.size(value)

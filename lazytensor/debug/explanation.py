@@ -19,11 +19,13 @@ from ..ops.leaves import Constant
 from ..ops.library import MatMul
 from ..ops.movement import AxisMap, AxisView
 from ..ops.node import Op, coordinates_of, graph_lock
+from ..ops.origin import Origin
 from ..ops.patchwork import Update
 from ..ops.pointwise import Dual, Pointwise, Tabled, cast
 from ..runtime.errors import OverwrittenError
 from ..runtime.types import unrounded
 from ..tensor.handle import Handle
+from ..tensor.promotion import WeakFloat
 from . import variables
 from .arguments import check_count, node_of
 from .causes import Causes, causes, lanes, magnitude
@@ -339,6 +341,8 @@ class _Story:
     def _shown_through(self, element: Element, is_root: bool) -> Element | None:
         """The element behind a view, or from before a write that went elsewhere in its array."""
         node = element.node
+        if type(node) is WeakFloat and node.inputs:
+            return Element(node.inputs[0], element.at)
         is_write = isinstance(node, Update | Scatter) and not is_lost(node)
         if not (is_write or (is_view(node) and not (is_root and node.shape))):
             return None
@@ -382,6 +386,13 @@ class _Story:
         value = self.inspector.value(element)
         return value is None or bool(np.isfinite(value))
 
+    def _handed_over(self, node: Op, call: Op, origin: Origin) -> Op:
+        """A node, with the steps that are part of a call put down to another origin."""
+        if not is_part_of(node, call):
+            return node
+        inputs = tuple(self._handed_over(source, call, origin) for source in node.inputs)
+        return node.rebuild(inputs, origin=origin)
+
     def _products(self, element: Element, most: int) -> Causes:
         """The largest terms of a matrix product, each as a step with its two factors."""
         node = element.node
@@ -392,7 +403,7 @@ class _Story:
         factors = []
         for source, window in lanes(element):
             axes = AxisMap((node.inner,), tuple((s.start, int(len(s) > 1), 0) for s in window))
-            view = AxisView(source, axes)
+            view = AxisView(self._handed_over(source, node, origin), axes)
             factors.append(cast(view, dtype))
             view.origin = factors[-1].origin = origin
         products = Dual(table.MULTIPLY, dtype, *factors)

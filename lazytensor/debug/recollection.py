@@ -74,6 +74,8 @@ class Recollection:
 
     def __init__(self) -> None:
         self._values: dict[int, Any] = {}
+        self.stored: dict[int, Buffer] = {}
+        """The values that a pending graph starts from, which history may have no room for."""
         self._bytes = 0
         self._leaves: dict[int, Op] = {}
         self._opened: dict[Op, Op] = {}
@@ -81,9 +83,10 @@ class Recollection:
 
     def value(self, number: int) -> Any:
         """A step's array or number, a pending node if it is too large, or `None` if it is lost."""
-        if number in self._values:
-            return on_host(self._values[number])
-        steps = ancestry([number], needs, self._values, is_whole=True)
+        known = self._values | self.stored if self.stored else self._values
+        if number in known:
+            return on_host(known[number])
+        steps = ancestry([number], needs, known, is_whole=True)
         last = [step for step in steps[-_KEPT_STEPS:] if step.kind not in (VIEW, RERUN)]
         writes = [step.number for step in last if step.kind == WRITE]
         wanted = {step.number for step in last}.difference(writes[:-_KEPT_WRITES]) | {number}
@@ -139,7 +142,7 @@ class Recollection:
 
     def _open(self, node: Op) -> Op:
         state = node.state
-        if state.forgotten or (is_overwritten(node) and state.step):
+        if state.forgotten or type(node) is Recalled or (is_overwritten(node) and state.step):
             number = state.step
         elif state.buffer is not None and any(map(is_overwritten, pending(node.inputs))):
             number = step_of(node)
@@ -163,8 +166,11 @@ class Recollection:
         found, seen = [node], {node}
         for each in found:
             if len(found) > _MOST_LIVE:
-                is_vast = max(n.state.reach for n in found) > MOST_REPLAYED
-                return node if is_vast else self.leaf(step_of(node))
+                if max(n.state.reach for n in found) > MOST_REPLAYED:
+                    return node
+                leaves = [n for n in pending([node]) if n.buffer and not is_overwritten(n)]
+                self.stored |= {step_of(leaf): leaf.buffer for leaf in leaves}  # type: ignore[misc]
+                return self.leaf(step_of(node))
             found += [source for source in each.inputs if source not in seen]
             seen.update(each.inputs)
         return node
@@ -257,7 +263,10 @@ def is_given(step: Step) -> bool:
 def _called(function: Any, operands: list[Any]) -> Any:
     """What a function of hot work builds, when it is given lazy tensors."""
     given = [Tensor._of(x, not x.shape) if isinstance(x, Op) else x for x in operands]
-    if type(function) is Called:
+    if type(function) is Called and function.function is overwritten:
+        write, *others = function.args
+        function = function._replace(args=(_lazy_form(write), *others))
+    elif type(function) is Called:
         function = function._replace(function=_lazy_form(function.function))
     found = _lazy_form(function)(*given)
     found = Tensor._of(as_node(found)) if isinstance(found, np.ndarray | np.generic) else found
@@ -265,6 +274,7 @@ def _called(function: Any, operands: list[Any]) -> Any:
 
 
 def _lazy_form(function: Any) -> Any:
+    function = getattr(function, "writes_by", function)
     if getattr(function, "__objclass__", None) is np.ndarray:
         return getattr(Tensor, function.__name__)
     return function if type(function) is Called else LAZY_FORMS.get(function, function)

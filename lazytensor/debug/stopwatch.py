@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from ..ops.origin import is_ours
 from .wording import LIBRARIES
 
 Place = tuple[str, int]
@@ -58,7 +57,7 @@ class Stopwatch:
 
     def __call__(self, frame: FrameType, event: str, argument: Any) -> Any:
         code, (place, activity) = frame.f_code, self._stack[-1]
-        if is_ours(code):
+        if frame.f_globals.get("__name__", "").partition(".")[0] == "lazytensor":
             begun = _BEGINS.get(code.co_name) or (activity == "python" and "recording")
             if not begun:
                 return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
@@ -10,15 +11,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..engine.history import history, step_of
-from ..engine.journal import WRITE
-from ..engine.recall import Replay, Step, ancestry, as_node, needs, on_host, step_at
+from ..engine.journal import CALL, NODE, WRITE
+from ..engine.recall import Replay, Step, ancestry, as_node, layout_of, needs, on_host, step_at
 from ..engine.retention import past
 from ..ops.indexed import Scatter
-from ..ops.movement import Mapped, Reshape
+from ..ops.movement import Mapped, Reshape, transpose
 from ..ops.node import Op, coordinates_of, graph_lock
 from ..ops.patchwork import Update
 from ..runtime import pool
 from ..runtime.errors import OverwrittenError
+from ..runtime.sites import sites
 from ..runtime.types import Array
 from ..tensor.handle import Handle
 from ..tensor.intake import adopt
@@ -39,15 +41,21 @@ class Runs:
         self.steps: list[Step] = []
         self.is_whole = False
         """Whether there were no runs before the first of them."""
+        self.is_plain = True
+        """Whether the latest frame was its step's value as it is."""
         self._views: list[Op] = []
         self._back: list[int] | None = None
+        self._present: list[int] | None = None
+        self._firsts: dict[int, Step | None] = {}
+        """For each write, the step that made the array."""
         last = self._behind_copies()
         self.origin = node.origin if last is None else last.origin
         if last is None or last.site is None:
             return
         found, oldest, is_cut = _ancestors_at_site(last)
-        if len(found) == 1 and not only_ancestors:
-            # No run uses the one before, as with a loop's diagnostics.
+        # No run may use the one before, as with a loop's diagnostics.
+        first, *later = (found[run] for run in sorted(found)[:2])
+        if not (only_ancestors or (later and _uses(later[0], first, node.size))):
             every = _all_at_site(last)
             found = {run: step for run, step in every.items() if step.number >= oldest}
             found = found if len(found) > 1 else every
@@ -55,6 +63,8 @@ class Runs:
             stride = unbroken[1] - unbroken[0] if len(unbroken) > 1 else 1
             is_cut |= unbroken[0] >= stride and unbroken[0] - stride not in every
             found = {run: found[run] for run in unbroken}
+        elif (lost := _last_unrecorded(last, sorted(found))) is not None:
+            found, is_cut = {run: step for run, step in found.items() if run > lost}, True
         self.steps = [found[run] for run in sorted(found)]
         self.is_whole = not (is_cut and self.steps[0].run)
 
@@ -75,23 +85,38 @@ class Runs:
             views.append(node)
             node = memory.opened(node.inputs[0])
         if _is_write(last, node) and isinstance(value := memory.value(last.number), np.ndarray):
-            self._back = np.argsort(
-                dense_order(value) if last.kind == WRITE else range(value.ndim)
-            ).tolist()
+            order = dense_order(value) if last.kind == WRITE else range(value.ndim)
+            self._back, self._present = np.argsort(order).tolist(), self._order(last, order)
         return last
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether a frame is its step's value as it is."""
-        return not self._views and self._back in (None, [*range(self.node.ndim)])
+    def _order(self, write: Step, dense: Sequence[int]) -> list[int] | None:
+        """The order in memory of the axes of the user's array, if that is known after a write."""
+        chain, step = [], write if len(dense) > 1 else None
+        while step and step.number not in self._firsts and (step.maker or _is_store(step)):
+            chain.append(step.number)
+            step = step_at(step.maker or step.operands[0])
+        first = step and self._firsts.get(step.number, step)
+        self._firsts.update(dict.fromkeys(chain, first))
+        if first is None or first.kind not in (CALL, NODE):
+            return None
+        if isinstance(first.how, Mapped | Reshape):
+            return [*getattr(first.how, "arrangement", ())] or None
+        return [*dense]
 
     def frames(self, steps: Sequence[Step], function: str) -> Iterator[Any]:
         """The node at some of its steps, as a node or as an array that is good until the next."""
         for step, value in zip(steps, _values(steps, function), strict=True):
+            axes = [*range(value.ndim)]
             if self._back is not None and value.ndim == len(self._back):
                 # What is written into has the order of its memory, unless hot work made it.
                 order = dense_order(value) if step.kind == WRITE else range(value.ndim)
-                value = value.transpose(order).transpose(self._back)
+                own, present = self._order(step, order), self._present
+                if own and present and own != present:
+                    order = [order[own.index(axis)] for axis in present]
+                axes = [order[k] for k in self._back]
+            if axes != sorted(axes):
+                value = transpose(value, axes) if isinstance(value, Op) else value.transpose(axes)
+            self.is_plain = not self._views and axes == sorted(axes)
             for view in reversed(self._views):
                 if value.shape != view.inputs[0].shape:
                     raise ValueError(
@@ -104,7 +129,7 @@ class Runs:
         """The latest so many, or all, if history has them."""
         known, place = len(self.steps), Line.of(self.origin).place
         if self.is_whole and (count or 0) > known:
-            raise IndexError(f"{function}: {place} has run only {counted(known, 'time')}")
+            raise IndexError(f"{function}: it comes from only {counted(known, 'run')} of {place}")
         if not self.is_whole and (count is None or count > known):
             hint = f"ask for runs={known}, " * (count is None and known > 0)
             raise OverwrittenError(
@@ -117,7 +142,18 @@ class Runs:
 def _is_write(step: Step, node: Op) -> bool:
     """Whether a step writes into memory, and the node is that write's result."""
     is_own = node.state.step == step.number and node.origin.site is step.site
-    return is_own and (step.kind == WRITE or isinstance(step.how, Update | Scatter))
+    return is_own and _is_store(step)
+
+
+def _uses(later: Step, earlier: Step, size: int) -> bool:
+    """Whether one of two ancestors comes from the other. A write of all of an array doesn't."""
+
+    def follow(step: Step) -> Sequence[int]:
+        is_whole = step.kind == WRITE and math.prod(layout_of(step)[0]) == size
+        sources = [step.maker] if step.maker else step.operands[is_whole:]
+        return [number for number in sources if number >= earlier.number]
+
+    return ancestry([later.number], follow)[0].number == earlier.number
 
 
 def _ancestors_at_site(last: Step) -> tuple[dict[int, Step], int, bool]:
@@ -151,12 +187,35 @@ def _all_at_site(last: Step) -> dict[int, Step]:
 
 
 def _collect(found: dict[int, Step], last: Step, numbers: list[int]) -> None:
-    """A call may take several steps, and its result is the last."""
+    """A call may take several steps, and its result is the last.
+
+    The views of an array that hot work has had are put down to the call that made it.
+    """
     for step in map(step_at, reversed(numbers)):
         # A last transpose only gives a result its order in memory.
         is_layout = step and isinstance(step.how, Mapped) and last.kind != WRITE
         if step and step.run <= last.run and (not is_layout or isinstance(last.how, Mapped)):
-            found.setdefault(step.run, step)
+            later = found.setdefault(step.run, step)
+            is_result = step.kind == CALL or (_is_store(step) and _is_store(last))
+            if is_result and isinstance(later.how, Mapped | Reshape):
+                found[step.run] = step
+
+
+def _is_store(step: Step) -> bool:
+    return step.kind == WRITE or isinstance(step.how, Update | Scatter)
+
+
+def _last_unrecorded(last: Step, runs: list[int]) -> int | None:
+    """The latest run that is out of step with some, and on record for no other array.
+
+    Lazy work that is overwritten unread leaves no trace, as in a statement's first passes.
+    """
+    gaps = {later - earlier for earlier, later in itertools.pairwise(runs)}
+    missing = set(range(runs[0], runs[-1])).difference(runs) if len(gaps) > 1 else set()
+    ways = {site for site in sites.by_position.values() if site.call is last.site.call}
+    for epoch, site in itertools.product(past.epochs.copy().values(), ways if missing else ()):
+        missing -= {epoch.row(number)[4] for number in epoch.steps_at(site)}
+    return max(missing, default=None)
 
 
 def _unbroken(runs: list[int]) -> list[int]:

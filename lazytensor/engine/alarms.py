@@ -24,7 +24,7 @@ from ..runtime import faults, flags
 from ..runtime.caches import Cache
 from ..runtime.flags import DIVIDE, INVALID, OVERFLOW
 from ..runtime.interrupts import suppressed
-from ..runtime.types import Array
+from ..runtime.types import Array, kind
 from .bisection import approached, opened
 from .checkpoints import count_nonfinite
 from .history import file, step_of, steps_of
@@ -123,7 +123,7 @@ def _suspects(steps: list[Step], bits: int) -> list[tuple[Step, int]]:
         for bit, names in _RAISERS.items()
         for name in (names.split() if bits & bit else ())
         for step in steps
-        if step.how.name == name and not _only_scales(step)
+        if step.how.name == name and kind(step.how.dtype) in "fc" and not _only_scales(step)
     ]
 
 
@@ -217,9 +217,9 @@ def _is_one_call(inner: Step, outer: Step) -> bool:
 _habits: Cache[Hashable, list[Any]] = Cache(_MOST_HABITS)
 
 
-def _is_due(kind: Hashable, results: Sequence[Op]) -> bool:
+def _is_due(error: Hashable, results: Sequence[Op]) -> bool:
     """A loop that meets the same error in every step is looked into ever more rarely."""
-    key = kind, *[node.origin.site for node in results]
+    key = error, *[node.origin.site for node in results]
     habit = _habits.get(key)
     if habit is None or habit[0] is not warnings.filters or habit[1] != warnings.filters:
         habit = _habits.put(key, [warnings.filters, list(warnings.filters), 0])

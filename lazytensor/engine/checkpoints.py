@@ -24,6 +24,8 @@ class Kept:
     """A buffer, or NumPy's array or scalar, that counts against the limit."""
     is_unknown = False
     """Whether it was computed, and by what is not on record."""
+    is_opaque = False
+    """Whether its step has the operands that it was computed from, in a way that isn't known."""
     is_shared = False
     """Whether it is on memory that hot work may yet write."""
     is_constant = False
@@ -34,6 +36,8 @@ class Kept:
     """The first checkpoint in its past to have had those."""
     is_steady = False
     """Whether it has no more of them than what it came from."""
+    is_harmless = False
+    """For a birth, whether some array that comes from it has stayed finite."""
 
     def __init__(self, owner: Any, origin: Origin, maker: int) -> None:
         """`owner` is a node or an array that has the values, for as long as that may last."""

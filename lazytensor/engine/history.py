@@ -195,11 +195,11 @@ def _is_given(node: Op) -> bool:
 
 def _keep(node: Op, operands: Sequence[int] = ()) -> int:
     state = node.state
-    if (kept := past.kept_at(state.step)) is not None:
-        kept.is_constant, kept.owner = True, ref(node)
+    if (kept := past.reused(state.step)) is not None:
+        kept.owner = ref(node)
     else:
         kept = Kept(node, node.origin, state.step if state.forgotten or state.inputs else 0)
-        kept.is_unknown = state.forgotten and not operands
+        kept.is_unknown, kept.is_opaque = state.forgotten and not operands, bool(operands)
     step, buffer = past.keep(kept, operands), state.buffer
     if type(node) is Constant:
         kept.held = node.value

@@ -243,10 +243,15 @@ def _done(step: Step, operands: list[Any], is_spare: object) -> Any:
 
 def viewed(storage: Array, step: Step) -> Array:
     """The part of a dense array that a step reads or writes."""
+    shape, strides, offset = layout_of(step)
+    return np.ndarray(shape, storage.dtype, storage.ravel("K"), offset * (0 not in shape), strides)
+
+
+def layout_of(step: Step) -> tuple[Sequence[int], Sequence[int], int]:
+    """The shape, strides and offset of that part."""
     extent, offset = divmod(step.extra, 1 << OFFSET_BITS)
     shape, strides = _layout(step.how)
-    shape = (extent + shape[0], *shape[1:]) if shape else ()
-    return np.ndarray(shape, storage.dtype, storage.ravel("K"), offset * (0 not in shape), strides)
+    return (extent + shape[0], *shape[1:]) if shape else (), strides, offset
 
 
 @functools.lru_cache(256)

@@ -58,6 +58,13 @@ class Past(Head):
         epoch = self.epoch_of(step)
         return epoch and epoch.kept.get(step)  # type: ignore[return-value]
 
+    def reused(self, step: int) -> Kept | None:
+        """The same, for one more epoch to start from. An opaque step gets a checkpoint instead."""
+        if (kept := self.kept_at(step)) is None or kept.is_opaque:
+            return None
+        kept.is_constant = True
+        return kept
+
     def keep(self, kept: Kept, operands: Sequence[int] = ()) -> int:
         """A step for a value that the epoch starts from. `hold` gives it the values."""
         epoch = self.epoch
@@ -235,9 +242,31 @@ class Past(Head):
         ]
         most = max(alike, key=Kept.count, default=None)
         kept.is_steady = most is not None and kept.count() <= most.count()
+        if same := [each for each in alike if each.birth and each.count() == kept.count()]:
+            return first_birth(same)
         # NaNs that have stayed put, such as a mask's, don't explain new ones.
         is_new = not sources or (most and most.is_steady and not kept.is_steady)
+        is_new = self._acquits(each for each in starts if each.size == kept.size) or is_new
         return kept if is_new else first_birth(sources)
+
+    def _acquits(self, checkpoints: Iterable[Kept]) -> bool:
+        """Whether any is finite, though it may come from what is not. That is then harmless."""
+        checkpoints = list(checkpoints)
+        harmless = []
+        for kept in checkpoints:
+            if kept.maker and not kept.birth and kept.dtype.kind in "fc":
+                starts = self._starts(kept.maker)
+                # A loop's first checkpoints may all come from the same inputs.
+                harmless += starts if any(map(_maker, starts)) else checkpoints
+        for kept in harmless:
+            if kept.birth:
+                kept.birth.is_harmless = True
+        return any(kept.birth for kept in harmless)
+
+    def is_doubtful(self, step: int) -> bool:
+        """Whether the NaNs that a step's epoch starts from may not all reach it."""
+        starts = self._starts(step)
+        return self._acquits(starts) or len({kept.birth for kept in starts if kept.birth}) > 1
 
     def tainted_sources(self, step: int) -> list[Kept]:
         """The part of its epoch's checkpoint that a step comes from, and that is not all finite."""
@@ -252,7 +281,8 @@ class Past(Head):
 
 
 def first_birth(tainted: Iterable[Kept]) -> Kept:
-    return min((kept.birth or kept for kept in tainted), key=_maker)
+    births = (kept.birth or kept for kept in tainted)
+    return min(births, key=lambda birth: (birth.is_harmless, birth.maker))
 
 
 def _carried(epoch: Epoch) -> list[Kept]:

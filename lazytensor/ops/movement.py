@@ -145,6 +145,8 @@ class AxisView(Mapped, View):
     """The source broadcast or transposed, or with axes of length 1 added or dropped."""
 
     name = "view"
+    arrangement = ()
+    """The order of the source's axes, if it only lays that out in memory as NumPy would."""
 
 
 class Flip(Mapped):

@@ -66,7 +66,7 @@ class _Noted:
             del spells[_END_SPELLS:-_END_SPELLS]
 
     def earliest(self, since: dict[Call, int], is_whole: bool) -> Fault | None:
-        """The first at some calls. Those before a run of each were another loop's, if `is_whole`."""
+        """The first at some calls. If `is_whole`, those before some runs were another loop's."""
         found = sorted(
             (order, fault._replace(run=max(fault.run, since[call] * is_whole)))
             for call, spells in self._spells.copy().items()

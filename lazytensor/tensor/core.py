@@ -417,7 +417,7 @@ def writer(kind: Kind, write: Method, lazy: Lazy) -> Lazy:
             sites.latest = None
         return lazy(*args, **kwargs)
 
-    quick.__name__ = write.__name__
+    quick.__name__, quick.writes_by = write.__name__, write  # type: ignore[attr-defined]
     return _as(lazy, call)
 
 

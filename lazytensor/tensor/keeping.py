@@ -59,9 +59,7 @@ def keep(tensor: Core) -> int:
             return tensor._step
         values = computed(tensor) if memory is None else memory.array
         older = tensor._step if memory is None else memory.step
-        if (kept := past.kept_at(older)) is not None:
-            kept.is_constant = True
-        else:
+        if (kept := past.reused(older)) is None:
             kept = Kept(values, origin_of(older, tensor._place), older)
             kept.is_unknown, kept.is_shared = True, type(values) is np.ndarray
         step = past.keep(kept)
@@ -119,5 +117,8 @@ def assigned(target: Any, key: Any, value: Any) -> Any:
 def overwritten(function: Any, out: int, /, *args: Any, **kwargs: Any) -> Any:
     """What a function leaves in its `out`, which is its argument at that position or by name."""
     if len(args) > out:
-        return function(*args[:out], args[out].copy(), *args[out + 1 :], **kwargs)
-    return function(*args, **kwargs | {"out": kwargs["out"].copy()})
+        result = args[out].copy()
+        function(*args[:out], result, *args[out + 1 :], **kwargs)
+    else:
+        function(*args, **kwargs | {"out": (result := kwargs["out"].copy())})
+    return result

@@ -104,7 +104,9 @@ def arranged(fresh: T, axes: Sequence[int]) -> T:
     maps = _transposes(fresh._shape, tuple(axes))
     if maps is None:
         return fresh._of(fresh._node) if fresh._stages else fresh
-    storage = fresh._of(AxisView(fresh._node, maps[0]))
+    rows = AxisView(fresh._node, maps[0])
+    rows.arrangement = tuple(axes)  # type: ignore[assignment]
+    storage = fresh._of(rows)
     owner = storage._view(Mapping(AxisView, maps[1], owns=True))
     owner._cell.base = weakref.ref(owner)
     return owner

@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 from ..engine.strictness import is_strict
 from ..ops.following import followers
 from ..runtime.errors import TraceError
+from ..runtime.flags import warned
 from ..runtime.sites import rehearsed
 from ..tensor import tracing
 from ..tensor.cell import Cell
@@ -107,7 +108,7 @@ class _Recordings:
         if tracing.current.get() or followers or tracing.mappings.get() or is_strict():
             return self._function(*args, **kwargs)
         leaves: list[Any] = []
-        key: list[Hashable] = [len(args), *kwargs]
+        key: list[Hashable] = [len(args), warned(), *kwargs]
         seen: dict[int, int] = {}
         for position, value in enumerate(args):
             flatten(value, position in self._static, leaves, key, seen)

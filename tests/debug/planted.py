@@ -4,7 +4,8 @@
 """
 
 import argparse
-import contextlib
+import itertools
+import multiprocessing
 import time
 import warnings
 from dataclasses import dataclass
@@ -81,32 +82,46 @@ class Loop:
         return answer == (self.op, self.index, "planted.py", self.lineno, self.run)
 
 
+def trace(given, loops):
+    """Whether each loop's fault is traced, and the search's time over the loop's."""
+    lt.settings.platform, found = given.platform, []
+    (lt.ones(1) + 1).enqueue().wait()
+    lt.find_nonfinite(lt.ones(1))
+    for loop, jit in loops:
+        start = time.perf_counter()
+        u = loop.simulate(lt, jit)
+        middle = time.perf_counter()
+        birth = lt.find_nonfinite(u)
+        ratio = (time.perf_counter() - middle) / (middle - start)
+        found.append((loop.is_traced_by(birth), ratio))
+        if given.verbose or not loop.is_traced_by(birth) or ratio > 2:
+            print(f"{loop}, jit={jit}, {ratio:.2f} of {middle - start:.3f} s, {found[-1][0]}")
+    return found
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--loops", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sides", type=int, nargs="+", default=[8, 24, 64])
     parser.add_argument("--steps", type=int, nargs=2, default=[100, 5000])
-    parser.add_argument("--platform")
+    parser.add_argument("--platform", default="auto")
     parser.add_argument("--jit", type=float, default=0.1, help="the share of loops under jit")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes share the loops")
+    parser.add_argument("--verbose", action="store_true")
     given = parser.parse_args()
-    rng, ratios, traced = np.random.default_rng(given.seed), [], 0
-    lt.find_nonfinite(lt.ones(1))
+    rng, loops = np.random.default_rng(given.seed), []
     for _ in range(given.loops):
         loop, jit = Loop.generate(rng, given.sides, given.steps), rng.random() < given.jit
-        jit = jit and "np.sin(t)" not in loop.source
-        with lt.use_platform(given.platform) if given.platform else contextlib.nullcontext():
-            start = time.perf_counter()
-            u = loop.simulate(lt, jit)
-            middle = time.perf_counter()
-            found = lt.find_nonfinite(u)
-            ratios.append((time.perf_counter() - middle) / (middle - start))
-        traced += loop.is_traced_by(found)
-        if not loop.is_traced_by(found) or ratios[-1] > 2:
-            print(f"{loop}, jit={jit}, {ratios[-1]:.2f} of {middle - start:.3f} s\n{found}\n")
+        loops.append((loop, jit and "np.sin(t)" not in loop.source))
+    with multiprocessing.get_context("spawn").Pool(given.jobs) as pool:
+        shares = pool.starmap(trace, [(given, loops[k :: given.jobs]) for k in range(given.jobs)])
+    traced, ratios = zip(*itertools.chain(*shares), strict=True)
+    steps = [loop.steps for loop, _ in loops]
     print(
-        f"{traced} of {given.loops} traced. The search took {np.median(ratios):.2f} of its loop's "
-        f"time at the median, and {max(ratios):.2f} at most"
+        f"{sum(traced)} of {given.loops} traced, in loops of {min(steps)} to {max(steps)} steps. "
+        f"The search took {np.median(ratios):.2f} of its loop's time at the median, "
+        f"and {max(ratios):.2f} at most"
     )
 
 

@@ -248,6 +248,27 @@ def test_a_mask_of_nans_is_told_from_a_birth(mask, op, index):
     assert (found.op, found.index) == (op, index)
 
 
+@pytest.mark.parametrize("when", [10, 40, 290, 598])
+@pytest.mark.parametrize("is_computed", [False, True])
+def test_infinities_that_another_array_keeps_are_not_blamed(when, is_computed):
+    distances = lt.ones(30) / 0 if is_computed else lt.full(30, np.inf)
+    distances[0], weights = 0, lt.ones(30)
+    for t in range(600):
+        distances[1:20] = lt.minimum(distances[1:20], distances[:19] + 1)
+        near = lt.minimum(distances, 2)
+        weights = 0.5 * weights + 1 / (near + 1 - 3 * (t == when) * (lt.arange(30) == 4))
+    found = lt.find_nonfinite(weights)
+    assert (found.op, found.index, found.run) == ("divide", (4,), when)
+
+
+def test_a_forwarded_result_keeps_its_inputs_through_a_long_loop():
+    rates = lt.polyder(lt.log(lt.asarray([2.0, -1.0, 3.0, 4.0])))
+    u = lt.ones(3)
+    for t in range(400):
+        u = 0.5 * u + (rates if t > 300 else 1)
+    assert lt.find_nonfinite(u).op == "log"
+
+
 @pytest.mark.parametrize("name", ["auto", "native"])
 def test_a_state_too_large_to_keep_still_has_its_line_and_run(settings, name):
     settings.history_limit, settings.platform = "1MiB", name

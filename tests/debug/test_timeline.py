@@ -48,6 +48,12 @@ def transposed(xp, u, t, rng):
     return u.T * 0.5 + 0.125 * t
 
 
+def flipping(xp, u, t, rng):
+    u = u.T * 0.5 + 1
+    u[0, 1] = t
+    return u
+
+
 def cropped(xp, u, t, rng):
     u[...] = (xp.concatenate([u, u]) * 0.5 + t)[1 : len(u) + 1]
     return u
@@ -82,7 +88,7 @@ def forced(xp, u, t, rng, forcing=np.zeros(1000)):  # noqa: B008
 
 
 STEPS = [in_place, rebound, overwritten, copied, moving_row, scattered, column_major, noisy, forced]
-STEPS += [transposed, cropped, shifted, masked, with_out]
+STEPS += [transposed, flipping, cropped, shifted, masked, with_out]
 
 
 def simulate(xp, step, count, side=12, frames=None, each=lambda u: None):
@@ -208,9 +214,19 @@ def test_what_history_does_not_reach_is_refused(settings):
     np.testing.assert_array_equal(u.timeline((0, 0), runs=20), np.array(frames)[-20:, 0, 0])
 
 
+def test_runs_that_were_overwritten_unread_are_not_passed_over():
+    u, speed = lt.ones(8), lt.zeros(8)
+    for _ in range(50):
+        u = u * 0.5 + 1
+        speed[:] = abs(u)
+        speed[0] = 0
+    with pytest.raises(LookupError, match=r"history reaches only the last 3\d runs"):
+        speed.timeline(3)
+
+
 def test_bad_arguments_are_refused():
     u = simulate(lt, rebound, 5)
-    with pytest.raises(IndexError, match="has run only 5 times"):
+    with pytest.raises(IndexError, match="comes from only 5 runs of"):
         u.rewind(5)
     with pytest.raises(ValueError, match="runs must be 0 or more"):
         u.rewind(-1)

@@ -44,6 +44,14 @@ def test_an_infinity_that_is_absorbed_warns_on_a_cpu(name, size):
         assert warned(program, lt, size) == warned(program, np, size) != set()
 
 
+@pytest.mark.parametrize("first", ["", "with np.errstate(all='ignore'):\n  "])
+@pytest.mark.parametrize("second", ["", "with np.errstate(all='ignore'):\n  "])
+def test_a_jitted_call_follows_its_own_errstate(first, second):
+    program = "f = getattr(xp, 'jit', lambda f: f)(lambda x: xp.log(x))\n"
+    program += f"{first}np.array(f(x + 2))\n{second}y = f(x)"
+    assert warned(program, lt) == warned(program, np)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_logarithm_warns_in_either_float(platform, dtype):
     program = f"x = x.astype('{dtype}')\ny = xp.log(x + 1)\ny = y + xp.log(x + 0.75)"
