@@ -58,13 +58,6 @@ def _holding(handlers: dict[int, Handler]) -> Iterator[None]:
             signals.signal(number, handler)
             handler(number, frame)
 
-    def deliver(numbers: set[int]) -> None:
-        if numbers:
-            try:
-                handlers[number := numbers.pop()](number, sys._getframe())
-            finally:
-                deliver(numbers)
-
     try:
         for number, handler in handlers.items():
             signals.signal(number, functools.partial(hold, handler))
@@ -75,7 +68,16 @@ def _holding(handlers: dict[int, Handler]) -> Iterator[None]:
                 signals.signal(number, handler)
         finally:
             due, arrived = arrived, None
-            deliver(due or set())
+            if due:
+                _deliver(handlers, due)
+
+
+def _deliver(handlers: dict[int, Handler], numbers: set[int]) -> None:
+    if numbers:
+        try:
+            handlers[number := numbers.pop()](number, sys._getframe())
+        finally:
+            _deliver(handlers, numbers)
 
 
 def _codes() -> set[object]:

@@ -7,7 +7,7 @@ from .fields cimport Core
 
 cdef bint _IS_COMPILED
 cdef int _FUNCTION, _GET, _SET, _NEW, _FIRST, _NOTHING
-cdef Py_ssize_t _LARGE, _MOST_ITEMS
+cdef Py_ssize_t _LARGE, _MOST_ITEMS, _MOST_STEP
 cdef unsigned long _main
 cdef object _REFUSED, _OVER, _NUMBER, _NEGATIVE, _POSITION, _SUBSCRIPT
 cdef object _lock, _reference, _is_nested, _modes
@@ -29,6 +29,9 @@ cdef class Turn:
     cdef public tuple values, written
     cdef public int answer
     cdef public dict onward
+    cdef Turn last
+    cdef list key
+    cdef long long[::1] counter
 
 
 @cython.final
@@ -43,7 +46,7 @@ cdef class Passage:
 @cython.final
 cdef class _State:
     cdef public Turn root
-    cdef public object latest
+    cdef public object latest, kind
     cdef public tuple asked
 
 
@@ -64,7 +67,7 @@ cdef _site()
 @cython.locals(passage=Passage, asked=tuple)
 cdef _answer(lazy, int way, tuple args, dict kwargs)
 
-@cython.locals(at=Py_ssize_t, mark=Py_ssize_t, is_operator=bint)
+@cython.locals(at=Py_ssize_t, mark=Py_ssize_t, is_operator=bint, before=Turn, turn=Turn)
 cdef _noted(Passage passage, list key, int way, tuple args, dict kwargs)
 
 cdef bint _varies(given, tuple args) except -1
@@ -78,8 +81,14 @@ cdef bint _taken(Passage passage, cell) except -1
 
 @cython.locals(
     parts=tuple, at=Py_ssize_t, axis=Py_ssize_t, rank=Py_ssize_t, extent=Py_ssize_t,
-    start=Py_ssize_t, stop=Py_ssize_t, step=Py_ssize_t, count=Py_ssize_t,
+    start=Py_ssize_t, stop=Py_ssize_t, step=Py_ssize_t, count=Py_ssize_t, span=slice,
 )
 cdef bint _subscript(subscript, tuple shape, list key, list offsets) except -1
 
+@cython.locals(at=Py_ssize_t, back=Py_ssize_t)
+cdef Py_ssize_t _end(bound, Py_ssize_t extent, Py_ssize_t step, Py_ssize_t default) except -2
+
 cdef bint _is_bound(value) except -1
+
+@cython.locals(number=Py_ssize_t)
+cpdef dict living(Passage passage)

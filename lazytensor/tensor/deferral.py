@@ -14,6 +14,7 @@ import sys
 import threading
 import warnings
 import weakref
+from array import array
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
@@ -57,7 +58,8 @@ _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllI
 _REALS = _INTEGERS | {float, np.float16, np.float32, np.float64}
 # As exponents, these choose another op.
 _SPECIAL = 2, 0.5, -1
-_MOST_ITEMS = 64
+_MOST_ITEMS, _MOST_STEP = 64, 1 << 30
+_UNCOUNTED = array("q", [0])
 _lock, _tracing, _entries, _reference = graph_lock, under_way, sites.entries, weakref.ref
 _is_nested = graph_lock._is_owned  # type: ignore[attr-defined]
 _modes = flags.modes
@@ -99,6 +101,11 @@ class Turn:
         self.answer = OTHER
         """What the call returns."""
         self.onward: dict[Any, Any] = {}
+        self.last: Turn | None = None
+        """Where the last call from here led, which is most likely where the next will."""
+        self.key: list[Any] = []
+        """That of the call."""
+        self.counter = _UNCOUNTED if step.site is None else step.site.call.counter
 
 
 class Passage:
@@ -135,6 +142,8 @@ class _State:
         self.root: Turn | None = None
         self.latest: Any = None
         """The mark of the last passage to begin."""
+        self.kind: Any = None
+        """The class of tensors."""
         self.asked: Any = None, None
         """What `flags` last said about `errstate` and the warnings' filters."""
 
@@ -243,7 +252,7 @@ def _answer(lazy: Any, way: Word, args: Any, kwargs: Any) -> Any:
     passage = _current()
     if passage is None:
         passage = Passage(_state.root or above.passages.forget(), _is_asked_for())
-        _state.latest = passage.passage
+        _state.latest, _state.kind = passage.passage, above.lt.Tensor
     found = _OVER
     with _lock:
         if not passage.is_torn:
@@ -279,22 +288,26 @@ def _noted(passage: Passage, key: list[Any], way: Word, args: Any, kwargs: Any) 
             return _REFUSED
         elif at == 0 and type(key[-1]) is Value:
             first = key[-1]
-    for name, value in kwargs.items():
+    for name, value in kwargs.items() if kwargs else ():
         key.append(name)
         if not _described(passage, value, key):
             return _REFUSED
-    found = passage.turn.onward.get(tuple(key))
-    if found is None:
-        found = above.passages.extended(passage, way, tuple(key), args, kwargs, numbers, offsets)
-    if found is _REFUSED or found is _OVER:
-        return found
-    turn: Turn = found
-    counter = key[1].call.counter
+    before = passage.turn
+    turn = before.last
+    if turn is None or turn.key != key:
+        found = before.onward.get(tuple(key)) or above.passages.extended(
+            passage, way, tuple(key), args, kwargs, numbers, offsets
+        )
+        if found is _REFUSED or found is _OVER:
+            return found
+        turn = before.last = found
+        turn.key = key
     passage.is_torn = True
-    passage.runs.append(counter[0])
-    passage.numbers += numbers
+    passage.runs.append(turn.counter[0])
+    if numbers:
+        passage.numbers.extend(numbers)
     if offsets:
-        passage.offsets += offsets
+        passage.offsets.extend(offsets)
         passage.given.append(args[1])
     for at in turn.written:
         cell = passage.inputs[at][0]()
@@ -311,7 +324,7 @@ def _noted(passage: Passage, key: list[Any], way: Word, args: Any, kwargs: Any) 
     # A signal's handler may have ended it meanwhile.
     if passage.ended_at is not None and passage.ended_at is not turn:
         return _REFUSED
-    counter[0] += 1
+    turn.counter[0] += 1
     sites.latest = None
     return found
 
@@ -339,13 +352,13 @@ def _range_of(dtype: Any) -> tuple[float, float]:
 
 
 def _made(passage: Passage, value: Value) -> Core:
-    tensor: Core = primitives.blank(Core, above.lt.Tensor)
+    tensor: Core = primitives.blank(Core, _state.kind)
     shape = value.shape if value.mask is None else None
     tensor._fields = passage, value, shape, value.dtype, value.scalar
     tensor._array = tensor._memory = tensor._evaluated = tensor._term = None
     tensor._place = tensor._step = 0
     tensor._size = value.size
-    passage.tensors.append(_reference(tensor))
+    passage.tensors.append(primitives.reference(tensor))
     return tensor
 
 
@@ -435,15 +448,21 @@ def _subscript(subscript: Any, shape: Any, key: list[Any], offsets: list[Any]) -
         else:
             extent: Word = shape[axis]
             axis += 1
-            if type(part) in _INTEGERS:
-                if not -extent <= part < extent:
+            if type(part) is int or type(part) in _INTEGERS:
+                start = primitives.clamped(part)
+                if not -extent <= start < extent:
                     return False
                 key.append(_POSITION)
-                offsets.append(int(part) + (extent if part < 0 else 0))
-            elif type(part) is slice and _is_bound(part.start) and _is_bound(part.stop):
-                if not _is_bound(part.step) or part.step == 0:
+                offsets.append(start + extent if start < 0 else start)
+            elif type(part) is slice:
+                span: slice = part
+                if not (_is_bound(span.start) and _is_bound(span.stop) and _is_bound(span.step)):
                     return False
-                start, stop, step = part.indices(extent)
+                step = 1 if span.step is None else primitives.clamped(span.step)
+                if not step or not -_MOST_STEP < step < _MOST_STEP:
+                    return False
+                start = _end(span.start, extent, step, 0 if step > 0 else extent - 1)
+                stop = _end(span.stop, extent, step, extent if step > 0 else -1)
                 count: Word = max((stop - start + step - (1 if step > 0 else -1)) // step, 0)
                 key.append(count)
                 key.append(step)
@@ -456,8 +475,27 @@ def _subscript(subscript: Any, shape: Any, key: list[Any], offsets: list[Any]) -
     return rank > 0
 
 
+def _end(bound: Any, extent: Word, step: Word, default: Word) -> Word:
+    """What `slice.indices` makes of a start or a stop."""
+    if bound is None:
+        return default
+    at = primitives.clamped(bound)
+    back = 1 if step < 0 else 0
+    return max(at + extent, -back) if at < 0 else min(at, extent - back)
+
+
 def _is_bound(value: Any) -> Flag:
-    return value is None or type(value) in _INTEGERS
+    return value is None or type(value) is int or type(value) in _INTEGERS
+
+
+def living(passage: Passage) -> dict[int, Any]:
+    """The tensors that it has made and that are still alive, by their values' numbers."""
+    found = {}
+    for number in range(passage.turn.step.values):
+        made = passage.tensors[number]
+        if made is not None and (tensor := made()) is not None:
+            found[number] = tensor
+    return found
 
 
 def demand(tensors: Any, platform: Any = None) -> None:

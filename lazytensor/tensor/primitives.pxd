@@ -49,6 +49,8 @@ cdef extern from "Python.h":
         for (int k = 1; k <= rank; k++) size *= Py_MAX(lt_extent(first, k), lt_extent(second, k));
         return size;
     }
+    #define lt_clamped(integer) PyNumber_AsSsize_t(integer, NULL)
+    #define lt_reference(item) PyWeakref_NewRef(item, NULL)
     #define lt_rank(array) PyArray_NDIM((PyArrayObject*)(array))
     #define lt_size(array) ((Py_ssize_t)lt_spread(array, array))
     #define lt_last_extent(array) lt_extent(array, 1)
@@ -61,6 +63,8 @@ cdef extern from "Python.h":
     object caller "lt_caller" ()
     Py_ssize_t position "lt_position" ()
     object blank "lt_blank" (object base, object kind)
+    Py_ssize_t clamped "lt_clamped" (object integer) except? -1
+    object reference "lt_reference" (object item)
     Py_ssize_t rank "lt_rank" (object array)
     Py_ssize_t size "lt_size" (object array)
     Py_ssize_t last_extent "lt_last_extent" (object array)

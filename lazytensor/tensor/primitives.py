@@ -6,8 +6,10 @@ from itertools import zip_longest
 from threading import get_ident as thread
 from types import FrameType
 from typing import Any
+from weakref import ref as reference
 
-__all__ = ["blank", "caller", "last_extent", "position", "rank", "size", "spread", "thread"]
+__all__ = ["blank", "caller", "clamped", "last_extent", "position", "rank", "reference", "size"]
+__all__ += ["spread", "thread"]
 
 # These are called by a function of `core` that another of its functions has called.
 _OWN_FRAMES = 3
@@ -27,6 +29,11 @@ def position() -> int:
 def blank(base: Any, kind: type) -> Any:
     """An instance of a subclass, without a call of its `__new__`."""
     return base.__new__(kind)
+
+
+def clamped(integer: Any) -> int:
+    """An integer, or the nearest that a machine word holds."""
+    return max(-sys.maxsize - 1, min(int(integer), sys.maxsize))
 
 
 def rank(array: Any) -> int:

@@ -10,7 +10,7 @@ from ...ops.node import graph_lock
 from ...ops.origin import Origin
 from ...runtime.interrupts import uninterrupted
 from ...tensor.cell import Cell
-from ...tensor.deferral import Passage, Turn
+from ...tensor.deferral import Passage, Turn, living
 from ...tensor.tensor import Tensor
 from ...tensor.views import Stage
 from .outcomes import apart
@@ -87,12 +87,6 @@ def enact(last: Step, cast: Cast) -> list[Tensor]:
     for step in last.history():
         step.enact(cast)
     return cast.tensors
-
-
-def living(passage: Passage) -> dict[int, Tensor]:
-    """The tensors that it has made and that are still alive, by their values' numbers."""
-    made = enumerate(passage.tensors[: passage.turn.step.values])
-    return {k: tensor for k, each in made if each and (tensor := each()) is not None}
 
 
 def bases_of(played: Sequence[Tensor], numbers: Iterable[int]) -> dict[Cell, int]:

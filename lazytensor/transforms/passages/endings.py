@@ -19,11 +19,11 @@ from ...runtime.errors import HalfWrittenError
 from ...runtime.interrupts import let_through
 from ...runtime.platform import Platform
 from ...runtime.selector import PlatformLike
-from ...tensor.deferral import Passage
+from ...tensor.deferral import Passage, living
 from ...tensor.tensor import Tensor
 from ...tensor.tracing import under_way
 from . import trie
-from .building import build, living
+from .building import build
 from .drift import Drift
 from .outcomes import apart
 from .scenes import Scene

@@ -155,7 +155,5 @@ def _is_over(step: Step, period: list[Call]) -> bool:
 
 
 def _live(passage: Passage) -> int:
-    values = [
-        tensor._fields[1] for made in passage.tensors if made and (tensor := made()) is not None
-    ]
+    values = [tensor._fields[1] for tensor in deferral.living(passage).values()]
     return len(values) + sum(each.size for each in {v.storage for v in values} if each.input < 0)
