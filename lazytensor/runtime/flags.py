@@ -85,13 +85,17 @@ class _Asked(NamedTuple):
 
 
 modes = _extobj_contextvar.get
-_asked = _Asked(None, [], 0, False, False)
+_asked = _earlier = _Asked(None, [], 0, False, False)
 _SAMPLES = {bit: f"{word} encountered in" for bit, word in WORDS.items()}
 
 
 def _ask() -> _Asked:
-    """`np.geterr` takes longer than a small op, so its last answer is kept."""
-    global _asked
+    """`np.geterr` takes longer than a small op, so its last two answers are kept."""
+    global _asked, _earlier
+    found, _earlier = _earlier, _asked
+    if found.modes is modes() and found.filters == warnings.filters:
+        _asked = found
+        return found
     given: Any = np.geterr()
     bits = sum(bit for kind, bit in BITS.items() if given[kind] == "warn" and not _is_hidden(bit))
     action, category = _filtered() if bits else ("ignore", Warning)
@@ -131,7 +135,7 @@ def _filtered() -> tuple[str, object]:
 
 def may_raise() -> bool:
     """Whether an error would do more than warn, if NumPy met it now."""
-    return _ask().may_raise
+    return asked().may_raise
 
 
 def asked() -> _Asked:
