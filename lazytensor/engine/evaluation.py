@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from ..ops.graph import pending
 from ..ops.movement import Reshape
 from ..ops.node import LARGE_SIZE, Op, graph_lock
+from ..ops.origin import refuse_deferral
 from ..runtime import flags, selector
 from ..runtime.buffer import Buffer, Doubted
 from ..runtime.counters import counters
@@ -148,7 +149,9 @@ def shorten(node: Op, rewritten: bool = False) -> None:
 def vetted(node: Op) -> Op:
     """A node that can fail, once it has raised any error that belongs to the call that makes it."""
     if policy.is_checked_at_once(node):
-        enqueue([node])[0].wait()
+        refuse_deferral()
+        if policy.is_affordable(node):
+            enqueue([node])[0].wait()
     return node
 
 

@@ -94,8 +94,8 @@ def is_overgrown(node: Op, rewritten: bool) -> bool:
 
 
 def is_checked_at_once(node: Op) -> bool:
-    """Whether a node that can fail runs at its call: a factorisation, or a check of few values."""
-    return (isinstance(node, Routine) or node.size < LARGE_SIZE) and is_affordable(node)
+    """Whether a node's error belongs to its call: a factorisation's, or a check's of few values."""
+    return isinstance(node, Routine) or node.size < LARGE_SIZE
 
 
 def is_worth_buying(node: Op, rent: float) -> bool:

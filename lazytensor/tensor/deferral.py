@@ -412,7 +412,9 @@ def _taken(passage: Passage, cell: Any) -> Flag:
     node = cell.current()
     if cell.loan is not None:
         return False
-    key = node.shape, node.dtype, node.pin, type(node) is Constant
+    buffer = node.state.buffer if node.size >= _LARGE and node.dtype.kind in "iu" else None
+    may_index = buffer is not None and buffer._resident("host")
+    key = node.shape, node.dtype, node.pin, type(node) is Constant, may_index
     found = passage.turn.onward.get(key) or above.passages.admitted(passage, key)
     if found is _REFUSED:
         return False

@@ -17,7 +17,7 @@ from ..ops.leaves import Constant, Linear
 from ..ops.library import Routine
 from ..ops.movement import AxisMap, AxisView, Mapped, Reshape, crop, reshape
 from ..ops.node import LARGE_SIZE, Op, graph_lock
-from ..ops.origin import refuse_deferral
+from ..ops.origin import enacted, refuse_deferral
 from ..ops.patchwork import Concat, Pad
 from ..ops.pointwise import cast
 from ..ops.reduction import ArgReduce, Reduce
@@ -74,6 +74,9 @@ def checked(index: Op, axis: int, extent: int) -> Op:
         return cast(index, INT64)
     if not extent:
         raise IndexError(f"axis {axis} has size 0, so no index is in bounds")
+    # A call that has many on the host is not put off.
+    if index.size >= LARGE_SIZE and enacted.get():
+        return Position(index, axis, extent)
     with graph_lock:
         if found := at_hand(index, LARGE_SIZE):
             low, high = recalled(index, _extremes)

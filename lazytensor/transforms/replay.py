@@ -112,7 +112,7 @@ class Template:
         self._claims = [node.state.claim() for node in self._nodes if node.buffer is not None]
         self._roots = [n for n in dict.fromkeys(results) if n.inputs and n.buffer is None]
         self._pinned = any(node.pin for node in self._roots)
-        self.is_fallible = any(node.fallible and node.buffer is None for node in self._nodes)
+        self._fallible = any(node.fallible and node.buffer is None for node in self._nodes)
         self._shortcuts: Cache[Hashable, _Shortcut] = Cache(_MOST_SHORTCUTS)
         leaves = [n for n in self._nodes if type(n) is Parameter or isinstance(n, External)]
         self.is_closed = {n for n in leaves if type(n) is Parameter} <= set(parameters)
@@ -200,7 +200,7 @@ class Template:
             roots = [twins[node] for node in self._roots if not nested]
             roots = list(filter(is_affordable, roots))
             del twins
-            if roots and self.is_fallible:
+            if roots and self._fallible:
                 evaluate(roots, choose_target(roots, target))
             # Results take the memory of the arguments that they have replaced.
             delivered = deliver(results)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -33,6 +33,11 @@ def for_scipy(ufunc: np.ufunc) -> Any:
     name = ufunc.__name__
     is_theirs = getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc
     return _BY_NAME.get("digamma" if name == "psi" else name) if is_theirs else None
+
+
+def _deferred(function: F) -> F:
+    """The function, whose calls repeated code on a device may put off."""
+    return cast(F, unless_hot(function, function))
 
 
 def _applied(row: Elementwise, out: Any, *given: ArrayLike) -> Tensor:
@@ -77,6 +82,7 @@ ndtr = _unary(rows.NDTR, "The standard normal distribution's probability of less
 xlogy = _public(rows.XLOGY, _xlogy)
 
 
+@_deferred
 def logsumexp(
     a: ArrayLike,
     axis: Axes = None,
@@ -112,6 +118,7 @@ def _log_of_sum(x: Tensor, weights: Tensor | None, axis: Axes, signed: bool) -> 
     return [size + peak, sign(total)] if signed else [size + peak]
 
 
+@_deferred
 @operation
 def softmax(x: ArrayLike, axis: Axes = None) -> Tensor:
     """`exp(x)` over its sum along some axes, without overflow."""

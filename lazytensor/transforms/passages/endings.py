@@ -95,7 +95,7 @@ def finish(
         scene, call = ending.scene, _CALL * target.overhead
         saving = call * (step.calls + (_EVALUATION if asked else -1))
         pays = scene.surplus <= saving and scene.largest <= _MOST_CALLS_A_RESULT * call
-        if pays and _has_inputs(passage, ending, scene, target, saving):
+        if pays and _has_inputs(passage, ending, scene, target, call * step.calls):
             is_chosen = step.pin or platform or selector.requested()
             scene.play(passage, [*made.values()], target if is_chosen else None)
     except Exception as error:

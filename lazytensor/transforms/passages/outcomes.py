@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ...ops.graph import pending
+from ...ops.indexed import Position
 from ...ops.origin import enacted
 from ...ops.pointwise import Pointwise
 from ...runtime.interrupts import let_through, uninterrupted
@@ -47,6 +48,7 @@ class Outcome(NamedTuple):
     written: list[int]
     """The operands that it may write."""
     is_elementwise: bool
+    has_indices: bool
 
 
 def count() -> int:
@@ -86,9 +88,9 @@ def _tried(lazy: Any, site: Site, way: int, pattern: Any) -> Outcome | bool:
         if numbers.setdefault(id(each), len(tensors)) == len(tensors):
             tensors.append(each)
     cells = [tensor._cell for tensor in tensors]
-    # Its error would have nowhere to go, and a pin is no part of a guise.
+    # A pin is no part of a guise.
     nodes = pending([cell.node for cell in cells])
-    if any(node.fallible or node.pin for node in nodes):
+    if any(node.pin for node in nodes):
         return False
     new = []
     for tensor, cell in zip(tensors[operands:], cells[operands:], strict=True):
@@ -99,4 +101,5 @@ def _tried(lazy: Any, site: Site, way: int, pattern: Any) -> Outcome | bool:
     written = [k for k in range(operands) if cells[k].version or (way == SET and not k)]
     returned = None if answer is None else mapped(answer, lambda x: numbers[id(x)])
     arrays = [node for node in nodes if any(source.shape for source in node.inputs)]
-    return Outcome(returned, new, written, all(isinstance(node, Pointwise) for node in arrays))
+    is_elementwise = all(isinstance(node, Pointwise) for node in arrays)
+    return Outcome(returned, new, written, is_elementwise, Position in map(type, nodes))

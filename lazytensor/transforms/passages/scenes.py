@@ -127,8 +127,8 @@ class Scene:
             if node.buffer is not None:
                 node.origin = Variation(passage.runs, ()).origin(node.origin)
         self._template = Template(cast.parameters, results, Moves(cast.moves, self._distances))
-        if not self._template.is_closed or self._template.is_fallible:
-            raise TraceError("the passage can fail")
+        if not self._template.is_closed:
+            raise TraceError("the passage reads an array that a trace has")
         wanted = {played[k]._cell for k in asked if played[k].size == played[k]._cell.node.size}
         new = sum(cell.node.size for cell in cells[inputs:] if cell not in wanted)
         gone = sum(cast.parameters[k].size for k in range(inputs) if k not in kept)

@@ -60,6 +60,8 @@ class Step:
         """The bytes of the inputs that a loop's later passes have taken, and may have dropped."""
         self.masks: frozenset[Value] = before.masks if before else frozenset()
         """The storage of those that have picked, which must stay as it is."""
+        self.at_hand: frozenset[Value] = before.at_hand if before else frozenset()
+        """The large inputs of integers on the host. As indices, they are checked at the call."""
         self.endings: dict[Any, Any] = {}
         """What is known of the passages that end here, by the tensors that outlive them."""
 

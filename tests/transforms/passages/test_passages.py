@@ -146,6 +146,45 @@ def test_an_error_is_raised_on_its_line_in_any_pass(uncompiled):
         assert k == (50 if error is IndexError else 52)
 
 
+def shuffled(xp, x, order):
+    y = xp.zeros_like(x)
+    y[order + 1] = xp.sort(x[order - 1])
+    return y + abs(xp.fft.fft(x)) // 1e9
+
+
+def test_gathers_sorts_and_transforms_are_replayed_and_raise_late(scheduled_platform, built):
+    rng = np.random.default_rng(0)
+    values, orders = rng.random(40_000), rng.integers(0, 39_999, (12, 40_000))
+    orders[10, 5] = 50_000
+    x = lt.asarray(values)
+    for k, order in enumerate(orders):
+        given, before = lt.asarray(order), len(built)
+        found = shuffled(lt, x, given)
+        if k == 10:
+            with pytest.raises(IndexError, match=r"order [-+] 1"):
+                found.numpy()
+            continue
+        np.testing.assert_array_equal(found.numpy(), shuffled(np, values, order))
+        assert k != 9 or len(built) == before
+
+
+@pytest.mark.parametrize(("count", "shift"), [(40_000, False), (9, True)])
+def test_indices_that_are_few_or_on_the_host_raise_at_the_call(uncompiled, count, shift):
+    x = lt.asarray(np.arange(50.0))
+    with pytest.raises(IndexError):
+        for k in range(100):
+            index = lt.asarray(np.full(count, k))
+            picked = x[index + 0 if shift else index] * 2
+            assert k < 50 and picked.numpy()[0] == 2 * k
+
+
+def test_a_factorisation_raises_at_the_call(uncompiled):
+    with pytest.raises(np.linalg.LinAlgError):
+        for k in range(100):
+            inverse = lt.linalg.inv(lt.eye(3) * (20 - k))
+            assert k < 20 and inverse.numpy()[0, 0] == pytest.approx(1 / (20 - k))
+
+
 def test_errstate_is_followed_in_a_known_loop(uncompiled):
     x = lt.asarray(np.arange(5.0))
     with warnings.catch_warnings():
