@@ -35,7 +35,7 @@ def in_blocks(call: Call, blocks: Blocks, program: Program) -> Action:
         def work(first: int, last: int) -> None:
             for task in range(first, last):
                 for length, scalars in blocks.task(task):
-                    inner[length].run(given, [*map(np.int64, scalars)])
+                    inner[length].run([*given, *map(np.int64, scalars)])
 
         threads = settings.threads
         try:
