@@ -10,7 +10,7 @@ from ...ops.node import graph_lock
 from ...ops.origin import Origin
 from ...runtime.interrupts import uninterrupted
 from ...tensor.cell import Cell
-from ...tensor.deferral import Passage, Turn, living
+from ...tensor.deferral import Passage, living
 from ...tensor.tensor import Tensor
 from ...tensor.views import Stage
 from .outcomes import apart
@@ -24,6 +24,7 @@ class Survivor(NamedTuple):
     tensor: Tensor
     cell: Any
     stages: tuple[Stage, ...]
+    evaluated: Any = None
 
 
 def resolve(tensor: Any) -> None:
@@ -53,14 +54,18 @@ def settle(cell: Cell) -> None:
 
 def build(passage: Passage) -> None:
     with graph_lock:
-        if passage.ended_at is not None:
+        if not passage.turn.step.calls:
+            passage.ended_at = passage.turn
             return
-        turn, made = passage.turn, living(passage)
-        cells = [Cell.holding(node, claim) for _, node, claim in passage.inputs]
-        survivors, bases = apart(_built, passage, cells, made) if turn.step.calls else ([], {})
-        changed = {cell for cell in cells if cell.version} | {each.cell for each in survivors}
-        close(passage, turn, cells, survivors, bases)
-    for cell in changed:
+        with uninterrupted():
+            if passage.ended_at is not None:
+                return
+            cells = [Cell.holding(node, claim) for _, node, claim in passage.inputs]
+            survivors, bases = apart(_built, passage, cells, living(passage))
+            close(passage, cells, survivors, bases)
+    changed = [cell for cell in cells if cell.version] + [each.cell for each in survivors]
+    del cells
+    for cell in dict.fromkeys(changed):
         if type(cell) is Cell:
             shorten(cell.node, rewritten=cell.version > 2)
 
@@ -98,26 +103,28 @@ def bases_of(played: Sequence[Tensor], numbers: Iterable[int]) -> dict[Cell, int
 
 def close(
     passage: Passage,
-    turn: Turn,
     stand_ins: Sequence[Cell],
     survivors: Sequence[Survivor],
     bases: dict[Cell, int],
 ) -> None:
-    """Give a passage's tensors their cells. `stand_ins` have what its inputs have come to hold."""
-    with uninterrupted(turn.step.calls > 0):
-        if passage.ended_at is not None:
-            return
-        passage.ended_at, real = turn, {}
-        for (reference, _, _), stand_in in zip(passage.inputs, stand_ins, strict=False):
-            if (cell := reference()) is not None:
-                cell.succeed(stand_in)
-                cell.passage = cell.writer = cell.value = None
-                real[stand_in] = cell
-        for cell, number in bases.items():
-            cell.base = passage.tensors[number] or _gone
-        for tensor, cell, stages in survivors:
-            tensor._fields = real.get(cell, cell), stages, *tensor._fields[2:]
-        passage.inputs, passage.tensors = [], []
+    """Give a passage's tensors their cells. `stand_ins` have what its inputs have come to hold.
+
+    The caller holds the graph lock, and holds signals back.
+    """
+    if passage.ended_at is not None:
+        return
+    passage.ended_at, real = passage.turn, {}
+    for (reference, _, _), stand_in in zip(passage.inputs, stand_ins):  # noqa: B905  Slow.
+        if (cell := reference()) is not None:
+            cell.succeed(stand_in)
+            cell.passage = cell.writer = cell.value = None
+            real[stand_in] = cell
+    for cell, number in bases.items():
+        cell.base = passage.tensors[number] or _gone
+    for tensor, cell, stages, evaluated in survivors:
+        tensor._fields = real.get(cell, cell), stages, *tensor._fields[2:]
+        tensor._evaluated = evaluated
+    passage.inputs = [(_gone, None, None)] * len(passage.inputs)
 
 
 def _gone() -> None:

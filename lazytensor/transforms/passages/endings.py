@@ -7,16 +7,17 @@ So it is played only if that costs less than the nodes would.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ...engine.evaluation import evaluate, is_nested
 from ...engine.history import keeping
 from ...engine.policy import is_affordable
 from ...engine.routes import observer
 from ...ops.graph import pending
-from ...ops.node import graph_lock
+from ...ops.node import Op, graph_lock
 from ...runtime import selector
 from ...runtime.errors import HalfWrittenError
-from ...runtime.interrupts import let_through
+from ...runtime.interrupts import let_through, uninterrupted
 from ...runtime.platform import Platform
 from ...runtime.selector import PlatformLike
 from ...tensor.deferral import Passage, living
@@ -26,7 +27,7 @@ from . import trie
 from .building import build
 from .drift import Drift
 from .outcomes import apart
-from .scenes import Scene
+from .scenes import Overtaken, Scene
 
 # A passage is recorded when it has come this many times, with nothing new varying in the last.
 SIGHTINGS = 2
@@ -73,13 +74,23 @@ def finish(
     """Replay a passage, if it is time. Otherwise it is left as it is."""
     if passage is None or under_way or keeping() or observer.get() or is_nested():
         return
-    step, made = passage.turn.step, living(passage)
-    if passage.ended_at is not None or (target := _target(passage, platform)) is None:
-        return
-    kept = tuple([k for k, (cell, _, _) in enumerate(passage.inputs) if cell() is not None])
-    wanted = tuple(
-        [each._fields[1].number for each in asked if each._fields and each._fields[0] is passage]
-    )
+    with graph_lock:
+        if passage.is_torn:
+            return
+        # A signal's handler must not add to it. That, or a thread, may still end it at any time.
+        passage.is_torn = True
+        inputs = passage.inputs
+    if passage.ended_at is None and (target := _target(passage, inputs, platform)) is not None:
+        _replay(passage, inputs, asked, target, platform is not None)
+    passage.is_torn = False
+
+
+def _replay(
+    passage: Passage, inputs: list[Any], asked: Sequence[Tensor], target: Platform, is_named: bool
+) -> None:
+    step, made, known = passage.turn.step, living(passage), {*map(id, asked)}
+    kept = tuple([k for k, (cell, _, _) in enumerate(inputs) if cell() is not None])
+    wanted = tuple([k for k, tensor in made.items() if id(tensor) in known])
     if (ending := step.endings.get(key := (tuple(made), kept, wanted))) is None:
         if len(step.endings) >= _MOST_ENDINGS:
             step.endings.clear()
@@ -89,15 +100,17 @@ def finish(
         return
     try:
         if ending.scene is None:
-            with graph_lock:
+            with graph_lock, uninterrupted():
                 ending.scene = apart(Scene, passage, ending.drift, *key)
             trie.grown(ending.scene.nodes)
         scene, call = ending.scene, _CALL * target.overhead
         saving = call * (step.calls + (_EVALUATION if asked else -1))
         pays = scene.surplus <= saving and scene.largest <= _MOST_CALLS_A_RESULT * call
-        if pays and _has_inputs(passage, ending, scene, target, call * step.calls):
-            is_chosen = step.pin or platform or selector.requested()
-            scene.play(passage, [*made.values()], target if is_chosen else None)
+        if pays and _has_values([inputs[k][1] for k in scene.arrays], ending, target, saving):
+            is_chosen = is_named or step.pin or selector.requested()
+            scene.play(passage, inputs, [*made.values()], target if is_chosen else None)
+    except Overtaken:
+        pass
     except Exception as error:
         let_through(error)
         if passage.ended_at is not None or isinstance(error, HalfWrittenError):
@@ -106,23 +119,20 @@ def finish(
         ending.is_refused, ending.scene = True, None
 
 
-def _target(passage: Passage, platform: PlatformLike | None) -> Platform | None:
+def _target(passage: Passage, inputs: list[Any], platform: PlatformLike | None) -> Platform | None:
     """The compiled platform that the engine would send the passage's work to, if that is plain."""
     pin = passage.turn.step.pin
     if platform == "auto":
         return None
     named = selector.named(platform or pin) if platform or pin else selector.requested()
     if named is None:
-        buffers = (node.buffer for node in pending([node for _, node, _ in passage.inputs]))
+        buffers = (node.buffer for node in pending([node for _, node, _ in inputs]))
         named = next((b.platform for b in buffers if b and b.platform.memory != "host"), None)
     return named if named and named.overhead and (not pin or named is selector.named(pin)) else None
 
 
-def _has_inputs(
-    passage: Passage, ending: _Ending, scene: Scene, target: Platform, saving: float
-) -> bool:
-    """Whether the inputs have values, which they get once the lack has cost as much."""
-    read = [passage.inputs[k][1] for k in scene.arrays]
+def _has_values(read: list[Op], ending: _Ending, target: Platform, saving: float) -> bool:
+    """Whether some inputs have values, which they get once the lack has cost as much."""
     waiting = [node for node in read if node.state.buffer is None]
     if not waiting:
         return True
@@ -134,4 +144,4 @@ def _has_inputs(
             return False
         ending.rent = 0
         evaluate(waiting, target, unasked=True)
-    return passage.ended_at is None
+    return True

@@ -12,7 +12,7 @@ from ...ops.graph import pending
 from ...ops.indexed import Position
 from ...ops.origin import enacted
 from ...ops.pointwise import Pointwise
-from ...runtime.interrupts import let_through, uninterrupted
+from ...runtime.interrupts import let_through
 from ...runtime.sites import Site
 from ...tensor.deferral import SET, Value
 from ...tensor.tensor import Tensor
@@ -32,10 +32,9 @@ _quiet.run(np.seterr, all="ignore")
 def apart(work: Callable[..., R], *arguments: Any) -> R:
     """Call a function out of reach of whatever `errstate`, trace or open call is in force.
 
-    A signal's handler waits, since it would be out of their reach too.
+    A signal's handler would be out of their reach too, so the caller holds signals back.
     """
-    with uninterrupted():
-        return _quiet.copy().run(work, *arguments)
+    return _quiet.copy().run(work, *arguments)
 
 
 class Outcome(NamedTuple):

@@ -16,6 +16,7 @@ from ...ops.leaves import Constant, Parameter
 from ...ops.node import Op
 from ...ops.origin import Origin
 from ...runtime.errors import TraceError
+from ...runtime.interrupts import uninterrupted
 from ...runtime.platform import Platform
 from ...runtime.types import DType
 from ...tensor.cell import Cell, written
@@ -28,6 +29,10 @@ from .building import Survivor, bases_of, close, enact
 from .drift import Drift, Drifting
 from .guises import copied
 from .steps import Call, Cast, Intake, Shown
+
+
+class Overtaken(Exception):
+    """Another thread, or a signal's handler, has ended the passage."""
 
 
 class _Understudies(Cast):
@@ -119,7 +124,7 @@ class Scene:
         shown = {played[k]._cell: k for k in asked if users[played[k]._cell] == 1}
         shown = {cell: k for cell, k in shown.items() if cell in cells[inputs:]}
         shown = {cell: k for cell, k in shown.items() if _is_rearranged(played[k])}
-        self._shown = [[*survivors].index(k) for k in shown.values()]
+        self._shown = [([*survivors].index(k), _blank(cell)) for cell, k in shown.items()]
         """The survivors that are computed as they are seen, in place of their storage."""
         results = [cells[k].node for k in self._written]
         results += [(played[shown[c]]._node if c in shown else c.node) for c in cells[inputs:]]
@@ -137,15 +142,26 @@ class Scene:
         self.largest = max([node.size for node in results], default=0)
         self.nodes, self.arrays = self._template.size, self._template.arrays
 
-    def play(self, passage: Passage, tensors: Sequence[Tensor], target: Platform | None) -> None:
-        """End a passage, of which these are the survivors."""
-        turn, inputs, offsets, runs = passage.turn, passage.inputs, passage.offsets, passage.runs
+    def play(
+        self,
+        passage: Passage,
+        inputs: list[Any],
+        tensors: Sequence[Tensor],
+        target: Platform | None,
+    ) -> None:
+        """End a passage, of which these are the survivors, unless something else does first."""
+        offsets, runs = passage.offsets, passage.runs
         arguments = [node for _, node, _ in inputs]
         for place, dtype, origin in self._variables:
             value = np.array(passage.numbers[place], dtype)
             arguments.append(Constant(value, origin.again(runs[~origin.run])))
         shifts = [0, *[offsets[k] - d for k, d in zip(self._leaders, self._distances)]]  # noqa: B905
         variation = Variation(array("q", runs), shifts)
+
+        def gather() -> list[Op]:
+            if passage.ended_at is not None:
+                raise Overtaken
+            return arguments
 
         def deliver(nodes: list[Op]) -> None:
             cells = [Cell.holding(node, claim) for _, node, claim in inputs]
@@ -157,13 +173,21 @@ class Scene:
                 Survivor(tensor, cells[k], stages and _restaged(stages, variation))
                 for tensor, (k, stages) in zip(tensors, self._survivors)  # noqa: B905
             ]
-            for tensor, cell, stages in map(survivors.__getitem__, self._shown):
-                node, guise = cell.node, tensor._fields[1].guise
-                cell.rebind(written(Parameter(guise.whole, guise.dtype), stages, node))
-                tensor._evaluated = cell.version, node, node.state.claim()
-            close(passage, turn, cells, survivors, {cells[k]: base for k, base in self._bases})
+            for place, storage in self._shown:
+                tensor, cell, stages, _ = survivors[place]
+                cell.rebind(written(storage, stages, node := cell.node))
+                evaluated = cell.version, node, node.state.claim()
+                survivors[place] = Survivor(tensor, cell, stages, evaluated)
+            with uninterrupted():
+                close(passage, cells, survivors, {cells[k]: base for k, base in self._bases})
+            inputs.clear()
 
-        self._template.replay(lambda: arguments, self._written, deliver, variation, target)
+        self._template.replay(gather, self._written, deliver, variation, target)
+
+
+def _blank(cell: Cell) -> Op:
+    """What a cell holds before all of it is written."""
+    return Parameter(cell.node.shape, cell.node.dtype)
 
 
 def _is_rearranged(view: Tensor) -> bool:
@@ -173,7 +197,7 @@ def _is_rearranged(view: Tensor) -> bool:
         return False
     if not any(type(stage) is Mapping for stage in stages) or view.size != storage.size:
         return False
-    blank = Parameter(storage.shape, storage.dtype)
+    blank = _blank(view._cell)
     return blank not in pending([written(blank, stages, Parameter(view.shape, view.dtype))])
 
 

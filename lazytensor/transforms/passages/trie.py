@@ -9,6 +9,7 @@ from typing import Any
 from ...compiler.plan.moving import parted_map
 from ...engine.policy import BACKLOG_BYTES
 from ...runtime import sites
+from ...runtime.interrupts import uninterrupted
 from ...runtime.types import DType, Shape
 from ...tensor import deferral
 from ...tensor.deferral import FIRST, GET, NEW, NOTHING, OVER, REFUSED, SET, Passage, Turn, Value
@@ -83,7 +84,13 @@ def shown(passage: Passage, tensor: Tensor) -> Value | None:
     return turn.values[0]  # type: ignore[no-any-return]
 
 
-def extended(
+def extended(passage: Passage, *call: Any) -> Any:
+    """The turn for a call that no passage has gone on with from here, or why there is none."""
+    with uninterrupted():
+        return REFUSED if passage.ended_at is not None else _extended(passage, *call)
+
+
+def _extended(
     passage: Passage,
     way: int,
     key: tuple[Any, ...],
@@ -92,7 +99,6 @@ def extended(
     numbers: list[Any],
     offsets: list[int],
 ) -> Any:
-    """The turn for a call that no passage has gone on with from here, or why there is none."""
     values = [each for each in key if type(each) is Value]
     operands = iter(values)
     pattern = mapped((args, kwargs), lambda x: next(operands) if type(x) is Tensor else x)

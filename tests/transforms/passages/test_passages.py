@@ -1,6 +1,7 @@
 """Plain loops on a compiled platform record themselves, and then build no nodes."""
 
 import gc
+import sys
 import threading
 import tracemalloc
 import warnings
@@ -257,3 +258,24 @@ def test_a_vast_expression_stays_pending(uncompiled):
     for k in range(300):
         grid = (row[:, None] * row + k) % 7
     assert grid.read_value((5, 6)) == (30 + k) % 7
+
+
+def test_threads_that_read_and_write_meanwhile_lose_nothing(uncompiled):
+    x, stop, seen = lt.asarray(np.zeros((2, 40_000))), threading.Event(), []
+
+    def meddle():
+        while not stop.wait(0.002):
+            x[1] += 1
+            seen.append(np.ptp(x[0].numpy()))
+
+    thread, interval = threading.Thread(target=meddle), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    thread.start()
+    try:
+        for _ in range(1500):
+            x[0] += 1
+    finally:
+        stop.set()
+        thread.join()
+        sys.setswitchinterval(interval)
+    assert set(seen) == {0} and x[:, -1].tolist() == [1500, len(seen)]
