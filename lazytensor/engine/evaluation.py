@@ -22,7 +22,7 @@ from . import alarms, policy
 from .costs import LOOKUP_NODE
 from .history import history
 from .job import Job
-from .placement import attempt, computed, place
+from .placement import attempt, computed, pass_on_rent, place
 from .routes import Route
 from .steps import jobs_of
 from .tiling import DEVICE_SHARE
@@ -104,6 +104,7 @@ def _commit(job: Job, route: Route) -> None:
     with uninterrupted(bool(job.donated)):
         buffers = route.run(job)
         policy.charge_rent(job)
+        pass_on_rent(job, buffers)
         store(job.outputs, buffers, job.leaves + shared, len(job.nodes))
     counters.operations += job.work + LOOKUP_NODE * len(job.nodes)
 

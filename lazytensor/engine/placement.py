@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from ..compiler.plan.graph import repeats_a_call
 from ..ops.movement import Reshape
-from ..ops.node import MINOR, Op
+from ..ops.node import LARGE_SIZE, MINOR, Op
 from ..ops.patchwork import Update
 from ..runtime import selector
 from ..runtime.buffer import Buffer
@@ -98,6 +98,15 @@ def place(
         return Direct(_SMALL.reason + remarks) if remarks else _SMALL
     reason = "it was asked for" if target else "the work doesn't repay starting another platform"
     return Planned(record_of(job).program(job, selector.named("host")), reason + remarks)
+
+
+def pass_on_rent(job: Job, results: Sequence[Buffer]) -> None:
+    """A loop's state is new at every step, but would have to be moved only once."""
+    if job.extensive:
+        large = [b for n in job.leaves if n.size >= LARGE_SIZE and (b := n.state.buffer)]
+        rent = min([buffer._rent for buffer in large], default=0)
+        for buffer in results:
+            buffer._rent = rent
 
 
 def _results_of_calls(job: Job) -> list[Op]:

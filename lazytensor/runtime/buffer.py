@@ -36,7 +36,8 @@ class Buffer:
     _audit: Callable[[Array], None] | None = None
     """What is shown the values when they are first read, if their platform raises no flags."""
     _rent = 0.0
-    """Work done on these values elsewhere, which counts towards the cost of moving them."""
+    """Work on these values, and on those that led to them since the host last read any. It counts
+    towards the cost of moving them."""
 
     def __init__(self, platform: Platform, data: Any, shape: Shape, dtype: DType) -> None:
         self.platform = platform
@@ -65,6 +66,7 @@ class Buffer:
         """The values as a read-only NumPy array, without a copy if they are in host memory."""
         array, owner = self._host(), self._base or self
         self._submit()
+        owner._rent = 0
         if owner is not self and owner._resident("host"):
             return owner.numpy().reshape(self.shape)
         while (shown := (known := self._shown) and known()) is None:

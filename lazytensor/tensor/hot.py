@@ -12,6 +12,7 @@ from ..engine.evaluation import flush
 from ..engine.history import history, step_of
 from ..engine.ownership import is_private, owns_memory
 from ..engine.policy import is_worth_buying
+from ..engine.retention import past
 from ..ops.leaves import Constant
 from ..ops.movement import AxisMap, AxisView
 from ..ops.node import LARGE_SIZE, Op, graph_lock
@@ -162,6 +163,9 @@ def _exposed(cell: Cell, access: int) -> Memory | None:
         else:
             array, memory = array.copy(), None
         cell.rebind(_unrecorded(array, node.origin))
+        # A device would serve a few writes at a step, but not so many that history has paused.
+        if node.buffer and not past.is_paused:
+            cell.node.buffer._rent = node.buffer._rent  # type: ignore[union-attr]
         memory = memory or Memory(array, access, cell, None)
         memory.step = step
     if memory is None:

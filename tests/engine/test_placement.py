@@ -84,6 +84,19 @@ def test_data_is_uploaded_once_and_keeps_its_work(gpu):
     assert y.read_value(3) == 2 and lt.stats().transferred_bytes - before == 8008
 
 
+@pytest.mark.parametrize("is_read", [False, True])
+def test_a_loop_moves_once_unless_the_host_reads_its_state(gpu, settings, is_read):
+    settings.thresholds = {"native": math.inf, gpu.name: 3e7}
+    u, before = lt.asarray(np.ones(1 << 20)), lt.stats().transferred_bytes
+    for step in range(60):
+        u = u * 0.5 + 1
+        u[0] = step
+        place = where(u)
+        assert not is_read or u.numpy()[0] == step
+    moved = lt.stats().transferred_bytes - before
+    assert (place, moved) == (("host", 0) if is_read else (gpu.name, u.nbytes))
+
+
 def test_thresholds_set_by_hand_walk_the_ladder(gpu, settings):
     settings.thresholds = {**settings.thresholds, "native": 1e4, gpu.name: 1e6}
     places = [where(lt.asarray(np.ones(size)) * 2) for size in (10, 10**5, 10**7)]
