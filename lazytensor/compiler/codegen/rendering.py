@@ -52,7 +52,7 @@ class Rendered:
 
 def stages(kernel: Kernel, target: Target) -> list[Kernel]:
     """The kernels that make a kernel's stores on a target."""
-    kernel = unmirrored(normalised(kernel))
+    kernel = unmirrored(normalised(kernel, fuses=target.group_size > 0))
     if not target.group_size:
         return cpu.divided(kernel)
     return [kernel] if gpu_tiles.product_factors(kernel, target) else gpu.divided(kernel)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from ...ops.table import ADD, MULTIPLY, SQUARE
 from ...regions.index import CLAMP, QUOTIENT, REMAINDER, Index, Var
 from ..plan.fusion import SHORT, TINY
 from . import values
@@ -25,15 +27,15 @@ _MOST_SEGMENTS = 5
 _LOCAL_BYTES = 32 << 10
 
 
-def normalised(kernel: Kernel) -> Kernel:
-    """The same stores, from simpler loops."""
+def normalised(kernel: Kernel, fuses: bool = False) -> Kernel:
+    """The same stores, from simpler loops. If it `fuses`, short sums of products use FMA."""
     while simpler := _without_division(kernel):
         kernel = simpler
     while simpler := _merged(kernel):
         kernel = simpler
     if kernel.work < LEAST_UNROLLED_WORK:
         return kernel
-    kernel = kernel.transformed(_unrolled)
+    kernel = kernel.transformed(functools.partial(_unrolled, fuses))
     for axis in reversed(kernel.axes):
         if _worth_unrolling(kernel, axis):
             parts = [kernel.substituted(axis, Index.of(k)) for k in range(axis.extent)]
@@ -107,7 +109,7 @@ def _length(body: Iterable[Value]) -> int:
     )
 
 
-def _unrolled(value: Value, operands: list[Value]) -> Value:
+def _unrolled(fuses: bool, value: Value, operands: list[Value]) -> Value:
     """A short fold as a tree of formulas, and any other value as it is."""
     if value.kind == FOLD and value.over.extent <= SHORT:
         varying = [each for each in values.ordered(operands) if value.over in each.free]
@@ -115,10 +117,21 @@ def _unrolled(value: Value, operands: list[Value]) -> Value:
         if plain and _length(varying) * value.over.extent <= _MOST_UNROLLED_STEPS:
             steps = map(Index.of, range(value.over.extent))
             terms = [values.substituted(operands, value.over, step)[0] for step in steps]
+            if fuses and value.row is ADD and all(map(_is_product, terms)):
+                return functools.reduce(_plus_product, terms)
             while len(terms) > 1:
                 terms = [*terms[2:], Value(APPLY, value.type, tuple(terms[:2]), value.detail)]
             return terms[0]
     return values.rebuilt(value, operands, {})
+
+
+def _is_product(value: Value) -> bool:
+    return value.kind == APPLY and value.type[0] == "f" and value.row in (MULTIPLY, SQUARE)
+
+
+def _plus_product(total: Value, product: Value) -> Value:
+    factors = product.operands[0], product.operands[-1]
+    return values.formula(total.type, "fma({0}, {1}, {2})", *factors, total)
 
 
 def _worth_unrolling(kernel: Kernel, axis: Var) -> bool:
