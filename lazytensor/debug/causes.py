@@ -14,6 +14,7 @@ from ..ops import table
 from ..ops.coordinates import Window, grid, size_of, unravel, whole
 from ..ops.graph import pending
 from ..ops.indexed import Repeats, Scatter, Search
+from ..ops.interpolation import Interpolation
 from ..ops.leaves import Constant
 from ..ops.library import Routine
 from ..ops.node import Op, lookups
@@ -65,6 +66,8 @@ def causes(inspector: Inspector, element: Element, most: int) -> Causes:
         place = int(inspector.read(node, at))
         near = [Element(entries, (*row, k)) for k in places[max(place - 1, 0) : place + 1]]
         return Causes([Element(*sought), *near])
+    if isinstance(node, Interpolation):
+        return Causes(_interpolated(inspector, node, at))
     if isinstance(node, Fold) or any(range in map(type, where) for _, where in node.reads(at)):
         every = lanes(element)
         terms = [term for lane in every for term in _decisive(inspector, element, lane, most)]
@@ -117,6 +120,17 @@ def _decisive(inspector: Inspector, element: Element, lane: Lane, most: int) -> 
         vanishes = row is table.MULTIPLY and inspector.value(element) == 0
         score, largest = magnitude(lane.node), not vanishes
     return [Element(lane.node, at) for at in inspector.extremes(score, lane.window, most, largest)]
+
+
+def _interpolated(inspector: Inspector, node: Interpolation, at: Index) -> list[Element]:
+    """The place, and the points on either side of it or the value beyond an end."""
+    places, knots, heights, left, right = node.inputs
+    x, xs = inspector.read(places, at), inspector.read(knots, grid(whole(knots.shape)))
+    if x < xs[0] or x > xs[-1]:
+        return [Element(places, at), Element(left if x < xs[0] else right, ())]
+    after = int(np.searchsorted(xs, x))
+    near = range(knots.size)[after if x in xs else max(after - 1, 0) : after + 1]
+    return [Element(places, at), *(Element(each, (k,)) for each in (knots, heights) for k in near)]
 
 
 def _scattered(inspector: Inspector, node: Scatter, element: Element, most: int) -> Causes:

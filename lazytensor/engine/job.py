@@ -12,6 +12,7 @@ from ..compiler.plan.moving import STILL
 from ..compiler.plan.structure import Outline, Structure
 from ..ops.graph import pending
 from ..ops.indexed import Repeats, Scatter, Search
+from ..ops.interpolation import Interpolation
 from ..ops.leaves import Constant
 from ..ops.library import Routine
 from ..ops.movement import Mapped, Movement
@@ -24,7 +25,7 @@ from ..runtime.types import DType
 
 T = TypeVar("T")
 # NumPy takes these whole, as it does a library call, but a compiled platform has kernels for them.
-_COMPILED = Repeats, Scan, Scatter, Search
+_COMPILED = Interpolation, Repeats, Scan, Scatter, Search
 
 
 class Job:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterable, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
+from ..runtime import pool
 from ..runtime.types import BOOL, INT64, Array
 from .coordinates import Coordinates, broadcast, from_lanes, ravel, whole
 from .library import PIECE_SIZE, in_pieces
 from .movement import Slice
 from .node import MINOR, Lookup, Op, Read
 from .pointwise import Pointwise, broadcast_shapes
+
+# NumPy compares an array with this many entries sooner than it bisects them, with its branches.
+_MOST_COMPARED = 24
 
 
 class Position(Pointwise):
@@ -36,7 +41,7 @@ class Position(Pointwise):
         if low < -self.extent or high >= self.extent:
             raise IndexError(self.origin.cite(self.message))
         index = index.astype(INT64, copy=False)
-        return np.where(index < 0, index + self.extent, index) if low < 0 else index
+        return np.asarray((index >> 63 & self.extent) + index) if low < 0 else index
 
 
 class Gather(Slice):
@@ -69,9 +74,28 @@ class Gather(Slice):
         source, *indices = arrays
         if not self.size:
             return np.empty(self.shape, self.dtype)
+        if len(indices) == 1 and source.flags.c_contiguous:
+            return self._taken(source, indices[0])
         key: Any = (*[slice(None)] * self.axis, *indices)
         result: Array = source[key]
         return result
+
+    def _taken(self, source: Array, index: Array) -> Array:
+        """`take` is quicker than indexing, and leaves rows whole. Threads share a large one."""
+        if self.size < 2 * PIECE_SIZE:
+            return np.asarray(source.take(index, self.axis))
+        slabs = source.reshape(math.prod(source.shape[: self.axis]), source.shape[self.axis], -1)
+        found = pool.empty(self.shape, self.dtype)
+        parts = found.reshape(len(slabs), index.size, -1)
+        positions, by_slabs = index.reshape(-1), len(slabs) > 1
+
+        def run(piece: slice) -> None:
+            rows, places = (piece, slice(None)) if by_slabs else (slice(None), piece)
+            # To be able to raise, NumPy would fill a copy of `out`.
+            slabs[rows].take(positions[places], 1, parts[rows, places], "clip")
+
+        in_pieces(run, len(slabs) if by_slabs else index.size, self.size)
+        return found
 
 
 class Scatter(Op):
@@ -177,8 +201,9 @@ class Search(Op):
 
     def apply(self, *arrays: Array) -> Array:
         tables, values = arrays
-        if self.even and values.size > PIECE_SIZE:
-            return _places_by_arithmetic(tables.reshape(-1), values)
+        if math.prod(tables.shape[:-1]) == 1 and values.size > PIECE_SIZE:
+            shape = np.broadcast_shapes(tables.shape[:-1], values.shape)
+            return self._in_pieces(np.ravel(tables), np.ravel(values), pool.empty(shape, INT64))
         if tables.ndim == 1:
             return np.asarray(np.searchsorted(tables, values, self.side))
         batch = tables.shape[:-1]
@@ -189,22 +214,37 @@ class Search(Op):
             found[key] = np.searchsorted(tables[at], values[key], self.side)
         return found
 
+    def _in_pieces(self, entries: Array, values: Array, found: Array) -> Array:
+        find: Callable[..., Any] = _by_arithmetic if self.even else np.searchsorted
+        if len(entries) <= _MOST_COMPARED and entries.dtype.kind != "c" and all(entries == entries):
+            find = _by_comparing
 
-def _places_by_arithmetic(entries: Array, values: Array) -> Array:
+        def run(piece: slice) -> None:
+            found.reshape(-1)[piece] = find(entries, values[piece], self.side)
+
+        with np.errstate(all="ignore"):
+            in_pieces(run, values.size, values.size)
+        return found
+
+
+def _by_comparing(entries: Array, values: Array, side: str) -> Array:
+    """Counts down, so that a NaN, which is below no entry, stays last."""
+    found, is_below = np.full(values.size, len(entries), np.uint8), np.empty(values.size, BOOL)
+    for entry in entries:
+        (np.less_equal if side == "left" else np.less)(values, entry, out=is_below)
+        found -= is_below.view(np.uint8)
+    return found
+
+
+def _by_arithmetic(entries: Array, values: Array, side: str) -> Array:
     first, last = float(entries[0]), float(min(entries[-1], np.finfo(entries.dtype).max))
-    count, flat, found = len(entries) - 1, values.reshape(-1), np.empty(values.size, INT64)
-
-    def run(piece: slice) -> None:
-        scaled = np.subtract(flat[piece], first, dtype=np.float64)
-        scaled /= (last - first) / count
-        guess = np.fmax(np.fmin(scaled, count - 1, out=scaled), 0, out=scaled).astype(INT64)
-        below = (flat[piece] < entries.take(guess)).view(np.int8)
-        below += flat[piece] < entries[1:].take(guess)
-        np.add(guess, 2 - below, out=found[piece])
-
-    with np.errstate(all="ignore"):
-        in_pieces(run, values.size, values.size)
-    return found.reshape(values.shape)
+    count, scaled = len(entries) - 1, np.subtract(values, first, dtype=np.float64)
+    scaled /= (last - first) / count
+    guess: Array = np.fmax(np.fmin(scaled, count - 1, out=scaled), 0, out=scaled).astype(INT64)
+    below = (values < entries.take(guess)).view(np.int8)
+    below += values < entries[1:].take(guess)
+    guess += 2 - below
+    return guess
 
 
 class Repeats(Op):

@@ -257,5 +257,8 @@ def test_searches_masks_and_counts_lead_to_what_decided_them():
     table = lt.asarray([1.0, 2.0, 4.0, 8.0])
     found = lt.searchsorted(table, lt.asarray([3.0])).explain(0)
     assert [step.value for step in found.inputs] == [3, 2, 4]
+    curve = lt.interp(lt.asarray([3.0, 4.0, 9.0]), table, [10, 20, 40, 80])
+    causes = [[step.value for step in curve.explain(k).inputs] for k in range(3)]
+    assert causes == [[3, 2, 4, 20, 40], [4, 4, 40], [9, 80]]
     assert ("input", (3,), 8) in leaves(lt.flatnonzero(table > 3).explain(1))
     assert ("input", (2,), 1) in leaves(lt.bincount(lt.asarray([0, 3, 1])).explain(1))

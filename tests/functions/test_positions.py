@@ -110,3 +110,51 @@ def test_a_histogram_of_values_on_its_edges(platform, dtype):
     x[:3] = np.nan, np.inf, -np.inf
     for span in [(-1, 1.1), (0.0, float(np.finfo("float32").max))]:
         assert_same_values(lt.histogram(x, 210, span)[0], np.histogram(x, 210, span)[0])
+
+
+def test_interpolation_is_numpys_own_loop_along_a_smooth_curve(platform):
+    rng = np.random.default_rng(0)
+    knots, heights = np.sort(rng.random(300)), rng.random(300)
+    for places in (np.linspace(-0.1, 1.1, 140_000), rng.uniform(-0.1, 1.1, 140_000)):
+        found = lt.interp(lt.asarray(places.reshape(7, -1)) * 1.0, knots, heights, right=9) + 1
+        is_rough = (np.diff(places) < 0).any()
+        is_fused = ("multiply", "interp", "add") in [each.ops for each in lt.plan(found).kernels]
+        assert platform == "host" or is_fused == (is_rough or platform.memory != "host")
+        expected = np.interp(places, knots, heights, right=9).reshape(7, -1) + 1
+        assert found.read_value((3, 5)) == expected[3, 5]
+        np.testing.assert_allclose(found.numpy(), expected, atol=1e-12)
+
+
+def test_complex_interpolation_at_nan_is_real(platform):
+    found = lt.interp(lt.asarray([np.nan, 0.5]), [0, 1], [1j, 3 + 3j]).numpy()
+    assert np.isnan(found[0].real) and found.imag.tolist() == [0, 2]
+
+
+def test_interpolation_under_transforms():
+    def curve(at, heights):
+        return lt.interp(at, [0.0, 1.0, 3.0], heights).sum()
+
+    at, heights = np.array([-1, 0.25, 2, 4]), np.array([1.0, 3.0, 2.0])
+    slopes, weights = lt.grad(curve, (0, 1))(at, heights)
+    assert slopes.tolist() == [0, 2, -0.5, 0] and weights.tolist() == [1.75, 0.75, 1.5]
+    assert lt.vmap(curve, (None, 0))(at, np.stack([heights, -heights])).tolist() == [7, -7]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("entries", [[], [1, 1, 2.5, np.inf], [0, 3, np.nan], range(40)])
+def test_many_searches_in_numpy(entries, side):
+    values = np.random.default_rng(0).integers(-2, 90, (3, 50_000)) / 2
+    values[0, :3] = np.nan, np.inf, -np.inf
+    found = lt.searchsorted(entries, lt.asarray(values).T, side).enqueue("host")
+    assert_same_values(found.numpy(), np.searchsorted(entries, values.T, side))
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("size", [2**17, 2**22])
+def test_large_gathers_are_numpys_own_loop(size, axis):
+    x = np.arange(size, dtype="int32").reshape(4, -1, 2)
+    index = np.random.default_rng(0).integers(-x.shape[axis], x.shape[axis], (1, x.shape[axis] + 1))
+    found = lt.take(lt.asarray(x) * 3, index, axis) + 1
+    with lt.use_platform("host"):
+        assert size < 2**22 or ("take",) in [each.ops for each in lt.plan(found).kernels]
+        assert_same_values(found.numpy(), np.take(x * 3, index, axis) + 1)

@@ -98,6 +98,18 @@ def test_isin_is_exact_between_signed_and_unsigned(others):
     assert lt.isin([-1, 2**62 + 1, 5], candidates).tolist() == [False, False, True]
 
 
+@pytest.mark.parametrize("own", ["int8", "uint8", "int64", "uint64"])
+@pytest.mark.parametrize(
+    ("start", "dtype"),
+    [(-9, "int8"), (200, "uint8"), (-(2**63), "int64"), (2**63 - 41, "int64"), (2**64 - 41, "u8")],
+)
+def test_isin_among_integers_that_lie_close(own, start, dtype):
+    candidates = np.array([*range(start, start + 41, 2)], dtype)
+    x = np.resize(np.r_[np.arange(-50, 300), np.arange(-50, 50) ^ -(2**63)].astype(own), 2**15)
+    wanted = {*candidates.tolist()}
+    assert lt.isin(x, candidates).tolist() == [each in wanted for each in x.tolist()]
+
+
 def test_unique_takes_what_a_tensor_cannot_hold():
     assert lt.unique(["b", "a", "b"]).tolist() == ["a", "b"]
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from ...ops import table
 from ...ops.coordinates import grid, whole
 from ...ops.correlation import Correlation
-from ...ops.indexed import Nonzero, Position, Repeats, Scatter, Search
+from ...ops.indexed import Gather, Nonzero, Position, Repeats, Scatter, Search
+from ...ops.interpolation import Interpolation
 from ...ops.leaves import Parameter
 from ...ops.library import MatMul, Routine
 from ...ops.movement import AxisMap, Mapped, Reshape, broadcast_to, crop
-from ...ops.node import Op
+from ...ops.node import LARGE_SIZE, MINOR, Op
 from ...ops.patchwork import Concat, Pad, Update
 from ...ops.pointwise import Cond, Dual, Pointwise, cast
 from ...ops.reduction import SEARCHED_PIECE, ArgReduce, Scan
+from ...runtime.settings import settings
 from ...runtime.types import INT64
 from .folds import identity
 from .primitives import Blank, Inside, Placement, Running, counting, dual, filled, number
@@ -30,6 +32,8 @@ MOST_PIECES = 8
 def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
     """The rule that makes a graph suit a target."""
     if type(node) is ArgReduce and not target.group_size and _is_stored_lane(node, *inputs):
+        return node.rebuild(inputs, fusible=False)
+    if type(node) is Gather and not target.compiled and _is_taken_whole(node, inputs[0]):
         return node.rebuild(inputs, fusible=False)
     if not (target.compiled and node.size):
         return None
@@ -57,6 +61,8 @@ def restated(target: Target, node: Op, inputs: tuple[Op, ...]) -> Op | None:
         return checked(node)
     if isinstance(node, Search):
         return interpolation(node) if node.even and target.has_float64 else bisection(node)
+    if isinstance(node, Interpolation) and (target.group_size or not node.smooth):
+        return node.composed(bisection)
     if type(node) is Repeats:
         return _repetition(node, target)
     if isinstance(node, Routine) and target.group_size:
@@ -70,6 +76,13 @@ def _is_stored_lane(node: ArgReduce, source: Op) -> bool:
     """Whether it searches all of a long input, which NumPy's own loop reads the quickest."""
     source = source.inputs[0] if type(source) is Reshape else source
     return type(source) is Parameter and node.size == 1 and source.size >= SEARCHED_PIECE
+
+
+def _is_taken_whole(node: Gather, source: Op) -> bool:
+    """Whether there is room for NumPy's own loop. A block would sort its positions first."""
+    below = source.inputs[0] if type(source) is Reshape else source
+    stored = node.nbytes + (0 if type(below) is Parameter else source.nbytes)
+    return node.size >= LARGE_SIZE and MINOR * stored <= settings.memory_limit
 
 
 def _repetition(node: Repeats, target: Target) -> Op:

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...ops.coordinates import replaced
+from ...ops.indexed import Gather
 from ...runtime.types import BOOL, INT64
 from ...tensor import promotion
 from ...tensor.layout import ordered
 from ...tensor.operands import operand
+from ...tensor.positions import clipped
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, axis_of, deliver
 from ..arrays.creation import array, asarray, ones, zeros
@@ -21,7 +23,6 @@ from ..dispatch.fallback import call_numpy
 from ..elementwise.composed import clip, where
 from ..guards import checked
 from ..sorting.ordering import argsort, flatnonzero
-from ..sorting.searching import searchsorted
 from .joining import concatenate, stack
 from .taking import take_along_axis
 from .views import broadcast_shapes, broadcast_to, moveaxis, sliced
@@ -130,10 +131,13 @@ def insert(
         message = f"insert: an index is out of bounds for an axis of size {extent}"
         before = checked(before, abs(before) <= extent, IndexError, message)
         before = where(before < 0, before + extent, before)
-        order, old = argsort(before), arange(extent)
-        joined = zeros(replaced(x.shape, axis, extent + before.size), x.dtype)
-        joined[(*leading, old + searchsorted(before[order], old, "right"))] = x
-        joined[(*leading, before + argsort(order))] = values
+        places, is_old = before + argsort(argsort(before)), ones(extent + before.size, BOOL)
+        is_old[places] = False
+        joined = zeros(replaced(x.shape, axis, is_old.size), x.dtype)
+        if extent:
+            sources = clipped((is_old.cumsum() - 1)._node, extent - 1)
+            joined = Tensor._of(Gather(x._node, axis, [sources]))
+        joined[(*leading, places)] = values
     return ordered(Tensor._of(joined._node), "A", whole)
 
 

@@ -6,31 +6,20 @@ from typing import Literal
 
 import numpy as np
 
+from ...ops.graph import pending
 from ...ops.indexed import Gather, Search
-from ...ops.movement import crop
-from ...ops.node import Op, graph_lock
+from ...ops.interpolation import Interpolation
+from ...ops.node import LARGE_SIZE, MINOR, Op, graph_lock
 from ...ops.origin import here
-from ...ops.pointwise import Cond, Dual, Unary, cast
-from ...ops.table import (
-    ADD,
-    BITWISE_OR,
-    DIVIDE,
-    EQUAL,
-    IMAG,
-    ISNAN,
-    LESS,
-    LOGICAL_AND,
-    LOGICAL_OR,
-    MULTIPLY,
-    REAL,
-    SUBTRACT,
-    WITH_IMAG,
-)
-from ...runtime.types import BOOL, FLOAT64, DType
+from ...ops.pointwise import cast
+from ...ops.random import Random
+from ...ops.table import BITWISE_OR
+from ...runtime.types import FLOAT64, DType
 from ...tensor.operands import node_of
 from ...tensor.positions import at_hand, recalled, summary
-from ...tensor.promotion import binary, common_dtype
+from ...tensor.promotion import common_dtype
 from ...tensor.tensor import Tensor, result
+from ...tensor.tracing import under_way
 from ..arguments import ArrayLike
 from ..arrays.creation import asarray
 from ..elementwise.composed import where
@@ -38,6 +27,9 @@ from ..shapes.joining import concatenate
 from .ordering import argsort, comparable
 
 __all__ = ["digitize", "interp", "searchsorted"]
+
+# So many neighbours show whether an array keeps changing direction.
+_STRETCH = 64
 
 
 def picked(vector: ArrayLike, positions: Tensor) -> Tensor:
@@ -124,11 +116,14 @@ def interp(
         heights = concatenate([heights[-1:], heights, heights[:1]])
     if not knots.size:
         raise ValueError("interp: there are no points to interpolate between")
-    ends = [None if end is None else _end(end, heights.dtype) for end in (left, right)]
+    first = _end(heights[0] if left is None else left, heights.dtype)
+    last = _end(heights[-1] if right is None else right, heights.dtype)
     # NumPy says nothing of the NaNs that it meets on the way.
     here().warns = 0
     with np.errstate(all="ignore"):
-        return result(_interpolated(at._node, knots._node, heights._node, *ends))
+        inputs = at._node, knots._node, heights._node, first, last
+        node = Interpolation(*inputs, smooth=not under_way and _seems_smooth(at._node))
+        return result(node.composed() if under_way else node)
 
 
 def _end(given: ArrayLike, dtype: DType) -> Op:
@@ -138,31 +133,19 @@ def _end(given: ArrayLike, dtype: DType) -> Op:
     return end._node
 
 
-def _interpolated(at: Op, knots: Op, heights: Op, left: Op | None, right: Op | None) -> Op:
-    """Beyond the ends, the nearest segment's own ends are those of all the points."""
-    start = Search(crop(knots, [range(knots.size)[1:-1]]), at, "right")
-    ends = start, binary(ADD, start, int(knots.size > 1))
-    x0, x1, y0, y1 = (Gather(each, 0, [end]) for each in (knots, heights) for end in ends)
-    found: Op = y0
-    if knots.size > 1 and heights.dtype.kind == "c":
-        parts = (
-            _on_line(at, x0, x1, Unary(p, FLOAT64, y0), Unary(p, FLOAT64, y1)) for p in (REAL, IMAG)
-        )
-        found = Dual(WITH_IMAG, heights.dtype, *(cast(part, heights.dtype) for part in parts))
-    elif knots.size > 1:
-        found = _on_line(at, x0, x1, y0, y1)
-    found = Cond(binary(LESS, at, x0), left or y0, Cond(binary(EQUAL, at, x1), y1, found))
-    return Cond(binary(LESS, x1, at), right or y1, found)
-
-
-def _on_line(at: Op, x0: Op, x1: Op, y0: Op, y1: Op) -> Op:
-    """Where one end is infinite, the other may still give a number."""
-    slope = binary(DIVIDE, binary(SUBTRACT, y1, y0), binary(SUBTRACT, x1, x0))
-    onward, back = (
-        binary(ADD, binary(MULTIPLY, slope, binary(SUBTRACT, at, x)), y)
-        for x, y in ((x0, y0), (x1, y1))
-    )
-    found = Cond(Unary(ISNAN, BOOL, onward), back, onward)
-    level = binary(LOGICAL_AND, binary(EQUAL, y0, y1), binary(LESS, x0, at))
-    level = binary(LOGICAL_AND, level, Unary(ISNAN, BOOL, found))
-    return Cond(binary(LOGICAL_OR, binary(EQUAL, at, x0), level), y0, found)
+def _seems_smooth(places: Op) -> bool:
+    """A guess from short stretches of the large arrays that some places are computed from."""
+    if places.size < LARGE_SIZE:
+        return False
+    with graph_lock:
+        for node in pending([places]):
+            if isinstance(node, Random):
+                return False
+            # No value depends on the guess, so unlike `at_hand` it lets the call be deferred.
+            buffer = node.buffer if node.size >= LARGE_SIZE else None
+            if buffer and buffer._failure is None and buffer._resident("host"):
+                stretch = buffer._host().flat[node.size // 2 : node.size // 2 + _STRETCH]
+                rises = stretch[1:] > stretch[:-1]
+                if MINOR * np.count_nonzero(rises[1:] != rises[:-1]) > _STRETCH:
+                    return False
+    return True

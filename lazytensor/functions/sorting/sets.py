@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ops.indexed import Scatter
-from ...ops.node import LARGE_SIZE
+from ...ops.node import LARGE_SIZE, MINOR
 from ...ops.table import MAXIMUM, MINIMUM
-from ...runtime.types import BOOL, INT64, kind
-from ...tensor.positions import clipped, summary, true_offsets
+from ...runtime.settings import settings
+from ...runtime.types import BOOL, INT64, UINT64, kind
+from ...tensor.positions import clipped, is_away, summary, true_offsets
 from ...tensor.tensor import Tensor, result
+from ...tensor.tracing import under_way
 from ..arguments import ArrayLike
 from ..arrays.creation import asarray, ones, zeros
 from ..dispatch.fallback import call_numpy
-from ..elementwise.named import isnan
+from ..elementwise.named import isnan, minimum
 from ..shapes.joining import concatenate
 from .ordering import argsort, sort
 from .searching import picked, searchsorted
@@ -134,7 +136,10 @@ def isin(
     *,
     kind: str | None = None,
 ) -> Tensor:
-    """Whether each of `element` equals any of `test_elements`; with `invert`, none of them."""
+    """Whether each of `element` equals any of `test_elements`; with `invert`, none of them.
+
+    It may evaluate the least and the greatest of integer `test_elements`.
+    """
     x, candidates = asarray(element), asarray(test_elements).reshape(-1)
     # NumPy may compare the very bytes of bools.
     candidates = candidates.astype(np.uint8) if candidates.dtype == BOOL else candidates
@@ -142,6 +147,8 @@ def isin(
         found = result(zeros(x.shape, BOOL, device=x.device)._node)
         for k in range(candidates.size):
             found = found | (x == candidates[k])
+    elif ends := _narrow_range(x, candidates):
+        found = _looked_up(x, candidates, *ends)
     else:
         ordered = sort(candidates)
         # int64 and uint64 would meet in float64. A key that wraps fails the exact test below.
@@ -149,3 +156,24 @@ def isin(
         places = searchsorted(ordered[:-1], x.astype(ordered.dtype) if whole else x)
         found = picked(ordered, places) == x
     return Tensor._of((~found if invert else found)._node)
+
+
+def _narrow_range(x: Tensor, candidates: Tensor) -> tuple[int, int] | None:
+    """The least and greatest of some integers, if a table of all between those repays."""
+    are_whole = x.dtype.kind in "iu" and candidates.dtype.kind in "iu"
+    if not are_whole or x.size < LARGE_SIZE or under_way or is_away(candidates._node):
+        return None
+    low, high = summary(candidates._node, MINIMUM, MAXIMUM)
+    # In 64 bits, a negative number and a huge unsigned one would pass for each other.
+    is_clear = high < 2**63 and (low >= 0 or x.dtype != UINT64)
+    is_narrow = high - low < min(MINOR * x.size, settings.memory_limit // MINOR)
+    return (low, high) if is_clear and is_narrow else None
+
+
+def _looked_up(x: Tensor, candidates: Tensor, low: int, high: int) -> Tensor:
+    """The table's last entry stands for all that lies outside."""
+    span = high - low + 1
+    own, sought = (each.astype(INT64, copy=False) - low for each in (candidates, x))
+    marks = ones(own.size, BOOL)._node
+    table = Scatter(zeros(span + 1, BOOL)._node, clipped(own._node, span - 1), marks)
+    return picked(Tensor._of(table), minimum(sought.view(UINT64), span).view(INT64))
