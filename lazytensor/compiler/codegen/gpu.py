@@ -170,17 +170,16 @@ class GpuWriter(Writer):
             f"const idx row = {top} + quotient(THREAD, {self._threads});",
         )
 
-    def _write_columns(self, axis: Var) -> None:
-        plain = self.kernel
-        kernel = self.kernel = stacked(plain)
-        count = trips(rows := kernel.axes[:-1])
+    def _column_layout(self, axis: Var, plain: Kernel) -> tuple[int, int, int]:
+        """A row's threads, the lanes of each, and a lane's columns. `plain` has no stacks."""
+        kernel = self.kernel
         loads = [load for load in loads_in(kernel.roots) if not load.operands]
-        stencil = len({load.detail for load in loads}) < len(loads) and count >= self.group_size
-        light = stencil or _is_narrow(kernel)
+        is_tall = trips(kernel.axes[:-1]) >= self.group_size
+        stencil = is_tall and len({load.detail for load in loads}) < len(loads)
+        light = (stencil or _is_narrow(kernel)) and len(plain.stores) == 1
         divides = not kernel.folds and any(map(_is_quick, kernel.values))
-        usual = _QUICK_LANES if divides else _MAP_LANES
-        width = self._lanes(2 * _MAP_LANES if light and len(plain.stores) == 1 else usual, axis)
-        width = min(width, max(2 * kernel.size // _ENOUGH_THREADS, 1))
+        wanted = 2 * _MAP_LANES if light else _QUICK_LANES if divides else _MAP_LANES
+        width = min(self._lanes(wanted, axis), max(2 * kernel.size // _ENOUGH_THREADS, 1))
         # Where a fold's steps load nothing for each lane, more lanes only take registers.
         if kernel.folds and not any({axis, kernel.folds[0].over} <= v.free for v in loads):
             width = min(width, 2)
@@ -189,10 +188,16 @@ class GpuWriter(Writer):
         threads = max(
             next_power_of_two(axis.extent / width), min(next_power_of_two(axis.extent), WARP)
         )
-        self._threads = min(WARP if kernel.work < _SMALL_WORK else threads, most)
         # A stencil of bytes is limited by instructions, which a lane's adjacent columns share.
         is_long_row = kernel is not plain and axis.extent >= self.group_size
         adjacent = _ADJACENT if stencil and is_long_row and _is_narrow(kernel) else 1
+        return min(WARP if kernel.work < _SMALL_WORK else threads, most), width, adjacent
+
+    def _write_columns(self, axis: Var) -> None:
+        plain = self.kernel
+        kernel = self.kernel = stacked(plain)
+        count = trips(rows := kernel.axes[:-1])
+        self._threads, width, adjacent = self._column_layout(axis, plain)
         step = self._threads * adjacent
         tiles = -(-axis.extent // (step * width))
         self._width = width = -(-axis.extent // (step * tiles))
