@@ -14,6 +14,7 @@ from ...engine.history import keeping
 from ...engine.policy import is_affordable
 from ...engine.routes import observer
 from ...ops.graph import pending
+from ...ops.leaves import External
 from ...ops.node import Op, graph_lock
 from ...runtime import selector
 from ...runtime.errors import HalfWrittenError
@@ -140,7 +141,7 @@ def _has_values(read: list[Op], ending: _Ending, target: Platform, saving: float
     if not all(map(is_affordable, waiting)) or sum(node.size for node in waiting) > ending.rent:
         return False
     with graph_lock:
-        if any(node.fallible and node.buffer is None for node in pending(waiting)):
+        if any(isinstance(node, External) and not node.buffer for node in pending(waiting)):
             return False
         ending.rent = 0
         evaluate(waiting, target, unasked=True)

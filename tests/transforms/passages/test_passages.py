@@ -169,6 +169,20 @@ def test_gathers_sorts_and_transforms_are_replayed_and_raise_late(scheduled_plat
         assert k != 9 or len(built) == before
 
 
+def test_a_loop_of_gathers_is_replayed_until_an_index_is_bad(uncompiled, built):
+    expected, order = np.arange(40_000.0), np.arange(40_000) * 7 % 39_900
+    u, index = lt.asarray(expected), lt.asarray(order)
+    for k in range(140):
+        u, expected = u[index + k] + 1, expected[order + min(k, 100)] + 1
+        if k == 60:
+            before = len(built)
+        if k == 99:
+            assert len(built) == before
+            np.testing.assert_array_equal(u.numpy(), expected)
+    with pytest.raises(IndexError, match=r"index \+ k"):
+        u.numpy()
+
+
 @pytest.mark.parametrize(("count", "shift"), [(40_000, False), (9, True)])
 def test_indices_that_are_few_or_on_the_host_raise_at_the_call(uncompiled, count, shift):
     x = lt.asarray(np.arange(50.0))
