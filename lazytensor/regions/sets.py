@@ -108,7 +108,7 @@ class Points:
         """The part of this region's block that lies at `at`."""
         if at is self.at:
             return block
-        found = np.searchsorted(self.offsets, np.asarray(ravel(at, self.extents)))
+        found = _ranks(self.offsets, np.asarray(ravel(at, self.extents)))
         return np.asarray(spread(block, self.shape)[found])
 
     def covers(self, other: Region) -> bool:
@@ -252,5 +252,15 @@ def _locate(positions: Positions, coordinate: Coordinate) -> Coordinate:
     if isinstance(positions, range):
         shifted = coordinate - positions.start if positions.start else coordinate
         return shifted if positions.step == 1 else shifted // positions.step
-    found = np.searchsorted(positions, np.asarray(coordinate))
+    found = _ranks(positions, np.asarray(coordinate))
     return found if found.ndim else int(found)
+
+
+def _ranks(positions: Array, wanted: Array) -> Array:
+    """`np.searchsorted`, which is several times quicker for many positions taken in order."""
+    flat = wanted.reshape(-1)
+    if min(flat.size, positions.size) <= OVERHEAD or (flat[1:] >= flat[:-1]).all():
+        return np.searchsorted(positions, wanted)
+    order, found = np.argsort(flat), np.empty_like(flat)
+    found[order] = np.searchsorted(positions, flat[order])
+    return found.reshape(wanted.shape)

@@ -5,6 +5,7 @@ import pytest
 
 import lazytensor as lt
 from lazytensor.functions.reductions import segments
+from lazytensor.ops.interpolation import Interpolation
 from tests.agreement import (
     assert_program_agrees,
     assert_program_fails_alike,
@@ -123,6 +124,16 @@ def test_interpolation_is_numpys_own_loop_along_a_smooth_curve(platform):
         expected = np.interp(places, knots, heights, right=9).reshape(7, -1) + 1
         assert found.read_value((3, 5)) == expected[3, 5]
         np.testing.assert_allclose(found.numpy(), expected, atol=1e-12)
+
+
+def test_a_loop_keeps_the_kernel_that_interpolates_at_rough_places(settings, monkeypatch):
+    if "native" not in lt.Platform.available():
+        pytest.skip("there is no C compiler")
+    settings.platform = "native"
+    x, knots = lt.asarray(np.random.default_rng(0).random(2**20)), lt.asarray([0.0, 1.0])
+    monkeypatch.setattr(Interpolation, "apply", None)
+    for _ in range(5):
+        assert_same_values(lt.interp(x * 0.5, knots, knots).numpy(), x.numpy() * 0.5)
 
 
 def test_complex_interpolation_at_nan_is_real(platform):

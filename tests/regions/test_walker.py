@@ -313,3 +313,10 @@ def test_a_large_read_equals_what_is_stored():
     tensor = lt.sqrt(draw[:, ::-1] * lt.asarray([[1.0], [2.0], [3.0]]))
     found = read(tensor.op, Box.whole(tensor.shape).at)
     np.testing.assert_array_equal(found, tensor.enqueue("host").numpy())
+
+
+@pytest.mark.parametrize("shape", [(10**9,), (10**5, 10**4)])
+def test_many_scattered_elements_of_a_vast_expression(shape):
+    at = tuple(np.random.default_rng(0).integers(0, extent, (90, 100)) for extent in shape)
+    found = (lt.arange(10**9).reshape(shape) * 3)[at].enqueue("host").numpy()
+    np.testing.assert_array_equal(found, np.ravel_multi_index(at, shape) * 3)

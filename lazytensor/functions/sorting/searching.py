@@ -9,6 +9,7 @@ import numpy as np
 from ...ops.graph import pending
 from ...ops.indexed import Gather, Search
 from ...ops.interpolation import Interpolation
+from ...ops.leaves import External, Parameter
 from ...ops.node import LARGE_SIZE, MINOR, Op, graph_lock
 from ...ops.origin import here
 from ...ops.pointwise import cast
@@ -30,6 +31,7 @@ __all__ = ["digitize", "interp", "searchsorted"]
 
 # So many neighbours show whether an array keeps changing direction.
 _STRETCH = 64
+_UNSEEN = External, Parameter, Random
 
 
 def picked(vector: ArrayLike, positions: Tensor) -> Tensor:
@@ -139,13 +141,14 @@ def _seems_smooth(places: Op) -> bool:
         return False
     with graph_lock:
         for node in pending([places]):
-            if isinstance(node, Random):
+            buffer = node.buffer
+            if node.size < LARGE_SIZE or not (buffer or isinstance(node, _UNSEEN)):
+                continue
+            # No value depends on the guess, so unlike `at_hand` this lets the call be deferred.
+            if not (buffer and buffer._failure is None and buffer._resident("host")):
                 return False
-            # No value depends on the guess, so unlike `at_hand` it lets the call be deferred.
-            buffer = node.buffer if node.size >= LARGE_SIZE else None
-            if buffer and buffer._failure is None and buffer._resident("host"):
-                stretch = buffer._host().flat[node.size // 2 : node.size // 2 + _STRETCH]
-                rises = stretch[1:] > stretch[:-1]
-                if MINOR * np.count_nonzero(rises[1:] != rises[:-1]) > _STRETCH:
-                    return False
+            stretch = buffer._host().flat[node.size // 2 : node.size // 2 + _STRETCH]
+            rises = stretch[1:] > stretch[:-1]
+            if MINOR * np.count_nonzero(rises[1:] != rises[:-1]) > _STRETCH:
+                return False
     return True
