@@ -107,7 +107,9 @@ def _replay(
         scene, call = ending.scene, _CALL * target.overhead
         saving = call * (step.calls + (_EVALUATION if asked else -1))
         pays = scene.surplus <= saving and scene.largest <= _MOST_CALLS_A_RESULT * call
-        if pays and _has_values([inputs[k][1] for k in scene.arrays], ending, target, saving):
+        read = [inputs[k][1] for k in scene.arrays]
+        # Giving those values takes an evaluation too, so only the calls are saved.
+        if pays and _has_values(read, ending, target, call * step.calls):
             is_chosen = is_named or step.pin or selector.requested()
             scene.play(passage, inputs, [*made.values()], target if is_chosen else None)
     except Overtaken:
