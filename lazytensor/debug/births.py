@@ -7,7 +7,7 @@ tell which epoch it began in, and one replay of that tells which step.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -29,24 +29,16 @@ _MOST_FOLLOWED = 32
 _HORIZON, _RUNS = 48, 3
 # No more steps than this are likely to lie between a call and a `where` that guards it.
 _MOST_DISCARDED = 16
+# A search goes back this often by just one epoch, as it does if a sweep has had so few steps.
+_MOST_DOUBTS, _LEAST_TELLING = 2, 128
 
 
 def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None:
     """An element that is not finite, at the first call in a step's past to give one."""
-    start = number
-    while (sources := past.tainted_sources(number)) and _explain(memory, sources, at):
-        if past.is_doubtful(number) and not (sources := _reaching(memory, number, sources)):
-            break
-        birth = first_birth(sources)
-        if past.epoch_of(birth.maker) is None:
-            break
-        if _lasts(memory, birth, number):
-            number = birth.maker
-        else:
-            past.acquit(birth)
+    start, (number, sweep) = number, _earliest(memory, number, at)
     if number == start and _is_near(number):
         return None
-    if (sweep := _swept(memory, number, at, set())) is None:
+    if (sweep := _swept(memory, number, at, set(), sweep)) is None:
         if (values := memory.value(number)) is None:
             return None
         return Element(memory.leaf(number), _first(~np.isfinite(values), at))
@@ -56,15 +48,51 @@ def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None
     return _element_of(memory, sweep.first(at), carriers, at)
 
 
-def _reaching(memory: Recollection, number: int, sources: list[Kept]) -> list[Kept]:
-    """Those of its epoch's checkpoints whose NaNs a step has."""
-    if not all(kept.is_known for kept in sources):
-        return sources
-    steps, known = approached(number)
-    carriers = _Sweep(memory, steps, by_flags=True, is_whole=True).carriers
-    reached = [step.how for step in carriers if step.maker]
-    is_inherited = any(step.number in known for step in carriers)
-    return sources if is_inherited else [kept for kept in sources if kept in reached]
+def _earliest(memory: Recollection, number: int, at: Index) -> tuple[int, _Sweep | None]:
+    """The step whose epoch has the birth of another's NaNs, with its sweep if that has been made.
+
+    As a rule it is the first checkpoint to have any. If those are seen to do no harm, as with a
+    mask of -inf, a sweep says which arrays' matter.
+    """
+    doubts = _MOST_DOUBTS
+    while (sources := past.tainted_sources(number)) and _explain(memory, sources, at):
+        birth = first_birth(sources)
+        if past.epoch_of(birth.maker) is None:
+            break
+        lasts, is_absorbed = _fate(memory, birth, number)
+        if lasts and is_absorbed and doubts and all(kept.is_known for kept in sources):
+            sweep = _Sweep(memory, *approached(number), by_flags=True, is_whole=True)
+            if not (reached := sweep.reached(sources)):
+                return number, sweep
+            if harmless := {*sources}.difference(reached):
+                birth = _first_apart({*reached}, harmless)
+            elif len(sweep.steps) < _LEAST_TELLING:
+                birth = min(reached, key=lambda kept: kept.maker)
+            doubts -= birth in reached
+            lasts, _ = _fate(memory, birth, number)
+        if lasts:
+            number = birth.maker
+        else:
+            past.acquit(birth)
+    return number, None
+
+
+def _first_apart(suspects: set[Kept], harmless: set[Kept]) -> Kept:
+    """The earliest tainted checkpoint in the past of some, that is not in that of some others."""
+    lines = [{kept} for kept in harmless]
+    while True:
+        earlier = _before(kept for kept in suspects if kept.birth is not kept)
+        lines = [*map(_before, lines)]
+        # One that has caught the suspects' NaNs, and passes none back, would hide them.
+        lines = [x for x in lines if not (x >= earlier and any(x > y for y in lines if y))]
+        earlier = earlier.difference(*lines)
+        if not earlier:
+            return min(suspects, key=lambda kept: kept.maker)
+        suspects = earlier
+
+
+def _before(checkpoints: Iterable[Kept]) -> set[Kept]:
+    return {each for kept in checkpoints for each in past.tainted_sources(kept.maker)}
 
 
 def _is_near(number: int) -> bool:
@@ -77,16 +105,17 @@ def _is_near(number: int) -> bool:
     return len(ancestry([number], follow, is_whole=True)) <= _MOST_FOLLOWED
 
 
-def _swept(memory: Recollection, number: int, at: Index, seen: set[int]) -> _Sweep | None:
+def _swept(
+    memory: Recollection, number: int, at: Index, seen: set[int], sweep: _Sweep | None = None
+) -> _Sweep | None:
     """The replay that has the birth, within an epoch. A mask's NaNs lead only to its input."""
-    steps, known = approached(number)
-    for each in known.items():
-        memory.remember(*each)
     # Nearly every birth raises a flag, which spares a look through all the other values.
-    sweep = _Sweep(memory, steps, by_flags=True)
-    if not (sweep := sweep if sweep.carriers else _Sweep(memory, steps, by_flags=False)).carriers:
+    sweep = sweep or _Sweep(memory, *approached(number), by_flags=True)
+    known = sweep.known
+    if not sweep.carriers:
+        sweep = _Sweep(memory, sweep.steps, known, by_flags=False)
+    if not sweep.carriers:
         return None
-    sweep.is_partial |= bool(known)
     masks = []
     for step in sweep.carriers:
         is_made = step.number in known and not _is_given(cast(Step, step_at(step.number)))
@@ -103,33 +132,52 @@ def _explain(memory: Recollection, sources: list[Kept], at: Index) -> bool:
     """Whether a checkpoint's NaNs may be the ones that are sought, and not a mask's."""
     steady = [k for k in sources if k.is_steady and len(k.shape) == len(at) and k.size > k.count()]
     arrays = (kept.read() if kept.is_known else memory.value(kept.maker) for kept in steady)
-    return not steady or any(_has(~np.isfinite(each), at) for each in arrays if each is not None)
+    return len(steady) < len(sources) or any(
+        _has(~np.isfinite(each), at) for each in arrays if each is not None
+    )
 
 
-def _lasts(memory: Recollection, kept: Kept, target: int) -> bool:
-    """Whether a checkpoint's NaNs live on. An epoch may begin just before a `where` drops them."""
+def _fate(memory: Recollection, kept: Kept, target: int) -> tuple[bool, bool]:
+    """Whether a checkpoint's NaNs live on, and whether a step that is given them stays finite.
+
+    An epoch may begin just before a `where` drops them, and an array may keep some for good.
+    """
     later = [epoch for epoch in past.epochs.copy().values() if epoch.start > kept.maker]
     every = [(n, each) for epoch in later for n, each in epoch.kept.items()]
     number = next((n for n, each in every if each is kept), 0)
     if (epoch := past.epoch_of(number)) is None:
-        return True
-    tainted = {number}
+        return True, False
+    # A view may leave out ghost cells, which have had theirs since before the loop.
+    stays = not any(each.maker for each in past.starts(kept.maker))
+    stays &= any(each.birth is kept and each.is_steady for _, each in every if each is not kept)
+    tainted, is_absorbed = {number}, False
     for step in map(step_at, range(number + 1, epoch.start + epoch.count + epoch.tabled)):
         if step and step.kind < PAIR and not tainted.isdisjoint(step.operands):
             if (value := memory.value(step.number)) is None or len(tainted) > _MOST_DISCARDED:
-                return True
-            tainted |= {step.number} if count_nonfinite(value) else set()
-    return target in tainted or any(each.maker in tainted for _, each in every)
+                return True, is_absorbed
+            if count_nonfinite(value):
+                tainted.add(step.number)
+            else:
+                is_absorbed |= stays or not _is_view(step)
+    return target in tainted or any(each.maker in tainted for _, each in every), is_absorbed
 
 
 class _Sweep:
     """One replay of some steps, which notes those that are not all finite."""
 
     def __init__(
-        self, memory: Recollection, steps: list[Step], by_flags: bool, is_whole: bool = False
+        self,
+        memory: Recollection,
+        steps: list[Step],
+        known: dict[int, Any],
+        by_flags: bool,
+        is_whole: bool = False,
     ) -> None:
         """Unless it `is_whole`, it stops once a birth has spread."""
         self._memory, self._is_whole = memory, is_whole
+        self.steps, self.known = steps, known
+        for each in known.items():
+            memory.remember(*each)
         self._harmless: set[int] = set()
         """The roots whose NaNs some step has been given and has not passed on."""
         self._counts: dict[int, int] = {}
@@ -138,7 +186,7 @@ class _Sweep:
         """The steps that have more than their operands can have passed on."""
         self._roots: dict[int, Step] = {}
         """For each that has any, the earliest computed one of those that leads to it."""
-        self.is_partial = False
+        self.is_partial = bool(known)
         last = self._run(steps, by_flags)
         self._reached = {last} & self._counts.keys()
         self.carriers: list[Step] = []
@@ -148,6 +196,12 @@ class _Sweep:
                 self._reached.update(self._counts.keys() & needs(step))
                 self.carriers.append(step)
         self.carriers.reverse()
+
+    def reached(self, sources: list[Kept]) -> list[Kept]:
+        """Those of its epoch's checkpoints whose NaNs the last step may have."""
+        if any(step.number in self.known for step in self.carriers):
+            return sources
+        return [kept for kept in sources if any(step.how is kept for step in self.carriers)]
 
     def _run(self, steps: list[Step], by_flags: bool) -> int:
         """Replay until the end, or until what a loop has made is seen to last. Say how far."""
@@ -180,7 +234,7 @@ class _Sweep:
 
     def _note(self, step: Step, value: Any) -> bool:
         if not (count := count_nonfinite(value)):
-            if step.kind != VIEW and not isinstance(step.how, Mapped):
+            if not _is_view(step):
                 self._harmless.update(
                     self._roots[s].number for s in needs(step) if s in self._roots
                 )
@@ -224,6 +278,10 @@ def _element_of(memory: Recollection, first: Step, carriers: list[Step], at: Ind
 
 def _is_given(step: Step) -> bool:
     return not step.operands and (step.kind == CONSTANT or is_given(step))
+
+
+def _is_view(step: Step) -> bool:
+    return step.kind == VIEW or isinstance(step.how, Mapped)
 
 
 def _is_pointwise(step: Step) -> bool:

@@ -294,6 +294,8 @@ class Row(NamedTuple):
 
 def _variable(node: Op) -> str | None:
     origin = node.origin
+    if origin.name == "term":
+        return None
     if isinstance(node, Update | Scatter) and (name := variables.written(origin)):
         return name
     if not (node.inputs or is_lost(node) or getattr(node, "sources", None)):

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..engine.history import history, step_of
-from ..engine.journal import CALL, NODE, WRITE
+from ..engine.journal import CALL, KEPT, NODE, WRITE
 from ..engine.recall import Replay, Step, ancestry, as_node, layout_of, needs, on_host, step_at
 from ..engine.retention import past
 from ..ops.indexed import Scatter
@@ -97,7 +97,8 @@ class Runs:
             step = step_at(step.maker or step.operands[0])
         first = step and self._firsts.get(step.number, step)
         self._firsts.update(dict.fromkeys(chain, first))
-        if first is None or first.kind not in (CALL, NODE):
+        is_input = first and first.kind == KEPT and not (first.how.is_unknown or first.operands)
+        if first is None or not (is_input or first.kind in (CALL, NODE)):
             return None
         if isinstance(first.how, Mapped | Reshape):
             return [*getattr(first.how, "arrangement", ())] or None

@@ -82,7 +82,7 @@ def _taker(following: Sequence[dis.Instruction]) -> str | None:
             return f"{following[k - 1].argval}.{each.argval}" if is_plain else None
         elif name == "RETURN_VALUE":
             return None if above else _RETURNED
-        elif "JUMP" in name:
+        elif "JUMP" in name or (name.startswith("UNPACK") and not above):
             return None
         else:
             above += dis.stack_effect(each.opcode, each.arg)

@@ -12,7 +12,7 @@ import warnings
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from operator import or_
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -39,7 +39,7 @@ _RAISERS = {
     OVERFLOW: "exp exp2 expm1 pow sinh cosh square multiply cast divide prod matmul add sum",
     INVALID: "sqrt log log2 log10 log1p pow acos asin acosh atanh divide remainder fmod",
 }
-_MOST_HABITS = 256
+_MOST_HABITS, _MOST_SURVEYS = 256, 32
 _TINY = 1e-30
 
 
@@ -48,53 +48,91 @@ def check(results: Sequence[Op], nodes: Sequence[Op] = ()) -> None:
     if flags.raised or flags.blamed or flags.watched:
         launches, watched = [*flags.blamed, (flags.take(), [])], flags.watched.copy()
         flags.clear()
-        first, places = steps_of(results, nodes)
+        work = _Work(*steps_of(results, nodes))
         for each in watched:
             # Several are the tiles of one job, and have places of their own.
-            each.report = functools.partial(_report, first, places, len(watched) == 1)
+            each.report = functools.partial(work.noted, is_placed=len(watched) == 1)
             each.deliver()
-        if any(bits for bits, _ in launches):
-            _investigate(results, _own(first, places), launches)
+        if launches := [launch for launch in launches if launch[0]]:
+            _investigate(results, work, launches)
     for node in results:
         if (buffer := node.state.buffer) is not None and buffer.platform.name not in flags.FLAGGING:
             buffer._audit = functools.partial(_audit, weakref.ref(node))
 
 
-def _own(first: int, places: Sequence[int]) -> dict[int, Step]:
-    """The steps that an evaluation has computed, by their nodes' places."""
-    steps = {k: step_at(first + each) for k, each in enumerate(places) if each >= 0}
-    return {k: step for k, step in steps.items() if step and step.kind == NODE}
+class _Survey:
+    """What an evaluation's ops say about its flags. Steps count from the first of its `_Work`."""
+
+    def __init__(self, work: _Work) -> None:
+        self.places, own = work.places, work.steps()
+        guarded, models = _guarded([*own.values()]), [step.how for step in own.values()]
+        self.warns = functools.reduce(or_, [model.origin.warns for model in models], 0)
+        self.discards = any(_discards(model) and model.size >= LARGE_SIZE for model in models)
+        self._suspects = {
+            place: (step.number - work.first, step.how.name)
+            for place, step in own.items()
+            if step.number not in guarded
+            and kind(step.how.dtype) in "fc"
+            and not _only_scales(step)
+        }
+        self._known: dict[Hashable, list[tuple[int, int]]] = {}
+
+    def suspects(self, bits: int, places: Sequence[int]) -> list[tuple[int, int]]:
+        """The steps that can have raised a launch's flags, with each flag, the likeliest first."""
+        if (key := (bits, *places)) not in self._known:
+            blamed = [*filter(None, map(self._suspects.get, places or self._suspects))]
+            self._known[key] = [
+                (step, bit)
+                for bit, names in _RAISERS.items()
+                for name in (names.split() if bits & bit else ())
+                for step, own in blamed
+                if own == name
+            ]
+        return self._known[key]
 
 
-def _report(first: int, places: Sequence[int], is_whole: bool, launches: list[Any]) -> None:
-    _noted(_own(first, places), [(bits, at * is_whole) for bits, at in launches])
+_surveys: Cache[int, _Survey] = Cache(_MOST_SURVEYS)
 
 
-def _noted(own: dict[int, Step], launches: list[tuple[int, list[int]]]) -> list[faults.Fault]:
-    """The likeliest cause of each launch's flags."""
-    guarded, found = _guarded([*own.values()]), []
-    for bits, places in launches:
-        blamed = [own[k] for k in places if k in own] or own.values()
-        if suspects := _suspects([step for step in blamed if step.number not in guarded], bits):
-            (first, bit), *others = suspects
-            model, origin = first.how, first.origin
-            name = getattr(model.row and model.row.function, "__name__", model.name)
-            message = f"{faults.WORDS[bit]} encountered in {name}"
-            rivals = tuple((step.site, step.run) for step, _ in others)
-            where = origin.site, origin.run, origin.name or name
-            found.append(faults.Fault(*where, message, origin.warns, rivals))
-            faults.noted.add(found[-1])
-    return found
+class _Work(NamedTuple):
+    """An evaluation, as `steps_of` gives it."""
+
+    first: int
+    places: Sequence[int]
+
+    def steps(self) -> dict[int, Step]:
+        """Those that it has computed, by their nodes' places."""
+        steps = {k: step_at(self.first + each) for k, each in enumerate(self.places) if each >= 0}
+        return {k: step for k, step in steps.items() if step and step.kind == NODE}
+
+    def survey(self) -> _Survey:
+        """The reruns of a graph have the same `places`, which their survey keeps alive."""
+        return _surveys.get(id(self.places)) or _surveys.put(id(self.places), _Survey(self))
+
+    def noted(self, launches: list[Any], is_placed: bool = True) -> list[faults.Fault]:
+        """The likeliest cause of each launch's flags."""
+        if not past.epoch_of(self.first + max(self.places)):
+            return []
+        survey, found = self.survey(), []
+        for bits, places in launches:
+            if suspects := survey.suspects(bits, places * is_placed):
+                step, *others = [cast(Step, step_at(self.first + k)) for k, _ in suspects]
+                model, origin = step.how, step.origin
+                name = getattr(model.row and model.row.function, "__name__", model.name)
+                message = f"{faults.WORDS[suspects[0][1]]} encountered in {name}"
+                rivals = tuple([(other.site, other.run) for other in others])
+                where = origin.site, origin.run, origin.name or name
+                found.append(faults.Fault(*where, message, origin.warns, rivals))
+                faults.noted.add(found[-1])
+        return found
 
 
-def _investigate(results: Sequence[Op], own: dict[int, Step], launches: list[Any]) -> None:
-    guesses, raised = _noted(own, launches), functools.reduce(or_, [bits for bits, _ in launches])
-    models = [step.how for step in own.values()]
-    if not any(raised & model.origin.warns for model in models):
+def _investigate(results: Sequence[Op], work: _Work, launches: list[Any]) -> None:
+    guesses, survey = work.noted(launches), work.survey()
+    if not (raised := functools.reduce(or_, [bits for bits, _ in launches])) & survey.warns:
         return
     is_spoilt = any(count_nonfinite(node.buffer) for node in results)
-    guards = any(_discards(model) and model.size >= LARGE_SIZE for model in models)
-    if (is_spoilt or not guards) and _is_due((raised, is_spoilt), results):
+    if (is_spoilt or not survey.discards) and _is_due((raised, is_spoilt), results):
         file(results)
         evaluated = {*results}
         inside = inputs_first(results, lambda n: n.inputs if n in evaluated or not n.buffer else ())
@@ -102,7 +140,7 @@ def _investigate(results: Sequence[Op], own: dict[int, Step], launches: list[Any
         known = {k: each._host() for k, each in leaves.items() if k and not each._failure}
         targets = [node.state.step for node in results]
         found, is_sure = _replayed(opened(targets, known)[0], targets)
-        runs = {(step.site, step.run) for step in own.values()}
+        runs = {(step.site, step.run) for step in work.steps().values()}
         found = [alarm for alarm in found if (alarm.site, alarm.run) in runs]
         _warn(found if found or is_sure or not is_spoilt else guesses[:1])
 
@@ -114,17 +152,6 @@ def _guarded(steps: list[Step]) -> set[int]:
         if step.number in found or _discards(step.how):
             found.update(each for each in step.operands if lines.get(each) == lines[step.number])
     return found
-
-
-def _suspects(steps: list[Step], bits: int) -> list[tuple[Step, int]]:
-    """The steps that can have raised some flags, each with its flag, the likeliest first."""
-    return [
-        (step, bit)
-        for bit, names in _RAISERS.items()
-        for name in (names.split() if bits & bit else ())
-        for step in steps
-        if step.how.name == name and kind(step.how.dtype) in "fc" and not _only_scales(step)
-    ]
 
 
 def _only_scales(step: Step) -> bool:

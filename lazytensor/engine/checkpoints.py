@@ -36,8 +36,6 @@ class Kept:
     """The first checkpoint in its past to have had those."""
     is_steady = False
     """Whether it has no more of them than what it came from."""
-    is_harmless = False
-    """For a birth, whether some array that comes from it has stayed finite."""
 
     def __init__(self, owner: Any, origin: Origin, maker: int) -> None:
         """`owner` is a node or an array that has the values, for as long as that may last."""

@@ -222,7 +222,7 @@ class Past(Head):
         for kept in todo:
             if kept.maker and kept.nonfinite is None and kept.count():
                 tainted.append(kept)
-                todo += self._starts(kept.maker)
+                todo += self.starts(kept.maker)
         for kept in sorted(tainted, key=_maker):
             kept.birth = self._birth(kept)
 
@@ -235,45 +235,24 @@ class Past(Head):
                     kept.birth = self._birth(kept)
 
     def _birth(self, kept: Kept) -> Kept:
-        starts = self._starts(kept.maker)
+        starts = self.starts(kept.maker)
         sources = [each for each in starts if each.birth]
         alike = [
             each for each in starts if each.size == kept.size and (each.birth or not each.maker)
         ]
         most = max(alike, key=Kept.count, default=None)
         kept.is_steady = most is not None and kept.count() <= most.count()
-        if same := [each for each in alike if each.birth and each.count() == kept.count()]:
-            return first_birth(same)
         # NaNs that have stayed put, such as a mask's, don't explain new ones.
         is_new = not sources or (most and most.is_steady and not kept.is_steady)
-        is_new = self._acquits(each for each in starts if each.size == kept.size) or is_new
         return kept if is_new else first_birth(sources)
-
-    def _acquits(self, checkpoints: Iterable[Kept]) -> bool:
-        """Whether any is finite, though it may come from what is not. That is then harmless."""
-        checkpoints = list(checkpoints)
-        harmless = []
-        for kept in checkpoints:
-            if kept.maker and not kept.birth and kept.dtype.kind in "fc":
-                starts = self._starts(kept.maker)
-                # A loop's first checkpoints may all come from the same inputs.
-                harmless += starts if any(map(_maker, starts)) else checkpoints
-        for kept in harmless:
-            if kept.birth:
-                kept.birth.is_harmless = True
-        return any(kept.birth for kept in harmless)
-
-    def is_doubtful(self, step: int) -> bool:
-        """Whether the NaNs that a step's epoch starts from may not all reach it."""
-        starts = self._starts(step)
-        return self._acquits(starts) or len({kept.birth for kept in starts if kept.birth}) > 1
 
     def tainted_sources(self, step: int) -> list[Kept]:
         """The part of its epoch's checkpoint that a step comes from, and that is not all finite."""
-        self._trace(starts := self._starts(step))
+        self._trace(starts := self.starts(step))
         return [kept for kept in starts if kept.birth]
 
-    def _starts(self, step: int) -> list[Kept]:
+    def starts(self, step: int) -> list[Kept]:
+        """The values that a step comes from at the start of its epoch, unless they never change."""
         if (epoch := self.epoch_of(step)) is None:
             return []
         marks, kept = epoch.ancestry([step]), epoch.kept.copy().items()
@@ -281,8 +260,7 @@ class Past(Head):
 
 
 def first_birth(tainted: Iterable[Kept]) -> Kept:
-    births = (kept.birth or kept for kept in tainted)
-    return min(births, key=lambda birth: (birth.is_harmless, birth.maker))
+    return min((kept.birth or kept for kept in tainted), key=_maker)
 
 
 def _carried(epoch: Epoch) -> list[Kept]:

@@ -15,6 +15,7 @@ import numpy as np
 import lazytensor as lt
 
 # Each keeps `u` and `v` finite and bounded, and lets a NaN in `u` live on.
+# The infinities in `logs` do no harm.
 STATEMENTS = [
     "u[1:-1, 1:-1] += 0.1 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] - 3 * u[1:-1, 1:-1])",
     "u = 0.5 * u + 0.25 * (xp.roll(u, 1, 0) + xp.roll(v, -1, 1))",
@@ -28,6 +29,7 @@ STATEMENTS = [
     "v = 0.5 * v + 0.01 * xp.asarray(np.full(w.shape[1], np.sin(t)))",
     "v = 0.9 * v + 0.01 * rng.random(w.shape)",
     "u, v = 0.9 * u + 0.1 * v, 0.9 * v - 0.1 * u",
+    "logs[1:] -= 0.001 * abs(w[1:]); v = 0.9 * v + 0.01 * xp.exp(logs)",
 ]
 # `spike` is 1 at one cell of one step, and 0 otherwise.
 PLANTS = {
@@ -65,6 +67,7 @@ class Loop:
         spike[self.index] = 1
         calm, spike = xp.asarray(calm), xp.asarray(spike)
         names = {"xp": xp, "np": np, "w": w, "rng": xp.random.default_rng(1)}
+        names["logs"] = xp.where(w > 0, -np.inf, w)
         exec(compile(self.source, "planted.py", "exec"), names)
         step = lt.jit(names["step"]) if jit else names["step"]
         with warnings.catch_warnings():
@@ -95,7 +98,9 @@ def trace(given, loops):
         ratio = (time.perf_counter() - middle) / (middle - start)
         found.append((loop.is_traced_by(birth), ratio))
         if given.verbose or not loop.is_traced_by(birth) or ratio > 2:
-            print(f"{loop}, jit={jit}, {ratio:.2f} of {middle - start:.3f} s, {found[-1][0]}")
+            print(f"{loop}, jit={jit}, {ratio:.2f} of {middle - start:.3f} s")
+        if not loop.is_traced_by(birth):
+            print(birth)
     return found
 
 

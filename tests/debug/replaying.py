@@ -116,8 +116,11 @@ def same(found, expected, note):
 def check(seed):
     """Says how far it got: history need not reach everything, but never tells a false story."""
     writer = Writer(seed, exact=True, sums=False)
+    # Some are large enough to be written in place, and some outgrow history.
+    writer.shape = (190, 180) if seed % 8 == 7 else writer.shape
+    lt.settings.history_limit = "4MiB" if seed % 3 == 2 else None
     choose, source = writer.random.choice, source_of(writer)
-    is_lazy = writer.random.random() < 0.25 or lt.settings.platform != "auto"
+    is_lazy = writer.random.random() < 0.25
     steps = choose([12, 30] if is_lazy else [20, 60, 120])
     note = f"seed {seed}, {writer.shape}, {writer.dtypes}, {steps} steps, {is_lazy}:\n{source}"
     places.cool(sys.maxsize * is_lazy)
@@ -157,7 +160,7 @@ def check(seed):
     if parting is None:
         same(ours, np.array(other[k]), note)
         return "healed"
-    assert (parting.run, parting.complete) == (kicked, True), f"{parting}\n{kicked} in {note}"
+    assert parting.run == kicked or not parting.complete, f"{parting}\n{kicked} in {note}"
     return "whole"
 
 

@@ -262,3 +262,28 @@ def test_searches_masks_and_counts_lead_to_what_decided_them():
     assert causes == [[3, 2, 4, 20, 40], [4, 4, 40], [9, 80]]
     assert ("input", (3,), 8) in leaves(lt.flatnonzero(table > 3).explain(1))
     assert ("input", (2,), 1) in leaves(lt.bincount(lt.asarray([0, 3, 1])).explain(1))
+
+
+def test_only_a_calls_own_result_goes_by_its_variable():
+    q, r = lt.linalg.qr(lt.asarray([[3.0, 1.0], [4.0, 2.0]]))
+    x = lt.asarray([1.0, 0.0]) + 1
+    y = q @ x
+    term = y.explain(0).inputs[0]
+    assert [(step.op, step.variable) for step in (term, *term.inputs)] == [
+        ("term", None),
+        ("qr", None),
+        ("add", "x"),
+    ]
+    assert r.explain((0, 0)).variable is None
+
+
+def test_a_float_argument_of_a_jitted_function_is_a_constant():
+    y = lt.jit(lambda x, dt: x * dt)(lt.asarray([1.0, 2.0]), 0.5)
+    assert [step.op for step in y.explain(1).inputs] == ["input", "constant"]
+
+
+def test_a_hot_method_that_writes_is_explained():
+    u = lt.zeros((3, 4))
+    for t in range(40):
+        u[1].fill(t)
+    assert u.explain((1, 2)).value == 39 and u.rewind(5).explain((1, 2)).value == 34

@@ -261,6 +261,16 @@ def test_infinities_that_another_array_keeps_are_not_blamed(when, is_computed):
     assert (found.op, found.index, found.run) == ("divide", (4,), when)
 
 
+def test_a_birth_that_recurs_is_traced_to_its_first_run_beside_log_probabilities():
+    moves = lt.log(lt.asarray(np.eye(12, k=1) + np.eye(12)) / 2)
+    best, total = lt.log(lt.asarray(np.eye(12)[0])), lt.zeros(12)
+    for t in range(500):
+        best = (best[:, None] + moves).max(0)
+        best[-1] = -np.inf
+        total = total + lt.exp(best) + lt.log(lt.arange(12) + 400.5 - t)
+    assert ((found := lt.find_nonfinite(total)).op, found.index, found.run) == ("log", (0,), 401)
+
+
 def test_a_forwarded_result_keeps_its_inputs_through_a_long_loop():
     rates = lt.polyder(lt.log(lt.asarray([2.0, -1.0, 3.0, 4.0])))
     u = lt.ones(3)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from tests.debug import replaying
 
 
 def in_place(xp, u, t, rng):
@@ -253,3 +254,8 @@ def test_writes_to_fixed_edges_do_not_pause_the_record():
         return in_place(xp, u, t, rng)
 
     assert_same_past(edged, 3000, side=16)
+
+
+@pytest.mark.parametrize("seed", [198, 411, 414, 447, *range(6)])
+def test_random_loops_have_numpys_frames(settings, seed):
+    assert replaying.check(seed) != "out of reach"
