@@ -131,9 +131,11 @@ def test_a_loop_keeps_the_kernel_that_interpolates_at_rough_places(settings, mon
         pytest.skip("there is no C compiler")
     settings.platform = "native"
     x, knots = lt.asarray(np.random.default_rng(0).random(2**20)), lt.asarray([0.0, 1.0])
-    monkeypatch.setattr(Interpolation, "apply", None)
+    in_numpy, expected = [], x.numpy() * 0.5
+    monkeypatch.setattr(Interpolation, "apply", lambda *given: in_numpy.append(given))
     for _ in range(5):
-        assert_same_values(lt.interp(x * 0.5, knots, knots).numpy(), x.numpy() * 0.5)
+        assert_same_values(lt.interp(x * 0.5, knots, knots).numpy(), expected)
+    assert not in_numpy
 
 
 def test_complex_interpolation_at_nan_is_real(platform):
