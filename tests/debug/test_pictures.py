@@ -67,7 +67,8 @@ def test_explanation_folds_as_its_tree_does():
 
 
 def test_drawing_has_a_cluster_for_each_kernel(platform):
-    x = lt.asarray(np.ones((512, 512)))
+    # On a GPU, a sort of floats is spread over three kernels.
+    x = lt.asarray(np.ones((512, 512), int))
     tensor = lt.sort(x + 1) * x
     drawing = tensor.visualize()
     assert drawing.startswith("digraph")
