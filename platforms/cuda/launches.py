@@ -23,6 +23,8 @@ from .nvidia import load_driver
 
 # A graph of fewer kernels starts no sooner than they do.
 _LEAST_JOINED = 3
+# A first kernel of this many operations starts sooner alone, and hides the start of the rest.
+_LONG_WORK = 1 << 28
 
 
 class _Parameters:
@@ -60,11 +62,13 @@ def in_graphs(actions: list[Action]) -> list[Action]:
     """The launches, with one in place of each run of generated kernels."""
     found = []
     for generated, run in itertools.groupby(actions, lambda action: type(action.run) is Loaded):
-        first, *_ = alike = list(run)
+        alike = list(run)
+        if generated and cast(Loaded, alike[0].run).rendered.work >= _LONG_WORK:
+            found.append(alike.pop(0))
         if generated and len(alike) >= _LEAST_JOINED:
             chain = _Chain([cast(Loaded, action.run) for action in alike])
             releases = [slot for action in alike for slot in action.releases]
-            alike = [dataclasses.replace(first, run=chain, releases=releases)]
+            alike = [dataclasses.replace(alike[0], run=chain, releases=releases)]
         found += alike
     return found
 

@@ -80,14 +80,14 @@ def calls(request, monkeypatch):
 
     for chosen in using("cuda" if request.param == "cuda" else "native"):
         platform = chosen if request.param == "cuda" else StandIn(launches)
-        driver, counts = launches._driver() if platform is chosen else platform, Counter()
+        driver, counts = launches.load_driver() if platform is chosen else platform, Counter()
 
         class Counting:
             def __getattr__(self, name, driver=driver, counts=counts):
                 counts[name] += 1
                 return lambda *arguments: getattr(driver, name)(*arguments) or 0
 
-        monkeypatch.setattr(launches, "_driver", Counting)
+        monkeypatch.setattr(launches, "load_driver", Counting)
         with lt.use_platform(platform):
             yield counts
 
@@ -124,6 +124,15 @@ def test_a_graph_follows_its_offsets_and_keeps_no_array(calls):
     del u
     gc.collect()
     assert buffer() is None
+
+
+def test_a_long_first_kernel_starts_before_the_graph(calls, monkeypatch):
+    monkeypatch.setattr("lazytensor.platforms.cuda.launches._LONG_WORK", 0)
+    expected = np.random.default_rng(2).random((2, 40_001))
+    pair, fast = [*map(lt.asarray, expected)], lt.jit(lambda u, v: step(lt, u, v, 0.25))
+    for _ in range(8):
+        assert_array_equal(fast(*pair).numpy(), step(np, *expected, 0.25))
+    assert calls["cuGraphLaunch"] >= 3
 
 
 def test_a_chain_of_temporaries_takes_two_arrays(monkeypatch):
