@@ -89,11 +89,6 @@ def _branches(value: Value) -> bool:
     return value.row in (DIVIDE, RECIPROCAL, SQRT) and value.type[0] == "f" and bool(value.free)
 
 
-def _is_quick(value: Value) -> bool:
-    """Whether it has a form with no branch, for all but extreme operands."""
-    return value.type == "f32" and _branches(value)
-
-
 def _is_narrow(kernel: Kernel) -> bool:
     """Narrow loads, like shared ones, need more lanes to keep as many bytes on their way."""
     return all(type_size(load.type) <= 2 for load in loads_in(kernel.roots))
@@ -112,6 +107,7 @@ class GpuWriter(Writer):
         self._width = 1
         self._live: list[str] = []
         self._has_branches = any(v.kind == CALL or _branches(v) for v in kernel.values)
+        self._reads_bytes = {type_size(load.type) for load in loads_in(kernel.roots)} == {1}
 
     def write(self) -> None:
         nest = nesting(self.kernel)
@@ -177,7 +173,7 @@ class GpuWriter(Writer):
         is_tall = trips(kernel.axes[:-1]) >= self.group_size
         stencil = is_tall and len({load.detail for load in loads}) < len(loads)
         light = (stencil or _is_narrow(kernel)) and len(plain.stores) == 1
-        divides = not kernel.folds and any(map(_is_quick, kernel.values))
+        divides = not kernel.folds and any(map(self._is_quick, kernel.values))
         wanted = 2 * _MAP_LANES if light else _QUICK_LANES if divides else _MAP_LANES
         width = min(self._lanes(wanted, axis), max(2 * kernel.size // _ENOUGH_THREADS, 1))
         # Where a fold's steps load nothing for each lane, more lanes only take registers.
@@ -258,7 +254,7 @@ class GpuWriter(Writer):
 
     def write_plain(self, values: list[Value]) -> None:
         """A compiler moves each value down to its first use, and can't lift it past a branch."""
-        quick = list(filter(_is_quick, values))
+        quick = list(filter(self._is_quick, values))
         super().write_plain([value for value in values if value not in quick])
         held = [value for value in values if value.type[0] != "c" and value not in quick]
         if held and self._has_branches:
@@ -266,6 +262,10 @@ class GpuWriter(Writer):
                 self.text.line(*(f"NEEDED_HERE({self.names[value]});" for value in held))
         if quick:
             self._write_quickly(quick)
+
+    def _is_quick(self, value: Value) -> bool:
+        """Whether to try a form with no branch. That fails on zeros, of which bytes have many."""
+        return value.type == "f32" and _branches(value) and not self._reads_bytes
 
     def _write_quickly(self, values: list[Value]) -> None:
         """Quotients and roots, with one branch for them all: to where they are made again."""

@@ -16,7 +16,7 @@ _LEAST_SIZE, _MOST_VALUES = 1 << 21, 96
 # An array of fewer bytes stays in the nearest cache.
 _CACHED_BYTES = 1 << 17
 # The rows of a stack make at most this share of the loads that they would make apart.
-_MOST_LOADS = 0.75
+_MOST_LOADS = 0.65
 
 
 def stacked(kernel: Kernel) -> Kernel:
