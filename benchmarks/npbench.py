@@ -29,8 +29,9 @@ WHOLE_ARRAYS = """arc_distance atax azimint_hist bicg cavity_flow compute conv2d
     stockham_fft""".split()  # noqa: SIM905
 # After a first call, calls are repeated until there are this many or they have taken this long.
 _REPEATS, _ENOUGH_SECONDS = 5, 1.0
-_GPU_REPEATS, _GPU_SECONDS = 10, 3.0
+_GPU_REPEATS, _GPU_SECONDS = 10, 10.0
 _ON_GPU = "cuda", "CuPy"
+_MOST_READ = 1 << 22
 
 
 class Setup(NamedTuple):
@@ -65,6 +66,8 @@ def _prepared(info, system):
         module.np = lt
         convert = functools.partial(lt.asarray, device=system if system == "cuda" else None)
         function = getattr(module, info["func_name"])
+        if system == "cuda" and not info["array_args"]:
+            lt.settings.platform = system
         return function, convert, lambda arrays: [b.wait() for b in lt.enqueue(*arrays)]
     if system == "CuPy":
         import cupy
@@ -96,8 +99,8 @@ def _call(prepared, given):
     return time.perf_counter() - start, [*results, *inputs]
 
 
-def _on_host(arrays):
-    return [x.get() if type(x).__module__ == "cupy" else numpy.array(x) for x in arrays]
+def _on_host(array):
+    return array.get() if type(array).__module__ == "cupy" else numpy.array(array)
 
 
 def _time(prepared, given, is_gpu):
@@ -118,43 +121,68 @@ def _agrees(info, found, expected):
     return close or error < info.get("norm_error", 1e-5)
 
 
+class _Entry:
+    """One system's calls of one program."""
+
+    def __init__(self, info, system, given):
+        self._info, self._system, self._given = info, system, given
+        self._prepared = self.seconds = self.failure = None
+
+    def attempt(self, work):
+        """The values that some calls gave or wrote, unless anything has gone wrong."""
+        try:
+            self.seconds, arrays = (None, ()) if self.failure else work()
+        except Exception as error:
+            name = self._info["short_name"]
+            print(f"{name} on {self._system}: {error!r:.200}", file=sys.stderr)
+            self.failure, arrays = "raised", ()
+        return arrays
+
+    def first(self):
+        function, convert, wait = self._prepared = _prepared(self._info, self._system)
+        if self._system in _ON_GPU:
+            # Each call's arguments are copied on the device, which is quicker than an upload.
+            kept = {id(x): convert(x) for x in self._given if type(x) is numpy.ndarray}
+            self._prepared = function, lambda x: kept[id(x)] * 1, wait
+        return _call(self._prepared, self._given)
+
+    def timed(self, is_gpu):
+        return _time(self._prepared, self._given, is_gpu)
+
+    def check(self, arrays, expected):
+        # The ports return what NumPy's programs write, in no fixed order.
+        if not (self.failure or self._system in PORTS):
+            pairs = [pair for pair in zip(arrays, expected, strict=True) if pair[1] is not None]
+            agree = all(_agrees(self._info, _on_host(found), wanted) for found, wanted in pairs)
+            self.failure = None if agree else "wrong"
+
+
+def _expected(arrays, given):
+    """NumPy's results and arguments, with `None` for a large argument that it has only read."""
+    inputs = [x for x in given if type(x) is numpy.ndarray]
+    before = [None] * (len(arrays) - len(inputs)) + inputs
+    return [
+        None if old is not None and old.size > _MOST_READ and numpy.array_equal(old, new) else new
+        for old, new in zip(before, arrays, strict=True)
+    ]
+
+
 def _measure(setup, name, systems, environment, turns, reports):
-    """Report each system's seconds. The first and the last call's answers are checked."""
+    """Report each system's seconds. The first and the last call are checked against NumPy's."""
     os.environ.update(environment)
     sys.path.insert(0, str(setup.root))
     info = json.loads((setup.root / "bench_info" / f"{name}.json").read_text())["benchmark"]
-    is_gpu, prepared = systems[0] in _ON_GPU, {}
-
-    def attempt(system, work):
-        try:
-            seconds, arrays = work()
-        except Exception as error:
-            print(f"{name} on {system}: {error!r:.200}", file=sys.stderr)
-            return "raised"
-        return seconds if system in PORTS else (seconds, arrays)
-
-    def checked(outcome):
-        # The ports return what NumPy's programs write, in no fixed order.
-        if type(outcome) is not tuple:
-            return outcome
-        pairs = zip(_on_host(outcome[1]), expected, strict=True)
-        return outcome[0] if all(_agrees(info, *pair) for pair in pairs) else "wrong"
-
-    def first(system):
-        prepared[system] = _prepared(info, system)
-        return _call(prepared[system], given)
-
     with open(turns) as turn:
         fcntl.flock(turn, fcntl.LOCK_SH)
         given = _arguments(info, setup.preset)
-        expected = _on_host(first("NumPy")[1])
-        for system in systems:
-            outcome = checked(attempt(system, functools.partial(first, system)))
-            if type(outcome) is not str:
-                fcntl.flock(turn, fcntl.LOCK_EX)
-                outcome = attempt(system, functools.partial(_time, prepared[system], given, is_gpu))
-                fcntl.flock(turn, fcntl.LOCK_SH)
-            reports.put(checked(outcome))
+        entries = {system: _Entry(info, system, given) for system in ("NumPy", *systems)}
+        expected = _expected(entries["NumPy"].first()[1], given)
+        for entry in [entries[system] for system in systems if system != "NumPy"]:
+            entry.check(entry.attempt(entry.first), expected)
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        for entry in map(entries.get, systems):
+            entry.check(entry.attempt(lambda: entry.timed(systems[0] in _ON_GPU)), expected)  # noqa: B023
+            reports.put(entry.failure or entry.seconds)
 
 
 def _row(setup, turns, systems, name, **environment):
@@ -168,7 +196,7 @@ def _row(setup, turns, systems, name, **environment):
         process.start()
         with contextlib.suppress(multiprocessing.queues.Empty):
             for _ in systems:
-                found.append(reports.get(timeout=setup.patience))
+                found.append(reports.get(timeout=setup.patience * (1 if found else len(systems))))
             process.join(5)
         process.kill()
     return found + ["timed out"] * (len(systems) - len(found))
@@ -205,7 +233,7 @@ def against_numpy(setup, peers, only):
 
 
 def against_cupy(setup, peers, only):
-    """With the inputs pinned to `cuda`."""
+    """With the inputs pinned to `cuda`, which is named for a program that takes no arrays."""
     systems = ["CuPy", "cuda", *peers]
     return _table(setup, only or WHOLE_ARRAYS, systems, _each(setup, systems))
 

@@ -24,7 +24,7 @@ from ..runtime.settings import settings
 from . import costs
 from .job import Job
 from .patience import may_switch
-from .planned import Planned, family_of, record_of
+from .planned import Planned, Record, family_of, record_of
 from .routes import Direct, Route
 from .tiling import is_cluster, tiled_route
 
@@ -103,10 +103,11 @@ def place(
 def pass_on_rent(job: Job, results: Sequence[Buffer]) -> None:
     """A loop's state is new at every step, but would have to be moved only once."""
     if job.extensive:
+        family = family_of(job)
         large = [b for n in job.leaves if n.size >= LARGE_SIZE and (b := n.state.buffer)]
         rent = min([buffer._rent for buffer in large], default=0)
         for buffer in results:
-            buffer._rent = rent
+            buffer._rent, buffer._family = rent, family
 
 
 def _results_of_calls(job: Job) -> list[Op]:
@@ -162,10 +163,14 @@ class _Search:
             saving = 1 - job.library_work / max(job.work, 1) if name == "native" else 1
             patient = name == "native" and job.is_patient
             start = threshold / costs.HEAD_START if name == "native" and is_back else threshold
-            if expected * saving < start or not (platform := selector.candidate(name)):
-                continue
             by_hand = name in settings.thresholds and job.work >= threshold
-            if by_hand or _repays(job, platform, saving, rent + job.ahead):
+            # A GPU's driver takes a second to start, so it is not asked until it may be used.
+            is_far = name not in settings.thresholds and name != "native"
+            if expected * saving < start or (is_far and not _repays_moving(job, family)):
+                continue
+            if not (platform := selector.candidate(name)):
+                continue
+            if by_hand or _repays(job, platform, saving, rent + job.ahead, family):
                 why = f"its work, with repeats, is {expected:.2g}; it moves up from {start:.2g}"
                 if route := self._through(platform, why, patient and not by_hand):
                     return route
@@ -217,13 +222,25 @@ def _homes(job: Job) -> list[Platform]:
     return [home] if held[home] >= sum(buffer.nbytes for buffer in job.absent_from(home)) else []
 
 
-def _repays(job: Job, platform: Platform, saving: float, rent: float) -> bool:
+def _repays(job: Job, platform: Platform, saving: float, rent: float, family: Record) -> bool:
     nodes = len(job.nodes)
     planned = rent * saving >= costs.PLAN_NODE * nodes or _is_worth_blocking(job)
     if job.work * saving < platform.overhead * nodes or not planned:
         return False
-    if platform.memory == "host":
-        return True
-    away = job.absent_from(platform)
-    moved = sum(buffer.nbytes for buffer in away) * costs.TRANSFER_BYTE
-    return min((buffer._rent for buffer in away), default=math.inf) + job.ahead >= moved
+    return platform.memory == "host" or _repays_moving(job, family, platform)
+
+
+def _repays_moving(job: Job, family: Record, device: Platform | None = None) -> bool:
+    """Whether the work on a job's inputs repays their upload, and that of its like the downloads.
+
+    With no device, an input counts as moved if it is on any.
+    """
+    if device is None:
+        stored = [buffer for node in job.leaves if (buffer := node.state.buffer)]
+        away = [each for each in stored if each.platform.memory == "host" and not each._copies]
+    else:
+        away = job.absent_from(device)
+    rent = min([buffer._rent for buffer in away], default=math.inf)
+    moved = sum(buffer.nbytes for buffer in away)
+    is_read_back = family.shown * costs.TRANSFER_BYTE > family.rent
+    return not is_read_back and rent + job.ahead >= moved * costs.TRANSFER_BYTE

@@ -30,6 +30,8 @@ class Record:
     def __init__(self) -> None:
         self.rent = 0.0
         """The element-operations that have been done on such graphs so far."""
+        self.shown = 0
+        """The bytes of their results that the host has read."""
         self.programs: dict[Platform, Program] = {}
 
     def program(self, job: Job, platform: Platform) -> Program:

@@ -38,6 +38,8 @@ class Buffer:
     _rent = 0.0
     """Work on these values, and on those that led to them since the host last read any. It counts
     towards the cost of moving them."""
+    _family: Any = None
+    """The record of the graphs like the one that made it, which counts what the host reads."""
 
     def __init__(self, platform: Platform, data: Any, shape: Shape, dtype: DType) -> None:
         self.platform = platform
@@ -66,7 +68,9 @@ class Buffer:
         """The values as a read-only NumPy array, without a copy if they are in host memory."""
         array, owner = self._host(), self._base or self
         self._submit()
-        owner._rent = 0
+        if (family := owner._family) is not None:
+            family.shown += self.nbytes
+        owner._rent, owner._family = 0, None
         if owner is not self and owner._resident("host"):
             return owner.numpy().reshape(self.shape)
         while (shown := (known := self._shown) and known()) is None:
@@ -84,7 +88,7 @@ class Buffer:
         return f"<Buffer {self.dtype}{list(self.shape)} on {self.platform.device}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_audit": None}
+        return vars(self) | {"_audit": None, "_family": None}
 
     def _submit(self) -> None:
         """Show the values to their audit, now that the program is about to see them."""

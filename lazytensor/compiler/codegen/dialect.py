@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ...ops.table import CALLS
 from . import inline_maths, prelude
 
+_MOST_SOURCES = 256
 _CALL = re.compile(r"([a-z0-9]+?)(_lanes)?_(f32|f64)")
 # Vector maths functions are given a multiple of this many elements, so none meets a scalar tail.
 VECTOR = 16
@@ -29,8 +31,9 @@ class Dialect(ABC):
         """On a CPU, the statements that set `result[:count]` to a function of the operands."""
         return None
 
+    @functools.lru_cache(_MOST_SOURCES)  # noqa: B019  A dialect lives as long as its platform.
     def source(self, text: str, index_bits: int) -> str:
-        """Some text, after the definitions that it needs."""
+        """Some text, after the definitions that it needs. New shapes often give an old text."""
         indices = {"idx": f"typedef i{index_bits} idx;", "uidx": f"typedef u{index_bits} uidx;"}
 
         def define(name: str) -> str | None:

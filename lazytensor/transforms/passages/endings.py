@@ -47,7 +47,9 @@ class _Ending:
     def __init__(self, passage: Passage) -> None:
         self.drift = Drift(passage)
         self.scene: Scene | None = None
-        self.patience = self.wait = SIGHTINGS
+        self.patience = SIGHTINGS
+        # The nodes of a ragged loop would need a plan of their own, which nothing else would use.
+        self.wait = 0 if passage.turn.step.is_ragged else SIGHTINGS
         self.is_refused = False
         self.rent = 0.0
         """What it has lost, in elements, for want of its inputs' values."""

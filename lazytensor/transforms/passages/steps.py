@@ -56,6 +56,8 @@ class Step:
         self.numbers: int = before.numbers if before else 0
         self.offsets: int = before.offsets if before else 0
         self.given: int = before.given if before else 0
+        self.is_ragged: bool = before.is_ragged if before else False
+        """Whether it is in a loop over ever new shapes, no stretch of which is like another."""
         self.fed: int = before.fed if before else 0
         """The bytes of the inputs that a loop's later passes have taken, and may have dropped."""
         self.masks: frozenset[Value] = before.masks if before else frozenset()
@@ -115,6 +117,8 @@ class Call(Step):
     site: Site
     live = 0
     """The weight of the passage's tensors that were alive when it was first made."""
+    novelty = 0
+    """How many calls in a row at its site, up to itself, have had shapes new to the passage."""
 
     def __init__(
         self,
@@ -130,7 +134,7 @@ class Call(Step):
         self.lazy, self.site, self.warns = key[:3]
         self._args, self._kwargs = pattern
         self._is_flat = not (self._kwargs or {tuple, list} & {*map(type, self._args)})
-        self._outcome, self._number, self.is_subscript = outcome, number, offsets > 0
+        self.outcome, self._number, self.is_subscript = outcome, number, offsets > 0
         self.is_write = outcome.returned is None
         self.gives_scalar = any(guise.scalar for guise, _ in outcome.new)
         self._operands = [each for each in leaves(pattern) if type(each) is Value]
@@ -144,7 +148,7 @@ class Call(Step):
     def returned(self, new: list[Tensor], args: Any, kwargs: Any) -> Any:
         """The answer to a call, from its new tensors."""
         tensors = [each for each in leaves((args, kwargs)) if type(each) is Tensor] + new
-        return mapped(self._outcome.returned, tensors.__getitem__)
+        return mapped(self.outcome.returned, tensors.__getitem__)
 
     def enact(self, cast: Cast) -> None:
         tensors = cast.tensors
@@ -161,7 +165,7 @@ class Call(Step):
         else:
             answer = self.lazy(*args, **kwargs)
         if type(answer) is Tensor:
-            tensors += [answer] * len(self._outcome.new)
+            tensors += [answer] * len(self.outcome.new)
         elif answer is not None:
-            found = dict(zip(leaves(self._outcome.returned), leaves(answer), strict=True))
+            found = dict(zip(leaves(self.outcome.returned), leaves(answer), strict=True))
             tensors += [found[k] for k in sorted(found) if k >= len(self._operands)]

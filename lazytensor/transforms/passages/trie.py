@@ -23,6 +23,8 @@ from .steps import Call, Intake, Shown, Step
 
 # A passage is cut once it has this many calls, at the narrowest point of a loop, or else at that.
 LEAST_CALLS, MOST_CALLS = 192, 1024
+# A loop's shapes are taken never to come back once a call has had this many new ones in a row.
+_LEAST_NOVELTY = 4
 # All is forgotten when there are this many edges and kinds of call.
 _MOST_KNOWN = 1 << 16
 
@@ -119,7 +121,13 @@ def _extended(
     number = max(k for k, each in enumerate(args) if each is numbers[0]) if numbers else None
     step = Call(before, call, pattern, outcome, number, len(offsets))
     step.live, step.repeat = _live(passage), earlier[-1].repeat + 1 if earlier else 0
-    step.fed += before.taken if earlier else 0
+    if earlier:
+        step.fed += before.taken
+        is_new = not any(
+            type(each) is Call and each.outcome is outcome for each in before.history()
+        )
+        step.novelty = is_new * (earlier[-1].novelty + 1)
+        step.is_ragged |= step.novelty >= _LEAST_NOVELTY
     count = len(values)
     for guise, first in outcome.new:
         storage = values[first].storage if first < len(values) else None
@@ -156,12 +164,16 @@ def _calls_at(step: Step, site: object) -> list[Call]:
 
 
 def _is_over(step: Step, period: list[Call]) -> bool:
-    """A loop's first pass is no guide, since what it carries is not yet among its own tensors."""
-    if step.fed > BACKLOG_BYTES:
+    if step.fed > BACKLOG_BYTES or step.calls >= MOST_CALLS:
         return True
-    if step.calls < LEAST_CALLS or not (period and period[-1].repeat):
-        return step.calls >= MOST_CALLS
-    return step.calls >= MOST_CALLS or all(period[-1].live <= call.live for call in period)
+    # A loop's first pass is no guide, since what it carries is not yet among its own tensors.
+    if not (period and period[-1].repeat) or any(call.live < period[-1].live for call in period):
+        return False
+    if step.is_ragged:
+        # Only a later run of the loop is like this one, and it may not begin at the same point.
+        shapes = tuple([value.shape for call in period for value in call.made])
+        return hash(shapes) % max(LEAST_CALLS // len(period), 1) == 0
+    return step.calls >= LEAST_CALLS
 
 
 def _live(passage: Passage) -> int:
