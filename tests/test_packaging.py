@@ -1,6 +1,6 @@
 """The package as a user installs it: in a fresh environment, outside the checkout.
 
-These need a package index. The wheel is checked by default, and the rest under `-m slow`.
+These need a package index. The pure wheel is checked by default, and the rest under `-m slow`.
 """
 
 import json
@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import venv
 from pathlib import Path
 
@@ -51,31 +52,42 @@ lt.sum(x, axes=0)  # type: ignore[call-arg]
 """
 
 
-def run(*command, cwd):
-    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    variables["CFLAGS"] = "-O0 -g0"
+NO_COMPILER = {"CC": "no-such-compiler"}
+
+
+def run(*command, cwd, **variables):
+    ours = "PYTHONPATH", "LAZYTENSOR_PURE"
+    inherited = {name: value for name, value in os.environ.items() if name not in ours}
+    variables = inherited | {"CFLAGS": "-O0"} | variables
     done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
-def install(requirement, folder):
+def install(requirement, folder, **variables):
     """The interpreter of a new environment that holds only this and what it depends on."""
     venv.create(folder / "environment", symlinks=True)
     python = folder / "environment/bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", requirement, cwd=folder)
+    # pip would otherwise reuse the wheel that it has built of a commit, compiled or not.
+    options = "--no-compile", "--cache-dir", folder / "cache"
+    pip = sys.executable, "-m", "pip", "--python", python
+    run(*pip, "install", *options, requirement, cwd=folder, **variables)
     return python
 
 
-def run_first_snippet(python, folder):
+def run_main_job(python, modules, folder):
+    """With a C compiler, and without."""
     snippet = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    (folder / "snippet.py").write_text(snippet)
-    run(python, "snippet.py", cwd=folder)
+    run(python, "-c", snippet, cwd=folder)
+    shutil.copy(ROOT / "tests/installed.py", folder)
+    on_the_cpu = {"LAZYTENSOR_THRESHOLDS": "cuda=inf,opencl=inf"}
+    run(python, "installed.py", modules, "native", cwd=folder, **on_the_cpu)
+    run(python, "installed.py", modules, "host", cwd=folder, **on_the_cpu, **NO_COMPILER)
 
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    """A copy of the sources, with its sdist, and the wheel that is built from that."""
+    """A repository of the sources, with their sdist, and the pure wheel that is built from that."""
     folder = tmp_path_factory.mktemp("source")
     for name in ("lazytensor", "platforms"):
         shutil.copytree(
@@ -83,13 +95,21 @@ def source(tmp_path_factory):
         )
     for name in ("pyproject.toml", "setup.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
-    run(sys.executable, "-m", "build", "--no-isolation", cwd=folder)
+    run("git", "init", cwd=folder)
+    run("git", "add", ".", cwd=folder)
+    run("git", "-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Sources", cwd=folder)
+    run(sys.executable, "-m", "build", "--no-isolation", cwd=folder, LAZYTENSOR_PURE="1")
     return folder
 
 
 @pytest.fixture(scope="module")
+def sdist(source):
+    return next(source.glob("dist/*.tar.gz"))
+
+
+@pytest.fixture(scope="module")
 def python(source, tmp_path_factory):
-    return install(next(source.glob("dist/*.whl")), tmp_path_factory.mktemp("wheel"))
+    return install(next(source.glob("dist/*-none-any.whl")), tmp_path_factory.mktemp("wheel"))
 
 
 @pytest.fixture(scope="module")
@@ -97,8 +117,14 @@ def packages(python):
     return next(python.parent.parent.glob("lib/*/site-packages"))
 
 
-def test_wheel_runs_the_readme(python, tmp_path):
-    run_first_snippet(python, tmp_path)
+def test_pure_wheel_runs_the_main_job(python, tmp_path):
+    run_main_job(python, "plain", tmp_path)
+
+
+def test_sdist_holds_all_that_is_compiled(source, sdist):
+    with tarfile.open(sdist) as archive:
+        held = {name.partition("/")[2] for name in archive.getnames()}
+    assert set(run("git", "ls-files", cwd=source).split()) - held == {".gitignore"}
 
 
 def test_wheel_holds_every_module_and_needs_only_numpy(source, packages):
@@ -110,11 +136,6 @@ def test_wheel_holds_every_module_and_needs_only_numpy(source, packages):
     installed = {re.split("[-.]", path.name)[0] for path in packages.iterdir()}
     assert installed == {"lazytensor", "numpy", "platformdirs"}
     assert (packages / f"lazytensor-{lt.__version__}.dist-info").exists()
-
-
-def test_wheel_compiles_a_kernel(python, tmp_path):
-    program = "import lazytensor as lt; print((lt.arange(5) * 2).sum().enqueue('native').numpy())"
-    assert run(python, "-c", program, cwd=tmp_path) == "20\n"
 
 
 def test_mypy_accepts_a_typed_program(python, tmp_path):
@@ -141,13 +162,16 @@ def test_import_loads_no_code_generator_and_no_extra():
 
 
 @pytest.mark.slow
-def test_sdist_runs_the_readme(source, tmp_path):
-    run_first_snippet(install(next(source.glob("dist/*.tar.gz")), tmp_path), tmp_path)
+def test_compiled_wheel_runs_the_main_job(sdist, tmp_path):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-cache-dir", sdist, cwd=tmp_path)
+    wheel = next(tmp_path.glob("*.whl"))
+    run_main_job(install(wheel, tmp_path, **NO_COMPILER), "compiled", tmp_path)
 
 
 @pytest.mark.slow
-def test_git_url_runs_the_readme(source, tmp_path):
-    run("git", "init", cwd=source)
-    run("git", "add", ".", cwd=source)
-    run("git", "-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Sources", cwd=source)
-    run_first_snippet(install(f"git+{source.as_uri()}", tmp_path), tmp_path)
+@pytest.mark.parametrize("modules", ["compiled", "plain"])
+@pytest.mark.parametrize("kind", ["sdist", "git"])
+def test_sources_install_with_a_compiler_or_without(source, sdist, kind, modules, tmp_path):
+    requirement = sdist if kind == "sdist" else f"git+{source.as_uri()}"
+    python = install(requirement, tmp_path, **(NO_COMPILER if modules == "plain" else {}))
+    run_main_job(python, modules, tmp_path)
