@@ -81,7 +81,9 @@ class Hot(Handle):
 
     def _exposed(self, access: int, picking: bool) -> Any:
         cell, stages = self._cell, self._stages
-        self._array = self._memory = None
+        # Another thread may be writing through them, and recording that.
+        with graph_lock:
+            self._array = self._memory = None
         if cell.node.pin or cell.loan is not None or self._dtype.kind == "V":
             return None
         if any(stage.dtype is not None or stage.holds_nodes for stage in stages):

@@ -91,7 +91,8 @@ def _turn_if_due() -> Word:
 
 def _storage(tensor: Core) -> Word:
     """The step of all the memory that a tensor is on."""
-    step = tensor._step if tensor._memory is None else tensor._memory.step
+    memory = tensor._memory
+    step = tensor._step if memory is None else memory.step
     return step if step >= _head.epoch.start else keep(tensor)
 
 
@@ -128,10 +129,10 @@ def _step_of(value: Any, mark: Mark) -> Word:
         return _add(_CONSTANT, how, mark, 0, 0, 0)
     tensor: Core = value
     step = _storage(tensor)
-    memory = tensor._memory
-    if memory is None or _held(tensor) is None:
+    memory, part = tensor._memory, _held(tensor)
+    if memory is None or part is None:
         return step
-    return view_step(memory.array, step, _held(tensor), mark)
+    return view_step(memory.array, step, part, mark)
 
 
 def _snapshot(array: Any) -> Any:
@@ -178,8 +179,10 @@ def picked(result: Core, tensor: Core, part: Any, place: Word) -> Core:
     mark = counted(place)
     if not _head.is_paused:
         _turn_if_due()
-        extra = _placed(part, _whole(tensor), mark)
-        result._step = _add(_VIEW, b"", mark, _storage(tensor), 0, extra)
+        whole = _whole(tensor)
+        if whole is not None:
+            extra = _placed(part, whole, mark)
+            result._step = _add(_VIEW, b"", mark, _storage(tensor), 0, extra)
     return result
 
 
@@ -193,7 +196,9 @@ def element(result: Core, step: Word, offset: Word) -> Core:
 
 
 def _whole(tensor: Core) -> Any:
-    return tensor._array if tensor._memory is None else tensor._memory.array
+    """All the memory that a tensor is on, or `None` while another thread finds that afresh."""
+    memory = tensor._memory
+    return tensor._array if memory is None else memory.array
 
 
 def called(result: Any, how: Any, args: Any, kwargs: Any, place: Word) -> Any:
@@ -336,14 +341,14 @@ def stored(target: Core, key: Any, part: Any, value: Any, place: Word) -> Word:
 
 
 def _wrote(target: Core, part: Any, value: Word, mark: Mark) -> Word:
-    step = 0
-    if value and part is not None:
-        extra = _placed(part, _whole(target), mark)
+    step, memory, whole = 0, target._memory, _whole(target)
+    if value and part is not None and whole is not None:
+        extra = _placed(part, whole, mark)
         step = _add(_WRITE, spans.layout(part), mark, _storage(target), value, extra)
-    if target._memory is None:
+    if memory is None:
         target._step = step
     else:
-        target._memory.step = step
+        memory.step = step
     if part is not None:
         _is_recording(spans.count(part))
     return 0
