@@ -68,7 +68,8 @@ def aliases(owner, names):
 
 def attribute_texts(kind):
     """The strings that follow a class's attributes, which Python doesn't keep."""
-    body = ast.parse(inspect.getsource(kind)).body[0].body
+    module = ast.parse(inspect.getsource(inspect.getmodule(kind)))
+    body = next(each.body for each in module.body if getattr(each, "name", "") == kind.__name__)
     for statement, following in itertools.pairwise(body):
         if isinstance(statement, ast.Assign | ast.AnnAssign) and isinstance(following, ast.Expr):
             target = getattr(statement, "target", None) or statement.targets[0]

@@ -18,6 +18,9 @@ Parts: TypeAlias = tuple[Real, Real]
 _LN2 = math.log(2)
 # NumPy multiplies out the whole powers below this.
 MULTIPLIED_POWERS = 100
+with np.errstate(all="ignore"):
+    # From NumPy 2.6 this is infinite, and before it NaN.
+    _RECIPROCAL_OF_ZERO = float(np.reciprocal(0j).real)
 
 
 def _rescaled(x: Real, y: Real) -> tuple[Real, Real, Real]:
@@ -57,7 +60,8 @@ def reciprocal(x: Real, y: Real) -> Parts:
     long, short = _either(wide, (x, y), (y, x))
     ratio = short / long
     size = long + short * ratio
-    return where(wide, 1, ratio) / size, -where(wide, ratio, 1) / size
+    re = where((x == 0) & (y == 0), _RECIPROCAL_OF_ZERO, where(wide, 1, ratio) / size)
+    return re, -where(wide, ratio, 1) / size
 
 
 def sqrt(x: Real, y: Real) -> Parts:

@@ -32,12 +32,15 @@ class _OnArrays:
         self.__name__, self.nin, self._formula = name, nin, formula
 
     def resolve_dtypes(self, types: tuple[Any, ...]) -> tuple[DType, ...]:
-        """As in SciPy, it is float64 unless every operand is float32. A Python number is not."""
+        """Operands of one float keep it. Others get the installed SciPy's, or else float64."""
         if any(np.dtype(each).kind == "c" for each in types[:-1]):
             raise TypeError(f"{self.__name__} of complex numbers needs SciPy: pip install scipy")
-        # Of this one alone, SciPy tries the float32 loop first.
-        is_narrow = self.__name__ == "erfinv" and np.can_cast(types[0], FLOAT32)
-        return (FLOAT32 if is_narrow or {*types[:-1]} == {FLOAT32} else FLOAT64,) * len(types)
+        for dtype in (FLOAT32, FLOAT64):
+            if {*types[:-1]} == {dtype}:
+                return (dtype,) * len(types)
+        if isinstance(function := in_scipy(self.__name__), np.ufunc):
+            return function.resolve_dtypes(types)
+        return (FLOAT64,) * len(types)
 
     def __call__(self, *arrays: Any, **options: Any) -> Any:
         if function := in_scipy(self.__name__):

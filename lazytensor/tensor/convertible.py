@@ -111,6 +111,7 @@ class Convertible(Guarded):
     as_integer_ratio = _of_scalar("as_integer_ratio")
     bit_count = _of_scalar("bit_count")
     denominator = _of_scalar("denominator")
+    from_number = _of_scalar("from_number")
     fromhex = _of_scalar("fromhex")
     hex = _of_scalar("hex")
     is_integer = _of_scalar("is_integer")

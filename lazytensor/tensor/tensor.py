@@ -242,6 +242,9 @@ class Tensor(Addressable, metaclass=Undecided):
     __deepcopy__ = __copy__
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.ndim > 2 and not self.flags.forc:
+            # From protocol 5, NumPy keeps any order of a dense array's axes.
+            return _restore, (np.asarray(self), False, self.device, "K")
         return _restore, (self.numpy(), self._scalar, self.device, "F" if self.flags.fnc else "C")
 
     # Attributes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _random
 import functools
 import gc
 import operator
@@ -28,6 +29,8 @@ _ARRAY_SHARE = 8
 _RESEEDING = {"seed", "state", "get_state", "set_state"}
 _CONTAINERS = dict, list, deque, set, frozenset, tuple
 _BASES = {object, OrderedDict, defaultdict, types.SimpleNamespace, np.ndarray, *_CONTAINERS}
+# Its state shows only through its methods, and a trace notices when those are called.
+_BASES.add(_random.Random)
 # What these do depends only on the objects that they refer to.
 _WRAPPERS: set[type] = {types.MethodType, types.MappingProxyType, property, slice, staticmethod}
 _WRAPPERS |= {

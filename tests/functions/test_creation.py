@@ -31,6 +31,7 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
     xp.linspace(0, 1), xp.linspace(-3, 0.7, 11, endpoint=False), xp.linspace(0, 10, 4, dtype=int)
     xp.linspace(1, 2, 1), xp.linspace(1, 2, 0), xp.linspace(2, 2, 3), xp.linspace(0, 1j, 3)
     xp.linspace(0, 1, 5, retstep=True), xp.linspace(np.float32(0), 1, 7), xp.linspace(0, 5e-324, 9)
+    xp.linspace(np.inf, np.inf, 3), xp.linspace(xp.array([np.inf, 1]), np.inf, 3)
     xp.linspace(v.min(), v.max(), 7), xp.linspace([0, 1], [[2], [5]], 4, axis=-1)
     xp.meshgrid(v, u), xp.meshgrid(v, u, [1, 2], indexing="ij"), xp.meshgrid(v, u, sparse=True)
     xp.meshgrid(), xp.meshgrid(m), xp.indices((2, 3)), xp.indices((2, 3), sparse=True)

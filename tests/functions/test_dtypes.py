@@ -15,7 +15,7 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
     xp.can_cast(u, "int16"), xp.can_cast(m.dtype, "f4"), xp.can_cast("f8", "f4", "same_kind")
     xp.finfo(f.dtype).bits, xp.finfo(complex).dtype, xp.iinfo(u.dtype).max, xp.finfo(1.0).bits
     xp.isdtype(f.dtype, "real floating"), xp.isdtype(u.dtype, ("bool", xp.uint8)),
-        xp.isdtype(xp.int8, "bool")
+        xp.isdtype(xp.int8, "bool"), xp.isdtype(np.dtype(">f8"), xp.float64)
     xp.issubdtype(u.dtype, xp.integer), xp.isscalar(v[0]), xp.isscalar(s), xp.isrealobj(z)
     isinstance(m, xp.ndarray), xp.float32 is np.float32, xp.shape([[1]]), xp.size(t, (0, 1))
 """)

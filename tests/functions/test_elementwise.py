@@ -24,6 +24,7 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
         xp.add.reduceat(v, [0, 2])
     xp.add.accumulate(t, 1), xp.minimum.accumulate(odd[::-1]), xp.logical_or.accumulate(v)
     xp.multiply.outer(v, m), xp.subtract.outer(2, u), xp.less.outer(v, v)
+    xp.add.outer(u, 2), xp.add.outer(2, 0.5), xp.add.outer(v.astype("float32"), 0.1)
     xp.add.at(v, [0, 0, -1], 1); xp.maximum.at(m, ([0, 0], [1, 1]), [9, 8]); v, m
     xp.add.at(m.T, [1, 1], v[:3]); xp.negative.at(v, [0, 1]);
         xp.add.at(u, [1, 1], t[0, 0, :2]); m, v, u

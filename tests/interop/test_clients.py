@@ -1,6 +1,7 @@
 """Other libraries take tensors, and give tensors back."""
 
 import inspect
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,10 @@ def test_client_returns_tensors_that_match_numpy(case, selection, request):
 @pytest.mark.filterwarnings("ignore:Using Array API dispatch")
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda each: type(each).__name__)
 def test_scikit_learns_own_check(estimator):
-    check_array_api_input(type(estimator).__name__, estimator, "lazytensor", check_values=True)
+    # From scikit-learn 1.10, the namespace comes with a device.
+    has_pair = "X_ns_and_device" in inspect.signature(check_array_api_input).parameters
+    namespace = SimpleNamespace(xp="lazytensor", device=None) if has_pair else "lazytensor"
+    check_array_api_input(type(estimator).__name__, estimator, namespace, check_values=True)
 
 
 def drawing(xp):

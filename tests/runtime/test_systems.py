@@ -15,6 +15,8 @@ AS_WINDOWS = """
 import ctypes, fcntl, importlib, mmap, os, pkgutil, signal, sys, sysconfig, types
 import numpy as np, platformdirs, zarr
 
+zarr.zeros(1)  # Its event loop is made at the first use.
+
 def memory(status):
     assert status[0] == ctypes.sizeof(status) == 64
     status[1] = 6 << 30

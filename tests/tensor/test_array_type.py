@@ -148,9 +148,11 @@ def test_results_have_numpys_memory_order(program):
     assert_program_agrees(f"[(x, x.strides) for x in ({program})]")
 
 
-@pytest.mark.parametrize(
-    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x)), np.array]
-)
+def pickling(protocol):
+    return lambda x: pickle.loads(pickle.dumps(x, protocol))
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, pickling(4), pickling(5), np.array])
 @pytest.mark.parametrize("axes", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])
 def test_a_clone_keeps_its_order(clone, axes):
     found, expected = (clone(xp.arange(24).reshape(2, 3, 4).transpose(axes)) for xp in (lt, np))

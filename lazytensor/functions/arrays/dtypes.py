@@ -84,9 +84,15 @@ def isdtype(dtype: DTypeLike, kind: Any) -> bool:
     """Whether a dtype is of a kind, such as `"real floating"`, or of any in a tuple of them."""
     kinds = kind if isinstance(kind, tuple) else (kind,)
     return any(
-        np.isdtype(_as_float16(dtype), each) if isinstance(each, str) else _dtype(each) == dtype
+        np.isdtype(_as_float16(dtype), each) if isinstance(each, str) else _is_same(dtype, each)
         for each in kinds
     )
+
+
+def _is_same(dtype: Any, kind: Any) -> bool:
+    """Whether a dtype is another, or of a class in `numpy.dtypes`, in either byte order."""
+    other = _dtype(kind.type if isinstance(kind, type(np.dtype)) else kind)
+    return bool(other.newbyteorder("=") == _dtype(dtype).newbyteorder("="))
 
 
 def issubdtype(arg1: DTypeLike, arg2: DTypeLike) -> bool:

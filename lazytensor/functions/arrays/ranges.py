@@ -36,6 +36,10 @@ __all__ = [
     "ogrid",
 ]
 
+with np.errstate(all="ignore"):
+    # From NumPy 2.6, equal ends are a step of zero apart, infinite or not, and steps are row-major.
+    _SPANS_INFINITIES = np.linspace(math.inf, math.inf, 2)[0] == math.inf
+
 
 def arange(
     start: Any = None,
@@ -121,6 +125,9 @@ def linspace(
     intervals = count - 1 if endpoint else count
     with np.errstate(all="ignore"):
         delta = last - first
+        if _SPANS_INFINITIES:
+            pick: Any = where if lazy else np.where
+            delta = pick((first == last) & (abs(first) == math.inf), 0, delta).copy()
         step = delta / intervals if intervals > 0 else math.nan
     position = Tensor._of(pinned(Linear(count), device))[(..., *[None] * delta.ndim)]
     ramp = position.astype(inner)
@@ -130,7 +137,7 @@ def linspace(
         values = ramp * step
     else:
         values = ramp / intervals * delta
-    values = values + first
+    values = following(values + first, values)
     if endpoint and count > 1:
         values = following(where(position == intervals, last, values), values)
     values = moveaxis(values, 0, axis) if axis else values

@@ -46,6 +46,8 @@ from ..reductions.segments import reduce_at
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PLAIN = NUMBERS | {Tensor}
+# From NumPy 2.6, a Python number takes the other operand's dtype in `outer` too.
+_OUTER_IS_WEAK = np.add.outer(1, np.int8(1)).dtype == np.int8
 
 
 def _dispatched(method: F) -> F:
@@ -227,6 +229,8 @@ class Ufunc(Function):
         if self._arity != 2:
             raise ValueError(f"{self.__name__}.outer needs a function of two operands")
         with called(f"{self.__name__}.outer"):
+            if _OUTER_IS_WEAK and {type(A), type(B)} & {int, float, complex}:
+                return self(A, B, **kwargs)
             right = node_of(B)
             return self(widened(node_of(A), right.ndim), right, **kwargs)
 

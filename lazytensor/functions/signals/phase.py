@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ...tensor.layout import following
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, axis_of
 from ..arrays.creation import asarray
 from ..arrays.dtypes import result_type
+from ..dispatch.fallback import call_numpy
 from ..elementwise.composed import where
 from ..reductions.scans import cumsum, diff
 from ..shapes.joining import concatenate
@@ -21,6 +24,9 @@ def unwrap(
     p: ArrayLike, discont: ArrayLike = None, axis: int = -1, *, period: ArrayLike = math.tau
 ) -> Tensor:
     """The values, moved by whole periods wherever they jump by `discont`, or half a period."""
+    # An array of either goes with the steps before NumPy 2.6, and with the lanes from then on.
+    if np.ndim(discont) or np.ndim(period):
+        return call_numpy(np.unwrap, p, discont, axis, period=period)  # type: ignore[no-any-return]
     angles = asarray(p)
     steps, axis = diff(angles, axis=axis), axis_of("unwrap", axis, angles.shape)
     dtype = result_type(steps, period)
