@@ -17,6 +17,7 @@ _CONVERTERS = (
     "numpy.ma.",
     "pandas.core.algorithms.isin",
     "pandas.core.arrays.",
+    "sklearn.utils._unique.",
     "xarray.core.variable.as_compatible_data",
 )
 # This recognises numbers in C, and would fill a column with objects, but it takes a 0-d array.

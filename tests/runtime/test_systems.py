@@ -47,6 +47,7 @@ for module, names in missing.items():
         delattr(module, name)
 optional = "cupy", "cupyx", "cupy_backends", "dask", "distributed", "pyopencl"
 sys.modules.update(dict.fromkeys(("resource", "fcntl", "pwd", *optional)))
+os.process_cpu_count = os.cpu_count
 sysconfig.get_config_vars()
 sys.platform = "win32"
 
