@@ -80,6 +80,15 @@ def assert_program_fails_alike(program):
 
 
 def programs(text):
-    """Run a test once for each line of some text. An indented line continues the one before."""
+    """Run a test once for each line of some text. An indented line continues the one before.
+
+    A line that ends in `# from 2.4` needs that NumPy, for an answer to compare with.
+    """
     lines = textwrap.dedent(text).replace("\n    ", " ").strip().splitlines()
-    return pytest.mark.parametrize("program", lines)
+    return pytest.mark.parametrize("program", [*map(_program, lines)])
+
+
+def _program(line):
+    program, _, version = line.partition("  # from ")
+    is_lacking = bool(version) and np.lib.NumpyVersion(np.__version__) < f"{version}.0"
+    return pytest.param(program, marks=pytest.mark.skipif(is_lacking, reason=f"NumPy {version}"))

@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import copysign, inf, isfinite, isinf, isnan, nan, pi, where
 
+from ..runtime.versions import RECIPROCAL_OF_ZERO
+
 Real: TypeAlias = Any
 """An array of floats, or a kernel's value that acts like one."""
 Parts: TypeAlias = tuple[Real, Real]
@@ -18,9 +20,6 @@ Parts: TypeAlias = tuple[Real, Real]
 _LN2 = math.log(2)
 # NumPy multiplies out the whole powers below this.
 MULTIPLIED_POWERS = 100
-with np.errstate(all="ignore"):
-    # From NumPy 2.6 this is infinite, and before it NaN.
-    _RECIPROCAL_OF_ZERO = float(np.reciprocal(0j).real)
 
 
 def _rescaled(x: Real, y: Real) -> tuple[Real, Real, Real]:
@@ -60,7 +59,7 @@ def reciprocal(x: Real, y: Real) -> Parts:
     long, short = _either(wide, (x, y), (y, x))
     ratio = short / long
     size = long + short * ratio
-    re = where((x == 0) & (y == 0), _RECIPROCAL_OF_ZERO, where(wide, 1, ratio) / size)
+    re = where((x == 0) & (y == 0), RECIPROCAL_OF_ZERO, where(wide, 1, ratio) / size)
     return re, -where(wide, ratio, 1) / size
 
 

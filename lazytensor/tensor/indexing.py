@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ from ..ops.movement import AxisMap, RangeSlice, broadcast_to, reshape
 from ..ops.node import Op
 from ..ops.origin import called
 from ..ops.pointwise import Cond, broadcast_shapes
+from ..runtime import versions
 from ..runtime.types import DType, Shape
 from .callers import needs_ndarrays
 from .handle import Handle, _fitted
@@ -194,7 +196,10 @@ def set_item(tensor: Handle, key: Any, value: Any) -> None:
 def _element(value: Any, dtype: DType) -> Any:
     """A value for one element, which NumPy converts more strictly than one for a slice."""
     if isinstance(value, Handle):
-        if value.shape:
+        if value.shape and value.size == 1 and versions.ELEMENT_TAKES_ARRAY:
+            message = "setting an array element with an array is an error from NumPy 2.4"
+            warnings.warn(message, DeprecationWarning, stacklevel=2)
+        elif value.shape:
             raise ValueError(f"setting an array element with a sequence of shape {value.shape}")
         return value
     element = np.empty((), dtype)

@@ -16,6 +16,7 @@ from ..ops.node import Op
 from ..ops.origin import Origin, _open, called
 from ..ops.pointwise import Dual, aligned, alone
 from ..ops.table import Elementwise
+from ..runtime import versions
 from ..runtime.types import BOOL, DType
 from . import above, core
 from .handle import Handle
@@ -133,7 +134,8 @@ _power: Callable[[Any, Any], Any] = _lazy(table.POW)
 
 def power(self: T, other: Any) -> T:
     """`tensor ** other`. NumPy's operator squares booleans in int8, unlike its `power`."""
-    if self.dtype == BOOL and type(other) is int and other == 2 and not self._scalar:
+    is_square = type(other) is int and other == 2 and versions.SQUARES_BOOLS_NARROWLY
+    if is_square and self.dtype == BOOL and not self._scalar:
         return following(self._of(unary(table.SQUARE, self._node), not self.shape), self)
     return _power(self, other)  # type: ignore[no-any-return]
 

@@ -17,7 +17,8 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
     xp.isdtype(f.dtype, "real floating"), xp.isdtype(u.dtype, ("bool", xp.uint8)),
         xp.isdtype(xp.int8, "bool"), xp.isdtype(np.dtype(">f8"), xp.float64)
     xp.issubdtype(u.dtype, xp.integer), xp.isscalar(v[0]), xp.isscalar(s), xp.isrealobj(z)
-    isinstance(m, xp.ndarray), xp.float32 is np.float32, xp.shape([[1]]), xp.size(t, (0, 1))
+    isinstance(m, xp.ndarray), xp.float32 is np.float32, xp.shape([[1]])
+    xp.size(t, (0, 1))  # from 2.4
 """)
 def test_dtype_functions_match_numpy(program):
     assert_program_agrees(program)

@@ -57,7 +57,8 @@ def test_views_match_numpy(program):
         xp.pad(e, 1), xp.pad(v, (1, 2))
     xp.pad(m, 2, constant_values=((1, 2), (3, 4))),
         xp.pad(v, 1, constant_values=v.max()), xp.pad(s, 1)
-    xp.pad(m, {-1: (1, 2)}), xp.pad(u, 1, constant_values=-1), xp.pad(v, 1, constant_values=(7, 8))
+    xp.pad(m, {-1: (1, 2)})  # from 2.4
+    xp.pad(u, 1, constant_values=-1), xp.pad(v, 1, constant_values=(7, 8))
     [xp.pad(m, ((1, 2), (3, 0)), mode) for mode in ("edge", "wrap", "reflect", "symmetric")]
     [xp.pad(m, ((7, 9), (4, 13)), mode) for mode in ("edge", "wrap", "reflect", "symmetric")]
     [xp.pad(m[:1, :2], 3, mode) for mode in ("edge", "wrap", "reflect", "symmetric")]

@@ -18,12 +18,15 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.runtime import versions
 from tests.agreement import assert_program_agrees, assert_program_fails_alike, programs
 
 DTYPES = [bool, np.uint8, np.int64, np.float32, np.float64, np.complex128]
 # Hooks by which NumPy and Python build their own objects.
 INTERNAL = {"__array_finalize__", "__getformat__", "__getnewargs__", "__setstate__"}
 INTERNAL |= {"__release_buffer__"}
+# The scalars of NumPy 2.3 still list this, and raise when it is called.
+INTERNAL |= {"tostring"}
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -125,7 +128,8 @@ def test_attributes_match_numpy(program):
     len(v[0])
     del v[0]; v
     v[0] = [1]; v
-    v[0] = v[1:2]; v
+    v[0] = v[1:3]; v
+    v[0] = v[1:2]; v  # from 2.4
     t[0, 0, 0] = np.float64("nan"); t
     m["field"]
     m[["one", "two"]]
@@ -146,6 +150,14 @@ def test_misuse_fails_as_in_numpy(program):
 """)
 def test_results_have_numpys_memory_order(program):
     assert_program_agrees(f"[(x, x.strides) for x in ({program})]")
+
+
+@pytest.mark.skipif(not versions.ELEMENT_TAKES_ARRAY, reason="this NumPy refuses it")
+def test_an_array_of_one_element_is_put_in_an_element_with_a_warning():
+    x = lt.arange(3.0)
+    with pytest.warns(DeprecationWarning, match="array element"):
+        x[0] = x[None, 2:]
+    assert x.tolist() == [2, 1, 2]
 
 
 def pickling(protocol):

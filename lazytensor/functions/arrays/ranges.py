@@ -10,6 +10,7 @@ import numpy as np
 
 from ...ops.leaves import Linear
 from ...ops.origin import called
+from ...runtime import versions
 from ...runtime.types import INT64, kind, unrounded
 from ...tensor.deferral import FUNCTION, Function, deferring
 from ...tensor.devices import Device, pinned
@@ -35,10 +36,6 @@ __all__ = [
     "mgrid",
     "ogrid",
 ]
-
-with np.errstate(all="ignore"):
-    # From NumPy 2.6, equal ends are a step of zero apart, infinite or not, and steps are row-major.
-    _SPANS_INFINITIES = np.linspace(math.inf, math.inf, 2)[0] == math.inf
 
 
 def arange(
@@ -125,7 +122,7 @@ def linspace(
     intervals = count - 1 if endpoint else count
     with np.errstate(all="ignore"):
         delta = last - first
-        if _SPANS_INFINITIES:
+        if versions.LINSPACE_SPANS_INFINITIES:
             pick: Any = where if lazy else np.where
             delta = pick((first == last) & (abs(first) == math.inf), 0, delta).copy()
         step = delta / intervals if intervals > 0 else math.nan

@@ -9,6 +9,7 @@ from typing import Any, overload
 import numpy as np
 
 from ...ops.origin import operation
+from ...runtime import versions
 from ...runtime.types import BOOL, kind, unrounded
 from ...tensor import promotion
 from ...tensor.layout import following
@@ -124,11 +125,13 @@ def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Tensor:
     """The values rounded to some decimal places, with ties going to the even neighbour."""
     x, decimals = asarray(a), operator.index(decimals)
     if x.dtype.kind in "iu" and decimals >= 0:
+        if x is a and out is None and not versions.ROUND_COPIES:
+            return x
         rounded = x
-    elif not decimals:
+    elif not decimals and (x.dtype.kind != "c" or versions.ROUND_KEEPS_COMPLEX_ORDER):
         rounded = rint(x)
     elif x.dtype.kind == "c":
-        rounded = x.copy("A")
+        rounded = x.copy("A" if versions.ROUND_KEEPS_COMPLEX_ORDER else "C")
         rounded.real, rounded.imag = round(x.real, decimals), round(x.imag, decimals)
     elif x.dtype == BOOL:
         raise TypeError("round: booleans have no decimal places")

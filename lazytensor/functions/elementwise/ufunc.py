@@ -14,6 +14,7 @@ from ...ops.node import Op
 from ...ops.origin import called, operation
 from ...ops.pointwise import Cond, broadcast_shapes
 from ...ops.table import Elementwise
+from ...runtime import versions
 from ...runtime.types import INT64, DType, is_half, kind
 from ...tensor.core import writer
 from ...tensor.deferral import Function
@@ -46,8 +47,6 @@ from ..reductions.segments import reduce_at
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PLAIN = NUMBERS | {Tensor}
-# From NumPy 2.6, a Python number takes the other operand's dtype in `outer` too.
-_OUTER_IS_WEAK = np.add.outer(1, np.int8(1)).dtype == np.int8
 
 
 def _dispatched(method: F) -> F:
@@ -229,7 +228,7 @@ class Ufunc(Function):
         if self._arity != 2:
             raise ValueError(f"{self.__name__}.outer needs a function of two operands")
         with called(f"{self.__name__}.outer"):
-            if _OUTER_IS_WEAK and {type(A), type(B)} & {int, float, complex}:
+            if versions.OUTER_IS_WEAK and {type(A), type(B)} & {int, float, complex}:
                 return self(A, B, **kwargs)
             right = node_of(B)
             return self(widened(node_of(A), right.ndim), right, **kwargs)

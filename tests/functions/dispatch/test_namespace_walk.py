@@ -74,6 +74,9 @@ OWN_ORDER |= {"nanpercentile", "nanquantile", "percentile", "quantile"}
 BY_BYTE = {"argsort", "matrix_rank", "unique", "unique_all"}
 # NumPy 2.4 ignores their `out`, or leaves part of it unset.
 BAD_OUT = {"hfft", "ifft2", "irfft2", "vecmat"}
+if np.lib.NumpyVersion(np.__version__) < "2.4.0":
+    # These read an operand after they have begun to write `out`, which may be that operand.
+    BAD_OUT |= {"fix", "matvec"}
 AWKWARD = [[0.0, 0.0], [np.nan, 1.0], [np.inf, 1.0], [[0.0, 1.0], [0.0, np.nan]], np.zeros((2, 2))]
 AWKWARD += [[[np.nan, np.nan], [1.0, -np.inf]], [0, 1], [1e300, 0.5], 0.0]
 compiled = functools.cache(lambda text: compile(text, "<call>", "eval"))
