@@ -138,9 +138,10 @@ def _explain(memory: Recollection, sources: list[Kept], at: Index) -> bool:
 
 
 def _fate(memory: Recollection, kept: Kept, target: int) -> tuple[bool, bool]:
-    """Whether a checkpoint's NaNs live on, and whether a step that is given them stays finite.
+    """Whether a checkpoint's NaNs live on, and whether they may do a step no harm.
 
-    An epoch may begin just before a `where` drops them, and an array may keep some for good.
+    An epoch may begin just before a `where` drops them. An array may keep some for good, while the
+    calls that use them stay finite, that step's among them.
     """
     later = [epoch for epoch in past.epochs.copy().values() if epoch.start > kept.maker]
     every = [(n, each) for epoch in later for n, each in epoch.kept.items()]
@@ -150,15 +151,18 @@ def _fate(memory: Recollection, kept: Kept, target: int) -> tuple[bool, bool]:
     # A view may leave out ghost cells, which have had theirs since before the loop.
     stays = not any(each.maker for each in past.starts(kept.maker))
     stays &= any(each.birth is kept and each.is_steady for _, each in every if each is not kept)
-    tainted, is_absorbed = {number}, False
+    tainted, is_absorbed, own = {number}, False, cast(Step, memory.made(target)).site
     for step in map(step_at, range(number + 1, epoch.start + epoch.count + epoch.tabled)):
         if step and step.kind < PAIR and not tainted.isdisjoint(step.operands):
-            if (value := memory.value(step.number)) is None or len(tainted) > _MOST_DISCARDED:
+            most = _HORIZON if is_absorbed else _MOST_DISCARDED
+            if len(tainted) > most or (value := memory.value(step.number)) is None:
                 return True, is_absorbed
-            if count_nonfinite(value):
-                tainted.add(step.number)
-            else:
+            if not count_nonfinite(value):
                 is_absorbed |= stays or not _is_view(step)
+            elif is_absorbed and step.site is own and not _is_view(step):
+                return True, False
+            else:
+                tainted.add(step.number)
     return target in tainted or any(each.maker in tainted for _, each in every), is_absorbed
 
 

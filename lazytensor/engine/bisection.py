@@ -11,7 +11,7 @@ from .journal import RERUN
 from .recall import Replay, Step, ancestry, needs, on_host
 
 _SAMPLES = 16
-_MOST_OPENED = 2
+_MOST_OPENED = 1
 
 
 def approached(number: int) -> tuple[list[Step], dict[int, Any]]:

@@ -327,8 +327,8 @@ class Rerun:
         epoch, form = past.epoch, self.form
         if self._first < epoch.start:
             steps = [*map(step_of, self.arguments), *map(step_of, form.leaves)]
+            past.note_rerun(form.work)
             self._first = epoch.rerun(self.table, self.time, steps)
-            epoch.work += form.work
             past.credit += _EARNED
             if self.table.vary:
                 epoch.attached += NODE_BYTES + _VARIED_BYTES * len(self.table.rows)

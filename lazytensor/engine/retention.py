@@ -29,6 +29,8 @@ _CACHED_BYTES, _UNCACHED = 12 << 20, 4
 _MOST_UNPAID, _LEAST_PASSES, _LONE_PASSES = 3 << 20, 4, 32
 """The first is taken if it has this few bytes, or before this many passes over it: more, if it is
 an input, which may be written only once."""
+_SLOW_WORK = 1 << 26
+"""NumPy takes a tenth of a second over this many element-operations."""
 _ALLOWANCE = 1 << 16
 """The steps of a new loop that are recorded, however little they cost without that."""
 _MOST_BIRTHS = 4
@@ -45,6 +47,8 @@ class Past(Head):
         self.length = _LEAST_STEPS
         self.pauses = 0
         self._is_free = self._is_over = False
+        self._rerun_at = 0
+        """The present epoch's work after its last rerun."""
         self._bytes = 0
         """All that is kept, but for the rows of the present epoch."""
         self._held = [0, 0]
@@ -124,8 +128,14 @@ class Past(Head):
             number, rows = (epoch.start >> _EPOCH_BITS) + 1, max(self.length, epoch.count)
             fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, rows + 16)
             fresh.attached = _EPOCH_BYTES
-            self.epoch, self._held, self._is_over = fresh, [0, 0], False
+            self.epoch, self._held, self._is_over, self._rerun_at = fresh, [0, 0], False, 0
             self._shrink_if_full()
+
+    def note_rerun(self, work: int) -> None:
+        """Much other work since the last ends the epoch: NumPy would replay it in each search."""
+        since = self.epoch.work - self._rerun_at
+        self._is_over |= since >= max(_SLOW_WORK, MINOR * self._held[1])
+        self._rerun_at = self.epoch.work = self.epoch.work + work
 
     def restart(self) -> None:
         """Give a new loop short epochs, and its allowance."""
@@ -174,9 +184,8 @@ class Past(Head):
         while len(full) > 1 and 4 * self._bytes > 3 * limit:
             if MINOR * _weight(kept for epoch in full for kept in _checkpoint(epoch)) < limit:
                 break
-            for kept in [kept for epoch in full[-2::-2] for kept in _checkpoint(epoch)]:
-                self._bytes -= kept.nbytes
-                kept.held = None
+            for epoch in full[-2::-2]:
+                self._thin(epoch)
             full = full[::-2][::-1]
         # An epoch without its checkpoint is of no use once the one before it has gone.
         for epoch in spare:
@@ -187,11 +196,19 @@ class Past(Head):
                 break
             self._drop(epoch)
         self._bytes = self._total()
-        # The epoch of a first birth is the last to go.
+        # The checkpoint after a birth can be made again. A first birth's epoch is the last to go.
+        for epoch in reversed(closed):
+            if self._bytes > limit - limit // 8 and self.epoch_of(epoch.start - 1):
+                self._thin(epoch)
         for epoch in reversed(closed):
             if self._bytes > limit - limit // 8:
                 self._drop(epoch)
                 self._bytes = self._total()
+
+    def _thin(self, epoch: Epoch) -> None:
+        for kept in _checkpoint(epoch):
+            self._bytes -= kept.nbytes
+            kept.held = None
 
     def _drop(self, epoch: Epoch) -> None:
         self.epochs.pop(epoch.start >> _EPOCH_BITS, None)
