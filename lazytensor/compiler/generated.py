@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 from abc import abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -101,49 +100,35 @@ class Generated(Backend):
     def _renderer(self) -> Renderer:
         return Renderer(self.dialect, self.target)
 
-    def kernels(self, group: Group, program: Program, watched: bool = False) -> Iterator[Action]:
+    def kernels(self, group: Group, program: Program) -> Iterator[Action]:
         key, slots, frozen = _signature(group, program)
-        key, extra = (key, watched), births.SLOTS if watched else {}
         # A GPU spends an instruction on each argument that it reads, so frozen scalars are compiled
         # in. Those of a group that has been seen with others stay arguments.
         literals = any(frozen) and self.target.group_size > 0
         if literals and (first := self._groups.get((key, True))):
             literals = first.frozen == frozen
         known = self._groups.get((key, literals))
-        known = known or _Rendering(self._render(group, program, literals, extra), slots, frozen)
+        known = known or _Rendering(self._render(group, program, literals), slots, frozen)
         kernels = known.kernels
         # A check's number belongs to one program.
         if not any(isinstance(node, Check) for node in group.nodes):
             self._groups.put((key, literals), known)
-        fault = program.slots[program.fault]
-        own = dict(zip(known.slots, slots, strict=True)) | {s: s for s in (fault, *extra.values())}
+        fault, (marks, place) = program.slots[program.fault], births.SLOTS.values()
+        own = dict(zip(known.slots, slots, strict=True)) | {fault: fault, marks: marks}
         for kernel in kernels:
             rendered = kernel.on(lambda slot: own.setdefault(slot, dataclasses.replace(slot)))
             reason = "" if kernel is kernels[-1] else _SPLIT
             yield Action(Loaded(rendered), group, self, rendered.arrays, rendered.source, reason)
+        if place in own:
+            program.marking[own[place]] = group
 
-    def watched(self, program: Program) -> dict[Action, Callable[[Memory, Any, Any], None]]:
-        """Launches in place of some of a program's, which also take where to mark births."""
-        twins, (marks, _) = dict[Action, Action](), births.SLOTS.values()
-        for step, actions in itertools.groupby(program.actions, lambda action: action.step):
-            if isinstance(step, Group):
-                twins.update(zip(actions, self.kernels(step, program, True), strict=True))
-        twins = {action: twin for action, twin in twins.items() if marks in twin.slots}
-        for action, twin in twins.items():
-            others = [slot for slot in twin.slots if slot is not marks]
-            own = dict(zip(others, action.slots, strict=True))
-            twin.run = Loaded(twin.run.rendered.on(lambda s: own.get(s, s)))  # type: ignore[attr-defined]  # noqa: B023
-        self.build([*twins.values()])
-        return {action: functools.partial(_marking, twin.run) for action, twin in twins.items()}
-
-    def _render(
-        self, group: Group, program: Program, literals: bool, extra: dict[Op, Slot]
-    ) -> list[Rendered]:
+    def _render(self, group: Group, program: Program, literals: bool) -> list[Rendered]:
         kernel = lower(group, program.windows, program.fault, program.checks, literals)
         kernels = stages(kernel, self.target)
         arrays = (store.array for kernel in kernels for store in kernel.stores)
         partials = {a: Slot(a.shape, a.dtype) for a in arrays if a not in program.slots}
-        return [self._renderer.render(k, ChainMap(partials, program.slots, extra)) for k in kernels]
+        slots = ChainMap(partials, program.slots, births.SLOTS if program.is_watched else {})
+        return [self._renderer.render(kernel, slots) for kernel in kernels]
 
     def call(self, call: Call, program: Program) -> Action:
         if type(node := call.results[0]) is Nested and isinstance(node.plan, Blocks):
@@ -170,15 +155,10 @@ class Generated(Backend):
             kernel.launch = self.launcher(kernel.function, kernel.rendered)
 
 
-def _marking(launch: Callable[[Memory], None], memory: Memory, *where: Any) -> None:
-    memory.update(zip(births.SLOTS.values(), where, strict=True))
-    launch(memory)
-
-
 def _signature(group: Group, program: Program) -> tuple[Hashable, list[Slot], list[bytes | None]]:
     """All that a group's kernels depend on, then their memory and frozen scalars, in one order."""
     numbers: dict[Op, int] = {}
-    key: list[Any] = [group.window, group.base is None, len(group.results)]
+    key: list[Any] = [group.window, group.base is None, len(group.results), program.is_watched]
     for node, at in (*((node, None) for node in group.results), *group.expansions):
         key += at, node.definition
         key += [numbers.setdefault(each, len(numbers)) for each in (node, *node.inputs)]

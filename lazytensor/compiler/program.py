@@ -19,6 +19,7 @@ from ..runtime.errors import HalfWrittenError
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from ..runtime.types import DType, Shape
+from .codegen import births
 from .faults import Faults
 from .plan.blocks import in_blocks
 from .plan.fusion import Fusion
@@ -67,7 +68,7 @@ class Backend(Platform):
     target: Target
 
     def prepare(self, graph: Graph) -> Program:
-        return Program(in_blocks(graph, self.target), self)
+        return Program(in_blocks(graph, self.target), self, graph.is_watched)
 
     def empty(self, shape: Shape, dtype: DType) -> Any:
         """Uninitialised data. The default suits host memory."""
@@ -99,8 +100,10 @@ class Program:
     due: float | None = None
     """When the engine expects its kernels, in element-operations."""
 
-    def __init__(self, graph: Graph, platform: Backend) -> None:
-        self.platform = platform
+    def __init__(self, graph: Graph, platform: Backend, is_watched: bool = False) -> None:
+        self.platform, self.is_watched = platform, is_watched
+        self.marking: dict[Slot, Group] = {}
+        """The groups that mark births. Its last inputs are their array, then each one's place."""
         self.graph = graph = graph.rewritten(functools.partial(restated, platform.target))
         fused = Fusion(graph, platform.target)
         layout = Layout(graph, fused)
@@ -124,6 +127,7 @@ class Program:
         taken = written | {slot for slot, _ in self._outputs}
         self.overwrites = [k for k, slot in enumerate(self._inputs) if slot in taken]
         """The inputs whose memory it takes."""
+        self._inputs += [births.MARKS, *self.marking] if self.marking else []
         self._built = False
         self._launches, self._runs = self.actions, 0
         self._plan_lifetimes()

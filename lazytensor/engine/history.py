@@ -298,7 +298,7 @@ class Form:
                 where = node.origin.site, node.origin.run, self.stride(node)
                 places = [self.places[source] for source in node.inputs]
                 rows.append((kind, how, *where, places, picks.get(node)))
-        taken = [
+        taken: list[tuple[Any, Op]] = [
             (
                 k if (k := self.places[n]) < 0 else n.apply(),
                 Parameter(n.shape, n.dtype, is_scalar(n)),

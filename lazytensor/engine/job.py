@@ -80,6 +80,13 @@ class Job:
         return Outline(self.nodes)
 
     @functools.cached_property
+    def is_step(self) -> bool:
+        """Whether it carries a loop on: it has another run of a call that gives an output."""
+        runs = {node.origin.site: node.origin.run for node in self.outputs}
+        origins = [node.origin for node in self.nodes]
+        return any(runs.get(origin.site, origin.run) != origin.run for origin in origins)
+
+    @functools.cached_property
     def structure(self) -> Structure:
         """What a plan has to know of it, once its outputs and donors are settled."""
         return Structure(self.outline, self.outputs, self.donated, self.frozen, self.moves)

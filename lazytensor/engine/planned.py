@@ -32,11 +32,14 @@ class Record:
         """The element-operations that have been done on such graphs so far."""
         self.shown = 0
         """The bytes of their results that the host has read."""
-        self.programs: dict[Platform, Program] = {}
+        self.programs: dict[tuple[Platform, bool], Program] = {}
 
     def program(self, job: Job, platform: Platform) -> Program:
-        if (program := self.programs.get(platform)) is None:
-            program = self.programs[platform] = platform.prepare(job.structure.graph())
+        key = platform, is_needed(job, platform)
+        if (program := self.programs.get(key)) is None:
+            graph = job.structure.graph()
+            graph.is_watched = key[1]
+            program = self.programs[key] = platform.prepare(graph)
         return program
 
 
@@ -79,7 +82,7 @@ class Planned(Route):
         return runner.run(job.outline.inputs, job.outputs)
 
     def runner(self, job: Job, watch: Callable[[Action, Memory], None] | None = None) -> Runner:
-        program = Watch(self.program, job) if is_needed(job, self.program) else self.program
+        program = Watch(self.program) if getattr(self.program, "marking", None) else self.program
         run = functools.partial(program.run, watch=watch)
         compute = functools.partial(self.platform.inside, run)
         return Runner(self.platform, compute, self.program.overwrites, job.structure.arguments)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..compiler.plan.graph import is_input, is_scalar
 from ..compiler.plan.moving import STILL, Groups, Moves, shifted
-from ..engine import alarms, policy
+from ..engine import alarms, policy, watch
 from ..engine.costs import UNFUSED_SIZE
 from ..engine.evaluation import choose_target, evaluate, is_nested, store
 from ..engine.history import Form, Rerun, Table, history, keeping
@@ -263,6 +263,11 @@ class Template:
         number = [0, *self._distances].index
         groups = {twins[node]: tuple(map(number, each)) for node, each in self._groups.items()}
         job.moves = Moves(groups, [*self._distances.values()])
+        own_sites = {root.origin.site for root in roots}
+        job.is_step = any(arguments[k].origin.site in own_sites for k in self.arrays)
+        if not (job.is_step or self._form.times) and watch.is_unkept(job):
+            # Only a second call shows whether it is a loop's.
+            shortcut.interval = 1
         route = place(job, target)
         shortcut.runner = route.runner(job) if type(route) is Planned or not self._moved else None
         positions = {node: k for k, node in enumerate(stand_ins)}

@@ -23,6 +23,7 @@ from .text import Text
 _MARKS, _PLACE = Parameter((1,), INT32), Parameter((), INT32, True)
 SLOTS: dict[Op, Slot] = {node: Slot(node.shape, INT32) for node in (_MARKS, _PLACE)}
 """The array of marks, and where a launch's three begin: division by zero, overflow, invalid."""
+MARKS = SLOTS[_MARKS]
 _RISKY = table.DIVIDE, table.RECIPROCAL, table.SQRT
 
 

@@ -24,6 +24,8 @@ class Graph:
     """The inputs whose memory may be overwritten."""
     places: dict[Op, int]
     """For each node, the position of the one that it stands for in the user's graph."""
+    is_watched = False
+    """Whether its kernels are to mark the births of NaNs and infinities."""
 
     @property
     def nodes(self) -> list[Op]:
