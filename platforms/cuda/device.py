@@ -103,5 +103,5 @@ class Cuda(Generated):
         if type(node := call.results[0]) is MatMul:
             return products.in_cublas(call, program, self._cublas)
         if type(node) is Nested and isinstance(node.plan, Graph):
-            return sweeps.launch(call, node.plan, program, self._renderer)
+            return sweeps.launch(call, node.plan, program, self._renderer, self._architecture)
         return library.in_cupy(call, program) or super().call(call, program)

@@ -34,7 +34,9 @@ _MOST_HELD = 96
 _REASON = "it goes from one product to the next, and stores nothing between them"
 
 
-def launch(call: Call, graph: Graph, program: Program, renderer: Renderer) -> Action:
+def launch(
+    call: Call, graph: Graph, program: Program, renderer: Renderer, architecture: int
+) -> Action:
     """The kernel for a call whose work is a graph that `chains.has_kernel` for."""
     form = form_of(graph)
     assert form is not None
@@ -42,15 +44,18 @@ def launch(call: Call, graph: Graph, program: Program, renderer: Renderer) -> Ac
     outer = [*(operand.node for operand in call.operands), *call.results]
     slots = {node: program.slots[each] for node, each in zip(inner, outer, strict=True)}
     target = program.platform.target
-    kernel = renderer.render(form.kernel, slots, lambda text: _ChainWriter(form, text, target))
+    kernel = renderer.render(
+        form.kernel, slots, lambda text: _ChainWriter(form, text, target, architecture)
+    )
     return Action(Loaded(kernel), call, program.platform, kernel.arrays, kernel.source, _REASON)
 
 
 class _ChainWriter(GpuWriter):
-    def __init__(self, form: Form, text: Text, target: Target) -> None:
+    def __init__(self, form: Form, text: Text, target: Target, architecture: int) -> None:
         super().__init__(form.kernel, text, target)
         self.form, self.group_size, self.cooperative = form, _WARPS * WARP, False
-        self._multiply = tensor_cores.in_warps
+        is_hopper = architecture == tensor_cores.HOPPER
+        self._multiply = tensor_cores.in_groups if is_hopper else tensor_cores.in_warps
         self._depth, self._last = (-(-v.extent // 16) * 16 for v in (form.scores.over, form.last))
         self._tiles = 2 if form.kernel.size >= _MANY_ROWS * form.last.extent else 1
         """How many tiles of rows a warp has."""

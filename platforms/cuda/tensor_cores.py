@@ -1,7 +1,7 @@
 """Products of halves on tensor cores: registers times a *stage* of lines in local memory.
 
 A warp holds 16 rows of the left factor and of the sums. Of each 8 columns, a thread has two
-neighbours in each of two rows.
+neighbours in each of two rows. Hopper's instruction does the same for four warps at once.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from .halves import SHORT_NAMES
 
 # A stage is made of panels of this many elements a line, and has this many lines.
 PANEL = LINES = 64
+HOPPER = 90
 
 _MMA = """FUNCTION void mma_NAME(f32* sums, const u32* a, const u32* b) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.SHORT.SHORT.f32"
@@ -36,11 +37,15 @@ WORDS = {
                :: "r"((u32)__cvta_generic_to_shared(to)), "l"(from), "r"(real ? 16 : 0) : "memory");
 }""",
     "END_COPIES": '#define END_COPIES asm volatile("cp.async.commit_group;" ::: "memory")',
-    "AWAIT_COPIES": """#define AWAIT_COPIES(but) \\
-  asm volatile("cp.async.wait_group " #but ";" ::: "memory")""",
+    "AWAIT_COPIES": """#if __CUDA_ARCH__ == 900
+#define AWAIT_COPIES(but) \\
+  asm volatile("cp.async.wait_group " #but "; fence.proxy.async.shared::cta;" ::: "memory")
+#else
+#define AWAIT_COPIES(but) asm volatile("cp.async.wait_group " #but ";" ::: "memory")
+#endif""",
 }
 
-# The pieces of a line are permuted, which spreads a column over the banks.
+# The pieces of a line are permuted as Hopper expects, which also spreads a column over the banks.
 _STAGES = f"""FUNCTION u32 staged(u32 line, u32 at) {{
   return (at / {PANEL} * {LINES} + line) * {PANEL} + (at % {PANEL} ^ line % 8 * 8);
 }}
@@ -103,4 +108,39 @@ def in_warps(text: Text, product: Product) -> None:
             f"fetch_{fetch}(b, {right} + staged({line}, {at}));",
             f"UNROLL for (int m = 0; m < {2 * tiles}; m++)",
             f"  mma_{dtype.name}({into}, {left} + m / 2 * {terms // 4} + 4 * t, b + m % 2 * 2);",
+        )
+
+
+def in_groups(text: Text, product: Product) -> None:
+    """One statement starts the products and waits, so that nothing touches them in between."""
+    dtype, tiles, sums, left, right, terms, columns, adds = product
+    # A descriptor counts in 16 bytes: its address, then how far apart panels and 8 lines are.
+    panel, eight, permuted = LINES * PANEL // 8, PANEL, 1 << 62
+    form = permuted | eight << 32 | panel << 16
+    starts = [t // 8 * eight if adds else t // PANEL * panel + t % PANEL // 8 for t in range(terms)]
+    held, given = columns // 2, terms // 4
+    outputs = [f'"{"+" if adds else "="}f"({sums}[{k}])' for k in range(tiles * held)]
+    inputs = [f'"r"({left}[{k}])' for k in range(tiles * given)]
+    inputs += [f'"l"(descriptor + {start})' for start in starts[::16]]
+
+    def operands(first: int, count: int) -> str:
+        return f"{{{', '.join(f'%{k}' for k in range(first, first + count))}}}"
+
+    short = SHORT_NAMES[dtype.name]
+    steps = [
+        f"wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.{short}.{short}"
+        f" {operands(m * held, held)}, {operands(tiles * held + m * given + 4 * t, 4)},"
+        f" %{tiles * (held + given) + t}, {int(adds or t > 0)}, 1, 1, {int(adds)}"
+        for t in range(terms // 16)
+        for m in range(tiles)
+    ]
+    ends = "wgmma.commit_group.sync.aligned", "wgmma.wait_group.sync.aligned 0"
+    with text.block(""):
+        text.line(
+            f"const u32 address = __cvta_generic_to_shared({right});",
+            f"const u64 descriptor = {form:#x}ull | address % (1 << 18) / 16;",
+            'asm volatile("wgmma.fence.sync.aligned;"',
+            *(f'  "{step};"' for step in (*steps, *ends)),
+            f"  : {', '.join(outputs)}",
+            f'  : {", ".join(inputs)} : "memory");',
         )

@@ -5,6 +5,8 @@ from cupy_backends.cuda.libs import nvrtc
 from lazytensor.compiler.cache import cached
 from lazytensor.runtime.errors import CompileError
 
+from .tensor_cores import HOPPER
+
 OPTIONS = (
     "--fmad=false",
     "--ftz=false",
@@ -24,7 +26,9 @@ def compiled(source: str, architecture: int) -> bytes:
             f"{architecture / 10}: install CuPy for an older version of CUDA"
         )
     kind, fetch = ("sm", nvrtc.getCUBIN) if known == architecture else ("compute", nvrtc.getPTX)
-    options = [*OPTIONS, f"--gpu-architecture={kind}_{known}"]
+    # The suffix allows the instructions that only Hopper has.
+    suffix = "a" * (known == architecture == HOPPER)
+    options = [*OPTIONS, f"--gpu-architecture={kind}_{known}{suffix}"]
 
     def build() -> bytes:
         program = nvrtc.createProgram(source, "kernel.cu", [], [])

@@ -89,5 +89,5 @@ class EmulatedTensorCores(EmulatedGpu):
 
     def call(self, call, program):
         if isinstance(plan := getattr(call.results[0], "plan", None), Graph):
-            return sweeps.launch(call, plan, program, self._renderer)
+            return sweeps.launch(call, plan, program, self._renderer, 80)
         return super().call(call, program)

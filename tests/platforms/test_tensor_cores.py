@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from lazytensor.platforms.cuda import chains, sweeps
+from lazytensor.platforms.cuda import chains, sweeps, tensor_cores
 from ml_dtypes import bfloat16, finfo
 
 import lazytensor as lt
@@ -26,13 +26,15 @@ from tests.fuzz.targets import planning_for_cuda
 emulated = functools.cache(EmulatedTensorCores)
 
 
-@pytest.fixture(params=["cuda", "emulated"])
+@pytest.fixture(params=["cuda", "cuda-in-warps", "emulated"])
 def gpu(request, monkeypatch):
-    """Small chains take the kernel too."""
+    """Small chains take the kernel too. A Hopper also runs that of other GPUs."""
     monkeypatch.setattr(blocks, "LEAST_SIZE", 1)
     monkeypatch.setattr(chains, "_LEAST_ROWS", 1)
     monkeypatch.setattr(sweeps, "_MANY_ROWS", 600)
     monkeypatch.setattr(planned, "records", Cache(1 << 20))
+    if request.param == "cuda-in-warps":
+        monkeypatch.setattr(tensor_cores, "in_groups", tensor_cores.in_warps)
     for chosen in using(emulated() if request.param == "emulated" else "cuda"):
         if not chosen.target.has_kernel:
             pytest.skip("this GPU is older than Ampere")
@@ -85,7 +87,7 @@ def test_a_chain_is_as_accurate_as_its_ops_one_by_one(gpu, function, dtype, shap
     check(function, dtype, shapes)
 
 
-@pytest.mark.parametrize("gpu", ["cuda"], indirect=True)
+@pytest.mark.parametrize("gpu", ["cuda", "cuda-in-warps"], indirect=True)
 @pytest.mark.parametrize(("function", "dtype", "shapes"), LARGE)
 def test_a_large_chain_gives_the_same_bits_each_time(gpu, function, dtype, shapes):
     np.testing.assert_array_equal(check(function, dtype, shapes), check(function, dtype, shapes))
@@ -155,5 +157,5 @@ def test_each_gpu_gets_what_it_can_compile(architecture):
     result = causal(lt, *map(lt.asarray, normal(*[(4096, 20)] * 3, dtype=bfloat16)))
     kernels = lt.plan(result, platform=planning_for_cuda(architecture)).kernels
     source = kernels[-1].source
-    assert ("mma.sync" in source) == (architecture >= 80)
+    assert ("wgmma" in source, "mma.sync" in source) == (architecture == 90, architecture == 80)
     assert architecture < 80 or (len(kernels) == 1 and compiled(source, architecture))
