@@ -15,9 +15,12 @@ from lazytensor.compiler.plan.graph import Graph, is_input
 from lazytensor.compiler.plan.primitives import is_fusible
 from lazytensor.compiler.plan.steps import Group
 from lazytensor.ops.coordinates import whole
+from lazytensor.ops.leaves import Linear
 from lazytensor.ops.library import MatMul
+from lazytensor.ops.movement import Movement
 from lazytensor.ops.node import Op
-from lazytensor.ops.pointwise import cast
+from lazytensor.ops.pointwise import Cast, Cond, Tabled, cast
+from lazytensor.ops.reduction import Reduce
 from lazytensor.ops.table import ADD, MULTIPLY
 from lazytensor.regions.index import Var
 from lazytensor.runtime.types import DType, is_half
@@ -76,13 +79,19 @@ def _lowered(graph: Graph) -> Kernel | None:
             is_nested = any(not c.free <= set(group.loops) for c in at)
             if (node.terms and node is not first and is_nested) or len(asked[node]) > _MOST_PASSES:
                 return None
-            if not (is_fusible(node) or type(node) is MatMul):
+            if not _is_plain(node):
                 return None
             expansion = expand(node, at, len(group.loops) + (node is first))
             group.expansions[node, at] = expansion
             for source, where in expansion.reads:
                 asked.setdefault(source, {})[where] = None
     return lower(group, {node: whole(node.shape) for node in graph.nodes}, result, (), False)
+
+
+def _is_plain(node: Op) -> bool:
+    """Whether a kernel computes a node as it stands. Others, such as an argmax, are restated."""
+    is_map = isinstance(node, Tabled | Cond | Cast | Movement | Linear)
+    return type(node) is MatMul or ((is_map or type(node) is Reduce) and is_fusible(node))
 
 
 def _unrounded(node: Op, inputs: tuple[Op, ...]) -> Op | None:

@@ -114,6 +114,15 @@ def test_a_nan_spoils_only_what_it_spoils_in_numpy(gpu):
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
+def test_an_argmax_between_products_is_a_position(gpu):
+    def chain(xp, q, k, v):
+        scores = q @ k.T
+        return (scores + scores.argmax(axis=1, keepdims=True).astype(v.dtype)) @ v
+
+    arrays = [np.sign(each).astype(np.float16) for each in normal((90, 20), (90, 20), (90, 4))]
+    np.testing.assert_array_equal(chain(lt, *map(lt.asarray, arrays)).numpy(), chain(np, *arrays))
+
+
 def between_picks(op, a, *others):
     """An op on finite halves, between products that only pick elements. What isn't finite is 7."""
     picks = np.eye(160, 32, dtype=a.dtype)
