@@ -96,8 +96,12 @@ def place(
     in_blocks = job.extensive and _is_worth_blocking(job, frugal=target is not None)
     if not (in_blocks or repeats_a_call(job.nodes)):
         return Direct(_SMALL.reason + remarks) if remarks else _SMALL
+    host = selector.named("host")
+    # It has been measured by the plan of `native`, which may store less of a wide product.
+    if target is None and job.extensive and (tiled := tiled_route(job, host)):
+        return tiled
     reason = "it was asked for" if target else "the work doesn't repay starting another platform"
-    return Planned(record_of(job).program(job, selector.named("host")), reason + remarks)
+    return Planned(record_of(job).program(job, host), reason + remarks)
 
 
 def pass_on_rent(job: Job, results: Sequence[Buffer]) -> None:
