@@ -16,6 +16,7 @@ from lazytensor.compiler.codegen.dialect import Dialect, macros
 from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.kernel.arithmetic import stored_type
 from lazytensor.compiler.plan.moving import Moved
+from lazytensor.compiler.plan.products import dense_strides
 from lazytensor.compiler.plan.steps import Call, Group, Operand, Step
 from lazytensor.compiler.program import Program
 from lazytensor.ops.library import MatMul, Routine
@@ -211,7 +212,7 @@ def rendered(call: Call, program: Program, dialect: Dialect, width: int) -> Rend
     for side, (source, shift, _) in enumerate(call.operands):
         if isinstance(shift, Moved):
             scalars += [program.slots[scalar] for scalar in shift.scalars]
-            strides = [_row_major(source.shape)[axis] for axis, _ in shift.moves]
+            strides = [dense_strides(source.shape)[axis] for axis, _ in shift.moves]
             moves += [(0, 0, stride) if side else (0, stride, 0) for stride in strides]
     if max(len(axes), len(moves)) > _MOST_AXES:
         return None
@@ -235,14 +236,10 @@ def rendered(call: Call, program: Program, dialect: Dialect, width: int) -> Rend
     )
 
 
-def _row_major(shape: Shape) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
 def _strides(operand: Operand, shape: Shape) -> list[int]:
     """Where an operand starts in its array, then its strides when it is broadcast to a shape."""
     source, shift, view = operand
-    stored = _row_major(source.shape)
+    stored = dense_strides(source.shape)
     view = view or AxisMap.broadcasting((shift or source).shape, (shift or source).shape)
     view = view.then(AxisMap.broadcasting(view.shape, shape))
     start = sum(first * n for (first, _, _), n in zip(view.sources, stored, strict=True))
