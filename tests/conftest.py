@@ -10,7 +10,7 @@ import pytest
 import lazytensor as lt
 from lazytensor.runtime import places, selector
 from lazytensor.runtime.sites import sites
-from lazytensor.transforms.passages import trie
+from lazytensor.transforms.passages import outcomes, trie
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 
@@ -30,8 +30,9 @@ def cold():
 
 
 @pytest.fixture
-def recorded():
+def recorded(monkeypatch):
     """Every pass of a loop builds its nodes."""
+    monkeypatch.setattr(outcomes, "outcome_of", lambda *call: True)
     places.cool(sys.maxsize)
 
 

@@ -16,6 +16,8 @@ Handler = Callable[[int, FrameType | None], Any]
 
 _NUMBERS = sorted(signals.valid_signals())
 _NOTHING = nullcontext()
+_holds: list[int] = []
+"""The signals that are being held back, which only the main thread does."""
 
 
 class Lock(_thread.RLock):  # type: ignore[misc]
@@ -43,7 +45,7 @@ def _handlers() -> dict[int, Handler]:
 
 def uninterrupted(needed: bool = True) -> AbstractContextManager[None]:
     """Run the handlers of signals that arrive during the block when the block has ended."""
-    return _holding(_handlers()) if needed else _NOTHING
+    return _holding(_handlers()) if needed and not _holds else _NOTHING
 
 
 @contextmanager
@@ -61,9 +63,11 @@ def _holding(handlers: dict[int, Handler]) -> Iterator[None]:
     try:
         for number, handler in handlers.items():
             signals.signal(number, functools.partial(hold, handler))
+        _holds.extend(handlers)
         yield
     finally:
         try:
+            del _holds[: len(handlers)]
             for number, handler in handlers.items():
                 signals.signal(number, handler)
         finally:

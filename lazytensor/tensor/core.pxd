@@ -7,7 +7,7 @@ from . cimport deferral, primitives, recorder
 from .fields cimport Core, Memory, computed
 
 cdef Py_ssize_t _LARGE, _MOST_OPERAND, _MOST_ITEMS, _RECORDED, _SLOT
-cdef int _PLAIN, _SUBSCRIPT, _PROTOCOL, _READ, _WRITE
+cdef int _PLAIN, _SUBSCRIPT, _PROTOCOL, _READ, _WRITE, _ARITHMETIC, _GET
 cdef long long[::1] _hot
 cdef list _tracing
 cdef object _ndarray, _REFUSED, _NONE, _lock

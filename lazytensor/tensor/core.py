@@ -46,7 +46,7 @@ _MOST_OPERAND = UNFUSED_SIZE
 _MOST_ITEMS = 256
 _RECORDED = places.RECORDED_PASSES
 _PLAIN, _SUBSCRIPT, _PROTOCOL = PLAIN, SUBSCRIPT, PROTOCOL
-_READ, _WRITE = READ, WRITE
+_READ, _WRITE, _ARITHMETIC, _GET = READ, WRITE, ARITHMETIC, GET
 _lock = graph_lock
 _hot, _SLOT = places.hot, places.SLOTS - 1
 _tracing = under_way
@@ -189,9 +189,11 @@ def plain(lazy: Lazy) -> Lazy:
 
 def binary(symbol: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
     """The method for an elementwise operator."""
-    lazy = deferring(lazy, ARITHMETIC)
+    building, lazy = lazy, deferring(lazy, ARITHMETIC)
 
     def method(self: Core, other: Any) -> Any:
+        if deferral.takes(self):
+            return deferral.deferred(building, _ARITHMETIC, (self, other), None)
         place = _hot_place(_PLAIN) if self._size < _LARGE else 0
         theirs = _operand(type(self), other, _LARGE) if place else None
         mine = None if theirs is None else _array_of(self, _READ)
@@ -303,9 +305,11 @@ def _key(kind: Kind, key: Any, arrays: list[Any]) -> Any:
 
 def getter(lazy: Lazy, iterating: Flag = False) -> Lazy:
     """`__getitem__`, or the same for a step of an iterator, which can't be half of a swap."""
-    lazy = deferring(lazy, GET)
+    building, lazy = lazy, deferring(lazy, GET)
 
     def method(self: Core, key: Any) -> Any:
+        if deferral.takes(self):
+            return deferral.deferred(building, _GET, (self, key), None)
         place = _hot_place(_PLAIN if iterating else _SUBSCRIPT)
         array = _array_of(self, _READ) if place else None
         if type(array) is not _ndarray:

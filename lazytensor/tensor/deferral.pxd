@@ -31,6 +31,8 @@ cdef class Turn:
     cdef public dict onward
     cdef Turn last
     cdef list key
+    cdef Py_ssize_t position, caller
+    cdef object site
     cdef long long[::1] counter
 
 
@@ -62,7 +64,11 @@ cdef int _is_wanted(values) except -2
 
 cdef bint _is_asked_for() except -1
 cdef bint _is_deferred(tuple args) except -1
-cdef _site()
+cpdef bint takes(Core tensor) except -1
+cpdef deferred(lazy, int way, tuple args, dict kwargs)
+
+@cython.locals(position=Py_ssize_t, caller=Py_ssize_t, turn=Turn)
+cdef _site(Passage passage)
 
 @cython.locals(passage=Passage, asked=tuple)
 cdef _answer(lazy, int way, tuple args, dict kwargs)

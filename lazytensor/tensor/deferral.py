@@ -105,6 +105,9 @@ class Turn:
         """Where the last call from here led, which is most likely where the next will."""
         self.key: list[Any] = []
         """That of the call."""
+        self.position = self.caller = 0
+        self.site: Any = None
+        """Where that call was made, which keeps the code at those two addresses."""
         self.counter = _UNCOUNTED if step.site is None else step.site.call.counter
 
 
@@ -211,22 +214,44 @@ def deferring(lazy: Lazy, way: Word) -> Lazy:
     """A function that notes a call of a lazy one, if it can. That only ever builds nodes."""
 
     def method(*args: Any, **kwargs: Any) -> Any:
-        found = _OVER
-        while found is _OVER:
-            found = _answer(lazy, way, args, kwargs) if _is_deferred(args) else _REFUSED
-        return lazy(*args, **kwargs) if found is _REFUSED else found
+        if _is_deferred(args):
+            return deferred(lazy, way, args, kwargs)
+        return lazy(*args, **kwargs)
 
     return functools.update_wrapper(method, lazy)  # type: ignore[return-value]
 
 
-def _site() -> Any:
+def takes(tensor: Core) -> Flag:
+    """Whether the passage under way has a tensor, so that hot work needn't be asked about it."""
+    if tensor._fields is None or _state.latest is None:
+        return False
+    cell = tensor._fields[0]
+    return type(cell) is Passage or cell.passage is _state.latest
+
+
+def deferred(lazy: Any, way: Word, args: Any, kwargs: Any) -> Any:
+    """The result of a call that is noted if it can be. `kwargs` may be `None`."""
+    found = _OVER
+    while found is _OVER:
+        found = _answer(lazy, way, args, kwargs)
+    if found is not _REFUSED:
+        return found
+    return lazy(*args, **kwargs) if kwargs else lazy(*args)
+
+
+def _site(passage: Passage | None) -> Any:
     """The site of the user's call, or `None` for a call by this package or a compiled library."""
     if not _IS_COMPILED:
         return _site_of(sys._getframe())
-    key = primitives.position(), spans.caller_position()
-    site = _entries.get(key, _REFUSED)
+    position, caller = primitives.position(), spans.caller_position()
+    turn = None if passage is None else passage.turn
+    if turn is not None and turn.position == position and turn.caller == caller:
+        return turn.site
+    site = _entries.get((position, caller), _REFUSED)
     if site is _REFUSED:
-        site = _entries[key] = _site_of(primitives.caller())
+        site = _entries[position, caller] = _site_of(primitives.caller())
+    if turn is not None and site is not None:
+        turn.position, turn.caller, turn.site = position, caller, site
     return site
 
 
@@ -243,13 +268,13 @@ def _site_of(frame: FrameType | None) -> Any:
 def _answer(lazy: Any, way: Word, args: Any, kwargs: Any) -> Any:
     if _tracing or primitives.thread() != _main or _is_nested():
         return _REFUSED
-    site = _site()
+    passage = _current()
+    site = _site(passage)
     asked = _state.asked
     if asked[0] is not _modes() or asked[1] != warnings.filters:
         asked = _state.asked = tuple(flags.asked())
     if site is None or asked[3]:
         return _REFUSED
-    passage = _current()
     if passage is None:
         passage = Passage(_state.root or above.passages.forget(), _is_asked_for())
         _state.latest, _state.kind = passage.passage, above.lt.Tensor
@@ -296,7 +321,7 @@ def _noted(passage: Passage, key: list[Any], way: Word, args: Any, kwargs: Any) 
     turn = before.last
     if turn is None or turn.key != key:
         found = before.onward.get(tuple(key)) or above.passages.extended(
-            passage, way, tuple(key), args, kwargs, numbers, offsets
+            passage, way, tuple(key), args, kwargs or {}, numbers, offsets
         )
         if found is _REFUSED or found is _OVER:
             return found

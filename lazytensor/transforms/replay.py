@@ -178,15 +178,17 @@ class Template:
         deliver: Callable[[Any], Any],
         variation: Variation | None = None,
         target: Platform | None = None,
+        dropped: Sequence[int] = (),
     ) -> Any:
         """Start the results, and hand them to `deliver`, which replaces the `written` arguments.
 
-        No other thread writes between `gather`, which gives the arguments, and `deliver`.
+        No other thread writes between `gather`, which gives the arguments, and `deliver`. The
+        `dropped` arguments are a loop's last state, whose memory the next may take.
         """
         nested = is_nested()
         with graph_lock:
             arguments = gather()
-            shortcut = None if nested else self._shortcut(arguments, written, target)
+            shortcut = None if nested else self._shortcut(arguments, written, dropped, target)
             if shortcut and shortcut.runner:
                 with uninterrupted(bool(shortcut.runner.overwrites)):
                     # A signal's handler may have looked at an argument since it was placed.
@@ -209,7 +211,11 @@ class Template:
             return delivered
 
     def _shortcut(
-        self, arguments: list[Op], written: Sequence[int], target: Platform | None
+        self,
+        arguments: list[Op],
+        written: Sequence[int],
+        dropped: Sequence[int],
+        target: Platform | None,
     ) -> _Shortcut | None:
         if not (self._in_memory and self._roots) or observer.get() or keeping():
             return None
@@ -220,7 +226,7 @@ class Template:
             if not all(map(is_affordable, waiting)):
                 return None
             evaluate(waiting, choose_target(waiting, None))
-        donated = []
+        donated = [k for k in dropped if _is_spare(arguments[k])] if dropped else []
         for k in written:
             if (size := arguments[k].size) >= LARGE_SIZE and _is_spare(arguments[k]):
                 donated.append(k)

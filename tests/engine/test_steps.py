@@ -58,7 +58,7 @@ def test_a_read_of_few_elements_computes_no_step_whole():
     assert counters.operations - before < 4 * START.size
 
 
-def test_work_after_a_masked_update_keeps_one_plan(monkeypatch):
+def test_work_after_a_masked_update_keeps_one_plan(recorded, monkeypatch):
     def flips(xp):
         x = xp.asarray(START.copy())
         for k in range(8):

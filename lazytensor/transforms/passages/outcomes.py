@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,7 +24,13 @@ R = TypeVar("R")
 
 _known: dict[Hashable, Outcome | bool] = {}
 """`False` for a kind that can't be deferred."""
-forget = _known.clear
+_streaks: Counter[Site] = Counter()
+
+
+def forget() -> None:
+    _known.clear()
+    _streaks.clear()
+
 
 _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
@@ -48,10 +55,12 @@ class Outcome(NamedTuple):
     """The operands that it may write."""
     is_elementwise: bool
     has_indices: bool
+    novelty: int
+    """How many new kinds of call in a row its site had made, when this one was first met."""
 
 
 def count() -> int:
-    return len(_known)
+    return len(_known) + len(_streaks)
 
 
 def outcome_of(key: tuple[Any, ...], way: int, pattern: Any) -> Outcome | bool:
@@ -62,8 +71,11 @@ def outcome_of(key: tuple[Any, ...], way: int, pattern: Any) -> Outcome | bool:
     lazy, site, _, *rest = key
     kind = lazy, *[each.guise if type(each) is Value else each for each in rest]
     found = _known.get(kind)
-    if found is None and not site.call.counter[0]:
+    # A call that builds no node doesn't count its runs.
+    if found is None and not site.call.counter[0] and site not in _streaks:
+        _streaks[site] = 0
         return True
+    _streaks[site] = _streaks[site] + 1 if found is None else 0
     if found is None:
         try:
             found = apart(_tried, lazy, site, way, pattern)
@@ -101,4 +113,6 @@ def _tried(lazy: Any, site: Site, way: int, pattern: Any) -> Outcome | bool:
     returned = None if answer is None else mapped(answer, lambda x: numbers[id(x)])
     arrays = [node for node in nodes if any(source.shape for source in node.inputs)]
     is_elementwise = all(isinstance(node, Pointwise) for node in arrays)
-    return Outcome(returned, new, written, is_elementwise, Position in map(type, nodes))
+    return Outcome(
+        returned, new, written, is_elementwise, Position in map(type, nodes), _streaks[site]
+    )

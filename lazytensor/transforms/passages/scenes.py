@@ -13,7 +13,7 @@ import numpy as np
 from ...compiler.plan.moving import Groups, Moves, shifted_axes
 from ...ops.graph import pending
 from ...ops.leaves import Constant, Parameter
-from ...ops.node import Op
+from ...ops.node import LARGE_SIZE, Op
 from ...ops.origin import Origin
 from ...runtime.errors import TraceError
 from ...runtime.interrupts import uninterrupted
@@ -57,8 +57,9 @@ class _Understudies(Cast):
         number = super().number(step, partner)
         if step.numbers - 1 not in self._drift.varying:
             return number
-        if type(number) in (int, float):
-            dtype = partner.dtype if step.is_write else promote(partner.dtype, type(number))
+        kind: Any = type(number)
+        if kind in (int, float):
+            dtype = partner.dtype if step.is_write else promote(partner.dtype, kind)
         else:
             dtype = number.dtype
         self.parameters.append(node := Parameter((), dtype, scalar=True))
@@ -134,6 +135,13 @@ class Scene:
         self._template = Template(cast.parameters, results, Moves(cast.moves, self._distances))
         if not self._template.is_closed:
             raise TraceError("the passage reads an array that a trace has")
+        fresh = {(node.shape, node.dtype) for node in results if node.size >= LARGE_SIZE}
+        self._dropped = [
+            k
+            for k in self._template.arrays
+            if k < inputs and k not in kept and cast.cells[k] not in users
+            if (cast.parameters[k].shape, cast.parameters[k].dtype) in fresh
+        ]
         wanted = {played[k]._cell for k in asked if played[k].size == played[k]._cell.node.size}
         new = sum(cell.node.size for cell in cells[inputs:] if cell not in wanted)
         gone = sum(cast.parameters[k].size for k in range(inputs) if k not in kept)
@@ -182,7 +190,9 @@ class Scene:
                 close(passage, cells, survivors, {cells[k]: base for k, base in self._bases})
             inputs.clear()
 
-        self._template.replay(gather, self._written, deliver, variation, target)
+        # An array that came from outside may be all that explains its results.
+        dropped = self._dropped and [k for k in self._dropped if arguments[k].state.rent]
+        self._template.replay(gather, self._written, deliver, variation, target, dropped)
 
 
 def _blank(cell: Cell) -> Op:

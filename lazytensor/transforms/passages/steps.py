@@ -117,8 +117,6 @@ class Call(Step):
     site: Site
     live = 0
     """The weight of the passage's tensors that were alive when it was first made."""
-    novelty = 0
-    """How many calls in a row at its site, up to itself, have had shapes new to the passage."""
 
     def __init__(
         self,

@@ -24,7 +24,7 @@ from .steps import Call, Intake, Shown, Step
 # A passage is cut once it has this many calls, at the narrowest point of a loop, or else at that.
 LEAST_CALLS, MOST_CALLS = 192, 1024
 # A loop's shapes are taken never to come back once a call has had this many new ones in a row.
-_LEAST_NOVELTY = 4
+_LEAST_NOVELTY = 6
 # All is forgotten when there are this many edges and kinds of call.
 _MOST_KNOWN = 1 << 16
 
@@ -109,6 +109,7 @@ def _extended(
     call, mask = (made[0], *key[1:]), made[1]
     outcome = outcomes.outcome_of(call, way, pattern)
     if outcome is True:
+        grown(0)
         return REFUSED
     if not outcome or (mask and way != GET and not (outcome.is_elementwise and not kwargs)):
         return _joined(passage, key, REFUSED)
@@ -123,11 +124,7 @@ def _extended(
     step.live, step.repeat = _live(passage), earlier[-1].repeat + 1 if earlier else 0
     if earlier:
         step.fed += before.taken
-        is_new = not any(
-            type(each) is Call and each.outcome is outcome for each in before.history()
-        )
-        step.novelty = is_new * (earlier[-1].novelty + 1)
-        step.is_ragged |= step.novelty >= _LEAST_NOVELTY
+        step.is_ragged |= outcome.novelty >= _LEAST_NOVELTY
     count = len(values)
     for guise, first in outcome.new:
         storage = values[first].storage if first < len(values) else None

@@ -11,6 +11,7 @@ import pytest
 
 import lazytensor as lt
 from lazytensor.ops.node import Op
+from lazytensor.runtime.counters import counters
 from lazytensor.transforms.passages import trie
 from tests.debug.test_timeline import STEPS, assert_same_past
 from tests.transforms.passages import looping
@@ -46,6 +47,11 @@ def stencil(xp, a, b, k):
     a[1:-1, 1:-1] = b[1:-1, 1:-1] - 0.125 * a[1:-1, 1:-1]
 
 
+def copying(xp, a, b, k):
+    old = a.copy()
+    a[1:] = old[:-1] * 0.5 + b[1:]
+
+
 def moving_rows(xp, a, b, k):
     a[k % 40] = a[k % 40 + 1] * 0.5 + b[k % 40, 3] + k * 0.125
 
@@ -70,7 +76,7 @@ def run(xp, step, steps, first=0, arrays=None):
     return arrays
 
 
-@pytest.mark.parametrize("step", [stencil, moving_rows, picked, regridded])
+@pytest.mark.parametrize("step", [stencil, copying, moving_rows, picked, regridded])
 def test_a_loop_builds_no_nodes_once_it_is_known(scheduled_platform, built, step):
     arrays = run(lt, step, 200)
     before, compiles = len(built), lt.stats().compiles
@@ -102,6 +108,40 @@ def test_a_function_that_is_called_again_is_one_launch(scheduled_platform, built
         )
     # The storage under the view is a pending transpose of the result.
     assert launches == 1 and len(built) - before <= 2
+
+
+def test_a_rebound_state_takes_the_memory_of_the_last(settings):
+    settings.history_limit = 0
+
+    def run(xp, kept):
+        p, r = xp.asarray(np.arange(2**16) % 5), xp.asarray(np.arange(2**16) % 3)
+        for k in range(12):
+            allocated = counters.allocated_bytes
+            p = (p + r) % 7
+            r = (r + 2 * p) % 11
+            assert int(r.sum())
+            kept += [p, r.copy()] if k == 6 else []
+        return counters.allocated_bytes - allocated
+
+    ours, theirs = [], []
+    with lt.use_platform("native"):
+        assert run(lt, ours) == run(np, theirs) == 0
+    np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_loop_over_new_lengths_is_known_in_its_second_run(uncompiled, built):
+    def triangle(xp):
+        a = xp.asarray(np.arange(3600.0).reshape(60, 60) % 7)
+        for k in range(1, 60):
+            a[k, k:] = a[k - 1, k:] * 0.5 + a[k:, k]
+        return np.array(a)
+
+    counts = []
+    for _ in range(2):
+        np.testing.assert_array_equal(triangle(lt), triangle(np))
+        counts.append(len(built))
+        built.clear()
+    assert counts[1] < counts[0] / 5
 
 
 def test_a_view_that_was_computed_alone_can_be_written(uncompiled):
