@@ -203,9 +203,11 @@ class _Sweep:
 
     def reached(self, sources: list[Kept]) -> list[Kept]:
         """Those of its epoch's checkpoints whose NaNs the last step may have."""
-        if any(step.number in self.known for step in self.carriers):
-            return sources
-        return [kept for kept in sources if any(step.how is kept for step in self.carriers)]
+        own = [past.kept_at(step.number) for step in self.carriers]
+        # Reruns that were not looked into have the same results as those before the epoch.
+        sites = {step.site for step in self.carriers if step.number in self.known and step.site}
+        found = [kept for kept in sources if kept in own or kept.origin.site in sites]
+        return found or sources * bool(sites)
 
     def _run(self, steps: list[Step], by_flags: bool) -> int:
         """Replay until the end, or until what a loop has made is seen to last. Say how far."""

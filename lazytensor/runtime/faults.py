@@ -60,7 +60,9 @@ class _Noted:
         self.is_fresh[0] |= not spells or call in self._reported
         self._reported.discard(call)
         if spells and 0 <= fault.run - spells[-1].first.run <= spells[-1].length + 1:
-            spells[-1] = spells[-1]._replace(length=last - spells[-1].first.run)
+            spells[-1] = spells[-1]._replace(
+                length=max(last - spells[-1].first.run, spells[-1].length)
+            )
         else:
             spells.append(_Spell(next(self._order), fault, last - fault.run))
             del spells[_END_SPELLS:-_END_SPELLS]

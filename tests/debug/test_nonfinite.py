@@ -261,6 +261,13 @@ def test_infinities_that_another_array_keeps_are_not_blamed(when, is_computed):
     assert (found.op, found.index, found.run) == ("divide", (4,), when)
 
 
+@pytest.mark.parametrize("run", [3, 94, 400])
+def test_harmless_infinities_are_not_blamed_under_jit(run):
+    source = f"def step(u, v, spike, t):\n  {LOOP_PLANTS['exp']}\n  {LOOP_STATEMENTS[-1]}\n"
+    loop = Loop(source + "  return u + 0.01 * v, v", "exp", (3, 6), 2, run, side=16, steps=500)
+    assert loop.is_traced_by(lt.find_nonfinite(loop.simulate(lt, jit=True)))
+
+
 def test_a_birth_that_recurs_is_traced_to_its_first_run_beside_log_probabilities():
     moves = lt.log(lt.asarray(np.eye(12, k=1) + np.eye(12)) / 2)
     best, total = lt.log(lt.asarray(np.eye(12)[0])), lt.zeros(12)
