@@ -56,10 +56,12 @@ def traced(origin: Origin) -> str:
     head, *source = str(Line.of(origin)).split("\n")
     head += f", in {call.code.co_name}" * (call.code.co_name != "<module>")
     head += f", run {origin.run:,}" * is_repeated(origin)
+    # Only the nearest caller is known for every run.
+    verbs = "called", "first called" if is_repeated(origin) else "called"
     callers = [
-        f"  called from {frame.name}, {Line(frame.filename, frame.lineno or 0, '').place}"
+        f"  {verbs[k > 0]} from {frame.name}, {Line(frame.filename, frame.lineno or 0, '').place}"
         + f"  {frame.line}".rstrip()
-        for frame in callers_of(origin)
+        for k, frame in enumerate(callers_of(origin))
     ]
     return "\n".join([head, *source, *callers])
 

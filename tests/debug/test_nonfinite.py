@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.runtime.sites import sites
 from tests.debug.planted import PLANTS as LOOP_PLANTS
 from tests.debug.planted import STATEMENTS as LOOP_STATEMENTS
 from tests.debug.planted import Loop
@@ -266,6 +267,19 @@ def test_harmless_infinities_are_not_blamed_under_jit(run):
     source = f"def step(u, v, spike, t):\n  {LOOP_PLANTS['exp']}\n  {LOOP_STATEMENTS[-1]}\n"
     loop = Loop(source + "  return u + 0.01 * v, v", "exp", (3, 6), 2, run, side=16, steps=500)
     assert loop.is_traced_by(lt.find_nonfinite(loop.simulate(lt, jit=True)))
+
+
+def test_the_end_of_a_passage_counts_as_no_run(settings):
+    def flux(h):
+        return lt.sqrt(h) * 0.01
+
+    settings.platform, h = "native", lt.linspace(1, 2, 40)
+    for t in range(100):
+        low = h - 0.012 * t * (lt.arange(40) == 3)
+        h = h + 0 * (flux(h) - flux(h[::-1] + 0.1) + flux(low) - flux(low[::-1] + 0.2))
+    calls = [each for each in sites.by_position.values() if each.call.code is flux.__code__]
+    assert {each.call.counter[0] for each in calls} == {400}
+    assert lt.find_nonfinite(h).run == 4 * 90 + 2
 
 
 def test_a_birth_that_recurs_is_traced_to_its_first_run_beside_log_probabilities():

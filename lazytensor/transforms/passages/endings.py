@@ -21,6 +21,7 @@ from ...runtime.errors import HalfWrittenError
 from ...runtime.interrupts import let_through, uninterrupted
 from ...runtime.platform import Platform
 from ...runtime.selector import PlatformLike
+from ...runtime.sites import rehearsed
 from ...tensor.deferral import Passage, living
 from ...tensor.tensor import Tensor
 from ...tensor.tracing import under_way
@@ -66,9 +67,11 @@ class _Ending:
 
 def cut(passage: Passage) -> None:
     """End a passage of which no value has been asked for."""
-    if passage.turn.step.calls >= _LEAST_CUT:
-        finish(passage, ())
-    build(passage)
+    # The nodes that this makes are no run of the call that comes next.
+    with rehearsed():
+        if passage.turn.step.calls >= _LEAST_CUT:
+            finish(passage, ())
+        build(passage)
 
 
 def finish(
