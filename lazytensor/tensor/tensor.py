@@ -16,6 +16,7 @@ from ..engine.costs import EAGER_SIZE
 from ..ops import table
 from ..ops.following import only_looking
 from ..ops.node import Op, coordinates_of
+from ..ops.origin import operation
 from ..runtime.selector import PlatformLike, usable
 from ..runtime.types import Array
 from . import above, core
@@ -372,6 +373,7 @@ class Tensor(Addressable, metaclass=Undecided):
         return above.lt.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     @_hot_write
+    @operation
     def sort(
         self, axis: int = -1, kind: Any = None, order: Any = None, *, stable: Any = None
     ) -> None:
@@ -383,6 +385,7 @@ class Tensor(Addressable, metaclass=Undecided):
         """Write values at row-major offsets."""
         above.lt.put(self, indices, values, mode)
 
+    @operation
     def partition(
         self, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None
     ) -> None:

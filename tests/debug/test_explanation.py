@@ -287,3 +287,12 @@ def test_a_hot_method_that_writes_is_explained():
     for t in range(40):
         u[1].fill(t)
     assert u.explain((1, 2)).value == 39 and u.rewind(5).explain((1, 2)).value == 34
+
+
+@pytest.mark.parametrize("write", [lambda u: u.sort(), lambda u: lt.floor_divide.at(u, [0], 0.5)])
+def test_a_call_that_writes_is_one_run(write):
+    u = lt.ones(3, np.float32)
+    for _ in range(5):
+        u += 1
+        write(u)
+    assert u.explain(0).run == 4

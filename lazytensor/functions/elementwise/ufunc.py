@@ -236,13 +236,13 @@ class Ufunc(Function):
     @_dispatched
     def at(self, a: Any, indices: Any, b: ArrayLike = None, /) -> None:
         """Apply the function in place at some indices, once for each time that an index appears."""
-        if isinstance(a, Tensor) and self._arity == 2 and b is not None:
-            with called(f"{self.__name__}.at"):
+        with called(f"{self.__name__}.at"):
+            if isinstance(a, Tensor) and self._arity == 2 and b is not None:
                 value = operand(b)
                 types = loop(self._row, a.dtype, promotion_type(value))
                 if len(set(types)) == 1 and _narrows(self._row, types[0], a.dtype):
                     return combine_at(a, indices, convert(value, a.dtype), self._numpy)
-        call_numpy(self._numpy.at, a, indices, *([] if b is None else [b]))
+            call_numpy(self._numpy.at, a, indices, *([] if b is None else [b]))
 
 
 def _narrows(row: Elementwise, wide: DType, dtype: DType) -> bool:
