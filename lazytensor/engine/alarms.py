@@ -8,7 +8,6 @@ through when they are read.
 from __future__ import annotations
 
 import functools
-import warnings
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from operator import or_
@@ -248,8 +247,8 @@ def _is_due(error: Hashable, results: Sequence[Op]) -> bool:
     """A loop that meets the same error in every step is looked into ever more rarely."""
     key = error, *[node.origin.site for node in results]
     habit = _habits.get(key)
-    if habit is None or habit[0] is not warnings.filters or habit[1] != warnings.filters:
-        habit = _habits.put(key, [warnings.filters, list(warnings.filters), 0])
+    if habit is None or habit[0] is not flags.scope.filters or habit[1] != flags.scope.filters:
+        habit = _habits.put(key, [flags.scope.filters, list(flags.scope.filters), 0])
     habit[2] += 1
     return not habit[2] & (habit[2] - 1) or habit[2] < 4
 

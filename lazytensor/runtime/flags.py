@@ -1,6 +1,7 @@
 """The floating-point errors that the evaluation under way has met, in any of its threads."""
 
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -84,6 +85,16 @@ class _Asked(NamedTuple):
     may_raise: bool
 
 
+class _InContext:
+    """Free-threaded Python keeps the filters of `catch_warnings` in a context variable."""
+
+    @property
+    def filters(self) -> Any:
+        return warnings._get_filters()  # type: ignore[attr-defined]
+
+
+scope: Any = _InContext() if getattr(sys.flags, "context_aware_warnings", 0) else warnings
+"""What has the warning filters that are in force, as `filters`."""
 modes = _extobj_contextvar.get
 _asked = _earlier = _Asked(None, [], 0, False, False)
 _SAMPLES = {bit: f"{word} encountered in" for bit, word in WORDS.items()}
@@ -93,7 +104,7 @@ def _ask() -> _Asked:
     """`np.geterr` takes longer than a small op, so its last two answers are kept."""
     global _asked, _earlier
     found, _earlier = _earlier, _asked
-    if found.modes is modes() and found.filters == warnings.filters:
+    if found.modes is modes() and found.filters == scope.filters:
         _asked = found
         return found
     given: Any = np.geterr()
@@ -104,13 +115,13 @@ def _ask() -> _Asked:
     is_strict |= not {"ignore", "warn"}.issuperset(given.values())
     warns = 0 if is_strict or action == "ignore" else bits
     may_raise = is_strict or action == "error"
-    found = _asked = _Asked(modes(), list(warnings.filters), warns, is_strict, may_raise)
+    found = _asked = _Asked(modes(), list(scope.filters), warns, is_strict, may_raise)
     return found
 
 
 def _is_hidden(bit: int) -> bool:
     """Whether the filters hide one kind of error, whatever the op and the module."""
-    for action, message, category, module, lineno in warnings.filters:
+    for action, message, category, module, lineno in scope.filters:
         if issubclass(RuntimeWarning, category) and action != "ignore":
             return False
         is_general = issubclass(RuntimeWarning, category) and not (module or lineno)
@@ -121,7 +132,7 @@ def _is_hidden(bit: int) -> bool:
 
 def _filtered() -> tuple[str, object]:
     """The first filter that may raise one of NumPy's warnings, or that deals with them all."""
-    for action, message, category, module, lineno in warnings.filters:
+    for action, message, category, module, lineno in scope.filters:
         if issubclass(RuntimeWarning, category):
             pattern = getattr(message, "pattern", "")
             is_ours = "encountered" in pattern or any(
@@ -140,16 +151,16 @@ def may_raise() -> bool:
 
 def asked() -> _Asked:
     known = _asked
-    return known if known[0] is modes() and known[1] == warnings.filters else _ask()
+    return known if known[0] is modes() and known[1] == scope.filters else _ask()
 
 
 def warned() -> int:
     """The errors for which the program now asks for a warning, and which can wait for one."""
     known = _asked
-    return (known if known[0] is modes() and known[1] == warnings.filters else _ask())[2]
+    return (known if known[0] is modes() and known[1] == scope.filters else _ask())[2]
 
 
 def is_strict() -> bool:
     """Whether an error must raise, or reach a handler."""
     known = _asked
-    return (known if known[0] is modes() and known[1] == warnings.filters else _ask())[3]
+    return (known if known[0] is modes() and known[1] == scope.filters else _ask())[3]

@@ -12,7 +12,6 @@ import functools
 import math
 import sys
 import threading
-import warnings
 import weakref
 from array import array
 from collections.abc import Callable
@@ -271,7 +270,7 @@ def _answer(lazy: Any, way: Word, args: Any, kwargs: Any) -> Any:
     passage = _current()
     site = _site(passage)
     asked = _state.asked
-    if asked[0] is not _modes() or asked[1] != warnings.filters:
+    if asked[0] is not _modes() or asked[1] != flags.scope.filters:
         asked = _state.asked = tuple(flags.asked())
     if site is None or asked[3]:
         return _REFUSED
