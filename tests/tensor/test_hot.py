@@ -320,7 +320,7 @@ def test_the_same_holds_without_the_compiled_module():
         "sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', *sys.argv[2:]]))"
     )
     root, here = Path(core.__file__).parents[2], Path(__file__)
-    tests = here, here.with_name("test_indexing.py"), here.with_name("test_tensor.py")
+    tests = [here.with_stem(f"test_{name}") for name in ("hot", "hot_idioms", "indexing", "tensor")]
     command = [sys.executable, "-c", program, root, *tests, "-k", "not opencl and not native"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=here.parents[2])
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-1000:]
