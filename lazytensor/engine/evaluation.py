@@ -38,8 +38,10 @@ def enqueue(
 ) -> list[Buffer]:
     """Start computing some nodes, sharing their work. The buffers are not for keeping."""
     target = choose_target(roots, platform)
-    if len(roots) == 1 and (buffer := roots[0].buffer) and target in (None, buffer.platform):
-        return [_moved(roots[0], None)]
+    stored = [root.state.buffer for root in roots]
+    ready = [b for b in stored if type(b) is Buffer and (target is None or target is b.platform)]
+    if len(ready) == len(roots) and not any([buffer._failure for buffer in ready]):  # noqa: C419
+        return ready
     if is_nested():
         return aside(roots, target)
     with graph_lock:
@@ -63,13 +65,15 @@ def choose_target(roots: Sequence[Op], platform: PlatformLike | None) -> Platfor
     """The platform that the argument, a pin or the settings ask for, if any."""
     if platform is not None:
         return None if platform == "auto" else selector.named(platform)
-    if len(roots) == 1 and roots[0].pin is None:
-        return selector.requested()
-    pinned = {selector.named(root.pin) for root in roots if root.pin is not None}
+    pins = {root.pin for root in roots}
+    pins.discard(None)
+    if len(pins) < 2:
+        return selector.named(str(pins.pop())) if pins else selector.requested()
+    pinned = {selector.named(pin) for pin in pins if pin}
     if len(pinned) > 1:
         listed = " and ".join(sorted(repr(each.device) for each in pinned))
         raise ValueError(f"enqueue mixes tensors pinned to {listed}: move one with to_device")
-    return pinned.pop() if pinned else selector.requested()
+    return pinned.pop()
 
 
 def evaluate(

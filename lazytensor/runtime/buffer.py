@@ -61,7 +61,7 @@ class Buffer:
         """Block until the values are ready, raising any error that computing them met."""
         if self._failure is not None:
             raise self._failure
-        self.platform.synchronize()
+        self.platform.wait()
         return self
 
     def numpy(self) -> Array:

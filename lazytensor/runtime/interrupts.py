@@ -37,7 +37,7 @@ class Lock(_thread.RLock):  # type: ignore[misc]
 
 
 def _handlers() -> dict[int, Handler]:
-    if threading.current_thread() is not threading.main_thread():
+    if threading.get_ident() != threading.main_thread().ident:
         return {}
     found = list(map(signals.getsignal, _NUMBERS))
     return dict(itertools.compress(zip(_NUMBERS, found), map(callable, found)))  # noqa: B905

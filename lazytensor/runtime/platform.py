@@ -85,6 +85,10 @@ class Platform(ABC):
     def synchronize(self) -> None:  # noqa: B027
         """Wait for all the work that has been started here."""
 
+    def wait(self) -> None:
+        """Wait for our own work, if not for that of another library."""
+        self.synchronize()
+
     def __eq__(self, other: object) -> bool:
         """A platform is equal to itself and to its name."""
         return self is other or (isinstance(other, str) and other in (self.name, self.device))

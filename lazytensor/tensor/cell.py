@@ -157,10 +157,9 @@ class Cell:
 
     def succeed(self, stand_in: Cell) -> None:
         """Take over what has been written into a stand-in."""
-        if stand_in.node is not self.node:
-            self.node.state.replaced = True
-            self.node, self._claim = stand_in.node, stand_in._claim
-            self.version += stand_in.version
+        self.node.state.replaced = True
+        self.node, self._claim = stand_in.node, stand_in._claim
+        self.version += stand_in.version
 
     def saved(self) -> Callable[[], None]:
         """What puts back the present node, after a trace has written into the cell."""

@@ -493,6 +493,8 @@ def at_once(
     kind: Kind, quick: Method, bound: Bound, out: Word, args: Any, kwargs: Any, place: Word
 ) -> Any:
     """NumPy's answer to a hot call, or `None` unless that is small."""
+    if args and type(args[0]) is kind and deferral.takes(args[0]):
+        return None
     target: Any = args[out] if len(args) > out else kwargs.get("out") if kwargs else None
     written = None
     if target is not None:

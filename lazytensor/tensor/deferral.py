@@ -62,7 +62,7 @@ _UNCOUNTED = array("q", [0])
 _lock, _tracing, _entries, _reference = graph_lock, under_way, sites.entries, weakref.ref
 _is_nested = graph_lock._is_owned  # type: ignore[attr-defined]
 _modes = flags.modes
-_main = threading.main_thread().ident or 0
+_main = MAIN_THREAD = threading.main_thread().ident or 0
 
 
 class Function:

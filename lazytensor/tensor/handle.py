@@ -275,6 +275,8 @@ def enqueue_all(tensors: Sequence[Handle], platform: PlatformLike | None) -> lis
     alone. Their values are then laid into it, so that every other view sees the same bits.
     """
     demand(tensors, platform)
+    if not any([tensor._stages for tensor in tensors]):  # noqa: C419  A generator is slower.
+        return [buffer._kept() for buffer in enqueue([each._node for each in tensors], platform)]
     versions = [tensor._cell.version for tensor in tensors]
     nodes = [tensor._node for tensor in tensors]
     alone = {

@@ -28,6 +28,8 @@ from .toolchain import compiled
 
 R = TypeVar("R")
 
+_synchronize = cupy.cuda.Stream.null.synchronize
+
 TARGET = Target(
     library.has_library, group_size=256, local_bytes=48 << 10, shuffles=True, argument_bytes=4096
 )
@@ -57,6 +59,8 @@ class Cuda(Generated):
         self._architecture = 10 * properties["major"] + properties["minor"]
         self._staging = Staging(self)
         self._thread = threading.local()
+        self._latest = self._finished = object()
+        """Tokens for the last work that was started, and the last that is known to have ended."""
         self._cublas = products.Cublas()
         self.target = target_for(self._architecture)
 
@@ -69,7 +73,10 @@ class Cuda(Generated):
             # Any call of the runtime that needs the device's context makes it this thread's.
             runtime.free(0)
             self._thread.has_context = True
-        return work(*arguments)
+        try:
+            return work(*arguments)
+        finally:
+            self._latest = self._latest if work is _synchronize else object()
 
     def empty(self, shape: Shape, dtype: DType) -> Any:
         return cupy.ndarray(shape, np.uint16 if dtype.kind == "V" else dtype)
@@ -86,7 +93,13 @@ class Cuda(Generated):
         return array
 
     def synchronize(self) -> None:
-        self.inside(cupy.cuda.Stream.null.synchronize)
+        self.inside(_synchronize)
+
+    def wait(self) -> None:
+        """A program waits for each of its results, and only the first wait need ask the driver."""
+        if (latest := self._latest) is not self._finished:
+            self.synchronize()
+            self._finished = latest
 
     def compile(self, source: str) -> Any:
         module, binary = cupy.cuda.Module(), compiled(source, self._architecture)

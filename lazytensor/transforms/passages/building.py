@@ -10,7 +10,7 @@ from ...ops.node import graph_lock
 from ...ops.origin import Origin
 from ...runtime.interrupts import uninterrupted
 from ...tensor.cell import Cell
-from ...tensor.deferral import Passage, living
+from ...tensor.deferral import MAIN_THREAD, Passage, living
 from ...tensor.tensor import Tensor
 from ...tensor.views import Stage
 from .outcomes import apart
@@ -116,7 +116,9 @@ def close(
     passage.ended_at, real = passage.turn, {}
     for (reference, _, _), stand_in in zip(passage.inputs, stand_ins):  # noqa: B905  Slow.
         if (cell := reference()) is not None:
-            cell.succeed(stand_in)
+            if stand_in.node is not cell.node:
+                cell.succeed(stand_in)
+            cell.thread = MAIN_THREAD
             cell.passage = cell.writer = cell.value = None
             real[stand_in] = cell
     for cell, number in bases.items():
