@@ -10,7 +10,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..engine.evaluation import enqueue, flush, vetted
+from ..engine.probes import probed
 from ..ops import table
+from ..ops.following import refuse_exit
 from ..ops.graph import pending
 from ..ops.indexed import Nonzero, Position
 from ..ops.leaves import Constant, Linear
@@ -129,8 +131,13 @@ def summary(node: Op, *folds: table.Elementwise) -> tuple[Any, ...]:
 
 
 def _folded(node: Op, *folds: table.Elementwise) -> tuple[Any, ...]:
+    refuse_exit(node)
+    return tuple(probed(node, _totals, *folds).tolist())
+
+
+def _totals(node: Op, *folds: table.Elementwise) -> Op:
     totals = [reshape(Reduce(fold, node, range(node.ndim)), (1,)) for fold in folds]
-    return tuple((Concat(totals, 0) if totals[1:] else totals[0]).read().tolist())
+    return Concat(totals, 0) if totals[1:] else totals[0]
 
 
 def clipped(index: Op, most: int) -> Op:

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...engine.evaluation import evaluate, is_nested
+from ...engine.evaluation import choose_target, evaluate, is_nested
 from ...engine.history import keeping
 from ...engine.policy import is_affordable
 from ...engine.routes import observer
 from ...ops.graph import pending
 from ...ops.leaves import External
-from ...ops.node import Op, graph_lock
+from ...ops.node import LARGE_SIZE, Op, graph_lock
 from ...runtime import selector
 from ...runtime.errors import HalfWrittenError
 from ...runtime.interrupts import let_through, uninterrupted
@@ -113,8 +113,8 @@ def _replay(
         saving = call * (step.calls + (_EVALUATION if asked else -1))
         pays = scene.surplus <= saving and scene.largest <= _MOST_CALLS_A_RESULT * call
         read = [inputs[k][1] for k in scene.arrays]
-        # Giving those values takes an evaluation too, so only the calls are saved.
-        if pays and _has_values(read, ending, target, call * step.calls):
+        # Giving those values takes an evaluation, beside which a replay costs a few calls.
+        if pays and _has_values(read, ending, target, call * max(step.calls + 1 - _LEAST_CUT, 0)):
             is_chosen = is_named or step.pin or selector.requested()
             scene.play(passage, inputs, [*made.values()], target if is_chosen else None)
     except Overtaken:
@@ -151,5 +151,6 @@ def _has_values(read: list[Op], ending: _Ending, target: Platform, saving: float
         if any(isinstance(node, External) and not node.buffer for node in pending(waiting)):
             return False
         ending.rent = 0
-        evaluate(waiting, target, unasked=True)
+        is_small = all(node.state.reach < LARGE_SIZE for node in waiting)
+        evaluate(waiting, choose_target(waiting, None) if is_small else target, unasked=True)
     return True
