@@ -264,7 +264,7 @@ CASES += [(special, np.dtype("f4"))]
 
 
 @pytest.mark.parametrize(("family", "dtype"), CASES, ids=lambda x: getattr(x, "__name__", str(x)))
-def test_numpy_enqueue_and_read_value_agree(platform, family, dtype):
+def test_numpy_enqueue_and_read_value_agree(recorded, platform, family, dtype):
     cases = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from ...ops.table import (
     MAXIMUM,
     MINIMUM,
 )
-from ...runtime.types import BOOL, FLOAT64, INT64, Array, kind, unrounded
+from ...runtime.types import BOOL, FLOAT64, INT64, Array, DType, kind, unrounded
 from ...tensor.intake import adopt, constant
 from ...tensor.operands import DTypeError
 from ...tensor.positions import clipped, recalled, summary
@@ -198,11 +199,18 @@ def _equal_edges(x: Tensor, bins: Any, span: Any, weighted: bool) -> Array:
     if x.dtype.kind == "c":
         raise DTypeError("only NumPy bins complex numbers")
     if not isinstance(bins, str):
-        sample = _extremes(x) if span is None else np.empty(0, x.dtype)
-        return np.histogram_bin_edges(sample, operator.index(bins), _numbers(span))
+        if span is None:
+            return _spanning(_extremes(x).tobytes(), x.dtype, operator.index(bins))
+        return np.histogram_bin_edges(np.empty(0, x.dtype), operator.index(bins), _numbers(span))
     if weighted:
         raise TypeError(f"histogram: the rule {bins!r} can't choose bins for weighted data")
     return np.histogram_bin_edges(x.numpy(), bins, _numbers(span))
+
+
+@functools.lru_cache(1)
+def _spanning(extremes: bytes, dtype: DType, count: int) -> Array:
+    """Data is often binned twice, and NumPy takes as long to make bins as a GPU to fill them."""
+    return np.histogram_bin_edges(np.frombuffer(extremes, dtype), count)
 
 
 def _slots(x: Tensor, edges: Tensor) -> Tensor:

@@ -170,7 +170,7 @@ def _is_over(step: Step, period: list[Call]) -> bool:
         # Only a later run of the loop is like this one, and it may not begin at the same point.
         shapes = tuple([value.shape for call in period for value in call.made])
         least = LEAST_CALLS // 2
-        return step.calls >= least and hash(shapes) % max(least // len(period), 1) == 0
+        return step.calls >= least and hash(shapes) % max(least // len(period), 3) == 0
     return step.calls >= LEAST_CALLS
 
 
