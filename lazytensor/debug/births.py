@@ -15,7 +15,7 @@ import numpy as np
 from ..engine.bisection import approached
 from ..engine.checkpoints import Kept, count_nonfinite
 from ..engine.costs import EAGER_SIZE
-from ..engine.journal import CALL, CONSTANT, PAIR, VIEW, WRITE
+from ..engine.journal import CALL, CONSTANT, PAIR, VIEW, WRITE, Epoch
 from ..engine.recall import Replay, Step, ancestry, needs, step_at
 from ..engine.retention import first_birth, past
 from ..ops.movement import Mapped
@@ -29,8 +29,10 @@ _MOST_FOLLOWED = 32
 _HORIZON, _RUNS = 48, 3
 # No more steps than this are likely to lie between a call and a `where` that guards it.
 _MOST_DISCARDED = 16
-# A search goes back this often by just one epoch, as it does if a sweep has had so few steps.
-_MOST_DOUBTS, _LEAST_TELLING = 2, 128
+# Arrays whose pasts can't be told apart take a search back by one epoch, but only this often.
+_MOST_DOUBTS = 2
+# A sweep of fewer steps may not have met every array.
+_LEAST_TELLING = 128
 
 
 def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None:
@@ -60,21 +62,31 @@ def _earliest(memory: Recollection, number: int, at: Index) -> tuple[int, _Sweep
         if past.epoch_of(birth.maker) is None:
             break
         lasts, is_absorbed = _fate(memory, birth, number)
-        if lasts and is_absorbed and doubts and all(kept.is_known for kept in sources):
-            sweep = _Sweep(memory, *approached(number), by_flags=True, is_whole=True)
+        if lasts and is_absorbed and doubts:
+            sweep = _sampled(memory, number)
             if not (reached := sweep.reached(sources)):
-                return number, sweep
+                return number, sweep if sweep.steps[-1].number == number else None
             if harmless := {*sources}.difference(reached):
                 birth = _first_apart({*reached}, harmless)
+                doubts -= birth in reached
             elif len(sweep.steps) < _LEAST_TELLING:
                 birth = min(reached, key=lambda kept: kept.maker)
-            doubts -= birth in reached
             lasts, _ = _fate(memory, birth, number)
         if lasts:
             number = birth.maker
         else:
             past.acquit(birth)
     return number, None
+
+
+def _sampled(memory: Recollection, number: int) -> _Sweep:
+    """A whole sweep to a step, or to an early run of its call, which has its NaNs the same way."""
+    steps, known = approached(number)
+    last, start = steps[-1], cast(Epoch, past.epoch_of(number)).start + 2 * _LEAST_TELLING
+    early = (s for s in steps if s.number > start and (s.site, s.kind) == (last.site, last.kind))
+    if last.site and not known and (step := next(early, None)):
+        steps = ancestry([step.number], needs)
+    return _Sweep(memory, steps, known, by_flags=True, is_whole=True)
 
 
 def _first_apart(suspects: set[Kept], harmless: set[Kept]) -> Kept:
@@ -152,6 +164,7 @@ def _fate(memory: Recollection, kept: Kept, target: int) -> tuple[bool, bool]:
     stays = not any(each.maker for each in past.starts(kept.maker))
     stays &= any(each.birth is kept and each.is_steady for _, each in every if each is not kept)
     tainted, is_absorbed, own = {number}, False, cast(Step, memory.made(target)).site
+    memory = _without([(n, k) for n, k in epoch.kept.items() if k.birth and k is not kept], memory)
     for step in map(step_at, range(number + 1, epoch.start + epoch.count + epoch.tabled)):
         if step and step.kind < PAIR and not tainted.isdisjoint(step.operands):
             most = _HORIZON if is_absorbed else _MOST_DISCARDED
@@ -164,6 +177,15 @@ def _fate(memory: Recollection, kept: Kept, target: int) -> tuple[bool, bool]:
             else:
                 tainted.add(step.number)
     return target in tainted or any(each.maker in tainted for _, each in every), is_absorbed
+
+
+def _without(others: list[tuple[int, Kept]], memory: Recollection) -> Recollection:
+    """A past in which some checkpoints are finite, so that their NaNs pass for no other's."""
+    memory = Recollection() if others else memory
+    for number, kept in others:
+        if isinstance(values := kept.read(), np.ndarray | np.generic):
+            memory.remember(number, np.nan_to_num(values, nan=1, posinf=1, neginf=1))
+    return memory
 
 
 class _Sweep:
@@ -229,14 +251,16 @@ class _Sweep:
                         self._memory.remember(*recent.popleft())
                     root = self._roots.get(step.number)
                     has_spread = root and runs[root.site] >= root.run + _RUNS
-                    if has_spread and len(counts) > _HORIZON and self._is_sure(root):
+                    if has_spread and len(counts) > _HORIZON and self._is_sure(root, step):
                         self.is_partial = True
                         return step.number
                 raised.clear()
         return steps[-1].number
 
-    def _is_sure(self, root: Any) -> bool:
-        return not (self._is_whole or root.number in self._harmless)
+    def _is_sure(self, root: Any, step: Step) -> bool:
+        """Whether a root that a step has its NaNs from will reach the last."""
+        is_harmless = root.number in self._harmless and step.site is not self.steps[-1].site
+        return not (self._is_whole or is_harmless)
 
     def _note(self, step: Step, value: Any) -> bool:
         if not (count := count_nonfinite(value)):

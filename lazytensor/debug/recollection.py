@@ -35,6 +35,7 @@ from ..runtime.buffer import Buffer
 from ..runtime.errors import OverwrittenError
 from ..runtime.types import Array, DType, Shape, as_dtype
 from ..tensor.keeping import Called, overwritten
+from ..tensor.loans import LOAN
 from ..tensor.operators import _SYMBOLS
 from ..tensor.striding import dense_order, stage_of
 from ..tensor.tensor import Tensor
@@ -77,6 +78,7 @@ class Recollection:
         self.stored: dict[int, Buffer] = {}
         """The values that a pending graph starts from, which history may have no room for."""
         self._bytes = 0
+        self._unwritten: dict[int, bool] = {}
         self._leaves: dict[int, Op] = {}
         self._opened: dict[Op, Op] = {}
         self._origins: dict[tuple[object, ...], Origin] = {}
@@ -106,11 +108,23 @@ class Recollection:
     def made(self, number: int) -> Step | None:
         """The step that made a value, rather than a checkpoint of it, if that is still known."""
         step = step_at(number)
-        if step is None or not (maker := step_at(step.maker)):
-            return step
-        if maker.number not in self._values and step.how.is_known:
-            self.remember(maker.number, step.how.read())
-        return maker
+        while step is not None and (maker := step_at(step.maker or self._lent(step))):
+            if maker.number not in self._values and step.how.is_known:
+                self.remember(maker.number, step.how.read())
+            step = maker
+        return step
+
+    def _lent(self, step: Step) -> int:
+        """The step that was lent, if this one is what has come back, and nothing was written."""
+        if step.kind != KEPT or step.origin.name != LOAN or not step.operands:
+            return 0
+        if step.number not in self._unwritten:
+            before, after = self.value(step.operands[0]), self.value(step.number)
+            # Replay may give other last bits than a kernel did.
+            rtol = np.finfo(step.how.dtype).eps ** 0.5 if step.how.dtype.kind in "fc" else 0
+            are_known = isinstance(before, np.ndarray) and isinstance(after, np.ndarray)
+            self._unwritten[step.number] = are_known and np.allclose(before, after, rtol, 0, True)
+        return step.operands[0] * self._unwritten[step.number]
 
     def origin(self, step: Step) -> Origin:
         """The one object for all the steps of a call."""

@@ -24,6 +24,7 @@ from ..runtime.sites import sites
 from ..runtime.types import Array
 from ..tensor.handle import Handle
 from ..tensor.intake import adopt
+from ..tensor.loans import LOAN
 from ..tensor.striding import dense_order
 from .arguments import check_count
 from .recollection import Recollection
@@ -67,6 +68,9 @@ class Runs:
             found, is_cut = {run: step for run, step in found.items() if run > lost}, True
         self.steps = [found[run] for run in sorted(found)]
         self.is_whole = not (is_cut and self.steps[0].run)
+        if last.kind == KEPT and last.operands and last.origin.name == LOAN:
+            # With no values from before the loan, it may have written nothing.
+            self.is_whole &= Recollection().value(last.operands[0]) is not None
 
     def _behind_copies(self) -> Step | None:
         """The step that made the values, which the node may only show or copy."""

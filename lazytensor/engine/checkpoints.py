@@ -30,6 +30,8 @@ class Kept:
     """Whether it is on memory that hot work may yet write."""
     is_constant = False
     """Whether several epochs start from it."""
+    is_passed = False
+    """Whether a search for births to keep has met it."""
     nonfinite: int | None = None
     """How many of its elements are NaN or infinite, once they have been counted."""
     birth: Kept | None = None

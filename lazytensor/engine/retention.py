@@ -224,7 +224,7 @@ class Past(Head):
     def _births(self) -> set[int]:
         """The starts of the epochs about the births of what later ones show not to be finite."""
         epochs, found = [*self.epochs.copy().values()], set()
-        self._trace(kept for epoch in epochs for kept in _carried(epoch))
+        self._trace(_newest(epochs))
         for epoch in epochs:
             for kept in _carried(epoch):
                 # What one checkpoint alone has had was about to be discarded.
@@ -283,6 +283,20 @@ def first_birth(tainted: Iterable[Kept]) -> Kept:
 def _carried(epoch: Epoch) -> list[Kept]:
     """What an epoch has taken over from earlier steps, unless it never changes."""
     return [kept for kept in epoch.kept.copy().values() if kept.maker and not kept.is_constant]
+
+
+def _newest(epochs: list[Epoch]) -> list[Kept]:
+    """The checkpoints that are new since the last call, and that no later one comes from."""
+    found, makers = [], list[int]()
+    for epoch in reversed(epochs):
+        new = {n: k for n, k in epoch.kept.copy().items() if k.maker and not k.is_passed}
+        own = [step for step in makers if step >> _EPOCH_BITS == epoch.start >> _EPOCH_BITS]
+        marks = epoch.ancestry(own) if own and new else None
+        found += [kept for n, kept in new.items() if not (marks and marks[n - epoch.start])]
+        makers = [kept.maker for kept in new.values() if kept.is_known]
+        for kept in new.values():
+            kept.is_passed = True
+    return [kept for kept in found if not kept.is_constant]
 
 
 def _checkpoint(epoch: Epoch) -> list[Kept]:

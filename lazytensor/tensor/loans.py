@@ -20,6 +20,9 @@ from ..runtime.settings import settings
 from ..runtime.types import Array
 from .views import Stage
 
+LOAN = "a write through a loan"
+"""What history calls the step."""
+
 
 class Loan:
     """Lent memory on the host. No node reads it: a use of the tensor takes the values it then has.
@@ -39,7 +42,7 @@ class Loan:
     def __init__(self, platform: Platform, node: Op, buffer: Buffer, lent_bytes: int) -> None:
         """`buffer` has the values of `node`. `lent_bytes` counts all the loans of its storage."""
         self.platform = platform
-        self._origin = here("a write through a loan")
+        self._origin = here(LOAN)
         own = buffer.platform.memory == platform.memory and self._is_writable(buffer._data)
         own = own and not buffer._is_seen()
         self._borrowed = own and buffer._borrowed

@@ -159,6 +159,18 @@ def limit_afresh(settings, limit):
     settings.history_limit = limit
 
 
+def test_an_array_that_was_lent_with_no_copy_kept_still_has_its_past(settings):
+    limit_afresh(settings, "2MiB")
+    frames = []
+    simulate(np, in_place, 30, 200, frames)
+    u = simulate(lt, in_place, 30, 200)
+    np.asarray(u).sum()
+    np.testing.assert_array_equal(u.timeline((7, 3)), np.array(frames)[:, 7, 3])
+    assert u.explain((7, 3)).op == "add"
+    np.asarray(u)[7, 3] = 9
+    assert u.explain((7, 3)).op == "a write through a loan"
+
+
 def test_thinned_checkpoints_are_made_again(settings):
     limit_afresh(settings, "4MiB")
     assert_same_past(in_place, 1500, side=100)
