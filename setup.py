@@ -14,6 +14,7 @@ from setuptools.command.build_ext import build_ext
 
 PLAIN = (
     "engine/journal.py",
+    "tensor/calls.py",
     "tensor/core.py",
     "tensor/deferral.py",
     "tensor/fields.py",

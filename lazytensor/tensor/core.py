@@ -1,4 +1,4 @@
-"""Runs hot small work at once, in NumPy, with no nodes. The build compiles this module if it can.
+"""Runs hot small operators and subscripts in NumPy, with no nodes. The build compiles it if it can.
 
 A tensor that such work has made is only a NumPy array. It gets a cell when something lazy first
 asks for one, and a lazy tensor gets an array when hot work first asks for that: see `hot`. Each
@@ -25,12 +25,10 @@ from ..statements import tape
 from . import deferral, primitives, recorder
 from .deferral import ARITHMETIC, FUNCTION, GET, SET, deferring
 from .fields import READ, WRITE, Core, Memory, computed
-from .heat import PLAIN, PROTOCOL, SUBSCRIPT, picked_size, warm
-from .keeping import overwritten
+from .heat import PLAIN, SUBSCRIPT, picked_size, warm
 from .tracing import under_way
 
 Method = Callable[..., Any]
-Bound = Any
 Lazy = TypeVar("Lazy", bound=Method)
 # Cython would take these builtins exactly, and core.pxd gives C types in their place.
 Word = int
@@ -38,14 +36,11 @@ Flag = bool
 Kind = Any
 
 IS_COMPILED = not __file__.endswith(".py")
-NO_OUT = 1 << 30
-"""The position of `out` in a function that has none."""
 
 _LARGE = EAGER_SIZE
 _MOST_OPERAND = UNFUSED_SIZE
 _MOST_ITEMS = 256
-_RECORDED = places.RECORDED_PASSES
-_PLAIN, _SUBSCRIPT, _PROTOCOL = PLAIN, SUBSCRIPT, PROTOCOL
+_PLAIN, _SUBSCRIPT = PLAIN, SUBSCRIPT
 _READ, _WRITE, _ARITHMETIC, _GET = READ, WRITE, ARITHMETIC, GET
 _lock = graph_lock
 _hot, _SLOT = places.hot, places.SLOTS - 1
@@ -55,11 +50,11 @@ _DTYPES = frozenset(DTYPES)
 _SCALARS = frozenset(dtype.type for dtype in DTYPES)
 _NUMBERS = _SCALARS | {bool, int, float, complex}
 _INERT = frozenset({type(None), type(...), slice, str, type, *map(type, DTYPES)})
-_REFUSED = object()
+_REFUSED = REFUSED = object()
 _NONE: dict[str, Any] = {}
 
 
-def _hot_place(way: Word) -> Word:
+def hot_place(way: Word) -> Word:
     """The key of the caller's place if that is hot, and otherwise 0."""
     key = primitives.position() + (way == _SUBSCRIPT)
     if _tracing:
@@ -75,7 +70,7 @@ def _size_of(array: Any) -> Word:
     return primitives.size(array) if type(array) is _ndarray else 1
 
 
-def _made(kind: Kind, array: Any, memory: Memory | None, place: Word) -> Core:
+def on_array(kind: Kind, array: Any, memory: Memory | None, place: Word) -> Core:
     tensor: Core = primitives.blank(Core, kind)
     tensor._array = array
     tensor._memory = memory
@@ -90,15 +85,15 @@ def made(kind: Kind, array: Any, place: Word, again: Any = None) -> Any:
 
     `again`, if there is one, gives the same values whenever it is called.
     """
-    return recorder.given(_made(kind, array, None, place), again, place)
+    return recorder.given(on_array(kind, array, None, place), again, place)
 
 
 def element(kind: Kind, scalar: Any, step: Word, offset: Word) -> Any:
     """A tensor on the element that lies so many bytes into the array of a step."""
-    return recorder.element(_made(kind, scalar, None, 0), step, offset)
+    return recorder.element(on_array(kind, scalar, None, 0), step, offset)
 
 
-def _array_of(tensor: Core, access: Word) -> Any:
+def array_of(tensor: Core, access: Word) -> Any:
     computed(tensor)
     memory = tensor._memory
     if memory is not None:
@@ -113,7 +108,7 @@ def _exposed(tensor: Core, access: Word) -> Any:
     return None if deferral.is_awaited(tensor) else tensor._expose(access)
 
 
-def _memory_of(tensor: Core) -> Memory | None:
+def memory_of(tensor: Core) -> Memory | None:
     """The memory that a tensor is about to share with a view."""
     if tensor._memory is None and type(tensor._array) is _ndarray:
         with _lock:
@@ -128,14 +123,14 @@ def _operand(kind: Kind, value: Any, most: Word) -> Any:
     """A number or an array of fewer than `most` elements as NumPy takes it, or else `None`."""
     if type(value) is kind:
         tensor: Core = value
-        return _array_of(tensor, _READ) if tensor._size < most else None
+        return array_of(tensor, _READ) if tensor._size < most else None
     if type(value) is float or type(value) is int or type(value) in _NUMBERS:
         return value
     plain = type(value) is _ndarray and value.size < most and value.dtype in _DTYPES
     return value if plain else None
 
 
-def _argument(kind: Kind, value: Any, arrays: list[Any]) -> Any:
+def argument(kind: Kind, value: Any, arrays: list[Any]) -> Any:
     """Any argument as NumPy takes it, or `_REFUSED`. Arrays join a list, after their tensors."""
     if type(value) is int or type(value) in _INERT:
         return value
@@ -144,7 +139,7 @@ def _argument(kind: Kind, value: Any, arrays: list[Any]) -> Any:
             return _REFUSED
         items = []
         for item in value:
-            plain = _argument(kind, item, arrays)
+            plain = argument(kind, item, arrays)
             if plain is _REFUSED:
                 return plain
             items.append(plain)
@@ -156,7 +151,7 @@ def _argument(kind: Kind, value: Any, arrays: list[Any]) -> Any:
     return _REFUSED if plain is None else plain
 
 
-def _is_writable(tensor: Core, array: Any) -> Flag:
+def is_writable(tensor: Core, array: Any) -> Flag:
     """Whether an array that was writable still is. No other thread may run before the write."""
     return tensor._array is array and (tensor._memory is None or tensor._memory.access == _WRITE)
 
@@ -168,14 +163,14 @@ def _is_spread(mine: Any, theirs: Any) -> Flag:
     return primitives.spread(mine, theirs) >= _LARGE
 
 
-def _as(lazy: Lazy, method: Any) -> Lazy:
+def standing_for(lazy: Lazy, method: Any) -> Lazy:
     """A function that stands in for a lazy one, under its name and with its docstring."""
     return functools.update_wrapper(method, lazy)  # type: ignore[return-value]
 
 
 def _applied(tensor: Core, values: Any, how: Any, first: Any, second: Any, place: Word) -> Any:
     """The recorded result of a function of one or two operands."""
-    return recorder.checked(_made(type(tensor), values, None, place), how, first, second, place)
+    return recorder.checked(on_array(type(tensor), values, None, place), how, first, second, place)
 
 
 def plain(lazy: Lazy) -> Lazy:
@@ -184,7 +179,7 @@ def plain(lazy: Lazy) -> Lazy:
     def call(*args: Any, **kwargs: Any) -> Any:
         return lazy(*args, **kwargs)
 
-    return _as(lazy, call) if IS_COMPILED else lazy
+    return standing_for(lazy, call) if IS_COMPILED else lazy
 
 
 def binary(symbol: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
@@ -194,16 +189,16 @@ def binary(symbol: Method, lazy: Lazy, reflected: bool = False) -> Lazy:
     def method(self: Core, other: Any) -> Any:
         if deferral.takes(self):
             return deferral.deferred(building, _ARITHMETIC, (self, other), None)
-        place = _hot_place(_PLAIN) if self._size < _LARGE else 0
+        place = hot_place(_PLAIN) if self._size < _LARGE else 0
         theirs = _operand(type(self), other, _LARGE) if place else None
-        mine = None if theirs is None else _array_of(self, _READ)
+        mine = None if theirs is None else array_of(self, _READ)
         if mine is None or _is_spread(mine, theirs):
             return lazy(self, other)
         if reflected:
             return _applied(self, symbol(theirs, mine), symbol, other, self, place)
         return _applied(self, symbol(mine, theirs), symbol, self, other, place)
 
-    return _as(lazy, method)
+    return standing_for(lazy, method)
 
 
 def in_place(symbol: Method, lazy: Lazy) -> Lazy:
@@ -211,14 +206,14 @@ def in_place(symbol: Method, lazy: Lazy) -> Lazy:
     pure, lazy = getattr(operator, f"__{symbol.__name__[1:]}__"), deferring(lazy, ARITHMETIC)
 
     def method(self: Core, other: Any) -> Any:
-        place = _hot_place(_PLAIN) if self._size < _LARGE else 0
+        place = hot_place(_PLAIN) if self._size < _LARGE else 0
         theirs = _operand(type(self), other, _LARGE) if place else None
-        mine = None if theirs is None else _array_of(self, _WRITE)
+        mine = None if theirs is None else array_of(self, _WRITE)
         if type(mine) is _ndarray:
             recorder.touch(self)
             tape.settle()
             with _lock:
-                if _is_writable(self, mine):
+                if is_writable(self, mine):
                     symbol(mine, theirs)
                     recorder.updated(self, pure, other, place)
                     return self
@@ -226,7 +221,7 @@ def in_place(symbol: Method, lazy: Lazy) -> Lazy:
             return _applied(self, symbol(mine, theirs), pure, self, other, place)
         return lazy(self, other)
 
-    return _as(lazy, method)
+    return standing_for(lazy, method)
 
 
 def unary(symbol: Method, lazy: Lazy) -> Lazy:
@@ -234,13 +229,13 @@ def unary(symbol: Method, lazy: Lazy) -> Lazy:
     lazy = deferring(lazy, ARITHMETIC)
 
     def method(self: Core) -> Any:
-        place = _hot_place(_PLAIN) if self._size < _LARGE else 0
-        mine = _array_of(self, _READ) if place else None
+        place = hot_place(_PLAIN) if self._size < _LARGE else 0
+        mine = array_of(self, _READ) if place else None
         if mine is None:
             return lazy(self)
         return _applied(self, symbol(mine), symbol, self, recorder.NOTHING, place)
 
-    return _as(lazy, method)
+    return standing_for(lazy, method)
 
 
 def matrix_product(lazy: Lazy) -> Lazy:
@@ -248,14 +243,14 @@ def matrix_product(lazy: Lazy) -> Lazy:
     lazy = deferring(lazy, FUNCTION)
 
     def method(self: Core, other: Any) -> Any:
-        place = _hot_place(_PLAIN) if self._size < _MOST_OPERAND else 0
+        place = hot_place(_PLAIN) if self._size < _MOST_OPERAND else 0
         theirs = _operand(type(self), other, _MOST_OPERAND) if place else None
-        mine = _array_of(self, _READ) if type(theirs) is _ndarray else None
+        mine = array_of(self, _READ) if type(theirs) is _ndarray else None
         if type(mine) is not _ndarray or product_size(mine, theirs) >= _LARGE:
             return lazy(self, other)
         return _applied(self, mine @ theirs, operator.matmul, self, other, place)
 
-    return _as(lazy, method)
+    return standing_for(lazy, method)
 
 
 def product_size(left: Any, right: Any) -> Word:
@@ -269,21 +264,6 @@ def product_size(left: Any, right: Any) -> Word:
     return primitives.size(left) * primitives.size(right) // (inner * inner)
 
 
-def total_size(args: Any, kwargs: Any, arrays: list[Any]) -> float:
-    """The size of work whose result is no larger than the arrays that it is given."""
-    total = 0.0
-    for array in arrays:
-        total += primitives.size(array)
-    # Each of many arrays would be a node, so what counts is how large one is.
-    return total / max(len(arrays) - _RECORDED, 1)
-
-
-def reduced_size(args: Any, kwargs: Any, arrays: list[Any]) -> float:
-    """A reduction of a stored array to a scalar has nothing to fuse with, so it counts for less."""
-    whole = not kwargs and len(args) == 1
-    return total_size(args, kwargs, arrays) * (_LARGE / float(_MOST_OPERAND) if whole else 1)
-
-
 def converter(symbol: Method, lazy: Lazy) -> Lazy:
     """The method that makes a Python number of a scalar."""
 
@@ -291,15 +271,15 @@ def converter(symbol: Method, lazy: Lazy) -> Lazy:
         known = self._array is not None and type(self._array) is not _ndarray
         return symbol(self._array) if known else lazy(self)
 
-    return _as(lazy, method)
+    return standing_for(lazy, method)
 
 
 def _key(kind: Kind, key: Any, arrays: list[Any]) -> Any:
     if type(key) is not tuple:
-        return _argument(kind, key, arrays)
+        return argument(kind, key, arrays)
     for part in key:
         if type(part) is not int and type(part) is not slice:
-            return _argument(kind, key, arrays)
+            return argument(kind, key, arrays)
     return key
 
 
@@ -310,8 +290,8 @@ def getter(lazy: Lazy, iterating: Flag = False) -> Lazy:
     def method(self: Core, key: Any) -> Any:
         if deferral.takes(self):
             return deferral.deferred(building, _GET, (self, key), None)
-        place = _hot_place(_PLAIN if iterating else _SUBSCRIPT)
-        array = _array_of(self, _READ) if place else None
+        place = hot_place(_PLAIN if iterating else _SUBSCRIPT)
+        array = array_of(self, _READ) if place else None
         if type(array) is not _ndarray:
             sites.latest = None
             found = lazy(self, key)
@@ -327,19 +307,19 @@ def getter(lazy: Lazy, iterating: Flag = False) -> Lazy:
             if plain is _REFUSED or (arrays and picked_size(array, plain) >= _LARGE):
                 return lazy(self, key)
             found = array[plain]
-            viewed = type(found) is _ndarray and _is_on(found, array)
+            viewed = type(found) is _ndarray and is_on(found, array)
         if type(found) is not _ndarray or not viewed:
-            result = _made(type(self), found, None, place)
+            result = on_array(type(self), found, None, place)
             return recorder.called(result, operator.getitem, (self, key), _NONE, place)
-        view = _made(type(self), found, _memory_of(self), place)
+        view = on_array(type(self), found, memory_of(self), place)
         if view._size >= _MOST_OPERAND or self._array is not array:
             return lazy(self, key)
         return view
 
-    return _as(lazy, method)
+    return standing_for(lazy, method)
 
 
-def _is_on(found: Any, array: Any) -> Flag:
+def is_on(found: Any, array: Any) -> Flag:
     """Whether a result is a view of an array. NumPy gives a view the base of what it views."""
     base = found.base
     return base is not None and (base is array or base is array.base)
@@ -350,15 +330,15 @@ def setter(lazy: Lazy) -> Lazy:
     lazy = deferring(lazy, SET)
 
     def method(self: Core, key: Any, value: Any) -> None:
-        place = _hot_place(_SUBSCRIPT)
+        place = hot_place(_SUBSCRIPT)
         if place:
             arrays: list[Any] = []
             plain = key if type(key) is int else _key(type(self), key, arrays)
             given = _operand(type(self), value, _LARGE)
             if given is None and (type(value) is list or type(value) is tuple):
-                given = _argument(type(self), value, [])
+                given = argument(type(self), value, [])
             if plain is not _REFUSED and given is not None and given is not _REFUSED:
-                array = _array_of(self, _WRITE)
+                array = array_of(self, _WRITE)
                 if type(array) is _ndarray:
                     recorder.touch(self)
                 tape.settle()
@@ -367,7 +347,7 @@ def setter(lazy: Lazy) -> Lazy:
                     or (picked_size(array, plain) if arrays else _size_of(array[plain])) < _LARGE
                 ):
                     with _lock:
-                        if _is_writable(self, array):
+                        if is_writable(self, array):
                             array[plain] = given
                             part = None if arrays else _part(array, plain, value)
                             recorder.stored(self, key, part, value, place)
@@ -376,190 +356,11 @@ def setter(lazy: Lazy) -> Lazy:
         sites.latest = None
         lazy(self, key, value)
 
-    return _as(lazy, method)
+    return standing_for(lazy, method)
 
 
 def _part(array: Any, key: Any, value: Any) -> Any:
     """The view that a write of a number or an array has gone into, if it has been a view."""
     parts = key if type(key) is tuple else (key,)
     part = array[parts if ... in parts else (*parts, ...)]
-    return part if _is_on(part, array) and type(value) not in (list, tuple) else None
-
-
-def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> Lazy:
-    """A function, or with no `kind` a method, whose hot small calls are `quick`'s, from NumPy.
-
-    `bound` says how large the work is: see `immediate`. `out` is that argument's position.
-    """
-    lazy = deferring(lazy, FUNCTION)
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        place = _hot_place(_PLAIN)
-        if place:
-            answer = at_once(kind or type(args[0]), quick, bound, out, args, kwargs, place)
-            if answer is not None:
-                return answer
-            sites.latest = None
-        return lazy(*args, **kwargs)
-
-    return _as(lazy, call)
-
-
-def writer(kind: Kind, write: Method, lazy: Lazy) -> Lazy:
-    """The same for a function that writes into its first argument, and returns nothing."""
-    lazy = deferring(lazy, FUNCTION)
-
-    def quick(*args: Any, **kwargs: Any) -> Any:
-        write(*args, **kwargs)
-        return args[0]
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        place = _hot_place(_PLAIN)
-        if place and args and type(args[0]) is (kind or type(args[0])):
-            if at_once(type(args[0]), quick, total_size, 0, args, kwargs, place) is not None:
-                return None
-            sites.latest = None
-        return lazy(*args, **kwargs)
-
-    quick.__name__, quick.writes_by = write.__name__, write  # type: ignore[attr-defined]
-    return _as(lazy, call)
-
-
-def ufunc_method(kind: Kind, name: str, bound: Bound, lazy: Lazy) -> Lazy:
-    """The same for a method of an object that has one of NumPy's ufuncs as `_numpy`."""
-    is_call = name == "__call__"
-    arithmetic, other = deferring(lazy, ARITHMETIC), deferring(lazy, FUNCTION)
-
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        place = _hot_place(_PLAIN)
-        # The elements that `where` skips read as zeros, which they don't in NumPy.
-        if place and "where" not in kwargs:
-            quick = self._numpy if is_call else getattr(self._numpy, name)
-            out = self._arity if is_call else 3
-            answer = at_once(kind, quick, bound, out, args, kwargs, place)
-            if answer is not None:
-                return answer
-        return (arithmetic if is_call and len(args) == self._arity else other)(
-            self, *args, **kwargs
-        )
-
-    return _as(lazy, method)
-
-
-def ufunc_protocol(operators: dict[Any, Method], lazy: Lazy) -> Lazy:
-    """`__array_ufunc__`, through which the operators of NumPy's scalars and arrays come."""
-    arithmetic, other = deferring(lazy, ARITHMETIC), deferring(lazy, FUNCTION)
-
-    def method(self: Core, ufunc: Any, how: str, *args: Any, **kwargs: Any) -> Any:
-        place = _hot_place(_PROTOCOL)
-        if place and how == "__call__" and list(kwargs) == ["out"] and _are_plain(kwargs["out"]):
-            given = _argument(type(self), args, [])
-            if given is not _REFUSED:
-                return ufunc(*given, **kwargs)
-        elif place and how == "__call__" and not kwargs:
-            # On two scalars, an operator takes a tenth of the ufunc's time.
-            quick = operators.get(ufunc, ufunc) if args[0] is not self else ufunc
-            answer = at_once(type(self), quick, None, len(args), args, kwargs, place)
-            if answer is not None:
-                return answer
-        return (arithmetic if how == "__call__" else other)(self, ufunc, how, *args, **kwargs)
-
-    return _as(lazy, method)
-
-
-def function_protocol(form_of: Method, lazy: Lazy) -> Lazy:
-    """`__array_function__`, which at a hot place calls our form of a function as the user would."""
-
-    def method(self: Core, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        is_plain = len(types) == 1 and len(args) > 0 and args[0] is self
-        form = form_of(function) if is_plain and _hot_place(_PROTOCOL) else None
-        return lazy(self, function, types, args, kwargs) if form is None else form(*args, **kwargs)
-
-    return _as(lazy, method)
-
-
-def _are_plain(outputs: Any) -> Flag:
-    """Whether the one output is NumPy's own small array, which is written at once anyway."""
-    return len(outputs) == 1 and type(outputs[0]) is _ndarray and outputs[0].size < _LARGE
-
-
-def _broadcast_size(arrays: list[Any]) -> float:
-    if len(arrays) > 4:
-        return float(np.broadcast(*arrays[1::2]).size)
-    return primitives.spread(arrays[1], arrays[-1]) if arrays else 1
-
-
-def at_once(
-    kind: Kind, quick: Method, bound: Bound, out: Word, args: Any, kwargs: Any, place: Word
-) -> Any:
-    """NumPy's answer to a hot call, or `None` unless that is small."""
-    if args and type(args[0]) is kind and deferral.takes(args[0]):
-        return None
-    target: Any = args[out] if len(args) > out else kwargs.get("out") if kwargs else None
-    written = None
-    if target is not None:
-        if type(target) is not kind or target._size >= _LARGE:
-            return None
-        written = _array_of(target, _WRITE)
-        if written is None:
-            return None
-    arrays: list[Any] = []
-    given = _argument(kind, args, arrays)
-    named = {}
-    for name, value in kwargs.items():
-        named[name] = _argument(kind, value, arrays)
-        if named[name] is _REFUSED or name == "device":
-            return None
-    if given is _REFUSED:
-        return None
-    try:
-        size = _broadcast_size(arrays) if bound is None else bound(given, named, arrays[1::2])
-        if size >= _LARGE or (not arrays and deferral.takes_new(size)):
-            return None
-        if written is None:
-            found = quick(*given, **named)
-            if type(found) is bool:
-                return found
-            answer = _received(kind, found, arrays, place)
-            if answer is None:
-                return None
-            recorder.called(answer, quick, args, kwargs, place)
-            return _repacked(found, answer) if type(answer) is tuple else answer
-        recorder.touch(target)
-        tape.settle()
-        with _lock:
-            if _is_writable(target, written) and quick(*given, **named) is written:
-                recorder.replaced(target, overwritten, (quick, out, *args), kwargs, place)
-                return target
-    except TypeError:
-        # The lazy form takes the array API's keywords too, or else says what is wrong.
-        pass
-    return None
-
-
-def _repacked(like: Any, parts: Any) -> Any:
-    """Some results in a list or a tuple, named or not, as NumPy gave them."""
-    return like._make(parts) if hasattr(like, "_make") else type(like)(parts)
-
-
-def _received(kind: Kind, result: Any, arrays: list[Any], place: Word) -> Any:
-    """A result as a tensor: an argument, a view of one, or a new one. Otherwise `None`."""
-    if isinstance(result, (tuple, list)) and result:
-        parts = [_received(kind, part, arrays, place) for part in result]
-        return None if any([part is None for part in parts]) else tuple(parts)  # noqa: C419
-    if type(result) is not _ndarray:
-        return _made(kind, result, None, place) if type(result) in _SCALARS else None
-    if result.dtype not in _DTYPES:
-        return None
-    for k in range(0, len(arrays), 2):
-        argument, array = arrays[k], arrays[k + 1]
-        if result is array or _is_on(result, array):
-            if type(argument) is not kind or argument._array is not array:
-                return None
-            if result.dtype != array.dtype:
-                return None
-            return argument if result is array else _made(kind, result, _memory_of(argument), place)
-    dense = result.base is None or (result.flags.forc and result.flags.writeable)
-    if not (dense or result.flags.writeable):
-        return None
-    return _made(kind, result if dense else result.copy("K"), None, place)
+    return part if is_on(part, array) and type(value) not in (list, tuple) else None

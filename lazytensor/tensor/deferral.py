@@ -42,7 +42,7 @@ NEW, FIRST, NOTHING, OTHER = range(4)
 """What a call may return: one new tensor, its first argument, `None`, or anything else."""
 REFUSED, OVER = object(), object()
 """In place of a turn: the call has to build its nodes, or the passage ends before it."""
-WRAPPERS = __name__, f"{__package__}.core"
+WRAPPERS = __name__, f"{__package__}.core", f"{__package__}.calls"
 """The modules between a caller and a lazy method, which have frames unless they are compiled."""
 
 _IS_COMPILED = not __file__.endswith(".py")

@@ -26,7 +26,7 @@ from ..statements.products cimport product
 from ..statements.tape cimport Term
 from ..statements.views cimport Span, View, owner_of, size_of, span_of, view_of
 from . cimport primitives, recorder
-from .core cimport _memory_of
+from .core cimport memory_of
 from .fields cimport Core, Memory, computed
 
 import functools

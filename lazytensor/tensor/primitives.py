@@ -13,20 +13,20 @@ __all__ += ["spread", "thread"]
 
 # These are called by a function of `core` that another of its functions has called.
 _OWN_FRAMES = 3
-# `__array_function__` calls into `core` from `core`, and has no frame when it is compiled.
-_CORE = f"{__package__}.core"
+# `__array_function__` comes back into `calls` from there, and has no frame when it is compiled.
+_CALLS = f"{__package__}.calls"
 
 
 def caller() -> FrameType:
     """The frame that has called into `core`."""
     frame = sys._getframe(_OWN_FRAMES)
-    return sys._getframe(_OWN_FRAMES + 1) if frame.f_globals.get("__name__") == _CORE else frame
+    return sys._getframe(_OWN_FRAMES + 1) if frame.f_globals.get("__name__") == _CALLS else frame
 
 
 def position() -> int:
     """The key of the place that that frame is at."""
     frame = sys._getframe(_OWN_FRAMES)
-    if frame.f_globals.get("__name__") == _CORE:
+    if frame.f_globals.get("__name__") == _CALLS:
         frame = sys._getframe(_OWN_FRAMES + 1)
     return id(frame.f_code) + frame.f_lasti
 

@@ -19,7 +19,7 @@ from ..ops.node import Op, coordinates_of
 from ..ops.origin import operation
 from ..runtime.selector import PlatformLike, usable
 from ..runtime.types import Array
-from . import above, core
+from . import above, calls, core
 from .callers import needs_ndarrays
 from .devices import pinned
 from .flat import Flat, elements, items
@@ -59,21 +59,21 @@ class _Function(Generic[R]):
 def _hot(lazy: F) -> F:
     """A method that a hot place calls in NumPy at once, if the tensor is small."""
     method = getattr(np.ndarray, "transpose" if lazy.__name__ == "T" else lazy.__name__)
-    return core.function(None, method, None, core.NO_OUT, lazy)
+    return calls.function(None, method, None, calls.NO_OUT, lazy)
 
 
 def _hot_protocol(lazy: F) -> F:
     symbols = {np.add: python.add, np.subtract: python.sub, np.multiply: python.mul}
-    return core.ufunc_protocol(symbols | {np.divide: python.truediv}, lazy)
+    return calls.ufunc_protocol(symbols | {np.divide: python.truediv}, lazy)
 
 
 def _hot_write(lazy: F) -> F:
     """The same for a method that writes."""
-    return core.writer(None, getattr(np.ndarray, lazy.__name__), lazy)
+    return calls.writer(None, getattr(np.ndarray, lazy.__name__), lazy)
 
 
 def _hot_function(lazy: F) -> F:
-    return core.function_protocol(lambda function: above.protocols.form_of(function), lazy)
+    return calls.function_protocol(lambda function: above.protocols.form_of(function), lazy)
 
 
 class _NoLengthError(TypeError, AttributeError):

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...engine.costs import EAGER_SIZE
 from ...runtime.types import Array
-from ...tensor import core
+from ...tensor import calls, core
 from ...tensor.tensor import Tensor
 
 Bound = Callable[[Any, dict[str, Any], list[Array]], float]
@@ -39,7 +39,9 @@ def _shaped(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
 
 
 def _alike(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
-    return math.inf if "shape" in kwargs or len(args) > 3 else core.total_size(args, kwargs, arrays)
+    return (
+        math.inf if "shape" in kwargs or len(args) > 3 else calls.total_size(args, kwargs, arrays)
+    )
 
 
 def _counted(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
@@ -54,7 +56,7 @@ def _counted(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
 def _square(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     """For a function that makes a matrix of a vector, or of one or two lengths."""
     if arrays and arrays[0].ndim > 1:
-        return core.total_size(args, kwargs, arrays)
+        return calls.total_size(args, kwargs, arrays)
     given = *args, *kwargs.values()
     lengths: list[float] = [abs(int(each)) for each in given if isinstance(each, int | np.integer)]
     lengths += [array.size if array.ndim else math.inf for array in arrays]
@@ -63,7 +65,7 @@ def _square(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
 
 def _alone(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     """For a function of one argument, unless it is given arrays to write into."""
-    return math.inf if kwargs or len(args) > 1 else core.total_size(args, kwargs, arrays)
+    return math.inf if kwargs or len(args) > 1 else calls.total_size(args, kwargs, arrays)
 
 
 def _spaced(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
@@ -76,7 +78,7 @@ def _transformed(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> floa
     """For a Fourier transform, which may pad its input. NumPy's `ifft2` ignores its `out`."""
     if "out" in kwargs or len(args) > 4:
         return math.inf
-    size = core.total_size(args, kwargs, arrays)
+    size = calls.total_size(args, kwargs, arrays)
     lengths = args[1] if len(args) > 1 else kwargs.get("n", kwargs.get("s"))
     if lengths is None:
         return size
@@ -124,9 +126,9 @@ def _likeness(value: Any) -> Any:
 
 
 _NAMES: dict[Bound | None, str] = {
-    core.reduced_size: """all amax amin any argmax argmin average count_nonzero max mean min nanmax
+    calls.reduced_size: """all amax amin any argmax argmin average count_nonzero max mean min nanmax
         nanmean nanmin nanstd nansum nanvar prod ptp reduce std sum trace var""",
-    core.total_size: """accumulate angle append argpartition argsort argwhere around array
+    calls.total_size: """accumulate angle append argpartition argsort argwhere around array
         array_equal array_split asarray ascontiguousarray astype atleast_1d atleast_2d cholesky
         choose column_stack compress concatenate copy cross cumprod cumsum delete det diagonal diff
         digitize dstack expand_dims extract fftshift flatnonzero flip fliplr flipud gradient hsplit

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...runtime.places import RECORDED_PASSES
-from ...tensor import core, lane
+from ...tensor import calls, core, lane
 from ...tensor.deferral import FUNCTION, deferring
 from ...tensor.tensor import Tensor
 from ...tensor.tracing import under_way
@@ -113,12 +113,12 @@ def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
     """A public function that gives hot small calls to one of NumPy's, if it is listed here."""
     name = function.__name__
     if name in WRITERS:
-        return core.writer(Tensor, function, lazy)
+        return calls.writer(Tensor, function, lazy)
     if name not in BOUNDS:
         return core.plain(deferring(lazy, FUNCTION))
     code = inspect.unwrap(lazy).__code__
     positional = code.co_varnames[: code.co_argcount]
-    out = positional.index("out") if "out" in positional else core.NO_OUT
+    out = positional.index("out") if "out" in positional else calls.NO_OUT
     quick, bound = _STAND_INS.get(name, function), BOUNDS[name]
     if inspect.isfunction(quick) and quick.__module__ == __name__:
         quick.__name__ = name
@@ -126,18 +126,18 @@ def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
     @functools.wraps(lazy)
     def gathering(*args: Any, **kwargs: Any) -> Any:
         place = args and type(args[0]) is list and _source_of(args[0])
-        answer = core.at_once(Tensor, quick, bound, out, args, kwargs, place) if place else None
+        answer = calls.at_once(Tensor, quick, bound, out, args, kwargs, place) if place else None
         return lazy(*args, **kwargs) if answer is None else answer
 
-    rest = gathering if bound in (core.total_size, core.reduced_size) else lazy
+    rest = gathering if bound in (calls.total_size, calls.reduced_size) else lazy
     rest = bound.teacher(rest) if isinstance(bound, Learnt) else rest
-    general = core.function(Tensor, quick, bound, out, rest)
+    general = calls.function(Tensor, quick, bound, out, rest)
     return lane.function(general, *_IN_LANE[name]) if name in _IN_LANE else general
 
 
 def ufunc_method(kind: type, name: str, bound: Bound | None, lazy: F) -> F:
     """The same for a method of one of our ufuncs."""
-    return lane.ufunc_method(core.ufunc_method(kind, name, bound, lazy), name)
+    return lane.ufunc_method(calls.ufunc_method(kind, name, bound, lazy), name)
 
 
 def _source_of(items: Any) -> int:

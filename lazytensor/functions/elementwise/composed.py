@@ -126,7 +126,7 @@ def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Tensor:
     x, decimals = asarray(a), operator.index(decimals)
     if x.dtype.kind in "iu" and decimals >= 0:
         if x is a and out is None and not versions.ROUND_COPIES:
-            return x
+            return x  # type: ignore[no-any-return]
         rounded = x
     elif not decimals and (x.dtype.kind != "c" or versions.ROUND_KEEPS_COMPLEX_ORDER):
         rounded = rint(x)

@@ -16,7 +16,7 @@ from ...ops.pointwise import Cond, broadcast_shapes
 from ...ops.table import Elementwise
 from ...runtime import versions
 from ...runtime.types import INT64, DType, is_half, kind
-from ...tensor.core import writer
+from ...tensor.calls import writer
 from ...tensor.deferral import Function
 from ...tensor.indexing import combine_at
 from ...tensor.intake import constant

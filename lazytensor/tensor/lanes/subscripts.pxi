@@ -84,7 +84,7 @@ cdef inline part_of(tensor, key, Py_ssize_t place):
                 return found
             return recorder.picked(<Core>found, <Core>tensor, view_of(source, part.span), place)
         elif size_of(part.span) < MOST_VIEWED:
-            memory = (<Core>tensor)._memory or _memory_of(<Core>tensor)
+            memory = (<Core>tensor)._memory or memory_of(<Core>tensor)
             if held(<Core>tensor, READ) is source:
                 view = on(view_of(source, part.span), place)
                 view._memory = memory
