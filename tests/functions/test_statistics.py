@@ -44,7 +44,7 @@ EVALUATING = [
     "xp.quantile(f, 0.3), xp.quantile(f, [0.3]), xp.quantile(i, w / 2, 0, keepdims=True)",
     'xp.quantile(m, 0.5, 1, method="inverted_cdf", weights=i + 1)',
     "xp.bincount(i.ravel()), xp.bincount(i[0], v, minlength=9)",
-    "xp.bincount(b[0]), xp.bincount(i[0, :0])",
+    "xp.bincount(b[0]), xp.bincount(i[0, :0]), xp.bincount(i[0, :0], v[:0], minlength=2)",
     "xp.histogram(long)",
     "xp.histogram(i, 4, weights=m)",
     "xp.histogram(f, 5, density=True, weights=f * f)",

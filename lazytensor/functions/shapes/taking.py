@@ -50,6 +50,9 @@ def take(
         index = index.astype(INT64)
     if mode != "raise":
         index = index % x.shape[axis] if mode == "wrap" else clip(index, 0, x.shape[axis] - 1)
+    if 0 in x.shape[:axis] and x.shape[axis]:
+        # NumPy checks the indices once for each place on the axes before, of which there are none.
+        index = index * 0
     return deliver("take", x[(*[slice(None)] * axis, index)]._node, out)
 
 

@@ -68,7 +68,8 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     least, most = _extremes(bins).tolist() or (0, -1)
     if least < 0:
         raise ValueError(f"bincount: elements can't be negative, as {least} is")
-    added = None if added is None else added.astype(FLOAT64, casting="safe")
+    # With no elements NumPy gives integers, weights or not.
+    added = None if added is None or not bins.size else added.astype(FLOAT64, casting="safe")
     return _totals(clipped(bins._node, most), max(most + 1, operator.index(minlength)), added)
 
 
