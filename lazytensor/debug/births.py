@@ -16,10 +16,11 @@ from ..engine.bisection import approached
 from ..engine.checkpoints import Kept, count_nonfinite
 from ..engine.costs import EAGER_SIZE
 from ..engine.journal import CALL, CONSTANT, PAIR, VIEW, WRITE, Epoch
-from ..engine.recall import Replay, Step, ancestry, needs, step_at
+from ..engine.recall import Replay, Step, ancestry, needs, on_host, step_at
 from ..engine.retention import first_birth, past
 from ..ops.movement import Mapped
-from ..ops.pointwise import Pointwise
+from ..ops.node import Op
+from ..ops.pointwise import Cond, Pointwise
 from .inspector import Element, Index
 from .recollection import Recollection, is_given
 
@@ -160,10 +161,9 @@ def _fate(memory: Recollection, kept: Kept, target: int) -> tuple[bool, bool]:
     number = next((n for n, each in every if each is kept), 0)
     if (epoch := past.epoch_of(number)) is None:
         return True, False
-    # A view may leave out ghost cells, which have had theirs since before the loop.
-    stays = not any(each.maker for each in past.starts(kept.maker))
-    stays &= any(each.birth is kept and each.is_steady for _, each in every if each is not kept)
-    tainted, is_absorbed, own = {number}, False, cast(Step, memory.made(target)).site
+    # Those that have been there since the loop began may be a mask's, or in ghost cells.
+    is_old = not any(each.maker for each in past.starts(kept.maker))
+    tainted, is_absorbed, own = {number}, is_old, cast(Step, memory.made(target)).site
     memory = _without([(n, k) for n, k in epoch.kept.items() if k.birth and k is not kept], memory)
     for step in map(step_at, range(number + 1, epoch.start + epoch.count + epoch.tabled)):
         if step and step.kind < PAIR and not tainted.isdisjoint(step.operands):
@@ -171,7 +171,7 @@ def _fate(memory: Recollection, kept: Kept, target: int) -> tuple[bool, bool]:
             if len(tainted) > most or (value := memory.value(step.number)) is None:
                 return True, is_absorbed
             if not count_nonfinite(value):
-                is_absorbed |= stays or not _is_view(step)
+                is_absorbed |= not _is_view(step)
             elif is_absorbed and step.site is own and not _is_view(step):
                 return True, False
             else:
@@ -208,6 +208,8 @@ class _Sweep:
         """The roots whose NaNs some step has been given and has not passed on."""
         self._counts: dict[int, int] = {}
         self._sizes: dict[int, int] = {}
+        self._taken: dict[int, list[int]] = {}
+        """For a `where`, the branches whose NaNs it has chosen."""
         self._starts: dict[int, Step] = {}
         """The steps that have more than their operands can have passed on."""
         self._roots: dict[int, Step] = {}
@@ -219,7 +221,7 @@ class _Sweep:
         """The steps by way of which the last has any, oldest first."""
         for step in reversed(steps):
             if step.number in self._reached:
-                self._reached.update(self._counts.keys() & needs(step))
+                self._reached.update(self._passed_on(step))
                 self.carriers.append(step)
         self.carriers.reverse()
 
@@ -228,8 +230,7 @@ class _Sweep:
         own = [past.kept_at(step.number) for step in self.carriers]
         # Reruns that were not looked into have the same results as those before the epoch.
         sites = {step.site for step in self.carriers if step.number in self.known and step.site}
-        found = [kept for kept in sources if kept in own or kept.origin.site in sites]
-        return found or sources * bool(sites)
+        return [kept for kept in sources if kept in own or kept.origin.site in sites]
 
     def _run(self, steps: list[Step], by_flags: bool) -> int:
         """Replay until the end, or until what a loop has made is seen to last. Say how far."""
@@ -237,7 +238,7 @@ class _Sweep:
         recent: deque[tuple[int, Any]] = deque(maxlen=_MOST_FOLLOWED)
         counts, runs = self._counts, dict[object, int]()
         with np.errstate(all="call", under="ignore", call=lambda kind, _: raised.append(kind)):
-            for step, value in Replay(steps):
+            for step, value in (replay := Replay(steps)):
                 # Replay goes on to write into what a write has given.
                 if step.kind != VIEW and step.kind != WRITE:
                     recent.append((step.number, value))
@@ -245,6 +246,8 @@ class _Sweep:
                     recent.append((step.number, value.copy("K")))
                 runs[step.site] = step.run
                 is_tainted = bool(counts) and not counts.keys().isdisjoint(needs(step))
+                if is_tainted and _is_where(step):
+                    self._taken[step.number] = _taken(step, replay.operands)
                 is_new = raised or not by_flags or step.kind <= CONSTANT or not step.operands
                 if (is_tainted or is_new) and self._note(step, value):
                     while recent and (step.number in self._starts or len(counts) < _MOST_DISCARDED):
@@ -262,6 +265,9 @@ class _Sweep:
         is_harmless = root.number in self._harmless and step.site is not self.steps[-1].site
         return not (self._is_whole or is_harmless)
 
+    def _passed_on(self, step: Step) -> list[int]:
+        return [each for each in self._taken.get(step.number, needs(step)) if each in self._counts]
+
     def _note(self, step: Step, value: Any) -> bool:
         if not (count := count_nonfinite(value)):
             if not _is_view(step):
@@ -269,7 +275,7 @@ class _Sweep:
                     self._roots[s].number for s in needs(step) if s in self._roots
                 )
             return False
-        tainted = [source for source in needs(step) if source in self._counts]
+        tainted = self._passed_on(step)
         size = self._sizes[step.number] = np.size(value)
         self._counts[step.number] = count
         roots = [self._roots[source] for source in tainted if source in self._roots]
@@ -308,6 +314,19 @@ def _element_of(memory: Recollection, first: Step, carriers: list[Step], at: Ind
 
 def _is_given(step: Step) -> bool:
     return not step.operands and (step.kind == CONSTANT or is_given(step))
+
+
+def _is_where(step: Step) -> bool:
+    is_where = type(step.how) is Cond or getattr(step.how, "function", step.how) is np.where
+    return is_where and len(step.operands) == 3
+
+
+def _taken(where: Step, operands: list[Any]) -> list[int]:
+    if any(each is None or isinstance(each, Op) for each in operands):
+        return where.operands
+    condition, first, second = map(on_host, operands)
+    chosen = np.where(condition, first, 0), np.where(condition, 0, second)
+    return [k for k, each in zip(where.operands[1:], chosen, strict=True) if count_nonfinite(each)]
 
 
 def _is_view(step: Step) -> bool:

@@ -15,6 +15,7 @@ from ..ops.pointwise import Unary, cast
 from ..ops.reduction import Reduce
 from ..runtime.buffer import Buffer
 from ..runtime.types import BOOL, INT64, DType, Shape, kind
+from .probes import probed
 
 
 class Kept:
@@ -80,12 +81,16 @@ def copied(buffer: Buffer) -> Buffer:
     return Buffer(home, data, buffer.shape, buffer.dtype)
 
 
+def _finite_count(node: Op) -> Op:
+    finite = cast(Unary(table.ISFINITE, BOOL, node), INT64)
+    return Reduce(table.ADD, finite, tuple(range(node.ndim)))
+
+
 def count_nonfinite(values: Any) -> int:
     """How many NaNs and infinities stored values have. A device counts its own."""
     if isinstance(values, Buffer):
         if kind(values.dtype) in "fc" and not values._resident("host"):
-            finite = cast(Unary(table.ISFINITE, BOOL, Stored(values)), INT64)
-            return values.size - int(Reduce(table.ADD, finite, tuple(range(finite.ndim))).read())
+            return values.size - int(probed(Stored(values), _finite_count))
         values = values._host() if values._resident("host") else None
     if type(values) is float or type(values) is complex:
         return int(values - values != 0)

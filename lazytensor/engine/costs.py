@@ -3,6 +3,8 @@
 No clock is read, so that a program makes the same choices, and gives the same bits, on every run.
 """
 
+from ..runtime.settings import settings
+
 # Element-operations that the engine spends on one node, to ...
 LOOKUP_NODE = 2**11
 """... find the plan that it has for a graph."""
@@ -45,3 +47,8 @@ MOST_UNWATCHED = 2**19
 
 NODE_BYTES = 1024
 """About what one node weighs, with its state, origin and constants."""
+
+
+def fits_history(nbytes: int) -> bool:
+    """Whether a checkpoint does. Two must, since the next one shows a birth."""
+    return 8 * nbytes <= 3 * settings.history_limit

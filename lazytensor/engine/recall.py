@@ -105,6 +105,8 @@ class Replay:
     def __init__(self, steps: Sequence[Step], wanted: Collection[int] = ()) -> None:
         self._steps, self._wanted = steps, wanted
         self._values: dict[int, Any] = {}
+        self.operands: list[Any] = []
+        """The values that the latest step was given."""
         self._spare: set[int] = set()
         """The arrays that a write or a rerun has made, and that the next may go on with."""
 
@@ -124,7 +126,7 @@ class Replay:
         values, spare, lazy = self._values, self._spare, set[int]()
         for k, step in enumerate(self._steps):
             number, kind, reads = step.number, step.kind, sources[k]
-            operands = [*map(values.get, reads)]
+            self.operands = operands = [*map(values.get, reads)]
             types = {*map(type, operands)}
             is_spare = kind in (WRITE, RERUN)
             if kind == CONSTANT:

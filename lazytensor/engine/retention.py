@@ -15,6 +15,7 @@ from ..runtime import flags, places
 from ..runtime.faults import noted
 from ..runtime.settings import settings
 from .checkpoints import Kept
+from .costs import fits_history
 from .journal import KEPT, STEP_BYTES, Epoch, Head
 
 _EPOCH_BITS = 32
@@ -81,11 +82,7 @@ class Past(Head):
     def has_room(self, kept: Kept) -> bool:
         """Whether to hold a value."""
         total = self._held[bool(kept.maker)] + kept.size * kept.dtype.itemsize
-        return kept.held is None and self.fits(total)
-
-    def fits(self, nbytes: int) -> bool:
-        """Two checkpoints must, since the next one shows a birth."""
-        return 8 * nbytes <= 3 * settings.history_limit
+        return kept.held is None and fits_history(total)
 
     def is_worth_copying(self, kept: Kept, work: float) -> bool:
         """Whether a value is copied before some work overwrites it. A lone write is in place."""
@@ -191,7 +188,7 @@ class Past(Head):
         for epoch in spare:
             carried = _carried(epoch)
             is_thinned = any(kept.held is None for kept in carried)
-            is_thinned &= self.fits(sum([kept.size * kept.dtype.itemsize for kept in carried]))
+            is_thinned &= fits_history(sum([kept.size * kept.dtype.itemsize for kept in carried]))
             if 4 * self._bytes <= 3 * limit and (epoch is spare[0] or not is_thinned):
                 break
             self._drop(epoch)

@@ -14,8 +14,8 @@ import numpy as np
 from ..runtime import flags
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
+from .costs import fits_history
 from .job import Job
-from .retention import past
 
 if TYPE_CHECKING:
     from ..compiler.program import Program
@@ -27,7 +27,7 @@ _BITS = np.array([flags.DIVIDE, flags.OVERFLOW, flags.INVALID])
 def is_unkept(job: Job) -> bool:
     """Whether history is on, and has no room for a job's results."""
     nbytes = job.extensive and sum([node.nbytes for node in job.outputs])
-    return bool(settings.history_limit) and not past.fits(nbytes)
+    return bool(settings.history_limit) and not fits_history(nbytes)
 
 
 def is_needed(job: Job, platform: Platform) -> bool:
@@ -65,7 +65,7 @@ class _Ring:
         if self._marks is None or count > len(self._places):
             size = max(count, _LAUNCHES) * len(_BITS)
             self._marks = self._platform.upload(np.zeros(size, np.int32))
-            self._places = np.arange(0, size, len(_BITS), np.int32)
+            self._places = np.arange(0, size, len(_BITS), dtype=np.int32)
         self._runs.append((watched, program, first := self._used))
         self._used += count
         return [self._marks, *self._places[first : self._used]]

@@ -282,12 +282,13 @@ def test_the_end_of_a_passage_counts_as_no_run(settings):
     assert lt.find_nonfinite(h).run == 4 * 90 + 2
 
 
-@pytest.mark.parametrize("run", range(2, 16, 2))
-def test_what_a_where_discards_is_not_blamed_for_the_nans_of_its_other_branch(run):
+@pytest.mark.parametrize("run", (2, 4, 10, 70))
+@pytest.mark.parametrize("jit", [False, True])
+def test_what_a_where_discards_is_not_blamed_for_the_nans_of_its_other_branch(run, jit):
     body = [LOOP_STATEMENTS[k] for k in (8, 2, 11)] + [LOOP_PLANTS["exp"], "return u, v"]
     source = "\n  ".join(["def step(u, v, spike, t):", *body])
     loop = Loop(source, "exp", (1, 6), lineno=5, run=run, side=8, steps=102)
-    assert loop.is_traced_by(lt.find_nonfinite(loop.simulate(lt)))
+    assert loop.is_traced_by(lt.find_nonfinite(loop.simulate(lt, jit)))
 
 
 def test_a_birth_that_recurs_is_traced_to_its_first_run_beside_log_probabilities():
