@@ -12,10 +12,24 @@ from lazytensor.compiler.codegen.dialect import atomics, macros
 from lazytensor.compiler.plan.target import Target
 
 _STATE = """
+#include <setjmp.h>
 #include <ucontext.h>
 static int thread, group, running;
-static ucontext_t scheduler, threads[256];
+static ucontext_t fresh;
+static jmp_buf scheduler, threads[256];
 static char stacks[256][1 << 16], lent[256][16];
+static void one_thread(void);
+/* Contexts only start the threads, since each switch between two is a system call. */
+static void pause_thread(void) { if (!_setjmp(threads[thread])) _longjmp(scheduler, 1); }
+static void resume_thread(void) { if (!_setjmp(scheduler)) _longjmp(threads[thread], 1); }
+static void whole_thread(void) { one_thread(); pause_thread(); }
+static void start_thread(void) {
+  getcontext(&fresh);
+  fresh.uc_stack.ss_sp = stacks[thread];
+  fresh.uc_stack.ss_size = sizeof stacks[0];
+  makecontext(&fresh, whole_thread, 0);
+  if (!_setjmp(scheduler)) setcontext(&fresh);
+}
 """
 _SHUFFLE = """(a, b) ({ __auto_type mine = +(a); \\
   __builtin_memcpy(lent[thread], &mine, sizeof mine); BARRIER; \\
@@ -24,15 +38,9 @@ _ATOMICS = {"max": "*(a) < (b) ? (b) : *(a)", "min": "*(a) < (b) ? *(a) : (b)"}
 _ATOMICS |= {"add": "(u64)*(a) + (b)", "and": "*(a) & (b)", "or": "*(a) | (b)", "xor": "*(a) ^ (b)"}
 _IN_TURN = "for (thread = 0; thread < {size}; thread++) one_thread();"
 _TOGETHER = """running = {size};
-    for (thread = 0; thread < {size}; thread++) {{
-      getcontext(&threads[thread]);
-      threads[thread].uc_stack.ss_sp = stacks[thread];
-      threads[thread].uc_stack.ss_size = sizeof stacks[0];
-      threads[thread].uc_link = &scheduler;
-      makecontext(&threads[thread], one_thread, 0);
-    }}
+    for (thread = 0; thread < {size}; thread++) start_thread();
     while (running == {size})
-      for (thread = 0; thread < {size}; thread++) swapcontext(&scheduler, &threads[thread]);
+      for (thread = 0; thread < {size}; thread++) resume_thread();
     if (running) __builtin_trap();  /* Some threads have left others waiting. */"""
 
 
@@ -47,7 +55,7 @@ class _Coroutines(C):
             LOCAL="static",
             ALIGNED="",
             ROLLED="",
-            BARRIER="swapcontext(&threads[thread], &scheduler)",
+            BARRIER="pause_thread()",
             SHUFFLE=_SHUFFLE,
         )
         self.words |= atomics(lambda name, type: f"*(a) = {_ATOMICS[name]}")
