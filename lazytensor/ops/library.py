@@ -197,3 +197,9 @@ class Routine(Op):
     def apply(self, *arrays: Array) -> Array:
         result: Array = self.call(np, arrays, [self])[0]
         return result
+
+
+def scale_of(name: str, points: int, norm: object) -> float:
+    """What one of NumPy's Fourier transforms multiplies its sums by."""
+    is_scaled = (norm == "forward") != name.startswith("i")
+    return 1 / math.sqrt(points) if norm == "ortho" else 1 / points if is_scaled else 1

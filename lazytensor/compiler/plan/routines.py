@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.leaves import Linear, Parameter
-from ...ops.library import Routine
+from ...ops.library import Routine, scale_of
 from ...ops.movement import reshape
 from ...ops.node import Op
 from ...ops.pointwise import Bitcast, cast
@@ -61,12 +61,6 @@ def on_gpu(node: Routine) -> Op:
     return (
         node if source.dtype.kind == "c" or type(source) is Parameter else _in_place(node, source)
     )
-
-
-def scale_of(name: str, points: int, norm: object) -> float:
-    """What one of NumPy's Fourier transforms multiplies its sums by."""
-    is_scaled = (norm == "forward") != name.startswith("i")
-    return 1 / math.sqrt(points) if norm == "ortho" else 1 / points if is_scaled else 1
 
 
 def _transform(node: Routine) -> Op:

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler.plan.routines import scale_of
-from ...ops.library import PIECE_SIZE, in_pieces
+from ...ops.library import PIECE_SIZE, in_pieces, scale_of
 from ...runtime import pool
 from ...runtime.types import Array, Shape
 
