@@ -26,7 +26,7 @@ _BITS = np.array([flags.DIVIDE, flags.OVERFLOW, flags.INVALID])
 
 def is_unkept(job: Job) -> bool:
     """Whether history is on, and has no room for a job's results."""
-    nbytes = job.extensive and sum([node.nbytes for node in job.outputs])
+    nbytes = sum([node.nbytes for node in job.outputs]) if job.extensive else 0
     return bool(settings.history_limit) and not fits_history(nbytes)
 
 
