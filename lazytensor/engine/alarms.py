@@ -8,6 +8,7 @@ through when they are read.
 from __future__ import annotations
 
 import functools
+import itertools
 import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from operator import or_
@@ -212,11 +213,15 @@ def _replayed(steps: list[Step], targets: list[int]) -> tuple[list[faults.Fault]
     log, is_sure = _Log(), False
     carried: dict[int, set[tuple[int, str]]] = {}
     by_number = {step.number: step for step in steps}
+    conditions: dict[int, Any] = {s.operands[0]: None for s in steps if _is_choice(s)}
     with np.errstate(all="log", under="ignore", call=log), suppressed(IndexError, ValueError):
         is_whole = True
         for step, value in Replay(steps):
             is_whole &= value is not None and not isinstance(value, Op)
-            inherited = set().union(*[carried.get(source, ()) for source in step.operands])
+            if step.number in conditions:
+                conditions[step.number] = value
+            sources = _spoilers(step, value, conditions) if _is_choice(step) else step.operands
+            inherited = set().union(*[carried.get(source, ()) for source in sources])
             messages = [text.removeprefix("Warning: ").strip() for text in log]
             if (inherited or messages) and step.kind == NODE and _is_finite(value):
                 # What goes wrong inside a function that gives finite values is its own affair.
@@ -230,6 +235,20 @@ def _replayed(steps: list[Step], targets: list[int]) -> tuple[list[faults.Fault]
     found = sorted(set().union(*[carried.get(target, ()) for target in targets]))
     met = [(by_number[number].origin, text) for number, text in found]
     return [faults.Fault(o.site, o.run, "", text, o.warns) for o, text in met], is_sure
+
+
+def _is_choice(step: Step) -> bool:
+    return step.kind == NODE and type(step.how) is Cond
+
+
+def _spoilers(step: Step, value: Any, conditions: dict[int, Any]) -> Sequence[int]:
+    """The operands of a `where`, but for a branch from which it has taken only finite values."""
+    condition, *branches = step.operands
+    if not all(isinstance(each, np.ndarray) for each in (value, conditions[condition])):
+        return step.operands
+    spoilt, chosen = ~np.isfinite(value), conditions[condition]
+    taken = (spoilt & chosen).any(), (spoilt & ~chosen).any()
+    return [condition, *itertools.compress(branches, taken)]
 
 
 def _is_finite(value: Any) -> bool:

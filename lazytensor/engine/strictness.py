@@ -11,6 +11,7 @@ from ..ops.indexed import Scatter
 from ..ops.leaves import Parameter
 from ..ops.library import MatMul
 from ..ops.node import Op, graph_lock
+from ..ops.origin import enacted
 from ..ops.pointwise import Cast, Cond, Tabled
 from ..ops.reduction import Reduce, Scan
 from ..runtime import selector
@@ -28,6 +29,9 @@ _ARITHMETIC = Tabled, Cast, Reduce, Scan, MatMul
 
 def check(root: Op) -> None:
     """Compute in NumPy, under the user's `errstate`, the arithmetic that one call has built."""
+    # Only stand-ins meet a strict `errstate` in a deferred call, and they have no values.
+    if enacted.get():
+        return
     new = reachable([root], lambda node: node.inputs if node.state.is_new else ())
     # A ufunc's `where=` leaves the other elements alone.
     conditions = [node for node in new if type(node) is Cond and node.state.is_new]

@@ -55,6 +55,7 @@ _LARGE = LARGE_SIZE
 _PLAIN = frozenset({int, bool, str, type, type(None), type(...), np.ufunc})
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
 _REALS = _INTEGERS | {float, np.float16, np.float32, np.float64}
+_SCALARS = _REALS | {complex, np.bool_, np.complex64, np.complex128}
 # As exponents, these choose another op.
 _SPECIAL = 2, 0.5, -1
 _MOST_ITEMS, _MOST_STEP = 64, 1 << 30
@@ -403,11 +404,11 @@ def _described(passage: Passage, value: Any, key: list[Any]) -> Flag:
             if (kind is slice and not _is_bound(item)) or not _described(passage, item, key):
                 return False
         return True
-    if kind in _PLAIN or issubclass(kind, Function):
+    if kind in _PLAIN or (kind is float and abs(value) > 0) or issubclass(kind, Function):
         key.append(value)
-    elif kind is float or kind is complex or isinstance(value, (np.number, np.bool_)):
-        # Equal numbers can differ, as 0.0 does from -0.0.
-        key.append(str(value) if value == 0 or kind is not float else value)
+    elif kind in _SCALARS:
+        # Only bits tell 0.0 from -0.0, or a NaN from its negative.
+        key.append(np.asarray(value).tobytes())
     else:
         key.append(value)
         return isinstance(value, np.dtype) and value.metadata is None

@@ -88,6 +88,8 @@ def outcome_of(key: tuple[Any, ...], way: int, pattern: Any) -> Outcome | bool:
 
 def _tried(lazy: Any, site: Site, way: int, pattern: Any) -> Outcome | bool:
     enacted.set((site, 0, 0))
+    # A number that overflows as it is converted has to warn at the call.
+    np.seterr(over="raise", invalid="raise")
     args, kwargs = mapped(pattern, lambda x: x.guise.stand_in() if type(x) is Value else x)
     tensors = [each for each in leaves((args, kwargs)) if type(each) is Tensor]
     operands, answer = len(tensors), lazy(*args, **kwargs)

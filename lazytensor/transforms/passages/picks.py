@@ -14,6 +14,7 @@ from ...ops.pointwise import Cond
 from ...runtime.types import BOOL
 from ...tensor.deferral import ARITHMETIC, GET, SET, Value
 from ...tensor.indexing import get_item
+from ...tensor.intake import constant
 from ...tensor.operands import node_of
 from ...tensor.tensor import Tensor
 from ...tensor.writes import update
@@ -34,6 +35,9 @@ def masked(
 ) -> tuple[Callable[..., Any], Value | None] | None:
     """What stands for a call, with the mask of its result. `None` if it needs a real pick."""
     masks = {each.mask for each in values if each.shape}
+    # A list would broadcast against the shape of the whole.
+    if any(masks) and any(type(each) in (list, tuple) for each in args):
+        return None
     if way >= GET and type(args[1]) is Value:
         array, mask = args[:2]
         if mask.dtype == BOOL and mask.shape == array.shape and mask.size > 1:
@@ -57,4 +61,7 @@ class Unpicked:
 
     def picked(self) -> Tensor:
         with attributed(self._origin):
-            return get_item(self._whole, self._mask)
+            # A floating-point error is no cause for a warning once a `where` has discarded it.
+            whole = self._whole._node
+            kept = Cond(self._mask._node, whole, constant(0, whole.dtype))
+            return get_item(Tensor._of(kept), self._mask)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...compiler.plan.moving import Groups, Moves, shifted_axes
+from ...ops import pointwise
 from ...ops.graph import pending
 from ...ops.leaves import Constant, Parameter
 from ...ops.node import LARGE_SIZE, Op
@@ -52,6 +53,7 @@ class _Understudies(Cast):
         self.moves: dict[Op, Groups] = {}
         self.variables: list[tuple[int, DType, Origin]] = []
         """For each further parameter, its place among the numbers."""
+        self._rounded: set[Op] = set()
 
     def number(self, step: Call, partner: Tensor) -> Any:
         number = super().number(step, partner)
@@ -64,7 +66,14 @@ class _Understudies(Cast):
             dtype = number.dtype
         self.parameters.append(node := Parameter((), dtype, scalar=True))
         self.variables.append((step.numbers - 1, dtype, node.origin))
+        if kind in (int, float) and dtype.kind not in "iub" and dtype.char not in "dD":
+            self._rounded.add(node)
         return Tensor._of(node, True)
+
+    def has_lost_bits(self, node: Op) -> bool:
+        """Whether it converts a Python number that we have rounded, as `float_power` would."""
+        source = node.inputs[0] if type(node) is pointwise.Cast else node
+        return source in self._rounded and source.dtype != node.dtype
 
     def _groups(self, step: Call | Shown) -> Groups:
         return tuple(self._drift.groups[step.before.offsets : step.offsets])  # type: ignore[union-attr]
@@ -130,6 +139,8 @@ class Scene:
         results = [cells[k].node for k in self._written]
         results += [(played[shown[c]]._node if c in shown else c.node) for c in cells[inputs:]]
         for node in pending(results):
+            if cast.has_lost_bits(node):
+                raise TraceError("a number that varies is not used in the dtype of its array")
             if node.buffer is not None:
                 node.origin = Variation(passage.runs, ()).origin(node.origin)
         self._template = Template(cast.parameters, results, Moves(cast.moves, self._distances))

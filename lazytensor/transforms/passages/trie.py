@@ -106,6 +106,9 @@ def _extended(
     pattern = mapped((args, kwargs), lambda x: next(operands) if type(x) is Tensor else x)
     if (made := masked(key[0], way, pattern[0], values)) is None or _may_swap(way, key[1].call):
         return _joined(passage, key, REFUSED)
+    # What `device` asks for depends on an operand's pin, which a stand-in lacks.
+    if passage.turn.step.pin and kwargs.get("device"):
+        return _joined(passage, key, REFUSED)
     call, mask = (made[0], *key[1:]), made[1]
     outcome = outcomes.outcome_of(call, way, pattern)
     if outcome is True:
