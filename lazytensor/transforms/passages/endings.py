@@ -121,7 +121,8 @@ def _replay(
         pass
     except Exception as error:
         let_through(error)
-        if passage.ended_at is not None or isinstance(error, HalfWrittenError):
+        # A warning that a filter has made an error comes only once.
+        if passage.ended_at is not None or isinstance(error, HalfWrittenError | Warning):
             raise
         # If the error is the work's own, its nodes will raise it when they are read.
         ending.is_refused, ending.scene = True, None

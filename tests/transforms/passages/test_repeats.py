@@ -95,3 +95,12 @@ def test_values_and_warnings_are_numpys(step):
 def test_a_pin_is_taken_off():
     x = lt.asarray(np.ones(3), device="native")
     assert [lt.asarray(x, device="auto").device for _ in PASSES] == ["auto"] * len(PASSES)
+
+
+def test_a_warning_that_is_an_error_is_raised_for_an_input():
+    with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
+        for k in range(10):
+            x = lt.sqrt(lt.asarray(np.full(4, 8.0 - k)))
+            assert x.flags.owndata
+            ((((x + 1) * 2 + 3) * 4 + 5) * 6).numpy()
+    assert k == 9
