@@ -86,16 +86,20 @@ def _prepared(info, system):
     raise LookupError(f"there is no port for {system}")
 
 
-def _call(prepared, given):
-    """The seconds that one call takes on fresh arguments, and all that it gave or wrote."""
+def _call(prepared, given, unwritten=()):
+    """The seconds that one call takes on fresh arguments, then its results and its arrays.
+
+    It waits for all of those but the arrays that are `unwritten`, by their places among them.
+    """
     function, convert, wait = prepared
     arguments = [convert(x) if type(x) is numpy.ndarray else copy.copy(x) for x in given]
     inputs = [x for x, y in zip(arguments, given, strict=True) if type(y) is numpy.ndarray]
+    written = [x for k, x in enumerate(inputs) if k not in unwritten]
     wait(inputs)
     start = time.perf_counter()
     returned = function(*arguments)
     results = [*returned] if type(returned) is tuple else [] if returned is None else [returned]
-    wait([x for x in (*results, *inputs) if hasattr(x, "shape")])
+    wait([x for x in (*results, *written) if hasattr(x, "shape")])
     return time.perf_counter() - start, [*results, *inputs]
 
 
@@ -103,13 +107,13 @@ def _on_host(array):
     return array.get() if type(array).__module__ == "cupy" else numpy.array(array)
 
 
-def _time(prepared, given, is_gpu):
+def _time(prepared, given, unwritten, is_gpu):
     """The median seconds of some calls, and the arrays of the last."""
     repeats, enough = (_GPU_REPEATS, _GPU_SECONDS) if is_gpu else (_REPEATS, _ENOUGH_SECONDS)
     times = []
     while len(times) < repeats and sum(times) < enough:
         arrays = None
-        seconds, arrays = _call(prepared, given)
+        seconds, arrays = _call(prepared, given, unwritten)
         times.append(seconds)
     return statistics.median(times), arrays
 
@@ -146,8 +150,8 @@ class _Entry:
             self._prepared = function, lambda x: kept[id(x)] * 1, wait
         return _call(self._prepared, self._given)
 
-    def timed(self, is_gpu):
-        return _time(self._prepared, self._given, is_gpu)
+    def timed(self, unwritten, is_gpu):
+        return _time(self._prepared, self._given, unwritten, is_gpu)
 
     def check(self, arrays, expected):
         # The ports return what NumPy's programs write, in no fixed order.
@@ -158,13 +162,12 @@ class _Entry:
 
 
 def _expected(arrays, given):
-    """NumPy's results and arguments, with `None` for a large argument that it has only read."""
+    """NumPy's results and arrays, less large ones that it only read; and all that it only read."""
     inputs = [x for x in given if type(x) is numpy.ndarray]
-    before = [None] * (len(arrays) - len(inputs)) + inputs
-    return [
-        None if old is not None and old.size > _MOST_READ and numpy.array_equal(old, new) else new
-        for old, new in zip(before, arrays, strict=True)
-    ]
+    results, after = arrays[: len(arrays) - len(inputs)], arrays[len(arrays) - len(inputs) :]
+    unwritten = [k for k, old in enumerate(inputs) if numpy.array_equal(old, after[k])]
+    kept = [None if k in unwritten and x.size > _MOST_READ else x for k, x in enumerate(after)]
+    return results + kept, unwritten
 
 
 def _measure(setup, name, systems, environment, turns, reports):
@@ -172,17 +175,19 @@ def _measure(setup, name, systems, environment, turns, reports):
     os.environ.update(environment)
     sys.path.insert(0, str(setup.root))
     info = json.loads((setup.root / "bench_info" / f"{name}.json").read_text())["benchmark"]
-    with open(turns) as turn:
-        fcntl.flock(turn, fcntl.LOCK_SH)
-        given = _arguments(info, setup.preset)
-        entries = {system: _Entry(info, system, given) for system in ("NumPy", *systems)}
-        expected = _expected(entries["NumPy"].first()[1], given)
-        for entry in [entries[system] for system in systems if system != "NumPy"]:
-            entry.check(entry.attempt(entry.first), expected)
-        fcntl.flock(turn, fcntl.LOCK_EX)
-        for entry in map(entries.get, systems):
-            entry.check(entry.attempt(lambda: entry.timed(systems[0] in _ON_GPU)), expected)  # noqa: B023
-            reports.put(entry.failure or entry.seconds)
+    # It stays open, since the process's exit would disturb the next one's timing.
+    turn = os.open(turns, os.O_RDONLY)
+    fcntl.flock(turn, fcntl.LOCK_SH)
+    given = _arguments(info, setup.preset)
+    entries = {system: _Entry(info, system, given) for system in ("NumPy", *systems)}
+    expected, unwritten = _expected(entries["NumPy"].first()[1], given)
+    for entry in [entries[system] for system in systems if system != "NumPy"]:
+        entry.check(entry.attempt(entry.first), expected)
+    fcntl.flock(turn, fcntl.LOCK_EX)
+    for entry in map(entries.get, systems):
+        timed = functools.partial(entry.timed, unwritten, systems[0] in _ON_GPU)
+        entry.check(entry.attempt(timed), expected)
+        reports.put(entry.failure or entry.seconds)
 
 
 def _row(setup, turns, systems, name, **environment):

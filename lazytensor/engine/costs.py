@@ -28,7 +28,8 @@ HEAD_START = 16
 """A graph that has come back is compiled beside the program this many times sooner."""
 
 RECURRENCE = 6
-"""A graph that has come back is expected to do this many times the work that it has done."""
+"""A graph that has come back is expected to do this many times the work that it has done. A GPU's
+driver is too slow to start on that hope, and waits for the work itself."""
 
 # Sizes of an array, in elements:
 EAGER_SIZE = 2**19

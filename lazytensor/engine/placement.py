@@ -155,7 +155,7 @@ class _Search:
             if route := self._through(home, "its data is there"):
                 return route
         work = job.work * job.repeats
-        expected = job.work + job.ahead + costs.RECURRENCE * (family.rent + work - job.work)
+        past = family.rent + work - job.work
         is_back, rent = job.outline.kind.runs + job.repeats > 1, self._record.rent + work
         if not self._trial:
             family.rent += work
@@ -170,6 +170,8 @@ class _Search:
             by_hand = name in settings.thresholds and job.work >= threshold
             # A GPU's driver takes a second to start, so it is not asked until it may be used.
             is_far = name not in settings.thresholds and name != "native"
+            is_unstarted = is_far and not selector.is_started(name)
+            expected = job.work + job.ahead + (1 if is_unstarted else costs.RECURRENCE) * past
             if expected * saving < start or (is_far and not _repays_moving(job, family)):
                 continue
             if not (platform := selector.candidate(name)):

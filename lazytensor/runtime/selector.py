@@ -88,6 +88,11 @@ def _ranked(*pairs: tuple[str, float]) -> dict[str, float]:
     return dict(ranked)
 
 
+def is_started(family: str) -> bool:
+    """Whether a platform's driver has been loaded, or has failed to."""
+    return family in _found
+
+
 def candidate(name: str) -> Platform | None:
     """The platform with this name, if automatic selection may use it."""
     is_unsought = name in ("cuda", "opencl") and name not in _found

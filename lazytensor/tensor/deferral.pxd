@@ -50,6 +50,7 @@ cdef class _State:
     cdef public Turn root
     cdef public object latest, kind
     cdef public tuple asked
+    cdef public bint is_away
 
 
 cdef _State _state

@@ -145,6 +145,8 @@ class _State:
         self.root: Turn | None = None
         self.latest: Any = None
         """The mark of the last passage to begin."""
+        self.is_away = False
+        """Whether the last to end was replayed on a device, which may well need the next array."""
         self.kind: Any = None
         """The class of tensors."""
         self.asked: Any = None, None
@@ -207,7 +209,8 @@ def _is_asked_for() -> Flag:
 
 def _is_deferred(args: Any) -> Flag:
     wanted = _is_wanted(args)
-    return wanted > 0 or (wanted < 0 and _current() is not None) or is_named() or _is_asked_for()
+    is_expected = wanted < 0 and (_state.is_away or _current() is not None)
+    return wanted > 0 or is_expected or is_named() or _is_asked_for()
 
 
 def deferring(lazy: Lazy, way: Word) -> Lazy:
@@ -277,7 +280,7 @@ def _answer(lazy: Any, way: Word, args: Any, kwargs: Any) -> Any:
         return _REFUSED
     if passage is None:
         passage = Passage(_state.root or above.passages.forget(), _is_asked_for())
-        _state.latest, _state.kind = passage.passage, above.lt.Tensor
+        _state.latest, _state.kind, _state.is_away = passage.passage, above.lt.Tensor, False
     found = _OVER
     with _lock:
         if not passage.is_torn:

@@ -22,7 +22,7 @@ from ...runtime.interrupts import let_through, uninterrupted
 from ...runtime.platform import Platform
 from ...runtime.selector import PlatformLike
 from ...runtime.sites import rehearsed
-from ...tensor.deferral import Passage, living
+from ...tensor.deferral import Passage, living, state
 from ...tensor.tensor import Tensor
 from ...tensor.tracing import under_way
 from . import trie
@@ -117,6 +117,7 @@ def _replay(
         if pays and _has_values(read, ending, target, call * max(step.calls + 1 - _LEAST_CUT, 0)):
             is_chosen = is_named or step.pin or selector.requested()
             scene.play(passage, inputs, [*made.values()], target if is_chosen else None)
+            state.is_away = target.memory != "host"
     except Overtaken:
         pass
     except Exception as error:

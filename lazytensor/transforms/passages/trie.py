@@ -35,6 +35,7 @@ def forget() -> Turn:
     """Start afresh, from a new root. A passage that is under way goes on in the old trie."""
     global _edges
     deferral.state.root, _edges = Turn(Step(None)), 0
+    deferral.state.is_away = False
     guises.forget()
     outcomes.forget()
     return deferral.state.root
