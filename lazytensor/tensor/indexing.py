@@ -12,7 +12,7 @@ import numpy as np
 from ..ops.indexed import Gather, Scatter
 from ..ops.movement import AxisMap, RangeSlice, broadcast_to, reshape
 from ..ops.node import Op
-from ..ops.origin import called
+from ..ops.origin import called, refuse_deferral
 from ..ops.pointwise import Cond, broadcast_shapes
 from ..runtime import versions
 from ..runtime.types import DType, Shape
@@ -197,6 +197,7 @@ def _element(value: Any, dtype: DType) -> Any:
     """A value for one element, which NumPy converts more strictly than one for a slice."""
     if isinstance(value, Handle):
         if value.shape and value.size == 1 and versions.ELEMENT_TAKES_ARRAY:
+            refuse_deferral()
             message = "setting an array element with an array is an error from NumPy 2.4"
             warnings.warn(message, DeprecationWarning, stacklevel=2)
         elif value.shape:

@@ -69,7 +69,9 @@ def outcome_of(key: tuple[Any, ...], way: int, pattern: Any) -> Outcome | bool:
     A line that runs only once is not worth learning.
     """
     lazy, site, _, *rest = key
-    kind = lazy, *[each.guise if type(each) is Value else each for each in rest]
+    # A call can tell when it is given one tensor twice.
+    values = [each for each in rest if type(each) is Value]
+    kind = lazy, *[(x.guise, values.index(x)) if type(x) is Value else x for x in rest]
     found = _known.get(kind)
     # A call that builds no node doesn't count its runs.
     if found is None and not site.call.counter[0] and site not in _streaks:
@@ -90,13 +92,14 @@ def _tried(lazy: Any, site: Site, way: int, pattern: Any) -> Outcome | bool:
     enacted.set((site, 0, 0))
     # A number that overflows as it is converted has to warn at the call.
     np.seterr(over="raise", invalid="raise")
-    args, kwargs = mapped(pattern, lambda x: x.guise.stand_in() if type(x) is Value else x)
+    stand_ins = {x: x.guise.stand_in() for x in leaves(pattern) if type(x) is Value}
+    args, kwargs = mapped(pattern, lambda x: stand_ins[x] if type(x) is Value else x)
     tensors = [each for each in leaves((args, kwargs)) if type(each) is Tensor]
     operands, answer = len(tensors), lazy(*args, **kwargs)
     results = [] if answer is None else leaves(answer)
     if any(type(each) is not Tensor for each in results):
         return False
-    numbers = {id(tensor): k for k, tensor in enumerate(tensors)}
+    numbers = {id(tensor): k for k, tensor in reversed([*enumerate(tensors)])}
     for each in results:
         if numbers.setdefault(id(each), len(tensors)) == len(tensors):
             tensors.append(each)
@@ -112,6 +115,10 @@ def _tried(lazy: Any, site: Site, way: int, pattern: Any) -> Outcome | bool:
             return False
         new.append((guise, cells.index(cell)))
     written = [k for k in range(operands) if cells[k].version or (way == SET and not k)]
+    # NumPy warns, at the call, as it takes the real part of one of its scalars.
+    is_real = any(each.dtype.kind != "c" for each in [*results, *map(tensors.__getitem__, written)])
+    if is_real and any(isinstance(each, np.complexfloating) for each in leaves(pattern)):
+        return False
     returned = None if answer is None else mapped(answer, lambda x: numbers[id(x)])
     arrays = [node for node in nodes if any(source.shape for source in node.inputs)]
     is_elementwise = all(isinstance(node, Pointwise) for node in arrays)

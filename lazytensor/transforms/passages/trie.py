@@ -72,6 +72,11 @@ def shown(passage: Passage, tensor: Tensor) -> Value | None:
     guise = guise_of(cell.node.shape, cell.node.dtype, stages, scalar)
     if guise is None:
         return None
+    # A call that is given one view twice has to get one tensor twice.
+    last: Step = passage.turn.step
+    is_alike = type(last) is Shown and (last.value.storage, last.value.guise) == (cell.value, guise)
+    if is_alike and passage.given[-1] is stages:
+        return last.made[0]
     maps = [stage.axes for stage in stages if type(stage) is Mapping]
     offsets = [low for axes in maps for low, _ in parted_map(axes)[1]]
     key = cell.value, guise, *[stage.origin.site for stage in stages]

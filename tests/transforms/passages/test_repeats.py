@@ -44,6 +44,19 @@ def number_that_overflows(xp, k):
     return x
 
 
+def one_array_for_two_results(xp, k):
+    x = ramp(xp) / 4
+    xp.modf(x, x, x)
+    return x
+
+
+def one_view_for_two_results(xp, k):
+    x = ramp(xp)[1:]
+    assert not x.flags.owndata
+    xp.modf(ramp(xp)[1:] / 4, x, x)
+    return x
+
+
 def pick_and_list(xp, k):
     x = ramp(xp).reshape(2, 3)
     return x[(x > -2) & (x < 2)] + [10, 20, 30]
@@ -79,6 +92,7 @@ def where_among_nans(xp, k):
         *(number_in_a_wider_loop, truth_of_a_tiny_number, sign_of_a_nan, numbers_that_print_alike),
         *(number_that_overflows, pick_and_list, pick_among_nans, pick_that_is_kept),
         *(pick_of_a_bad_value, where_among_nans),
+        *(one_array_for_two_results, one_view_for_two_results),
     ],
 )
 def test_values_and_warnings_are_numpys(step):
@@ -104,3 +118,11 @@ def test_a_warning_that_is_an_error_is_raised_for_an_input():
             assert x.flags.owndata
             ((((x + 1) * 2 + 3) * 4 + 5) * 6).numpy()
     assert k == 9
+
+
+def test_a_complex_scalar_that_loses_a_part_warns_at_the_call():
+    x = lt.asarray(np.ones(3))
+    for _ in PASSES:
+        with pytest.warns(np.exceptions.ComplexWarning):
+            x[0] = np.complex128(2 + 1j)
+    assert x.tolist() == [2, 1, 1]
