@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-LEGS := oldest newest free-threaded clang arm packages
+LEGS := oldest newest free-threaded clang opencl arm packages
 CYTHON := $(shell find lazytensor -name '*.px[di]' -o -name '*.pyx' -o -name '*.h')
 COMPILED := $(CYTHON) $(wildcard $(CYTHON:.pxd=.py))
 # Bytecode is made on import, since few of the modules are used, and kept, since many processes are.

@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 import threading
+import zlib
 
 import pytest
 
@@ -17,6 +18,23 @@ os.environ["SCIPY_ARRAY_API"] = "1"
 COMPILED = ["native", "opencl", "cuda"]
 # CI names the platforms that it must not skip.
 REQUIRED = os.environ.get("REQUIRED_PLATFORMS", "").split(",")
+# An OpenCL kernel takes half a second to build, so by default one in so many of its cases runs.
+SAMPLED = {"opencl": 5, "gpu-schedules": 2}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-opencl", action="store_true", help="run every case on OpenCL")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_sampled(item):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        names = [given.get(f"{kind}platform") for kind in ("", "compiled_", "scheduled_")]
+        return zlib.crc32(item.nodeid.encode()) % max(SAMPLED.get(n, 1) for n in names) == 0
+
+    if not config.getoption("--all-opencl"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_sampled(item)])
+        items[:] = filter(is_sampled, items)
 
 
 @pytest.fixture(autouse=True)

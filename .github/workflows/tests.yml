@@ -22,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        leg: [oldest, newest, free-threaded, clang, arm, packages]
+        leg: [oldest, newest, free-threaded, clang, opencl, arm, packages]
     steps:
       - uses: actions/checkout@v5
       - run: make ${{ matrix.leg }}
