@@ -192,7 +192,7 @@ def _moved(node: Op, target: Platform | None) -> Buffer:
         raise buffer._failure.with_traceback(None)
     if target is None or target is buffer.platform:
         return buffer
-    if target.capacity and buffer.nbytes > target.capacity * DEVICE_SHARE:
+    if target.capacity and buffer.nbytes > min(target.capacity * DEVICE_SHARE, target.largest):
         return buffer
     return buffer._sharing(target, buffer._on(target), buffer.shape)
 

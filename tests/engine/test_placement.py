@@ -93,8 +93,9 @@ def test_a_loop_moves_once_unless_the_host_reads_its_state(gpu, settings, is_rea
         u[0] = step
         place = where(u)
         assert not is_read or u.numpy()[0] == step
-    moved = lt.stats().transferred_bytes - before
-    assert (place, moved) == (("host", 0) if is_read else (gpu.name, u.nbytes))
+    # History may also fetch a count.
+    arrays = (lt.stats().transferred_bytes - before) // u.nbytes
+    assert (place, arrays) == (("host", 0) if is_read else (gpu.name, 1))
 
 
 def test_thresholds_set_by_hand_walk_the_ladder(gpu, settings):

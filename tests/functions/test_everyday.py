@@ -65,7 +65,7 @@ def test_exact_results(device, program):
 @programs("""
     [f(n) for f in (xp.hanning, xp.hamming, xp.bartlett) for n in (-1, 0, 1, 2, 7, 4.5)]
     xp.blackman(6) + 1, xp.kaiser(9, 14), xp.kaiser(1, 2), xp.kaiser(0, 2), xp.kaiser(4, 0)
-    xp.i0(v), xp.i0(f), xp.i0(t), xp.i0(2), xp.i0(f.astype("f2"))
+    xp.i0(v), xp.i0(f), xp.i0(t), xp.i0(2), xp.i0(f.astype("f2")), xp.i0(v > 0)
     xp.unwrap(v * 2), xp.unwrap(m * 3, axis=0), xp.unwrap(f * 9, 5.0), xp.unwrap(odd[::-1])
     xp.unwrap([0, np.pi, 0, -np.pi, 2 * np.pi]), xp.unwrap(v[:1]), xp.unwrap(v * 99, period=360)
     xp.vecmat(z, xp.outer(z, v)), xp.matvec(xp.outer(v, z), z), xp.matvec(m, f[0], dtype="c16")

@@ -19,10 +19,11 @@ def test_it_works_without_a_home(platform, tmp_path):
     assert not list(tmp_path.glob("lazytensor-*"))
 
 
-@pytest.mark.parametrize("platform", ["opencl"], indirect=True)
-def test_no_buffer_passes_the_drivers_limit(platform, monkeypatch):
+@pytest.mark.parametrize("scheduled_platform", ["opencl", "gpu-schedules"], indirect=True)
+def test_no_buffer_passes_the_drivers_limit(scheduled_platform, monkeypatch):
     import pyopencl as cl
 
+    platform = scheduled_platform
     assert platform.largest == platform.handle.max_mem_alloc_size
     sizes, make = [], cl.Buffer
 

@@ -55,5 +55,6 @@ def i0(x: ArrayLike) -> Tensor:
     values = asarray(x)
     if values.dtype.kind == "c":
         raise TypeError(f"i0 is not defined for {values.dtype}")
-    found = asarray(special.i0(values))
-    return found.astype(values.dtype, copy=False) if kind(values.dtype) == "f" else found
+    # SciPy may take narrow integers as float32, which NumPy doesn't.
+    values = values if kind(values.dtype) == "f" else values.astype(float)
+    return asarray(special.i0(values)).astype(values.dtype, copy=False)
