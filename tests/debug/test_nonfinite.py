@@ -341,6 +341,15 @@ def test_kernels_tell_of_a_birth_in_a_state_too_large_to_keep(settings, schedule
         assert found.source.startswith("v[1:] +=")
 
 
+def test_a_state_that_barely_fits_still_has_its_line_and_run(settings, scheduled_platform):
+    settings.history_limit = "4MiB"
+    lines = "v = 0.5 * v + 0.25 * u.T", "u[:, :] += 0.001 / (1 - spike)", "logs[1:] -= abs(w[1:])"
+    source = "\n    ".join(["def step(u, v, spike, t):", *lines, "return u, v"])
+    loop = Loop(source, "divide", (170, 2), lineno=3, run=150, side=250, steps=450)
+    found = lt.find_nonfinite(loop.simulate(lt, jit=True))
+    assert (found.op, found.lineno, found.run) == ("divide", 3, 150), found
+
+
 def test_a_nan_is_followed_through_a_forwarded_call_and_through_iteration():
     x = lt.log(lt.asarray(np.r_[np.ones(30), -1, 1]))
     found = lt.find_nonfinite(lt.polyder(x))
