@@ -4,7 +4,7 @@ import contextlib
 import copy
 import fcntl
 import functools
-import importlib
+import importlib.util
 import json
 import math
 import multiprocessing
@@ -62,7 +62,9 @@ def _prepared(info, system):
     if system in ("lazytensor", "cuda"):
         import lazytensor as lt
 
-        module = _module(info, "_numpy")
+        # A copy of the module, since NumPy is timed on the first.
+        spec = _module(info, "_numpy").__spec__
+        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         module.np = lt
         convert = functools.partial(lt.asarray, device=system if system == "cuda" else None)
         function = getattr(module, info["func_name"])
