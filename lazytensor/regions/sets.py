@@ -159,10 +159,11 @@ def merge(regions: list[Region], extents: Shape) -> list[Region]:
 
 
 def tiles(shape: Shape, elements: int) -> Iterator[tuple[range, ...]]:
-    """Cut an array into row-major runs of at most this many elements."""
+    """Cut an array into even row-major runs of at most this many elements."""
     steps = []
     for extent in reversed(shape):
-        steps.append(max(min(extent, elements), 1))
+        count = -(-extent // max(elements, 1))
+        steps.append(-(-extent // count) if extent else 1)
         elements //= max(extent, 1)
     cuts = [range(0, n, step) for n, step in zip(shape, reversed(steps), strict=True)]
     counts = tuple(map(len, cuts))

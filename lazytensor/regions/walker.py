@@ -16,7 +16,7 @@ import numpy as np
 
 from ..ops.coordinates import Coordinates, block_shape, pick, spread
 from ..ops.leaves import Constant
-from ..ops.node import Op, graph_lock
+from ..ops.node import LARGE_SIZE, Op, graph_lock
 from ..ops.pointwise import Tabled
 from ..ops.reduction import Fold
 from ..runtime import flags
@@ -36,6 +36,8 @@ Known: TypeAlias = Mapping[Op, tuple[Box, Array]]
 _REMEMBERED_PARTS = 16
 # A transfer's fixed cost is worth about this many elements.
 _TRANSFER_GAP = 16384
+# NumPy's inner loop takes longer to start than to cover this many elements.
+_SHORT = 4
 
 
 def read(node: Op, at: Coordinates) -> Array:
@@ -218,8 +220,24 @@ def _apply_frugally(node: Tabled, part: _Part, needs: list[_Need]) -> None:
         fits = operand.shape == part.region.shape and operand.dtype == node.dtype
         if fits and need.block is None and need.part.disposable:
             out = operand
-    part.block = np.asarray(node.row.function(*operands, out=out))
+    if (axis := _short_axis(operands, part.region)) is None:
+        part.block = np.asarray(node.row.function(*operands, out=out))
+    else:
+        rank = len(part.region.shape)
+        planes = [np.moveaxis(np.array(x, copy=None, ndmin=rank), axis, 0) for x in operands]
+        part.block = np.moveaxis(node.row.function(*planes, order="C"), 0, axis)
     part.disposable = part.readers == 1
+
+
+def _short_axis(operands: list[Array], region: Region) -> int | None:
+    """A short axis, such as that of a point's coordinates, if NumPy might loop innermost over it.
+
+    It can join that loop with the next only where no operand is broadcast. Once a block has been
+    made in planes across the axis, NumPy keeps that order in what follows from it.
+    """
+    if region.size < LARGE_SIZE or len({x.shape for x in operands if x.size > 1}) < 2:
+        return None
+    return next((k for k, n in enumerate(region.shape) if 1 < n <= _SHORT), None)
 
 
 def _recall(need: _Need, parts: deque[_Part]) -> bool:

@@ -237,6 +237,20 @@ def test_tiles_are_row_major_runs(shape, elements):
     np.testing.assert_array_equal(np.concatenate(runs), np.arange(math.prod(shape)))
 
 
+def test_the_last_tile_is_no_remnant():
+    assert [len(rows) for rows, _ in tiles((1728, 3), 4096)] == [864, 864]
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_a_block_across_a_short_axis_is_made_in_planes(axis):
+    points = np.random.default_rng(0).random((200, 3))
+    left, right = (np.moveaxis(each, 2, axis) for each in (points[:, None], points[None]))
+    node = (2 * (lt.asarray(left) - lt.asarray(right)))._node
+    (block,) = blocks([(node, Box.whole(node.shape).at)])
+    np.testing.assert_array_equal(block, 2 * (left - right))
+    assert block.strides[axis] == max(block.strides)
+
+
 def test_scattered_elements_do_not_merge_into_a_grid():
     diagonal = [Box((range(k, k + 1), range(k, k + 1))) for k in range(100)]
     (cover,) = set(merge(diagonal, (100, 100)))

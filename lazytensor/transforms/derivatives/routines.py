@@ -68,8 +68,11 @@ def _inv(node: Routine, y: Tensor, a: Tensor, da: Tensor) -> Tensor:
 
 
 def _det(node: Routine, y: Tensor, a: Tensor, da: Tensor) -> Tensor:
-    cofactors = Routine(_adjugate, [node_of(a)], [2], a.shape[-2:], a.dtype)
-    return (Tensor._of(cofactors).mT * da).sum((-2, -1))
+    return (_cofactors(a) * da).sum((-2, -1))
+
+
+def _cofactors(a: Tensor) -> Tensor:
+    return Tensor._of(Routine(_adjugate, [node_of(a)], [2], a.shape[-2:], a.dtype)).mT
 
 
 def _adjugate(xp: Any, a: Any) -> Any:
@@ -84,8 +87,38 @@ def _adjugate(xp: Any, a: Any) -> Any:
 
 
 def _of_adjugate(node: Routine, y: Tensor, a: Tensor, da: Tensor) -> Tensor:
-    relative = inv(a) @ da
-    return trace(relative)[..., None, None] * y - relative @ y
+    return _adjugate_change(a, da)
+
+
+def _adjugate_change(a: Tensor, da: Tensor) -> Tensor:
+    given = [node_of(a), node_of(da, a.dtype)]
+    return Tensor._of(Routine(_adjugate_tangent, given, [2, 2], a.shape[-2:], a.dtype))
+
+
+def _adjugate_tangent(xp: Any, a: Any, da: Any) -> Any:
+    """In the bases of the singular vectors, it takes products of all singular values but two."""
+    u, s, vh = xp.linalg.svd(a)
+    back, forth = (each.conj().swapaxes(-1, -2) for each in (u, vh))
+    own, change = xp.eye(s.shape[-1], dtype=bool), back @ da @ forth
+    rest, ones = xp.where(own, 1, s[..., None, :]), xp.ones_like(s[..., None])
+    before = xp.concatenate([ones, rest[..., :-1]], -1).cumprod(-1)
+    after = xp.concatenate([ones, rest[..., :0:-1]], -1).cumprod(-1)[..., ::-1]
+    others = xp.where(own, 0, before * after)
+    inside = xp.where(own, others @ change.diagonal(0, -2, -1)[..., None], -others * change)
+    return (xp.linalg.det(u) * xp.linalg.det(vh))[..., None, None] * (forth @ inside @ back)
+
+
+def _of_adjugate_tangent(
+    node: Routine, y: Tensor, a: Tensor, e: Tensor, da: Tensor, de: Tensor
+) -> Tensor:
+    """With an inverse, `y` is `turned(inverse @ e, adjugate)`."""
+
+    def turned(relative: Tensor, x: Tensor) -> Tensor:
+        return trace(relative)[..., None, None] * x - relative @ x
+
+    inverse = inv(a)
+    moved = turned(inverse @ (de - da @ inverse @ e), _cofactors(a).mT)
+    return moved + turned(inverse @ e, _adjugate_change(a, da))
 
 
 def _slogdet(node: Routine, y: Tensor, a: Tensor, da: Tensor) -> Tensor:
@@ -189,6 +222,7 @@ def _qr(node: Routine, y: Tensor, a: Tensor, da: Tensor) -> Tensor:
 
 RULES: dict[str, Callable[..., Tensor]] = {
     "adjugate": _of_adjugate,
+    "adjugate_tangent": _of_adjugate_tangent,
     "cholesky": _cholesky,
     "det": _det,
     "eig": _eig,
@@ -244,6 +278,7 @@ def _view(node: Routine, cotangent: Tensor, x: Tensor) -> Tensor:
 
 TRANSPOSES: dict[str, Callable[[Routine, Tensor, Tensor], Tensor]] = {
     **dict.fromkeys(("fft", "ifft", "rfft", "irfft"), _fourier),
+    "adjugate_tangent": lambda node, cotangent, a: _adjugate_change(a, cotangent.mT).mT,
     "solve": _solve_transposed,
     "view": _view,
 }

@@ -220,6 +220,24 @@ def test_a_singular_determinant_has_its_cofactors_for_a_gradient():
     np.testing.assert_allclose(found, [[4, -2], [-2, 1]], atol=1e-12)
 
 
+@pytest.mark.parametrize("rank", [0, 1, 2, 3])
+def test_the_hessian_of_a_determinant_of_any_rank(rank):
+    def expanded(a):
+        return lt.cross(a[0], a[1]) @ a[2]
+
+    a = (RNG.integers(-4, 5, (3, rank)) @ RNG.integers(-4, 5, (rank, 3))).astype(float)
+    expected = lt.hessian(expanded)(a)
+    np.testing.assert_allclose(lt.hessian(lt.linalg.det)(a), expected, atol=1e-12)
+    pulled = lt.vjp(lt.grad(lt.linalg.det), a)[1](weights := random(3, 3))[0]
+    np.testing.assert_allclose(pulled, lt.tensordot(weights, expected), atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_determinant_to_fourth_order(size):
+    direction = random(size, size)
+    check(lt.grad(lambda a: (lt.grad(lt.linalg.det)(a) * direction).sum()), random(size, size))
+
+
 @pytest.mark.parametrize("x", [[2.0, 0.0, 3.0], [0.0, 0.0, 3.0]])
 def test_products_with_zeros(x):
     def at(x):
