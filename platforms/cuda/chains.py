@@ -1,7 +1,7 @@
 """Recognises a chain from one half-precision product to another, which is then one kernel.
 
-The first product is made again for each fold that has to wait for another, and for the second
-product. That costs tensor cores less than memory would, and rounds every op as the program does.
+The first product is made again for each fold that has to wait for another, which costs tensor cores
+less than memory would. Those of a softmax don't wait.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from lazytensor.ops.table import ADD, MULTIPLY
 from lazytensor.regions.index import Var
 from lazytensor.runtime.types import DType, is_half
 
-from . import halves
+from . import halves, softmax
 
 # A thread keeps its part of this many terms of the first product, and columns of the second.
 _MOST_DEPTH = 128
@@ -47,11 +47,13 @@ class Form(NamedTuple):
     scores: Value
     queries: Value
     keys: Value
-    passes: list[list[Value]]
-    """The folds along rows, `sums` among them, each after those that it needs."""
     sums: Value
     weights: Value
     values: Value
+    passes: list[list[Value]]
+    """The folds along rows, `sums` among them, each after those that it needs."""
+    peaks: dict[Value, Value | None]
+    """For each of those, the maximum in its own pass that it follows, if there is one."""
 
 
 def has_kernel(graph: Graph) -> bool:
@@ -65,7 +67,7 @@ def form_of(graph: Graph) -> Form | None:
     if len(graph.outputs) > 1 or len(graph.nodes) > _MOST_ELEMENTS:
         return None
     kernel = _lowered(graph.rewritten(_unrounded))
-    return None if kernel is None else _recognised(kernel.transformed(halves.simplified))
+    return kernel and _recognised(softmax.regrouped(kernel).transformed(halves.simplified))
 
 
 def _lowered(graph: Graph) -> Kernel | None:
@@ -85,7 +87,7 @@ def _lowered(graph: Graph) -> Kernel | None:
             group.expansions[node, at] = expansion
             for source, where in expansion.reads:
                 asked.setdefault(source, {})[where] = None
-    return lower(group, {node: whole(node.shape) for node in graph.nodes}, result, (), False)
+    return lower(group, {node: whole(node.shape) for node in graph.nodes}, result, (), True)
 
 
 def _is_plain(node: Op) -> bool:
@@ -124,17 +126,17 @@ def _recognised(kernel: Kernel) -> Form | None:
     if not rows or max(scores.over.extent, last.extent) > _MOST_DEPTH:
         return None
     passes: list[list[Value]] = []
+    peaks = {fold: softmax.peak_of(weights if fold is sums else fold.operands[0]) for fold in folds}
     for fold in folds:
-        needed = set(outermost(fold.operands))
+        needed = set(outermost(fold.operands)) - {peaks[fold]}
         turn = max((k + 1 for k, done in enumerate(passes) if needed & set(done)), default=0)
         passes += [[]] if turn == len(passes) else []
         passes[turn].append(fold)
     row = max(rows, key=lambda axis: axis.extent)
     if len(passes) > _MOST_PASSES or kernel.size // last.extent < _LEAST_ROWS:
         return None
-    return Form(
-        kernel, dtype, row, column, last, scores, queries, keys, passes, sums, weights, values
-    )
+    factors = scores, queries, keys, sums, weights, values
+    return Form(kernel, dtype, row, column, last, *factors, passes, peaks)
 
 
 def _factors(fold: Value, right: Var) -> tuple[DType, Value, Value] | None:

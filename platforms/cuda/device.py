@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import cupy
 import numpy as np
-from cupy.cuda import get_current_stream, runtime
+from cupy.cuda import driver, get_current_stream, runtime
 
 from lazytensor.compiler.codegen.rendering import Rendered
 from lazytensor.compiler.generated import Generated, Launcher
@@ -107,6 +107,9 @@ class Cuda(Generated):
         return self.inside(module.get_function, "run")
 
     def launcher(self, function: Any, rendered: Rendered) -> Launcher:
+        if rendered.local_bytes:
+            most = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self.inside(driver.funcSetAttribute, function.ptr, most, rendered.local_bytes)
         return launches.launcher(function, rendered)
 
     def joined(self, actions: list[Action]) -> list[Action]:

@@ -45,6 +45,7 @@ def launcher(function: Any, rendered: Rendered) -> Launcher:
     idle = [_Parameters(rendered)]
     pack = struct.Struct(f"{len(rendered.arrays)}Q{idle[0].size}s").pack_into
     start, groups, threads = driver.launchKernel, rendered.tasks, rendered.group_size
+    local = rendered.local_bytes
 
     def launch(arrays: list[Any], arguments: bytes) -> None:
         try:
@@ -52,7 +53,7 @@ def launcher(function: Any, rendered: Rendered) -> Launcher:
         except IndexError:
             own = _Parameters(rendered)
         pack(own.block, 0, *[array.data.ptr for array in arrays], arguments)
-        start(function.ptr, groups, 1, 1, threads, 1, 1, 0, 0, own.table, 0)
+        start(function.ptr, groups, 1, 1, threads, 1, 1, local, 0, own.table, 0)
         idle.append(own)
 
     return launch
@@ -109,7 +110,7 @@ class _Node(ctypes.Structure):
         rendered = kernel.rendered
         self._parameters = _Parameters(rendered)
         extents = rendered.tasks, 1, 1, rendered.group_size, 1, 1
-        super().__init__(kernel.function.ptr, extents, 0, self._parameters.table)
+        super().__init__(kernel.function.ptr, extents, rendered.local_bytes, self._parameters.table)
         self.handle, self._count, self._numbers = c_void_p(), len(rendered.arrays), rendered.numbers
         sizes = [len(rendered.numbers), *(slot.nbytes for slot in rendered.scalars)]
         self._pack = struct.Struct("Q" * self._count + "".join(f"{n}s" for n in sizes)).pack_into

@@ -15,7 +15,7 @@ from lazytensor.compiler.codegen.rendering import Renderer
 from lazytensor.compiler.codegen.text import Text
 from lazytensor.compiler.codegen.writer import Lanes
 from lazytensor.compiler.generated import Loaded
-from lazytensor.compiler.kernel.values import Value
+from lazytensor.compiler.kernel.values import NARROW, Value
 from lazytensor.compiler.plan.graph import Graph
 from lazytensor.compiler.plan.steps import Call
 from lazytensor.compiler.plan.target import Target
@@ -24,13 +24,13 @@ from lazytensor.regions.index import Var, trips
 
 from . import halves, tensor_cores
 from .chains import Form, form_of
-from .tensor_cores import LINES, Product
+from .softmax import WEIGHT
+from .tensor_cores import Product
 
-_WARPS = 4
-# From this many rows, there are enough for each warp to take two tiles of them.
-_MANY_ROWS = 1 << 15
-# Beside its queries and sums, a thread has registers for the scores of a whole stage up to here.
-_MOST_HELD = 96
+_ROW = "l / 2 % 2"
+"""Which of its thread's rows a lane is on."""
+_LOWEST = "-0x1.fffffep127f"
+"""It stands for a maximum of minus infinity, until the end of the row."""
 _REASON = "it goes from one product to the next, and stores nothing between them"
 
 
@@ -50,44 +50,53 @@ def launch(
     return Action(Loaded(kernel), call, program.platform, kernel.arrays, kernel.source, _REASON)
 
 
+def _layout(form: Form, is_hopper: bool) -> tuple[int, int]:
+    """A group's warps, and the lines of a stage."""
+    return 8, 128 if is_hopper else 64
+
+
 class _ChainWriter(GpuWriter):
     def __init__(self, form: Form, text: Text, target: Target, architecture: int) -> None:
         super().__init__(form.kernel, text, target)
-        self.form, self.group_size, self.cooperative = form, _WARPS * WARP, False
         is_hopper = architecture == tensor_cores.HOPPER
-        self._multiply = tensor_cores.in_groups if is_hopper else tensor_cores.in_warps
+        self._cores = (tensor_cores.InGroups if is_hopper else tensor_cores.InWarps)(text)
         self._depth, self._last = (-(-v.extent // 16) * 16 for v in (form.scores.over, form.last))
-        self._tiles = 2 if form.kernel.size >= _MANY_ROWS * form.last.extent else 1
-        """How many tiles of rows a warp has."""
+        warps, self._lines = _layout(form, is_hopper)
+        self.form, self.group_size, self.cooperative = form, warps * WARP, False
+        self._keys, self._values = (
+            tensor_cores.stage_size(text, self._lines, n) for n in (self._depth, self._last)
+        )
+        self.local_bytes = 2 * (self._keys + self._values) * form.dtype.itemsize
         self._rows: dict[Value, str] = {}
-        """The arrays of the values that are known for each of a thread's rows."""
+        """The arrays of the values that are known for each of a thread's two rows."""
 
     def write(self) -> None:
-        form, line, height = self.form, self.text.line, 16 * self._tiles
-        tensor_cores.declare_stages(self.text, "keys", 2, self._depth)
-        tensor_cores.declare_stages(self.text, "values", 1, self._last)
-        block = Var("block", -(-form.row.extent // (_WARPS * height)))
+        form, warps = self.form, self.group_size // WARP
+        block = Var("block", -(-form.row.extent // (warps * 16)))
         axes = [*(axis for axis in self.kernel.axes if axis not in (form.row, form.last)), block]
         self.tasks = trips(axes)
         self.decode(axes, "GROUP")
-        warp = f"({self.variables[block]} * {_WARPS} + quotient(THREAD, {WARP}))"
-        line(
+        warp = f"({self.variables[block]} * {warps} + quotient(THREAD, {WARP}))"
+        self.text.line(
             f"const idx lane = residue(THREAD, {WARP}), left = residue(lane, 4) * 2;",
-            f"const idx top = {warp} * {height} + quotient(lane, 4);",
+            f"const idx top = {warp} * 16 + quotient(lane, 4);",
         )
-        self._load_queries()
-        for folds in form.passes:
+        for number, folds in enumerate(form.passes):
+            self.text.line("BARRIER;")
+            self._start_stage(True, "0", "0")
+            if not number:
+                self._load_queries()
             self._sweep([fold for fold in folds if fold is not form.sums], form.sums in folds)
         with self._on_tiles(form.last, "0", self._last):
             self.names[form.sums] = "sums[l]"
             self.write_stores(self.kernel)
 
     def _load_queries(self) -> None:
-        form, count = self.form, self._tiles * self._depth // 4
+        form, count = self.form, self._depth // 4
         self.text.line(f"u32 queries[{count}];")
         with self._on_tiles(form.scores.over, "0", self._depth):
             self.compute([form.queries])
-            within = f"{self._column('0', self._depth)} < {self.stop(form.scores.over)}"
+            within = f"{self._column('0')} < {self.stop(form.scores.over)}"
             self._pair_up("queries", f"{within} ? {self.names[form.queries]} : 0", count)
         # But for a shuffle, the assembler would keep the halves apart and pair them at each step.
         self.text.line(
@@ -95,117 +104,148 @@ class _ChainWriter(GpuWriter):
         )
 
     def _sweep(self, folds: list[Value], weighs: bool) -> None:
-        """One pass along the rows, for some folds, and for the second product if it `weighs`."""
-        form, line, stop = self.form, self.text.line, self.stop(self.form.column)
-        targets = [fold.operands[0] for fold in folds] + [form.weights] * weighs
-        totals = {fold: self._per_row(fold) for fold in folds}
-        self._compute_rows(targets)
+        """One pass along the rows, for some folds, and for the second product if it `weighs`.
+
+        That product lags by a stage, so that tensor cores work on it beside the next weights.
+        """
+        form, line, lines = self.form, self.text.line, self._lines
+        stop, totals = self.stop(form.column), {fold: self._per_row(fold) for fold in folds}
+        peak = next((fold for fold in folds if fold in form.peaks.values()), None)
+        later = [fold for fold in folds if fold is not peak]
+        terms = [fold.operands[0] for fold in later] + [form.weights] * weighs
+        self._compute_rows([*terms, *(peak.operands if peak else ())], peak)
+        if peak:
+            line(f"f32 base[] = {{{_LOWEST}, {_LOWEST}}}, scale[2];")
         if weighs:
-            line(f"f32 sums[{self._tiles * self._last // 2}] = {{0}};")
-        held = self._tiles * (self._depth // 4 + weighs * self._last // 2)
-        width = LINES if held <= _MOST_HELD else LINES // 2
-        line("BARRIER;")
-        self._start_stage("keys[0]", form.keys, "0")
-        with self.scope(f"for (idx k = 0, turn = 0; k < {stop}; k += {LINES}, turn ^= 1)"):
-            line("END_COPIES;", "AWAIT_COPIES(0);", "BARRIER;")
+            line(f"f32 sums[{self._last // 2}] = {{0}};", f"u32 weights[{lines // 4}] = {{0}};")
+            self._start_stage(False, "1", "0", "0")
+        with self.scope(f"for (idx k = 0; k < {stop}; k += {lines})"):
+            line("AWAIT_COPIES;", "BARRIER;", f"const idx turn = residue(quotient(k, {lines}), 2);")
+            line(f"f32 scores[{lines // 2}];")
+            self.names[form.scores], keys = "scores[l]", self._stage(True, "turn")
+            self._cores.start(
+                Product(form.dtype, "scores", "queries", keys, self._depth, lines, False)
+            )
             if weighs:
-                self._start_stage("values[0]", form.values, "k")
-                line("END_COPIES;")
-            with self.text.block(f"if (k + {LINES} < {stop})"):
-                self._start_stage("keys[turn ^ 1]", form.keys, f"(k + {LINES})")
-            with (
-                self.scope(f"UNROLL for (int step = 0; step < {LINES}; step += {width})"),
-                self._on_tiles(form.column, "k + step", width, LINES),
-            ):
-                self._score(width)
-                self.compute(targets)
-                is_ragged = form.column.extent % LINES
-                within = f"{self._column('k + step', width)} < {stop}" if is_ragged else "1"
-                self._fold(totals, width, within)
+                self._weigh("turn ^ 1")
+                self._start_stage(False, "turn", "k")
+            with self.text.block(f"if (k + {lines} < {stop})"):
+                self._start_stage(True, "turn ^ 1", f"(k + {lines})")
+            self._cores.finish()
+            with self._on_tiles(form.column, "k", lines):
+                within = f"{self._column('k')} < {stop}" if form.column.extent % lines else "1"
+                if peak:
+                    self.compute(peak.operands)
+                    self._fold(peak, totals[peak], within)
+                    self._share(peak, totals[peak])
+                    self._rebase(f"maximum_f32({totals[peak]}[l], {_LOWEST})", peak, totals)
+                    self.names[peak] = f"base[{_ROW}]"
+                self.compute([term.operands[0] if term.kind == NARROW else term for term in terms])
+                for fold in later:
+                    self._fold(fold, totals[fold], within)
+                    line(f"NEEDED_HERE({totals[fold]}[0]); NEEDED_HERE({totals[fold]}[1]);")
                 if weighs:
-                    self._weigh(width, within)
-        # The four threads that share a row have each folded their own columns.
-        for fold, total in totals.items():
-            with self.text.block(f"UNROLL for (int l = 0; l < {4 * self._tiles}; l++)"):
-                line(f"const {fold.type} other = SHUFFLE({total}[l / 2], 1 + l % 2);")
-                self.absorb(fold, f"{total}[l / 2]", "other")
+                    self._rescale()
+                    self._cores.finish()
+                    self.compute([form.weights])
+                    weights = f"{within} ? {self.names[form.weights]} : 0"
+                    self._pair_up("weights", weights, lines // 4)
+        if weighs:
+            line("AWAIT_COPIES;", "BARRIER;")
+            self._weigh(f"residue(quotient({stop} - 1, {lines}), 2)")
+            self._cores.finish()
+        if peak:
+            # A row of nothing but minus infinity has NaNs for weights.
+            self._rebase(f"{totals[peak]}[l]", peak, totals)
+        if weighs:
+            self._rescale()
+        for fold in later:
+            self._share(fold, totals[fold])
         self._rows |= totals
 
-    def _start_stage(self, stage: str, load: Value, start: str) -> None:
+    def _stage(self, is_keys: bool, turn: str) -> str:
+        first, size = (0, self._keys) if is_keys else (2 * self._keys, self._values)
+        return f"stages + {first} + ({turn}) * {size}"
+
+    def _start_stage(self, is_keys: bool, turn: str, start: str, stop: str = "") -> None:
         form, number = self.form, self.text.number
-        is_keys = stage.startswith("keys")
+        load = form.keys if is_keys else form.values
         across, room = (form.scores.over, self._depth) if is_keys else (form.last, self._last)
         corner = self.variables | {form.column: start, across: "0"}
         first = self.text.element(load.detail, load.offset, corner)
         strides = ", ".join(number(load.offset.stride(v) or 0) for v in (form.column, across))
-        ends = f"{self.stop(form.column)} - {start}, {self.stop(across)}"
-        self.text.line(f"stage({stage}, {room}, {self.group_size}, &{first}, {strides}, {ends});")
+        ends = f"{stop or self.stop(form.column)} - {start}, {self.stop(across)}"
+        to = f"{self._stage(is_keys, turn)}, {room}, {self.group_size}"
+        self.text.line(f"stage({to}, &{first}, {strides}, {ends});")
 
-    def _score(self, width: int) -> None:
-        self.text.line(f"f32 scores[{self._tiles * width // 2}];")
-        factors = "queries", "keys[turn] + staged(step, 0)", self._depth, width
-        self._multiply(self.text, Product(self.form.dtype, self._tiles, "scores", *factors, False))
-        self.names[self.form.scores] = "scores[l]"
+    def _weigh(self, turn: str) -> None:
+        factors = "weights", self._stage(False, turn), self._lines, self._last
+        self._cores.start(Product(self.form.dtype, "sums", *factors, True))
 
-    def _fold(self, totals: dict[Value, str], width: int, within: str) -> None:
-        """A step's terms are folded first, which keeps a long sum accurate."""
-        for fold, total in totals.items():
-            part, term = self._per_row(fold), self.names[fold.operands[0]]
-            with self.each_lane():
-                self.text.line(
-                    f"const {fold.type} term = {within} ? {term} : {fold.detail.identity};"
-                )
-                self.absorb(fold, f"{part}[{self._row(width)}]", "term")
-            with self.text.block(f"UNROLL for (int l = 0; l < {2 * self._tiles}; l++)"):
-                self.absorb(fold, f"{total}[l]", f"{part}[l]")
+    def _fold(self, fold: Value, total: str, within: str) -> None:
+        """A stage's terms are folded first, which keeps a long sum accurate."""
+        part, term = self._per_row(fold), self.names[fold.operands[0]]
+        with self.each_lane():
+            self.text.line(f"const {fold.type} term = {within} ? {term} : {fold.detail.identity};")
+            self.absorb(fold, f"{part}[{_ROW}]", "term")
+        with self.text.block("UNROLL for (int l = 0; l < 2; l++)"):
+            self.absorb(fold, f"{total}[l]", f"{part}[l]")
+
+    def _share(self, fold: Value, total: str) -> None:
+        """Join the columns that each of a row's four threads has folded."""
+        with self.text.block("UNROLL for (int l = 0; l < 4; l++)"):
+            self.text.line(f"const {fold.type} other = SHUFFLE({total}[l / 2], 1 + l % 2);")
+            self.absorb(fold, f"{total}[l / 2]", "other")
+
+    def _rebase(self, most: str, peak: Value, totals: dict[Value, str]) -> None:
+        """Take weights from a new maximum, and scale the sums of those so far to suit."""
+        with self.text.block("UNROLL for (int l = 0; l < 2; l++)"):
+            self.text.line(f"scale[l] = {WEIGHT.format('base[l]', most)}, base[l] = {most};")
+            scaled = (total for fold, total in totals.items() if self.form.peaks[fold] is peak)
+            self.text.line(*(f"{total}[l] *= scale[l];" for total in scaled))
+
+    def _rescale(self) -> None:
+        """The branch also keeps the assembler from lifting a wait above the exponentials."""
+        if self.form.peaks[self.form.sums]:
+            with self.text.block("if (IN_WARP(scale[0] != 1 || scale[1] != 1))"):
+                self._cores.wait()
+                loop = f"UNROLL for (int l = 0; l < {self._last // 2}; l++)"
+                self.text.line(f"{loop} sums[l] *= scale[{_ROW}];")
 
     def _per_row(self, fold: Value) -> str:
-        name, starts = self.text.fresh("row"), [fold.detail.identity] * (2 * self._tiles)
-        self.text.line(f"{fold.type} {name}[] = {{{', '.join(starts)}}};")
+        name, start = self.text.fresh("row"), fold.detail.identity
+        self.text.line(f"{fold.type} {name}[] = {{{start}, {start}}};")
         return name
 
-    def _weigh(self, width: int, within: str) -> None:
-        form, count = self.form, self._tiles * width // 4
-        self.text.line(f"u32 weights[{count}];")
-        self._pair_up("weights", f"{within} ? {self.names[form.weights]} : 0", count)
-        self.text.line("if (!step) { END_COPIES; AWAIT_COPIES(1); BARRIER; }")
-        factors = "weights", "values[0] + staged(step, 0)", width, self._last
-        self._multiply(self.text, Product(form.dtype, self._tiles, "sums", *factors, True))
-
-    def _compute_rows(self, targets: list[Value]) -> None:
-        """Write what some values need that is the same all along a row."""
-        count, outside = 2 * self._tiles, dict(self.names)
+    def _compute_rows(self, targets: list[Value], peak: Value | None) -> None:
+        """Write what some values need that is the same all along a row, but for a `peak`."""
+        outside = dict(self.names) | ({peak: ""} if peak else {})
         with self.scope():
-            self.spread(Lanes({self.form.row: self._held("l")}, count, str(count)))
-            self.names |= {value: f"{name}[l]" for value, name in self._rows.items()}
+            self.spread(Lanes({self.form.row: self._held("l")}, 2, "2"))
+            self.names |= outside | {value: f"{name}[l]" for value, name in self._rows.items()}
             self.compute(targets)
             found = {value: name for value, name in self.names.items() if value not in outside}
         self._rows |= {v: name[:-3] for v, name in found.items() if name.endswith("[l]")}
         self.names |= {v: name for v, name in found.items() if v not in self._rows}
 
     @contextmanager
-    def _on_tiles(self, across: Var, start: str, width: int, multiple: int = 0) -> Iterator[None]:
+    def _on_tiles(self, across: Var, start: str, width: int) -> Iterator[None]:
         """Lanes on some columns of the warp's rows. Those past an end repeat the last."""
-        row, column, stop = self._row(width), self._column(start, width), self.stop(across)
-        held = f"smaller({column}, {stop} - 1)" if across.extent % (multiple or width) else column
-        guard = f"top + 8 * ({row}) < {self.stop(self.form.row)} && {column} < {stop}"
-        count = self._tiles * width // 2
+        column, stop, count = self._column(start), self.stop(across), width // 2
+        held = f"smaller({column}, {stop} - 1)" if across.extent % width else column
+        guard = f"top + 8 * ({_ROW}) < {self.stop(self.form.row)} && {column} < {stop}"
         with self.scope():
             self.spread(
-                Lanes({self.form.row: self._held(row), across: held}, count, str(count), guard)
+                Lanes({self.form.row: self._held(_ROW), across: held}, count, str(count), guard)
             )
-            self.names |= {value: f"{name}[{row}]" for value, name in self._rows.items()}
+            self.names |= {value: f"{name}[{_ROW}]" for value, name in self._rows.items()}
             yield
-
-    def _row(self, width: int) -> str:
-        """Which of its thread's rows a lane is on."""
-        return f"l / {width // 2} * 2 + l / 2 % 2"
 
     def _held(self, row: str) -> str:
         return f"smaller(top + 8 * ({row}), {self.stop(self.form.row)} - 1)"
 
-    def _column(self, start: str, width: int) -> str:
-        return f"{start} + left + l % {width // 2} / 4 * 8 + l % 2"
+    def _column(self, start: str) -> str:
+        return f"{start} + left + l / 4 * 8 + l % 2"
 
     def _pair_up(self, words: str, bits: str, count: int) -> None:
         loop = f"UNROLL for (int l = 0; l < {2 * count}; l += 2)"

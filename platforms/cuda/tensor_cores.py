@@ -13,8 +13,8 @@ from lazytensor.runtime.types import DType
 
 from .halves import SHORT_NAMES
 
-# A stage is made of panels of this many elements a line, and has this many lines.
-PANEL = LINES = 64
+# A stage is made of panels of this many elements a line. A kernel defines its number of `LINES`.
+PANEL = 64
 HOPPER = 90
 
 _MMA = """FUNCTION void mma_NAME(f32* sums, const u32* a, const u32* b) {
@@ -36,111 +36,139 @@ WORDS = {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                :: "r"((u32)__cvta_generic_to_shared(to)), "l"(from), "r"(real ? 16 : 0) : "memory");
 }""",
-    "END_COPIES": '#define END_COPIES asm volatile("cp.async.commit_group;" ::: "memory")',
     "AWAIT_COPIES": """#if __CUDA_ARCH__ == 900
-#define AWAIT_COPIES(but) \\
-  asm volatile("cp.async.wait_group " #but "; fence.proxy.async.shared::cta;" ::: "memory")
+#define AWAIT_COPIES asm volatile("cp.async.wait_all; fence.proxy.async.shared::cta;" ::: "memory")
 #else
-#define AWAIT_COPIES(but) asm volatile("cp.async.wait_group " #but ";" ::: "memory")
+#define AWAIT_COPIES asm volatile("cp.async.wait_all;" ::: "memory")
 #endif""",
+    "IN_WARP": "#define IN_WARP(a) __any_sync(0xffffffff, a)",
+    "stages": "extern __shared__ __align__(1024) u16 stages[];",
 }
 
 # The pieces of a line are permuted as Hopper expects, which also spreads a column over the banks.
 _STAGES = f"""FUNCTION u32 staged(u32 line, u32 at) {{
-  return (at / {PANEL} * {LINES} + line) * {PANEL} + (at % {PANEL} ^ line % 8 * 8);
+  return (at / {PANEL} * LINES + line) * {PANEL} + (at % {PANEL} ^ line % 8 * 8);
 }}
 
 /* Starts a copy of some lines, with zeros beyond their ends. */
 FUNCTION void stage(u16* to, const u32 room, const u32 threads, const u16* from, idx down,
                     idx along, idx lines, idx width) {{
-  const u32 pieces = room / 8;
-  if (along == 1 && (down | width) % 8 == 0 && (u64)from % 16 == 0) {{
-    UNROLL for (u32 first = 0; first < {LINES} * pieces; first += threads) {{
-      const idx line = (first + THREAD) / pieces, at = (first + THREAD) % pieces * 8;
-      const int real = line < lines && at < width;
-      if (first + threads <= {LINES} * pieces || line < {LINES})
-        start_copy(to + staged(line, at), from + (real ? line * down + at : 0), real);
+  const u32 pieces = room / 8, step = threads / pieces;
+  if (along != 1 || (down | width) % 8 || (u64)from % 16) {{
+    ROLLED for (u32 k = THREAD; k < LINES * room; k += threads) {{
+      const idx line = down == 1 ? k % LINES : k / room, at = down == 1 ? k / LINES : k % room;
+      to[staged(line, at)] = line < lines && at < width ? from[line * down + at * along] : 0;
     }}
-    return;
-  }}
-  ROLLED for (u32 k = THREAD; k < {LINES} * room; k += threads) {{
-    const idx line = down == 1 ? k % {LINES} : k / room, at = down == 1 ? k / {LINES} : k % room;
-    to[staged(line, at)] = line < lines && at < width ? from[line * down + at * along] : 0;
+  }} else if (lines >= LINES && width == room && threads % (8 * pieces) == 0 && step <= LINES) {{
+    const u32 line = (u32)THREAD / pieces, at = (u32)THREAD % pieces * 8;
+    to += staged(line, at), from += line * down + at;
+    UNROLL for (u32 k = 0; k < LINES; k += step) start_copy(to + k * {PANEL}, from + k * down, 1);
+  }} else {{
+    ROLLED for (u32 k = THREAD; k < LINES * pieces; k += threads) {{
+      const idx line = k / pieces, at = k % pieces * 8;
+      const int real = line < lines && at < width;
+      start_copy(to + staged(line, at), from + (real ? line * down + at : 0), real);
+    }}
   }}
 }}"""
 
 
-def declare_stages(text: Text, name: str, count: int, width: int) -> None:
-    text.functions["stages"] = _STAGES
-    size = -(-width // PANEL) * PANEL * LINES
-    text.declarations.append(f"LOCAL u16 {name}[{count}][{size}] __attribute__((aligned(1024)));")
+def stage_size(text: Text, lines: int, width: int) -> int:
+    """The elements of a stage, which a kernel may then use."""
+    text.functions["stages"] = _STAGES.replace("LINES", str(lines))
+    return -(-width // PANEL) * PANEL * lines
 
 
 class Product(NamedTuple):
-    """The `sums` of some `tiles` of 16 rows: pairs of halves in `left`, times part of a stage."""
+    """The `sums` of 16 rows: pairs of halves in `left`, times a stage."""
 
     dtype: DType
-    tiles: int
     sums: str
     left: str
     right: str
-    """Where the first of the lines starts."""
     terms: int
     columns: int
     adds: bool
     """Whether the lines are terms that add to the sums, rather than columns that start them."""
 
 
-def in_warps(text: Text, product: Product) -> None:
-    dtype, tiles, sums, left, right, terms, columns, adds = product
-    if adds:
-        fetch, line, at = "terms", "16 * t + lane % 16", "16 * n + lane / 16 * 8"
-    else:
-        fetch, line, at = "columns", "16 * n + lane / 16 * 8 + lane % 8", "16 * t + (lane & 8)"
-        text.line(f"UNROLL for (int l = 0; l < {tiles * columns // 2}; l++) {sums}[l] = 0;")
-    into = f"{sums} + m / 2 * {columns // 2} + 8 * n + m % 2 * 4"
-    with (
-        text.block(f"UNROLL for (int t = 0; t < {terms // 16}; t++)"),
-        text.block(f"UNROLL for (int n = 0; n < {columns // 16}; n++)"),
-    ):
-        text.line(
-            "u32 b[4];",
-            f"fetch_{fetch}(b, {right} + staged({line}, {at}));",
-            f"UNROLL for (int m = 0; m < {2 * tiles}; m++)",
-            f"  mma_{dtype.name}({into}, {left} + m / 2 * {terms // 4} + 4 * t, b + m % 2 * 2);",
-        )
+class InWarps:
+    """Each warp multiplies by itself, at once."""
+
+    def __init__(self, text: Text) -> None:
+        self.text = text
+
+    def start(self, product: Product) -> None:
+        text, (dtype, sums, left, right, terms, columns, adds) = self.text, product
+        if adds:
+            fetch, line, at = "terms", "16 * t + lane % 16", "16 * n + lane / 16 * 8"
+        else:
+            fetch, line, at = "columns", "16 * n + lane / 16 * 8 + lane % 8", "16 * t + (lane & 8)"
+            text.line(f"UNROLL for (int l = 0; l < {columns // 2}; l++) {sums}[l] = 0;")
+        with (
+            text.block(f"UNROLL for (int t = 0; t < {terms // 16}; t++)"),
+            text.block(f"UNROLL for (int n = 0; n < {columns // 16}; n++)"),
+        ):
+            text.line(
+                "u32 b[4];",
+                f"fetch_{fetch}(b, {right} + staged({line}, {at}));",
+                "UNROLL for (int m = 0; m < 2; m++)",
+                f"  mma_{dtype.name}({sums} + 8 * n + 4 * m, {left} + 4 * t, b + 2 * m);",
+            )
+
+    def wait(self) -> None:
+        """Wait for the oldest product that is under way. Nothing has touched its operands."""
+
+    def finish(self) -> None:
+        """The same, where every path leads."""
 
 
-def in_groups(text: Text, product: Product) -> None:
-    """One statement starts the products and waits, so that nothing touches them in between."""
-    dtype, tiles, sums, left, right, terms, columns, adds = product
-    # A descriptor counts in 16 bytes: its address, then how far apart panels and 8 lines are.
-    panel, eight, permuted = LINES * PANEL // 8, PANEL, 1 << 62
-    form = permuted | eight << 32 | panel << 16
-    starts = [t // 8 * eight if adds else t // PANEL * panel + t % PANEL // 8 for t in range(terms)]
-    held, given = columns // 2, terms // 4
-    outputs = [f'"{"+" if adds else "="}f"({sums}[{k}])' for k in range(tiles * held)]
-    inputs = [f'"r"({left}[{k}])' for k in range(tiles * given)]
-    inputs += [f'"l"(descriptor + {start})' for start in starts[::16]]
+class InGroups(InWarps):
+    """Four warps multiply together, and go on meanwhile."""
 
-    def operands(first: int, count: int) -> str:
-        return f"{{{', '.join(f'%{k}' for k in range(first, first + count))}}}"
+    def __init__(self, text: Text) -> None:
+        super().__init__(text)
+        self._under_way: list[Product] = []
 
-    short = SHORT_NAMES[dtype.name]
-    steps = [
-        f"wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.{short}.{short}"
-        f" {operands(m * held, held)}, {operands(tiles * held + m * given + 4 * t, 4)},"
-        f" %{tiles * (held + given) + t}, {int(adds or t > 0)}, 1, 1, {int(adds)}"
-        for t in range(terms // 16)
-        for m in range(tiles)
-    ]
-    ends = "wgmma.commit_group.sync.aligned", "wgmma.wait_group.sync.aligned 0"
-    with text.block(""):
-        text.line(
-            f"const u32 address = __cvta_generic_to_shared({right});",
-            f"const u64 descriptor = {form:#x}ull | address % (1 << 18) / 16;",
-            'asm volatile("wgmma.fence.sync.aligned;"',
-            *(f'  "{step};"' for step in (*steps, *ends)),
-            f"  : {', '.join(outputs)}",
-            f'  : {", ".join(inputs)} : "memory");',
-        )
+    def start(self, product: Product) -> None:
+        dtype, sums, left, right, terms, columns, adds = product
+        # A descriptor counts in 16 bytes: its address, then how far apart panels and 8 lines are.
+        panel, eight, permuted = (terms if adds else columns) * PANEL // 8, PANEL, 1 << 62
+        form = permuted | eight << 32 | panel << 16
+        firsts = range(0, terms, 16)
+        starts = [t // 8 * eight if adds else t // PANEL * panel + t % PANEL // 8 for t in firsts]
+        held, given = columns // 2, terms // 4
+        outputs = [f'"{"+" if adds else "="}f"({sums}[{k}])' for k in range(held)]
+        inputs = [f'"r"({left}[{k}])' for k in range(given)]
+        inputs += [f'"l"(descriptor + {start})' for start in starts]
+
+        def operands(first: int, count: int) -> str:
+            return f"{{{', '.join(f'%{k}' for k in range(first, first + count))}}}"
+
+        short = SHORT_NAMES[dtype.name]
+        steps = [
+            f"wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.{short}.{short}"
+            f" {operands(0, held)}, {operands(held + 4 * t, 4)},"
+            f" %{held + given + t}, {int(adds or t > 0)}, 1, 1, {int(adds)}"
+            for t in range(terms // 16)
+        ]
+        with self.text.block(""):
+            self.text.line(
+                f"const u32 address = __cvta_generic_to_shared({right});",
+                f"const u64 descriptor = {form:#x}ull | address % (1 << 18) / 16;",
+                'asm volatile("wgmma.fence.sync.aligned;"',
+                *(f'  "{step};"' for step in (*steps, "wgmma.commit_group.sync.aligned")),
+                f"  : {', '.join(outputs)}",
+                f'  : {", ".join(inputs)} : "memory");',
+            )
+        self._under_way.append(product)
+
+    def wait(self) -> None:
+        for oldest in self._under_way[:1]:
+            sums = ", ".join(f'"+f"({oldest.sums}[{k}])' for k in range(oldest.columns // 2))
+            wait = f"wgmma.wait_group.sync.aligned {len(self._under_way) - 1};"
+            self.text.line(f'asm volatile("{wait}" : {sums} :: "memory");')
+
+    def finish(self) -> None:
+        self.wait()
+        del self._under_way[0]

@@ -1,10 +1,10 @@
-"""A chain between two products of halves is one kernel, which rounds where the program does."""
+"""A chain between two products of halves is one kernel, which regroups only a softmax."""
 
 import functools
 
 import numpy as np
 import pytest
-from lazytensor.platforms.cuda import chains, sweeps, tensor_cores
+from lazytensor.platforms.cuda import chains, tensor_cores
 from ml_dtypes import bfloat16, finfo
 
 import lazytensor as lt
@@ -31,10 +31,9 @@ def gpu(request, monkeypatch):
     """Small chains take the kernel too. A Hopper also runs that of other GPUs."""
     monkeypatch.setattr(blocks, "LEAST_SIZE", 1)
     monkeypatch.setattr(chains, "_LEAST_ROWS", 1)
-    monkeypatch.setattr(sweeps, "_MANY_ROWS", 600)
     monkeypatch.setattr(planned, "records", Cache(1 << 20))
     if request.param == "cuda-in-warps":
-        monkeypatch.setattr(tensor_cores, "in_groups", tensor_cores.in_warps)
+        monkeypatch.setattr(tensor_cores, "InGroups", tensor_cores.InWarps)
     for chosen in using(emulated() if request.param == "emulated" else "cuda"):
         if not chosen.target.has_kernel:
             pytest.skip("this GPU is older than Ampere")
@@ -60,6 +59,21 @@ def no_softmax(xp, q, k, v):
     return xp.maximum(q @ k.mT, 0) @ v
 
 
+def two_waits(xp, q, k, v):
+    scores = q @ k.mT * 0.125
+    raised = scores - scores.min(axis=-1, keepdims=True)
+    return raised / raised.sum(axis=-1, keepdims=True) @ v
+
+
+def softmax_in_a_later_pass(xp, q, k, v):
+    scores = q @ k.mT
+    return softmax(xp, scores / abs(scores).max(axis=-1, keepdims=True)) @ v
+
+
+def squared_weights(xp, q, k, v):
+    return softmax(xp, q @ k.mT * 0.125) ** 2 @ v
+
+
 def turned_keys(xp, q, k, v):
     return softmax(xp, q @ k[..., 1:] * 0.125) @ v.mT
 
@@ -71,6 +85,9 @@ SMALL = [
     (interleaved_heads, np.float16, [(1, 131, 2, 24), *[(1, 99, 2, 24)] * 2, (2, 1, 99)]),
     (in_float32, bfloat16, [(100, 20)] * 3),
     (no_softmax, np.float16, [(100, 24), (100, 24), (100, 40)]),
+    (two_waits, bfloat16, [(100, 24), (150, 24), (150, 16)]),
+    (softmax_in_a_later_pass, np.float16, [(100, 24), (150, 24), (150, 16)]),
+    (squared_weights, np.float16, [(100, 24), (150, 24), (150, 16)]),
     (turned_keys, np.float16, [(140, 24), (24, 131), (7, 130)]),
 ]
 LARGE = [
@@ -100,9 +117,35 @@ def check(function, dtype, shapes):
     assert found.dtype == dtype
     found, expected = found.astype(float), expected.astype(float)
     exact = function(np, *(each.astype(float) for each in arrays))
-    assert np.linalg.norm(found - expected) < np.linalg.norm(expected - exact) / 4
-    assert abs(found - expected).max() <= float(finfo(dtype).eps) * abs(expected).max()
+    error, place = np.linalg.norm(expected - exact), float(finfo(dtype).eps) * abs(expected).max()
+    if function in (no_softmax, two_waits):
+        assert np.linalg.norm(found - expected) < error / 4
+    else:
+        assert np.linalg.norm(found - exact) < error
+    assert abs(found - expected).max() <= place
     return found
+
+
+@pytest.mark.parametrize(("function", "passes"), [(attention, 1), (causal, 1), (two_waits, 3)])
+def test_a_softmax_takes_one_pass(gpu, function, passes):
+    found = function(lt, *map(lt.asarray, normal(*[(100, 20)] * 3, dtype=np.float16)))
+    assert lt.plan(found).kernels[-1].source.count("f32 scores[") == passes
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32])
+def test_a_maximum_may_come_late_or_never(gpu, dtype):
+    def masked(xp, q, k, v, bias):
+        return softmax(xp, (q @ k.T).astype(dtype) + bias).astype(v.dtype) @ v
+
+    half = np.float16 if dtype is np.float32 else dtype
+    arrays, bias = normal((99, 20), (300, 20), (300, 8), dtype=half), np.zeros((99, 300), dtype)
+    bias[0], bias[1, :280], bias[2, 290], bias[3, 7] = -np.inf, -np.inf, np.inf, np.nan
+    bias[4], bias[5, :200], bias[6, 299] = finfo(dtype).min / 2, finfo(dtype).min / 2, 3e4
+    arrays = [np.sign(each) for each in arrays] + [bias]
+    with np.errstate(all="ignore"):
+        found, expected = in_one_kernel(masked, arrays), on_host(masked, arrays)
+    assert np.isnan(expected).any(axis=1).nonzero()[0].tolist() == [0, 2, 3]
+    np.testing.assert_allclose(found.astype("f"), expected.astype("f"), atol=2 * finfo(half).eps)
 
 
 def test_a_nan_spoils_only_what_it_spoils_in_numpy(gpu):

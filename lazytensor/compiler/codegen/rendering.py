@@ -39,6 +39,7 @@ class Rendered:
     """On a CPU, the length of the range that threads share; on a GPU, the number of groups."""
     group_size: int
     work: int
+    local_bytes: int = 0
 
     def on(self, slot_for: Callable[[Slot], Slot]) -> Rendered:
         """The same kernel, on other memory."""
@@ -114,6 +115,7 @@ class Renderer:
             writer.tasks,
             writer.group_size,
             kernel.work,
+            writer.local_bytes,
         )
 
     def _built_in(self, template: str, text: Text) -> dict[str, int]:

@@ -57,6 +57,8 @@ class Writer(ABC):
 
     tasks = 1
     group_size = 0
+    local_bytes = 0
+    """The local memory that each group is given at the launch, beyond what the text declares."""
     lane_pragma: str
     serial_pragma: str
     """For lanes that have to run in order."""
