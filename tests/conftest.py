@@ -38,8 +38,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(autouse=True)
-def cold():
+def cold(monkeypatch):
     """No place is hot at the start of a test, or NumPy would be tested in place of the graph."""
+    monkeypatch.setattr("lazytensor.runtime.settings._history_bytes", 64 << 20)
     places.cool()
     places.known.clear()
     sites.clear()

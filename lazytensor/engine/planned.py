@@ -13,6 +13,7 @@ from ..runtime.buffer import Buffer
 from ..runtime.caches import Cache
 from ..runtime.memory import UNCHECKED_BYTES, too_large
 from ..runtime.platform import Platform
+from ..runtime.settings import widen_history
 from ..runtime.system import usable_memory
 from .job import Job
 from .routes import Launch, Route, Runner, listing, observer
@@ -35,6 +36,8 @@ class Record:
         self.programs: dict[tuple[Platform, bool], Program] = {}
 
     def program(self, job: Job, platform: Platform) -> Program:
+        if platform.capacity and platform.memory != "host":
+            widen_history(platform.capacity)
         key = platform, is_needed(job, platform)
         if (program := self.programs.get(key)) is None:
             graph = job.structure.graph()

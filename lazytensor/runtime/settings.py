@@ -14,6 +14,7 @@ from .system import usable_cores, usable_memory
 T = TypeVar("T")
 
 PLATFORM_NAMES = ("host", "native", "opencl", "cuda", "dask")
+_usable_memory = functools.cache(usable_memory)
 
 
 # Every evaluation reads settings, and `os.environ.get` takes as long as a small NumPy op.
@@ -121,6 +122,17 @@ def save_thresholds(thresholds: dict[str, float]) -> Path:
     return path
 
 
+_DEVICE_SHARE = 128
+_history_bytes = 64 << 20
+
+
+def widen_history(capacity: int) -> None:
+    """Raise the default limit for a device with this much memory, whose loops are larger."""
+    global _history_bytes
+    if capacity > _DEVICE_SHARE * _history_bytes:
+        _history_bytes = max(min(capacity, _usable_memory()) // _DEVICE_SHARE, _history_bytes)
+
+
 class Settings:
     """The process's settings. `settings.threads` is `LAZYTENSOR_THREADS`, and so on."""
 
@@ -132,9 +144,9 @@ class Settings:
     """The work, in element-operations, from which each platform is chosen."""
     threads = _Setting(_count, usable_cores)
     """Threads for CPU kernels."""
-    memory_limit = _Setting(parse_bytes, functools.cache(lambda: usable_memory() // 2))
+    memory_limit = _Setting(parse_bytes, lambda: _usable_memory() // 2)
     """Work that needs more bytes than this is evaluated in tiles."""
-    history_limit = _Setting(parse_bytes, lambda: 64 << 20)
+    history_limit = _Setting(parse_bytes, lambda: _history_bytes)
     """Bytes of checkpoints and recorded steps, from which the past is computed again."""
     cache_dir = _Setting(lambda path: Path(os.path.expanduser(path)), lambda: _folder("cache"))
     """The folder of compiled kernels, or `None` if there is no home to keep one in."""

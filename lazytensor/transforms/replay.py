@@ -39,6 +39,7 @@ from ..runtime.types import INT64
 # A template remembers its placement for this many combinations of platform and arguments' homes.
 _MOST_SHORTCUTS = 16
 _ARITHMETIC = table.COMPARISONS | {table.ADD, table.SUBTRACT, table.MULTIPLY, table.DIVIDE}
+_ARITHMETIC |= {table.BITWISE_AND, table.BITWISE_OR, table.BITWISE_XOR}
 
 
 class Variation(NamedTuple):
@@ -347,8 +348,9 @@ def _is_spare(node: Op) -> bool:
 
 
 def _frozen(recorded: list[Op], nodes: list[Op]) -> dict[Op, bytes]:
-    """The recorded floats that only meet arrays in exact arithmetic, which no compiler changes."""
-    found = {n for n in recorded if type(n) is Constant and n.dtype.char in "fd"}
+    """The recorded numbers that meet only arrays, in exact arithmetic that no compiler changes."""
+    constants = [node for node in recorded if type(node) is Constant]
+    found = {node for node in constants if node.dtype.char in "fd" or node.dtype.kind in "iu"}
     for node in nodes:
         exact = isinstance(node, Tabled) and node.row in _ARITHMETIC and node.shape
         if node.buffer is None and not exact:

@@ -30,6 +30,16 @@ class CudaC(Dialect):
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x));
   return h;
 }""",
+        # Another library's array may start anywhere.
+        "READ_RUN": """template <class T>
+FUNCTION void READ_RUN(T* to, const T* from, int count, const T* array) {
+  struct __align__(16) Piece { T each[16 / sizeof(T)]; };
+  if ((u64)array % 16) UNROLL for (int k = 0; k < count; k++) to[k] = from[k];
+  else UNROLL for (int k = 0, n = 16 / sizeof(T); k < count; k += n) {
+    const Piece piece = *(const Piece*)(from + k);
+    UNROLL for (int j = 0; j < n; j++) to[k + j] = piece.each[j];
+  }
+}""",
         **macros(
             ARCHITECTURE="__CUDA_ARCH__",
             FUNCTION="static __device__ __forceinline__",

@@ -332,7 +332,9 @@ def test_kernels_tell_of_a_birth_in_a_state_too_large_to_keep(settings, schedule
     settings.history_limit, start = "3MiB", np.full((400, 400), 25.0)
     start[-1, -1] = np.nan
     for runs_before in (0, 40):
-        u, v = lt.asarray(start), lt.zeros(start.shape)
+        # On a device, the host's copy of an input could be replayed from.
+        u, v = lt.asarray(start) * 1, lt.zeros(start.shape)
+        lt.enqueue(u, v)
         for _ in range(40):
             step(u, v)
             lt.enqueue(u, v)
@@ -389,3 +391,10 @@ def test_a_loop_over_short_rows_takes_its_record_up_at_a_birth():
         path[k] = lt.sqrt(path[k - 1] - 2 * (k == 19_000))
     found = lt.find_nonfinite(path[-1])
     assert (found.op, found.run, found.operands) == ("sqrt", 18_999, (-1,))
+
+
+def test_a_large_device_has_room_for_the_past_of_a_large_loop(scheduled_platform, monkeypatch):
+    monkeypatch.setattr(scheduled_platform, "capacity", 80 << 30)
+    monkeypatch.setattr("lazytensor.runtime.settings._usable_memory", lambda: 32 << 30)
+    (lt.arange(3) + 1).enqueue()
+    assert lt.settings.history_limit == (64 if scheduled_platform.memory == "host" else 256) << 20

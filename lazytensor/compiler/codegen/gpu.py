@@ -18,6 +18,7 @@ from ..kernel.nesting import nesting, next_power_of_two, shared_row, suits_lanes
 from ..kernel.pieces import split_folds, split_scans
 from ..kernel.values import CALL, LOAD, Value
 from ..plan.target import Target
+from .gpu_loads import runs_in, sharing_last
 from .gpu_stacks import abreast, stacked
 from .text import Text
 from .writer import Lanes, Writer
@@ -107,6 +108,7 @@ class GpuWriter(Writer):
         self._width = 1
         self._live: list[str] = []
         self._has_branches = any(v.kind == CALL or _branches(v) for v in kernel.values)
+        self._runs = runs_in(kernel)
         self._reads_bytes = {type_size(load.type) for load in loads_in(kernel.roots)} == {1}
 
     def write(self) -> None:
@@ -192,7 +194,7 @@ class GpuWriter(Writer):
     def _write_columns(self, axis: Var) -> None:
         plain = self.kernel
         kernel = self.kernel = stacked(plain)
-        count = trips(rows := kernel.axes[:-1])
+        count = trips(kernel.axes[:-1])
         self._threads, width, adjacent = self._column_layout(axis, plain)
         step = self._threads * adjacent
         tiles = -(-axis.extent // (step * width))
@@ -205,7 +207,7 @@ class GpuWriter(Writer):
             f"const idx start = {tile if tiles > 1 else 0} * {step * width} + x * {adjacent};",
             f"if (row >= {self.text.number(count)} || start >= {stop}) return;",
         )
-        self.decode(rows, "row")
+        self.decode(sharing_last(kernel), "row")
         # Away from the edges there are no tests, so a compiler keeps the loads ahead of the stores.
         first, inner = max(segments(kernel), key=lambda segment: segment[1].axes[-1].extent)
         if 8 * inner.axes[-1].extent < 7 * axis.extent:
@@ -246,6 +248,16 @@ class GpuWriter(Writer):
         if is_crowded and store.combine and store.value.type == "i32":
             return _ONLY_IF.get(store.combine.row, "").format(value, place) + plain
         return plain
+
+    def _expression(self, value: Value) -> str:
+        if (run := self._runs.get(value)) is None:
+            return super()._expression(value)
+        if (name := self.names.get(run)) is None:
+            name, first = self.text.fresh("v"), super()._expression(run.operands[0])
+            count, self.names[run] = len(run.operands), name
+            given = f"{name}, &{first}, {count}, {first.partition('[')[0]}"
+            self.text.line(f"{value.type} {name}[{count}];", f"READ_RUN({given});")
+        return f"{name}[{run.operands.index(value)}]"
 
     def is_apart(self, value: Value) -> bool:
         """With branches apart, the arithmetic between them interleaves a few lanes."""

@@ -19,6 +19,8 @@ _PLAIN = {
     "residue": "FUNCTION idx residue(idx a, idx b) { return (uidx)a % (uidx)b; }",
     "wrapped": "FUNCTION idx wrapped(idx a, idx b) { return a < b ? a : a - b; }",
     "NEEDED_HERE": "#define NEEDED_HERE(a)",
+    "READ_RUN": "#define READ_RUN(to, from, count, array) \\\n"
+    "  UNROLL for (int k = 0; k < count; k++) to[k] = (from)[k]",
     "FUNCTION": "#define FUNCTION static inline __attribute__((always_inline))",
     "ROUTINE": "#define ROUTINE static __attribute__((noinline))",
     "RESTRICT": "#define RESTRICT restrict",

@@ -94,8 +94,10 @@ def zero(dtype: DType) -> Value:
 
 
 def from_bytes(bits: bytes, dtype: DType) -> Value:
-    """The float32 or float64 that has these bits."""
+    """The integer, float32 or float64 that has these bits."""
     type, number = computed_type(dtype), int.from_bytes(bits, sys.byteorder)
+    if dtype.kind != "f":
+        return formula(type, literal(f"{number:#x}u", type))
     return formula(type, f"from_bits_{type}({number:#x}u)")
 
 

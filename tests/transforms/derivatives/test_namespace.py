@@ -42,7 +42,9 @@ def test_no_function_drops_a_gradient(module, recorded):
             try:
                 found = lt.grad(lambda xs, f=function: weighed(f, *xs))(at)
             except (lt.TraceError, NotImplementedError):
-                assert name in REFUSING or shapes == [(), ()], name
+                # NumPy 2.6 takes an array for `discont`, and such a call is forwarded to it.
+                is_forwarded = name == "unwrap" and len(shapes) > 1
+                assert name in REFUSING or is_forwarded or shapes == [(), ()], name
                 continue
             paired = sum(float((g * d).sum()) for g, d in zip(found, along, strict=True))
             assert paired == pytest.approx(slope, rel=1e-4, abs=1e-5), (name, shapes)
