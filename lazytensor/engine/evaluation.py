@@ -28,6 +28,7 @@ from .steps import jobs_of
 from .tiling import DEVICE_SHARE
 
 _backlog = policy.Backlog()
+count_stored = _backlog.admit
 
 is_nested = graph_lock._is_owned  # type: ignore[attr-defined]
 """Whether this thread is in the middle of a graph, as it may be when a signal's handler runs."""

@@ -308,6 +308,14 @@ class Form:
         order = [-1] * len(taken) + [self.places[n] for n in pending(outputs) if not is_input(n)]
         return Table(rows, runner, taken, [_model(node)[0] for node in outputs], order)
 
+    def filed(self, table: Table, time: int, steps: list[int]) -> int:
+        """Record a rerun on the steps of its arguments. Gives that of the table's first row."""
+        if self.leaves:
+            steps += map(step_of, self.leaves)
+        past.note_rerun(self.work)
+        past.credit += _EARNED
+        return past.epoch.rerun(table, time, steps)
+
     def stride(self, node: Op) -> int:
         return self.strides[node.origin.site.call]
 
@@ -326,10 +334,7 @@ class Rerun:
         """That of the table's first row, in the present epoch."""
         epoch, form = past.epoch, self.form
         if self._first < epoch.start:
-            steps = [*map(step_of, self.arguments), *map(step_of, form.leaves)]
-            past.note_rerun(form.work)
-            self._first = epoch.rerun(self.table, self.time, steps)
-            past.credit += _EARNED
+            self._first = form.filed(self.table, self.time, [*map(step_of, self.arguments)])
             if self.table.vary:
                 epoch.attached += NODE_BYTES + _VARIED_BYTES * len(self.table.rows)
         return self._first

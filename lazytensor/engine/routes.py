@@ -59,7 +59,7 @@ class Runner(NamedTuple):
     def run(self, inputs: Sequence[Op], outputs: Sequence[Op]) -> list[Buffer]:
         platform = self.platform
         try:
-            results = self.compute([*[_argument(node, platform) for node in inputs], *self.offsets])
+            results = self.compute([*[data_of(node, platform) for node in inputs], *self.offsets])
         except Exception as error:
             self._salvage([inputs[k].state for k in self.overwrites], error)
             raise
@@ -87,7 +87,7 @@ class Runner(NamedTuple):
             raise error.__cause__
 
 
-def _argument(node: Op, platform: Platform) -> Any:
+def data_of(node: Op, platform: Platform) -> Any:
     """The data that a graph takes for one of its inputs."""
     if type(node) is Constant:
         return node.value

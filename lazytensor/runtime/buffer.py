@@ -140,7 +140,7 @@ class Buffer:
         shared = self._like(platform, data, shape)
         shared._base = owner = self._base or self
         # In one step, since a signal's handler or another thread may be making the set too.
-        sharers = vars(owner).setdefault("_sharers", set())
+        sharers = owner.__dict__.setdefault("_sharers", set())
         sharers.add(weakref.ref(shared, sharers.discard))
         return shared
 

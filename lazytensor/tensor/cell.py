@@ -12,6 +12,7 @@ from ..engine.evaluation import enqueue, shorten
 from ..engine.policy import MOST_DEPTH, MOST_WRITTEN_DEPTH
 from ..ops.node import Op, graph_lock, next_serial
 from ..ops.state import Claim
+from ..runtime.buffer import Buffer
 from ..runtime.interrupts import uninterrupted
 from ..runtime.platform import Platform
 from ..statements.tape import settle
@@ -22,10 +23,15 @@ from .loans import Loan
 from .tracing import mappings, note, under_way
 from .views import Stage
 
+Bare = tuple[Op, Buffer, int, int]
+"""What makes a result's node: one that is like it, then its values, its step and its run."""
+
 
 class Cell:
     """Holds the node that is an array's current value. A write replaces the node."""
 
+    bare: Bare | None = None
+    """A `Late` one has this until its node is first used."""
     version = 0
     born = 0
     """A serial number, if a transform was under way when the array was made."""

@@ -35,6 +35,7 @@ from ..runtime.types import Array, DType, Shape
 from .cell import Cell, written
 from .deferral import demand
 from .fields import WRITE, Core, computed
+from .late import Late
 from .partial_loans import kind_for
 from .tracing import current, note, under_way
 from .views import Mapping, Reshaping, Stage, laid_over, view_strides
@@ -167,6 +168,9 @@ class Handle(Core, Access, Enqueue):
 
     def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
         """Start computing the elements, on the named platform or on the best one."""
+        fields = self._fields
+        if platform is None and fields and type(fields[0]) is Late and not fields[1]:
+            return fields[0].handed() or enqueue_all([self], None)[0]
         return enqueue_all([self], platform)[0]
 
     def numpy(self) -> Array:

@@ -19,7 +19,8 @@ from ..tensor.tensor import Tensor
 from ..tensor.trees import leaves as leaves_of
 from ..tensor.trees import mapped
 from .purity import is_inert
-from .rehearsal import Rehearsal, argument, is_confused, write
+from .rehearsal import Rehearsal, is_confused, write
+from .signature import argument
 from .watching import Watch
 
 

@@ -10,10 +10,9 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar, overload
 
-from ..engine.strictness import is_strict
 from ..ops.following import followers
 from ..runtime.errors import TraceError
-from ..runtime.flags import warned
+from ..runtime.flags import asked
 from ..runtime.sites import rehearsed
 from ..tensor import tracing
 from ..tensor.cell import Cell
@@ -105,10 +104,11 @@ class _Recordings:
         self._tracing = threading.RLock()
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if tracing.current.get() or followers or tracing.mappings.get() or is_strict():
+        _, _, warns, is_strict, _ = asked()
+        if is_strict or followers or tracing.current.get() or tracing.mappings.get():
             return self._function(*args, **kwargs)
         leaves: list[Any] = []
-        key: list[Hashable] = [len(args), warned(), *kwargs]
+        key: list[Hashable] = [len(args), warns, *kwargs]
         seen: dict[int, int] = {}
         for position, value in enumerate(args):
             flatten(value, position in self._static, leaves, key, seen)

@@ -21,8 +21,8 @@ from ..tensor.trees import leaves as leaves_of
 from ..tensor.trees import mapped
 from ..tensor.views import Stage
 from .guards import BYTES_A_CHECK
-from .rehearsal import Rehearsal, argument, is_confused, write
-from .signature import containers, describe
+from .rehearsal import Rehearsal, is_confused, write
+from .signature import argument, containers, describe
 from .watching import Watch
 
 # In the time that building one node takes, this many places can be checked.
@@ -77,6 +77,10 @@ class Recording:
             return _Returned(cells.index(item._cell), item._stages, item._scalar)
 
         self._returned = mapped(run.returned, described, run.outside)
+        self._is_plain = type(self._returned) is _Returned and self._returned == _Returned(
+            len(run.cells), (), False
+        )
+        """Whether it returns one new array and nothing else."""
         self._draws, self._written, self._measured = run.draws, run.written, run.measured
         self._captured = list(run.captured.items())
         self._others = [*map(Tensor._on, run.captured), *self.guards.arrays]
@@ -117,26 +121,24 @@ class Recording:
         return is_confused(leaves + self._others, self._written, self._measured)
 
     def replay(self, leaves: list[Any], given: Any) -> Any:
+        encore = self._template.encore
+        if encore and not (self._draws or self._written) and (found := encore.play(leaves)):
+            return found[0] if self._is_plain else self._assembled(leaves, found, given)
+        drawn = [node_of(value) for draw in self._draws for value in draw()]
+
         def gather() -> list[Op]:
-            return [
-                leaf._node if type(leaf) is Tensor else argument(leaf) for leaf in leaves
-            ] + drawn
+            return [*map(argument, leaves), *drawn]
 
-        drawn = [node_of(value) for draw in self._draws for value in draw()] if self._draws else []
-        if not self._written and (nodes := self._template.again(gather())) is not None:
-            return self._deliver(leaves, nodes, given)
-        return self._template.replay(
-            gather, self._written, lambda nodes: self._deliver(leaves, nodes, given)
-        )
+        def deliver(nodes: list[Op]) -> Any:
+            for position, node in zip(self._written, nodes):  # noqa: B905  Keywords are slow.
+                write(leaves[position], node)
+            found = [*map(Tensor._of, nodes[len(self._written) :])]
+            return found[0] if self._is_plain else self._assembled(leaves, found, given)
 
-    def _deliver(self, leaves: list[Any], nodes: list[Op], given: Any) -> Any:
-        returned = self._returned
-        plain = type(returned) is _Returned and not (returned.stages or returned.order)
-        if plain and nodes and not self._written:
-            return Tensor._of(nodes[0], returned.scalar)
-        for position, node in zip(self._written, nodes, strict=False):
-            write(leaves[position], node)
-        bases = [*leaves, *map(Tensor._of, nodes[len(self._written) :])]
+        return self._template.replay(gather, self._written, deliver)
+
+    def _assembled(self, leaves: list[Any], new: list[Tensor], given: Any) -> Any:
+        bases = [*leaves, *new]
 
         def rebuilt(item: Any) -> Any:
             if type(item) is not _Returned:
@@ -150,7 +152,7 @@ class Recording:
                 tensor = Tensor._of(node_of(tensor))
             return functools.reduce(Tensor._view, item.stages, tensor)
 
-        return mapped(returned, rebuilt)
+        return mapped(self._returned, rebuilt)
 
 
 def _is_whole(tensor: Tensor) -> bool:

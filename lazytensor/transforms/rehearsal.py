@@ -9,14 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.leaves import Constant, Parameter
+from ..ops.leaves import Parameter
 from ..ops.node import Op, graph_lock
-from ..ops.origin import here
 from ..runtime.errors import TraceError
 from ..runtime.types import FLOAT64, as_dtype
 from ..tensor import tracing
 from ..tensor.cell import Cell
-from ..tensor.operands import node_of
 from ..tensor.promotion import WeakFloat
 from ..tensor.tensor import Tensor
 from ..tensor.trees import mapped
@@ -82,13 +80,6 @@ class Rehearsal:
         if not template.is_closed:
             raise TraceError("jit: the function uses a tensor left over from another trace")
         return template
-
-
-def argument(leaf: Any) -> Op:
-    """The node that takes the place of a leaf's parameter."""
-    if type(leaf) is Tensor:
-        return leaf._node
-    return node_of(leaf) if type(leaf) is np.ndarray else Constant(np.array(leaf), here())
 
 
 def write(leaf: Any, node: Op) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..compiler.plan.moving import STILL, Groups, Moves, shifted
 from ..engine import alarms, policy, watch
 from ..engine.costs import UNFUSED_SIZE
 from ..engine.evaluation import choose_target, evaluate, is_nested, store
-from ..engine.history import Form, Rerun, Table, history, keeping
+from ..engine.history import Form, Rerun, history, keeping
 from ..engine.job import Job
 from ..engine.ownership import is_private, owns_memory
 from ..engine.placement import place
@@ -33,8 +32,10 @@ from ..runtime.buffer import Buffer
 from ..runtime.caches import Cache
 from ..runtime.errors import HalfWrittenError
 from ..runtime.interrupts import let_through, uninterrupted
+from ..runtime.places import RECORDED_PASSES
 from ..runtime.platform import Platform
 from ..runtime.types import INT64
+from .encore import Encore, Shortcut
 
 # A template remembers its placement for this many combinations of platform and arguments' homes.
 _MOST_SHORTCUTS = 16
@@ -81,26 +82,6 @@ class _Inputs(Sequence[Op]):
         return len(self.node.inputs)
 
 
-@dataclass
-class _Shortcut:
-    """How the last placement ran the graph."""
-
-    target: Platform | None
-    interval: float
-    """How many calls pass before it is placed again: a graph may move up as its work adds up."""
-    donated: list[int]
-    """The places of the arguments that it may overwrite."""
-    key: Hashable = None
-    calls: int = 0
-    runner: Runner | None = None
-    """`None` if the graph has to be built."""
-    table: Table | None = None
-    inputs: list[Any] = field(default_factory=list)
-    """The nodes that the runner takes, with `None` for those that differ from call to call."""
-    varying: list[tuple[int, int, str | None]] = field(default_factory=list)
-    """Each of those's place, its argument's place, and the memory that is in unless a scalar."""
-
-
 class Template:
     """A graph whose leaves include parameters."""
 
@@ -114,11 +95,13 @@ class Template:
         self._roots = [n for n in dict.fromkeys(results) if n.inputs and n.buffer is None]
         self._pinned = any(node.pin for node in self._roots)
         self._fallible = any(node.fallible and node.buffer is None for node in self._nodes)
-        self._shortcuts: Cache[Hashable, _Shortcut] = Cache(_MOST_SHORTCUTS)
+        self._shortcuts: Cache[Hashable, Shortcut] = Cache(_MOST_SHORTCUTS)
         leaves = [n for n in self._nodes if type(n) is Parameter or isinstance(n, External)]
         self.is_closed = {n for n in leaves if type(n) is Parameter} <= set(parameters)
         """Whether every parameter in the graph is one of its own."""
-        self._last: _Shortcut | None = None
+        self._last: Shortcut | None = None
+        self.encore: Encore | None = None
+        """It has one once it has been replayed often, if the last time overwrote nothing."""
         self._in_memory = all(type(n) is Parameter or n.buffer is not None for n in leaves)
         read = set(pending(self._roots))
         self.arrays = [
@@ -157,21 +140,6 @@ class Template:
         twin.origin = origin
         return twin
 
-    def again(self, arguments: list[Op]) -> list[Op] | None:
-        """The results, if they can be started just as the last ones were. Nothing is written."""
-        shortcut = self._last
-        if shortcut is None or shortcut.calls >= shortcut.interval or observer.get() or keeping():
-            return None
-        if selector.requested() is not shortcut.target and not self._pinned:
-            return None
-        if is_nested():
-            return None
-        shortcut.calls += 1
-        with graph_lock:
-            if found := self._run(shortcut, arguments):
-                alarms.check(found)
-            return found
-
     def replay(
         self,
         gather: Callable[[], list[Op]],
@@ -196,7 +164,9 @@ class Template:
                     is_spare = all([_is_spare(arguments[k]) for k in shortcut.donated])  # noqa: C419
                     if is_spare and (found := self._run(shortcut, arguments, variation)):
                         delivered = deliver(found)
+                        is_calm = not (flags.raised or flags.blamed or flags.watched)
                         alarms.check(found)
+                        self.encore = self._encore(shortcut) if is_calm and not variation else None
                         return delivered
             twins = self.twins(arguments, variation or Rerun(self._form, arguments).time)
             results = list(map(twins.__getitem__, self._results))
@@ -211,13 +181,21 @@ class Template:
                 evaluate(roots, choose_target(roots, target))
             return delivered
 
+    def _encore(self, shortcut: Shortcut) -> Encore | None:
+        is_simple = self._results == self._roots and not (self._fallible or shortcut.donated)
+        if self._form.times < RECORDED_PASSES or not is_simple:
+            return None
+        if self.encore is None or self.encore.shortcut is not shortcut:
+            return Encore(shortcut, self._form, self._roots, self._pinned)
+        return self.encore
+
     def _shortcut(
         self,
         arguments: list[Op],
         written: Sequence[int],
         dropped: Sequence[int],
         target: Platform | None,
-    ) -> _Shortcut | None:
+    ) -> Shortcut | None:
         if not (self._in_memory and self._roots) or observer.get() or keeping():
             return None
         if target is None:
@@ -248,7 +226,7 @@ class Template:
 
     def _place(
         self, arguments: list[Op], donated: list[int], target: Platform | None, repeats: int
-    ) -> _Shortcut:
+    ) -> Shortcut:
         # Two arguments may be one node this time and not the next.
         stand_ins = [
             Constant(node.apply(), node.origin) if is_scalar(parameter) else parameter
@@ -261,7 +239,7 @@ class Template:
             self._nodes, lambda n, inputs: n if is_input(n) else n.rebuild(inputs), given
         )
         roots = list(map(twins.__getitem__, self._roots))
-        shortcut = _Shortcut(target, 2 * repeats if target is None else math.inf, donated)
+        shortcut = Shortcut(target, 2 * repeats if target is None else math.inf, donated)
         if not all(map(is_affordable, roots)):
             return shortcut
         job = Job(roots)
@@ -290,7 +268,7 @@ class Template:
         return shortcut
 
     def _run(
-        self, shortcut: _Shortcut, arguments: list[Op], variation: Variation | None = None
+        self, shortcut: Shortcut, arguments: list[Op], variation: Variation | None = None
     ) -> list[Op] | None:
         """The results, unless an argument is not where it was, or an unnamed platform fails."""
         if (runner := shortcut.runner) is None:
@@ -321,7 +299,7 @@ class Template:
             let_through(error)
             if shortcut.target or runner.platform == "host" or isinstance(error, HalfWrittenError):
                 raise
-            shortcut.runner = None
+            shortcut.runner = self.encore = None
             return None
         # A device is at work by now, so the rest costs it no time.
         if not runner.overwrites:

@@ -8,8 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..ops.leaves import Constant
+from ..ops.node import Op
+from ..ops.origin import here
 from ..runtime.types import is_supported
 from ..tensor.layout import is_reordered, memory_order
+from ..tensor.operands import node_of
 from ..tensor.tensor import Tensor
 from .purity import VALUES, is_inert
 
@@ -23,10 +27,12 @@ def flatten(
         if (place := seen.setdefault(id(value), len(key))) != len(key):
             key.append(place)
             return
-        if kind is Tensor and not (static or value._stages):
-            key += value._shape, value._dtype, value._scalar, value._cell.node.pin
-            leaves.append(value)
-            return
+        if kind is Tensor and not static:
+            cell, stages, shape, dtype, scalar = value._settled()
+            if not stages:
+                key += shape, dtype, scalar, (cell.bare[0] if cell.bare else cell.node).pin
+                leaves.append(value)
+                return
     if is_variable(value, static):
         if order := _order(value):
             value = value.transpose(order)
@@ -53,6 +59,13 @@ def containers(value: Any) -> Iterator[Any]:
     if kind is dict or kind is list or _is_tuple(kind):
         for item in value.values() if kind is dict else value:
             yield from containers(item)
+
+
+def argument(leaf: Any) -> Op:
+    """The node that takes the place of a leaf's parameter."""
+    if type(leaf) is Tensor:
+        return leaf._node
+    return node_of(leaf) if type(leaf) is np.ndarray else Constant(np.array(leaf), here())
 
 
 def describe(leaf: Any) -> tuple[Any, ...]:

@@ -127,15 +127,20 @@ def _quotient(a: Value, b: Value, dtype: DType) -> Value | None:
     if not b.free < a.free:
         return None
     if dtype.name == "bfloat16":
-        scale = formula("f32", "fabs({0}) < 0x1p-64f ? 0x1p64f : 1.0f", b)
-        return formula(
-            "f32", "{0} * {1} * {2}", a, scale, formula("f32", "1 / ({0} * {1})", b, scale)
-        )
-    near = formula("f32", "1 / {0}", b)
-    most = formula("f32", "{0} * 0x0.fffffp0f", near)
-    rest = formula("f32", "fma(-{0}, {1}, 1.0f) * {2}", b, most, near)
-    rest = formula("f32", "{0} == {0} ? {0} : {1}", rest, near)
+        return near(a, b)
+    inverse = formula("f32", "1 / {0}", b)
+    most = formula("f32", "{0} * 0x0.fffffp0f", inverse)
+    rest = formula("f32", "fma(-{0}, {1}, 1.0f) * {2}", b, most, inverse)
+    rest = formula("f32", "{0} == {0} ? {0} : {1}", rest, inverse)
     return formula("f32", "fma({0}, {1}, {0} * {2})", a, most, rest)
+
+
+def near(a: Value, b: Value) -> Value:
+    """Nearly the quotient. Only a float16 is sure to have a reciprocal."""
+    if b.kind == WIDEN and b.detail.name == "float16":
+        return formula("f32", "{0} * {1}", a, formula("f32", "1 / {0}", b))
+    scale = formula("f32", "fabs({0}) < 0x1p-64f ? 0x1p64f : 1.0f", b)
+    return formula("f32", "{0} * {1} * {2}", a, scale, formula("f32", "1 / ({0} * {1})", b, scale))
 
 
 def _exponential(x: Value, dtype: DType) -> Value:

@@ -10,16 +10,22 @@ import itertools
 from lazytensor.compiler.kernel.arithmetic import rounded
 from lazytensor.compiler.kernel.form import Kernel
 from lazytensor.compiler.kernel.values import (
+    APPLY,
     CALL,
     FOLD,
     FORMULA,
     NARROW,
+    SELECT,
     WIDEN,
     Value,
     formula,
     rebuilt,
+    select,
 )
 from lazytensor.ops.table import ADD, DIVIDE, MAXIMUM, MULTIPLY, SUBTRACT
+from lazytensor.regions.index import Var
+
+from .halves import near
 
 # A fused product would leave a rounding error of the maximum, which may be vast, in the exponent.
 WEIGHT = "rough_exp2(({0} - {1}) * 0x1.715476p0f)"
@@ -32,15 +38,14 @@ def peak_of(term: Value) -> Value | None:
 
 
 def regrouped(kernel: Kernel) -> Kernel:
-    """A kernel with one such exponential, whose product divides by their sum only at its end."""
+    """The kernel, if its maximum serves only such sums. A division by one comes after a product."""
     found = [(value, peak) for value in kernel.values if (peak := _subtracted(value))]
     if len(found) != 1:
         return kernel
     ((exponential, peak),) = found
-    # As a formula, it isn't looked into: the maximum stays that of the rounded values.
-    x = formula("f32", "{0}", *peak.operands)
-    new = {peak: rebuilt(peak, [x], {})}
-    weight = formula("f32", WEIGHT, x, new[peak])
+    # As a formula, it isn't looked into, and the maximum is of just these values.
+    x = formula("f32", "{0}", _unrounded(peak.operands[0], peak.over))
+    weight, new = formula("f32", WEIGHT, x, rebuilt(peak, [x], {})), dict[Value, Value]()
 
     def is_total(value: Value) -> bool:
         is_sum = (value.kind, value.row, value.variable) == (FOLD, ADD, peak.over)
@@ -69,7 +74,23 @@ def regrouped(kernel: Kernel) -> Kernel:
                     new[value] = product
         return new.setdefault(value, rebuilt(value, operands, {}))
 
-    return kernel.transformed(change)
+    changed = kernel.transformed(change)
+    return kernel if peak in changed.values else changed
+
+
+def _unrounded(x: Value, column: Var) -> Value:
+    """Scores that are scaled or masked, without the roundings that only add a relative error."""
+    if x.kind == SELECT:
+        return select(x.operands[0], *(_unrounded(each, column) for each in x.operands[1:]))
+    bare = _bare(x)
+    if bare.kind == APPLY and bare.row in (MULTIPLY, DIVIDE):
+        a, b = bare.operands
+        if bare.row is MULTIPLY and column not in a.free:
+            a, b = b, a
+        if column not in b.free:
+            scaled = _unrounded(a, column), b
+            return formula("f32", "{0} * {1}", *scaled) if bare.row is MULTIPLY else near(*scaled)
+    return bare if bare.kind == FOLD else _unrounded(bare, column) if bare.kind == SELECT else x
 
 
 def _subtracted(value: Value) -> Value | None:

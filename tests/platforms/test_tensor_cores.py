@@ -118,11 +118,12 @@ def check(function, dtype, shapes):
     found, expected = found.astype(float), expected.astype(float)
     exact = function(np, *(each.astype(float) for each in arrays))
     error, place = np.linalg.norm(expected - exact), float(finfo(dtype).eps) * abs(expected).max()
-    if function in (no_softmax, two_waits):
+    if function in (no_softmax, two_waits, squared_weights):
         assert np.linalg.norm(found - expected) < error / 4
+        assert abs(found - expected).max() <= place
     else:
         assert np.linalg.norm(found - exact) < error
-    assert abs(found - expected).max() <= place
+        assert abs(found - exact).max() <= max(abs(expected - exact).max(), place)
     return found
 
 
