@@ -84,9 +84,11 @@ def _sampled(memory: Recollection, number: int) -> _Sweep:
     """A whole sweep to a step, or to an early run of its call, which has its NaNs the same way."""
     steps, known = approached(number)
     last, start = steps[-1], cast(Epoch, past.epoch_of(number)).start + 2 * _LEAST_TELLING
-    early = (s for s in steps if s.number > start and (s.site, s.kind) == (last.site, last.kind))
-    if last.site and not known and (step := next(early, None)):
-        steps = ancestry([step.number], needs)
+    # Of a rerun that has been opened, every step is in the loop.
+    later = steps[_LEAST_TELLING:] if known else [step for step in steps if step.number > start]
+    early = (step for step in later if (step.site, step.kind) == (last.site, last.kind))
+    if last.site and (step := next(early, None)):
+        steps = ancestry([step.number], needs, known)
     return _Sweep(memory, steps, known, by_flags=True, is_whole=True)
 
 

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ops.leaves import Constant, Parameter, Stored
-from ..ops.library import PIECE_SIZE, in_pieces
 from ..ops.movement import Movement
-from ..ops.node import MINOR, Op
+from ..ops.node import Op
 from ..ops.origin import Origin, here
-from ..ops.pointwise import Tabled
-from ..runtime import flags, pool, selector
+from ..runtime import flags, selector
 from ..runtime.buffer import Buffer
 from ..runtime.sites import sites
 from ..runtime.types import DTYPES, Array
@@ -212,13 +210,6 @@ def _applied(model: Op, operands: list[Any]) -> Any:
         node = model.rebuild(tuple(map(as_node, operands)))
         return node if node.size > MOST_REPLAYED else node.read()
     arrays = [np.asarray(each) for each in operands]
-    if isinstance(model, Tabled) and model.row.is_ufunc and model.size >= MINOR * PIECE_SIZE:
-        result, whole = pool.empty(model.shape, model.dtype), np.broadcast_arrays(*arrays)
-        function = model.row.function
-        in_pieces(
-            lambda k: function(*[x[k] for x in whole], out=result[k]), len(result), model.size
-        )
-        return result
     if not isinstance(model, SELF_CONTAINED):
         model = model.rebuild(tuple([Parameter(each.shape, each.dtype) for each in arrays]))
     found = model.apply(*arrays)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import cupy
@@ -19,6 +20,7 @@ from lazytensor.compiler.plan.target import Target
 from lazytensor.compiler.program import Action, Program
 from lazytensor.ops.library import MatMul
 from lazytensor.runtime import pool
+from lazytensor.runtime.threads import share
 from lazytensor.runtime.types import Array, DType, Shape
 
 from . import chains, launches, library, products, sweeps
@@ -100,6 +102,11 @@ class Cuda(Generated):
         if (latest := self._latest) is not self._finished:
             self.synchronize()
             self._finished = latest
+
+    def build(self, actions: Sequence[Action]) -> None:
+        """Libraries get ready while kernels are compiled."""
+        tasks = [functools.partial(super().build, actions), *library.rehearsals(actions)]
+        share(lambda k, _: self.inside(tasks[k]), len(tasks), len(tasks))
 
     def compile(self, source: str) -> Any:
         module, binary = cupy.cuda.Module(), compiled(source, self._architecture)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import cupy
 import cupyx
+import numpy as np
 
 from lazytensor.compiler import calls
 from lazytensor.compiler.plan.graph import is_scalar
@@ -14,8 +17,11 @@ from lazytensor.compiler.program import Action, Memory, Program
 from lazytensor.ops.library import MatMul, Routine
 from lazytensor.ops.movement import AxisMap
 from lazytensor.ops.node import Op
+from lazytensor.runtime.interrupts import suppressed
 
 from . import products
+
+_rehearsed: set[Hashable] = set()
 
 
 def has_library(node: Op) -> bool:
@@ -50,6 +56,26 @@ def in_cupy(call: Call, program: Program) -> Action | None:
             memory[program.slots[each]] = own.reshape(program.slots[each].shape)
 
     return Action(run, call, program.platform, calls.slots_of(call, program))
+
+
+def rehearsals(actions: Sequence[Action]) -> list[Callable[[], None]]:
+    """A call on tiny matrices for each new kind of factorisation among some launches.
+
+    The first loads its library and compiles CuPy's own kernels, which takes up to a second.
+    """
+    found = []
+    for node in (action.step.results[0] for action in actions):
+        if isinstance(node, Routine) and set(node.cores) == {2} and node.ndim <= 2:
+            if (kind := (node.function, node.dtype)) not in _rehearsed:
+                _rehearsed.add(kind)
+                found.append(functools.partial(_rehearse, node))
+    return found
+
+
+def _rehearse(node: Routine) -> None:
+    # Whatever goes wrong will do so again, at the real call.
+    with suppressed(Exception), cupyx.errstate(linalg="raise"):
+        node.call(cupy, [cupy.asarray(np.eye(2, dtype=x.dtype)) for x in node.inputs], [node])
 
 
 def _viewed(data: Any, view: AxisMap) -> Any:

@@ -15,7 +15,7 @@ from lazytensor.compiler.codegen.rendering import Renderer
 from lazytensor.compiler.codegen.text import Text
 from lazytensor.compiler.codegen.writer import Lanes
 from lazytensor.compiler.generated import Loaded
-from lazytensor.compiler.kernel.values import NARROW, Value
+from lazytensor.compiler.kernel.values import Value
 from lazytensor.compiler.plan.graph import Graph
 from lazytensor.compiler.plan.steps import Call
 from lazytensor.compiler.plan.target import Target
@@ -60,13 +60,13 @@ class _ChainWriter(GpuWriter):
         super().__init__(form.kernel, text, target)
         is_hopper = architecture == tensor_cores.HOPPER
         self._cores = (tensor_cores.InGroups if is_hopper else tensor_cores.InWarps)(text)
-        self._depth, self._last = (-(-v.extent // 16) * 16 for v in (form.scores.over, form.last))
+        self._depth, self._last = _padded(form.scores.over), _padded(form.last)
         warps, self._lines = _layout(form, is_hopper)
         self.form, self.group_size, self.cooperative = form, warps * WARP, False
         self._keys, self._values = (
             tensor_cores.stage_size(text, self._lines, n) for n in (self._depth, self._last)
         )
-        self.local_bytes = 2 * (self._keys + self._values) * form.dtype.itemsize
+        self.local_bytes = 3 * (self._keys + self._values) * form.dtype.itemsize
         self._rows: dict[Value, str] = {}
         """The arrays of the values that are known for each of a thread's two rows."""
 
@@ -81,15 +81,36 @@ class _ChainWriter(GpuWriter):
             f"const idx lane = residue(THREAD, {WARP}), left = residue(lane, 4) * 2;",
             f"const idx top = {warp} * 16 + quotient(lane, 4);",
         )
+        # But for a shuffle, the assembler would ask for the thread's number at each use.
+        self.text.line("const u32 own = SHUFFLE(THREAD, 0);")
         for number, folds in enumerate(form.passes):
-            self.text.line("BARRIER;")
-            self._start_stage(True, "0", "0")
+            weighs = form.sums in folds
+            self.text.line("TAKE_TURNS;")
+            self._start_stages("0", "0", weighs)
+            self._start_stages("1", str(self._lines), weighs)
             if not number:
                 self._load_queries()
-            self._sweep([fold for fold in folds if fold is not form.sums], form.sums in folds)
+            self._sweep([fold for fold in folds if fold is not form.sums], weighs)
         with self._on_tiles(form.last, "0", self._last):
             self.names[form.sums] = "sums[l]"
+            self._store()
+
+    def _store(self) -> None:
+        """Halves that are neighbours go in one word."""
+        (store,), last = self.kernel.stores, self.form.last
+        steps = [step for variable, step in store.offset.terms.items() if variable != last]
+        is_even = not any(n % 2 for n in (*steps, last.extent, store.offset.constant))
+        if not (is_even and store.offset.stride(last) == 1 and store.value.type == "u16"):
             self.write_stores(self.kernel)
+            return
+        self.compute([store.value])
+        with self.each_lane():
+            bits, guards = (
+                self.names[store.value],
+                " && ".join(["l % 2 == 0", *self.store_guards()]),
+            )
+            word = f"*(u32*)&{self.place_of(store)}"
+            self.text.line(f"if ({guards}) {word} = pair_of({bits}, {_in_next_lane(bits)});")
 
     def _load_queries(self) -> None:
         form, count = self.form, self._depth // 4
@@ -106,80 +127,90 @@ class _ChainWriter(GpuWriter):
     def _sweep(self, folds: list[Value], weighs: bool) -> None:
         """One pass along the rows, for some folds, and for the second product if it `weighs`.
 
-        That product lags by a stage, so that tensor cores work on it beside the next weights.
+        That product lags by a stage, so that both come together. Half of the warps lag by half a
+        step, and work on weights while the others have the tensor cores.
         """
         form, line, lines = self.form, self.text.line, self._lines
         stop, totals = self.stop(form.column), {fold: self._per_row(fold) for fold in folds}
         peak = next((fold for fold in folds if fold in form.peaks.values()), None)
-        later = [fold for fold in folds if fold is not peak]
-        terms = [fold.operands[0] for fold in later] + [form.weights] * weighs
-        self._compute_rows([*terms, *(peak.operands if peak else ())], peak)
+        terms = [fold.operands[0] for fold in folds] + [form.weights] * weighs
+        self._compute_rows(terms, peak)
         if peak:
             line(f"f32 base[] = {{{_LOWEST}, {_LOWEST}}}, scale[2];")
         if weighs:
             line(f"f32 sums[{self._last // 2}] = {{0}};", f"u32 weights[{lines // 4}] = {{0}};")
-            self._start_stage(False, "1", "0", "0")
+        turn, half = self.text.fresh("turn"), self.group_size // 2
+        line(f"idx {turn} = 0;", "AWAIT_COPIES;", f"if (own >= {half}) TAKE_TURNS;")
         with self.scope(f"for (idx k = 0; k < {stop}; k += {lines})"):
-            line("AWAIT_COPIES;", "BARRIER;", f"const idx turn = residue(quotient(k, {lines}), 2);")
-            line(f"f32 scores[{lines // 2}];")
-            self.names[form.scores], keys = "scores[l]", self._stage(True, "turn")
-            self._cores.start(
-                Product(form.dtype, "scores", "queries", keys, self._depth, lines, False)
-            )
+            line("TAKE_TURNS;", f"f32 scores[{lines // 2}];")
+            self.names[form.scores] = "scores[l]"
+            factors = "queries", self._stage(turn), self._depth, lines
+            self._cores.start(Product(form.dtype, "scores", *factors, False))
             if weighs:
-                self._weigh("turn ^ 1")
-                self._start_stage(False, "turn", "k")
-            with self.text.block(f"if (k + {lines} < {stop})"):
-                self._start_stage(True, "turn ^ 1", f"(k + {lines})")
+                self._weigh(turn)
             self._cores.finish()
+            # NVRTC 12.9 crashes on a wait for copies while a product is under way.
+            line("AWAIT_COPIES;", "TAKE_TURNS;")
+            self._start_stages(f"{turn} ? {turn} - 1 : 2", f"k + {2 * lines}", weighs)
+            line(f"{turn} = {turn} < 2 ? {turn} + 1 : 0;")
             with self._on_tiles(form.column, "k", lines):
-                within = f"{self._column('k')} < {stop}" if form.column.extent % lines else "1"
-                if peak:
-                    self.compute(peak.operands)
-                    self._fold(peak, totals[peak], within)
-                    self._share(peak, totals[peak])
-                    self._rebase(f"maximum_f32({totals[peak]}[l], {_LOWEST})", peak, totals)
-                    self.names[peak] = f"base[{_ROW}]"
-                self.compute([term.operands[0] if term.kind == NARROW else term for term in terms])
-                for fold in later:
-                    self._fold(fold, totals[fold], within)
-                    line(f"NEEDED_HERE({totals[fold]}[0]); NEEDED_HERE({totals[fold]}[1]);")
-                if weighs:
-                    self._rescale()
-                    self._cores.finish()
-                    self.compute([form.weights])
-                    weights = f"{within} ? {self.names[form.weights]} : 0"
-                    self._pair_up("weights", weights, lines // 4)
+                self._between_products(totals, peak, weighs)
+        line("TAKE_TURNS;")
         if weighs:
-            line("AWAIT_COPIES;", "BARRIER;")
-            self._weigh(f"residue(quotient({stop} - 1, {lines}), 2)")
+            self._weigh(turn)
             self._cores.finish()
+        line(f"if (own < {half}) TAKE_TURNS;")
         if peak:
             # A row of nothing but minus infinity has NaNs for weights.
             self._rebase(f"{totals[peak]}[l]", peak, totals)
-        if weighs:
-            self._rescale()
-        for fold in later:
-            self._share(fold, totals[fold])
+        for fold, total in totals.items():
+            if fold is not peak:
+                self._share(fold, total)
         self._rows |= totals
 
-    def _stage(self, is_keys: bool, turn: str) -> str:
-        first, size = (0, self._keys) if is_keys else (2 * self._keys, self._values)
-        return f"stages + {first} + ({turn}) * {size}"
+    def _between_products(self, totals: dict[Value, str], peak: Value | None, weighs: bool) -> None:
+        form, is_ragged = self.form, self.form.column.extent % self._lines
+        within = f"{self._column('k')} < {self.stop(form.column)}" if is_ragged else "1"
+        if peak:
+            self.compute(peak.operands)
+            self._fold(peak, totals[peak], within)
+            self._share(peak, totals[peak])
+            self._rebase(f"maximum_f32({totals[peak]}[l], {_LOWEST})", peak, totals)
+            self.names[peak] = f"base[{_ROW}]"
+        others = [fold for fold in totals if fold is not peak]
+        self.compute([fold.operands[0] for fold in others] + [form.weights] * weighs)
+        for fold in others:
+            self._fold(fold, totals[fold], within)
+        if weighs:
+            self._pair_up("weights", f"{within} ? {self.names[form.weights]} : 0", self._lines // 4)
 
-    def _start_stage(self, is_keys: bool, turn: str, start: str, stop: str = "") -> None:
-        form, number = self.form, self.text.number
-        load = form.keys if is_keys else form.values
-        across, room = (form.scores.over, self._depth) if is_keys else (form.last, self._last)
-        corner = self.variables | {form.column: start, across: "0"}
-        first = self.text.element(load.detail, load.offset, corner)
-        strides = ", ".join(number(load.offset.stride(v) or 0) for v in (form.column, across))
-        ends = f"{stop or self.stop(form.column)} - {start}, {self.stop(across)}"
-        to = f"{self._stage(is_keys, turn)}, {room}, {self.group_size}"
-        self.text.line(f"stage({to}, &{first}, {strides}, {ends});")
+    def _stage(self, turn: str) -> str:
+        """It has some keys, and then the values that go with the keys before those."""
+        return f"stages + ({turn}) * {self._keys + self._values}"
+
+    def _start_stages(self, turn: str, start: str, weighs: bool) -> None:
+        form, keys, stop = self.form, self._stage(turn), self.stop(self.form.column)
+        with self.text.block(f"if ({start} < {stop})"):
+            self._start_copies(keys, form.keys, form.scores.over, start, stop)
+        if weighs:
+            values, earlier = f"{keys} + {self._keys}", f"{start} - {self._lines}"
+            span = ("0", "0") if start == "0" else (earlier, stop)
+            with self.text.block(f"if ({earlier} < {stop})"):
+                self._start_copies(values, form.values, form.last, *span)
+
+    def _start_copies(self, to: str, load: Value, across: Var, start: str, stop: str) -> None:
+        column, number = self.form.column, self.text.number
+        first = self.text.element(
+            load.detail, load.offset, self.variables | {column: "0", across: "0"}
+        )
+        strides = ", ".join(number(load.offset.stride(v) or 0) for v in (column, across))
+        stage = f"{to}, {_padded(across)}, own, {self.group_size}"
+        self.text.line(
+            f"stage({stage}, &{first}, {strides}, {start}, {stop}, {self.stop(across)});"
+        )
 
     def _weigh(self, turn: str) -> None:
-        factors = "weights", self._stage(False, turn), self._lines, self._last
+        factors = "weights", f"{self._stage(turn)} + {self._keys}", self._lines, self._last
         self._cores.start(Product(self.form.dtype, "sums", *factors, True))
 
     def _fold(self, fold: Value, total: str, within: str) -> None:
@@ -203,14 +234,9 @@ class _ChainWriter(GpuWriter):
             self.text.line(f"scale[l] = {WEIGHT.format('base[l]', most)}, base[l] = {most};")
             scaled = (total for fold, total in totals.items() if self.form.peaks[fold] is peak)
             self.text.line(*(f"{total}[l] *= scale[l];" for total in scaled))
-
-    def _rescale(self) -> None:
-        """The branch also keeps the assembler from lifting a wait above the exponentials."""
-        if self.form.peaks[self.form.sums]:
-            with self.text.block("if (IN_WARP(scale[0] != 1 || scale[1] != 1))"):
-                self._cores.wait()
-                loop = f"UNROLL for (int l = 0; l < {self._last // 2}; l++)"
-                self.text.line(f"{loop} sums[l] *= scale[{_ROW}];")
+        if self.form.peaks[self.form.sums] is peak:
+            loop = f"UNROLL for (int l = 0; l < {self._last // 2}; l++)"
+            self.text.line(f"{loop} sums[l] *= scale[{_ROW}];")
 
     def _per_row(self, fold: Value) -> str:
         name, start = self.text.fresh("row"), fold.detail.identity
@@ -233,7 +259,8 @@ class _ChainWriter(GpuWriter):
         """Lanes on some columns of the warp's rows. Those past an end repeat the last."""
         column, stop, count = self._column(start), self.stop(across), width // 2
         held = f"smaller({column}, {stop} - 1)" if across.extent % width else column
-        guard = f"top + 8 * ({_ROW}) < {self.stop(self.form.row)} && {column} < {stop}"
+        guard = f"top + 8 * ({_ROW}) < {self.stop(self.form.row)}"
+        guard += f" && {column} < {stop}" if across.extent % width else ""
         with self.scope():
             self.spread(
                 Lanes({self.form.row: self._held(_ROW), across: held}, count, str(count), guard)
@@ -262,6 +289,10 @@ class _ChainWriter(GpuWriter):
             places = f"&{name}, &{_in_next_lane(name)}"
             statement = halves.paired(value, low, [*map(_in_next_lane, low)], places)
             self.text.line(f"UNROLL for (int l = 0; l < {self.lanes.width}; l += 2) {statement}")
+
+
+def _padded(variable: Var) -> int:
+    return -(-variable.extent // 16) * 16
 
 
 def _in_next_lane(text: str) -> str:

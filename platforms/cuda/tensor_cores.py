@@ -41,7 +41,8 @@ WORDS = {
 #else
 #define AWAIT_COPIES asm volatile("cp.async.wait_all;" ::: "memory")
 #endif""",
-    "IN_WARP": "#define IN_WARP(a) __any_sync(0xffffffff, a)",
+    # Unlike `__syncthreads`, it may stand in different places for different warps.
+    "TAKE_TURNS": '#define TAKE_TURNS asm volatile("bar.sync 0;" ::: "memory")',
     "stages": "extern __shared__ __align__(1024) u16 stages[];",
 }
 
@@ -50,24 +51,27 @@ _STAGES = f"""FUNCTION u32 staged(u32 line, u32 at) {{
   return (at / {PANEL} * LINES + line) * {PANEL} + (at % {PANEL} ^ line % 8 * 8);
 }}
 
-/* Starts a copy of some lines, with zeros beyond their ends. */
-FUNCTION void stage(u16* to, const u32 room, const u32 threads, const u16* from, idx down,
-                    idx along, idx lines, idx width) {{
+/* Starts a copy of the lines from `first` on, with zeros beyond their ends. */
+FUNCTION void stage(u16* to, const u32 room, const u32 thread, const u32 threads, const u16* from,
+                    idx down, idx along, idx first, idx lines, idx width) {{
   const u32 pieces = room / 8, step = threads / pieces;
-  if (along != 1 || (down | width) % 8 || (u64)from % 16) {{
-    ROLLED for (u32 k = THREAD; k < LINES * room; k += threads) {{
-      const idx line = down == 1 ? k % LINES : k / room, at = down == 1 ? k / LINES : k % room;
-      to[staged(line, at)] = line < lines && at < width ? from[line * down + at * along] : 0;
-    }}
-  }} else if (lines >= LINES && width == room && threads % (8 * pieces) == 0 && step <= LINES) {{
-    const u32 line = (u32)THREAD / pieces, at = (u32)THREAD % pieces * 8;
+  const int is_aligned = along == 1 && (down | width) % 8 == 0 && (u64)from % 16 == 0;
+  const int is_even = width == room && threads % (8 * pieces) == 0 && step <= LINES;
+  from += first * down, lines -= first;
+  if (__builtin_expect(is_aligned && is_even && lines >= LINES, 1)) {{
+    const u32 line = thread / pieces, at = thread % pieces * 8;
     to += staged(line, at), from += line * down + at;
-    UNROLL for (u32 k = 0; k < LINES; k += step) start_copy(to + k * {PANEL}, from + k * down, 1);
-  }} else {{
-    ROLLED for (u32 k = THREAD; k < LINES * pieces; k += threads) {{
+    UNROLL for (i64 k = 0; k < LINES; k += step) start_copy(to + k * {PANEL}, from + k * down, 1);
+  }} else if (is_aligned) {{
+    ROLLED for (u32 k = thread; k < LINES * pieces; k += threads) {{
       const idx line = k / pieces, at = k % pieces * 8;
       const int real = line < lines && at < width;
       start_copy(to + staged(line, at), from + (real ? line * down + at : 0), real);
+    }}
+  }} else {{
+    ROLLED for (u32 k = thread; k < LINES * room; k += threads) {{
+      const idx line = down == 1 ? k % LINES : k / room, at = down == 1 ? k / LINES : k % room;
+      to[staged(line, at)] = line < lines && at < width ? from[line * down + at * along] : 0;
     }}
   }}
 }}"""
@@ -116,15 +120,12 @@ class InWarps:
                 f"  mma_{dtype.name}({sums} + 8 * n + 4 * m, {left} + 4 * t, b + 2 * m);",
             )
 
-    def wait(self) -> None:
-        """Wait for the oldest product that is under way. Nothing has touched its operands."""
-
     def finish(self) -> None:
-        """The same, where every path leads."""
+        """Wait for the products that are under way. Nothing has touched their operands."""
 
 
 class InGroups(InWarps):
-    """Four warps multiply together, and go on meanwhile."""
+    """Four warps multiply together."""
 
     def __init__(self, text: Text) -> None:
         super().__init__(text)
@@ -163,12 +164,8 @@ class InGroups(InWarps):
             )
         self._under_way.append(product)
 
-    def wait(self) -> None:
-        for oldest in self._under_way[:1]:
-            sums = ", ".join(f'"+f"({oldest.sums}[{k}])' for k in range(oldest.columns // 2))
-            wait = f"wgmma.wait_group.sync.aligned {len(self._under_way) - 1};"
-            self.text.line(f'asm volatile("{wait}" : {sums} :: "memory");')
-
     def finish(self) -> None:
-        self.wait()
-        del self._under_way[0]
+        each = (f"{p.sums}[{k}]" for p in self._under_way for k in range(p.columns // 2))
+        sums = ", ".join(map('"+f"({})'.format, each))
+        self.text.line(f'asm volatile("wgmma.wait_group.sync.aligned 0;" : {sums} :: "memory");')
+        self._under_way = []

@@ -57,7 +57,16 @@ _WORDS = {
 }""",
     "fetch_columns": "#define fetch_columns(b, line) fetch(b, line, 0)",
     "fetch_terms": "#define fetch_terms(b, line) fetch(b, line, 1)",
-    "IN_WARP": "#define IN_WARP(a) (a)",
+    # A `BARRIER` here only lets the others run. This one counts them, and keeps a warp in step.
+    "take_turns": """static void take_turns(void) {
+  static int arrived, passed;
+  const int own = passed;
+  for (arrived++; passed == own;) {
+    BARRIER;
+    if (!thread && arrived == 256) arrived = 0, passed++;
+  }
+}""",
+    "TAKE_TURNS": "#define TAKE_TURNS take_turns()",
     "stages": "static u16 stages[1 << 16];",
     "copies": """static struct {
   struct { u16* to; const u16* from; } each[64];
@@ -84,6 +93,11 @@ class EmulatedTensorCores(EmulatedGpu):
     def __init__(self):
         super().__init__()
         self.dialect.words |= _WORDS
+        entry = self.dialect.entry
+        # All threads have to end in the same round.
+        self.dialect.entry = lambda pointers, body, size: entry(
+            pointers, body + "TAKE_TURNS;" * ("TAKE_TURNS" in body), size
+        )
 
     def call(self, call, program):
         if isinstance(plan := getattr(call.results[0], "plan", None), Graph):

@@ -202,12 +202,12 @@ def test_the_exponential_of_every_half_is_within_its_last_place(gpu, dtype):
     assert places.max() <= 1 and places.sum() < 32
 
 
-@pytest.mark.parametrize("architecture", [75, 80, 90])
-def test_each_gpu_gets_what_it_can_compile(architecture):
+@pytest.mark.parametrize(("architecture", "width"), [(75, 20), (80, 20), (90, 20), (90, 128)])
+def test_each_gpu_gets_what_it_can_compile(architecture, width):
     pytest.importorskip("cupy")
     from lazytensor.platforms.cuda.toolchain import compiled
 
-    result = causal(lt, *map(lt.asarray, normal(*[(4096, 20)] * 3, dtype=bfloat16)))
+    result = causal(lt, *map(lt.asarray, normal(*[(4096, width)] * 3, dtype=bfloat16)))
     kernels = lt.plan(result, platform=planning_for_cuda(architecture)).kernels
     source = kernels[-1].source
     assert ("wgmma" in source, "mma.sync" in source) == (architecture == 90, architecture == 80)
