@@ -12,7 +12,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..engine.bisection import approached
 from ..engine.checkpoints import Kept, count_nonfinite
 from ..engine.costs import EAGER_SIZE
 from ..engine.journal import CALL, CONSTANT, PAIR, VIEW, WRITE, Epoch
@@ -82,7 +81,7 @@ def _earliest(memory: Recollection, number: int, at: Index) -> tuple[int, _Sweep
 
 def _sampled(memory: Recollection, number: int) -> _Sweep:
     """A whole sweep to a step, or to an early run of its call, which has its NaNs the same way."""
-    steps, known = approached(number)
+    steps, known = memory.approached(number)
     last, start = steps[-1], cast(Epoch, past.epoch_of(number)).start + 2 * _LEAST_TELLING
     # Of a rerun that has been opened, every step is in the loop.
     later = steps[_LEAST_TELLING:] if known else [step for step in steps if step.number > start]
@@ -125,7 +124,7 @@ def _swept(
 ) -> _Sweep | None:
     """The replay that has the birth, within an epoch. A mask's NaNs lead only to its input."""
     # Nearly every birth raises a flag, which spares a look through all the other values.
-    sweep = sweep or _Sweep(memory, *approached(number), by_flags=True)
+    sweep = sweep or _Sweep(memory, *memory.approached(number), by_flags=True)
     known = sweep.known
     if not sweep.carriers:
         sweep = _Sweep(memory, sweep.steps, known, by_flags=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.bisection import approached
 from ..engine.history import step_of
 from ..engine.journal import CALL, CONSTANT, KEPT, NODE, RERUN, VIEW, WRITE
 from ..engine.recall import (
@@ -33,6 +34,7 @@ from ..ops.pointwise import cast
 from ..regions.walker import read
 from ..runtime.buffer import Buffer
 from ..runtime.errors import OverwrittenError
+from ..runtime.settings import settings
 from ..runtime.types import Array, DType, Shape, as_dtype
 from ..tensor.keeping import Called, overwritten
 from ..tensor.loans import LOAN
@@ -77,7 +79,8 @@ class Recollection:
         self._values: dict[int, Any] = {}
         self.stored: dict[int, Buffer] = {}
         """The values that a pending graph starts from, which history may have no room for."""
-        self._bytes = 0
+        self._bytes, self._room = 0, max(_KEPT_BYTES, settings.history_limit)
+        self.approached = functools.lru_cache(1)(approached)
         self._unwritten: dict[int, bool] = {}
         self._leaves: dict[int, Op] = {}
         self._opened: dict[Op, Op] = {}
@@ -102,7 +105,7 @@ class Recollection:
     def remember(self, number: int, value: Any) -> None:
         self._bytes += _weight(value) - _weight(self._values.pop(number, None))
         self._values[number] = value
-        while self._bytes > _KEPT_BYTES and len(self._values) > 1:
+        while self._bytes > self._room and len(self._values) > 1:
             self._bytes -= _weight(self._values.pop(next(iter(self._values))))
 
     def made(self, number: int) -> Step | None:

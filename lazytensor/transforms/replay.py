@@ -34,7 +34,7 @@ from ..runtime.errors import HalfWrittenError
 from ..runtime.interrupts import let_through, uninterrupted
 from ..runtime.places import RECORDED_PASSES
 from ..runtime.platform import Platform
-from ..runtime.types import INT64
+from ..runtime.types import INT64, kind
 from .encore import Encore, Shortcut
 
 # A template remembers its placement for this many combinations of platform and arguments' homes.
@@ -290,6 +290,7 @@ class Template:
                 # A constant would be passed by value, where the plan reads an array.
                 inputs[slot] = Stored(buffer) if type(node) is Constant else node
         if runner.overwrites:
+            history.retire()
             history.trim()
             history.spare([inputs[slot] for slot in runner.overwrites], self._form.work)
         flags.clear()
@@ -327,8 +328,7 @@ def _is_spare(node: Op) -> bool:
 
 def _frozen(recorded: list[Op], nodes: list[Op]) -> dict[Op, bytes]:
     """The recorded numbers that meet only arrays, in exact arithmetic that no compiler changes."""
-    constants = [node for node in recorded if type(node) is Constant]
-    found = {node for node in constants if node.dtype.char in "fd" or node.dtype.kind in "iu"}
+    found = {n for n in recorded if type(n) is Constant and kind(n.dtype) in "iuf"}
     for node in nodes:
         exact = isinstance(node, Tabled) and node.row in _ARITHMETIC and node.shape
         if node.buffer is None and not exact:

@@ -127,8 +127,8 @@ class _ChainWriter(GpuWriter):
     def _sweep(self, folds: list[Value], weighs: bool) -> None:
         """One pass along the rows, for some folds, and for the second product if it `weighs`.
 
-        That product lags by a stage, so that both come together. Half of the warps lag by half a
-        step, and work on weights while the others have the tensor cores.
+        That product lags by a stage, so that both come together. Half of the warps meet each
+        barrier before the products and half after, so that they take turns on the tensor cores.
         """
         form, line, lines = self.form, self.text.line, self._lines
         stop, totals = self.stop(form.column), {fold: self._per_row(fold) for fold in folds}
@@ -139,10 +139,10 @@ class _ChainWriter(GpuWriter):
             line(f"f32 base[] = {{{_LOWEST}, {_LOWEST}}}, scale[2];")
         if weighs:
             line(f"f32 sums[{self._last // 2}] = {{0}};", f"u32 weights[{lines // 4}] = {{0}};")
-        turn, half = self.text.fresh("turn"), self.group_size // 2
-        line(f"idx {turn} = 0;", "AWAIT_COPIES;", f"if (own >= {half}) TAKE_TURNS;")
+        turn, early = self.text.fresh("turn"), f"own < {self.group_size // 2}"
+        line(f"idx {turn} = 0;", "AWAIT_COPIES;", f"if (!({early})) TAKE_TURNS;")
         with self.scope(f"for (idx k = 0; k < {stop}; k += {lines})"):
-            line("TAKE_TURNS;", f"f32 scores[{lines // 2}];")
+            line(f"if ({early}) TAKE_TURNS;", f"f32 scores[{lines // 2}];")
             self.names[form.scores] = "scores[l]"
             factors = "queries", self._stage(turn), self._depth, lines
             self._cores.start(Product(form.dtype, "scores", *factors, False))
@@ -150,16 +150,15 @@ class _ChainWriter(GpuWriter):
                 self._weigh(turn)
             self._cores.finish()
             # NVRTC 12.9 crashes on a wait for copies while a product is under way.
-            line("AWAIT_COPIES;", "TAKE_TURNS;")
+            line("AWAIT_COPIES;", f"if (!({early})) TAKE_TURNS;")
             self._start_stages(f"{turn} ? {turn} - 1 : 2", f"k + {2 * lines}", weighs)
             line(f"{turn} = {turn} < 2 ? {turn} + 1 : 0;")
             with self._on_tiles(form.column, "k", lines):
                 self._between_products(totals, peak, weighs)
-        line("TAKE_TURNS;")
+        line(f"if ({early}) TAKE_TURNS;")
         if weighs:
             self._weigh(turn)
             self._cores.finish()
-        line(f"if (own < {half}) TAKE_TURNS;")
         if peak:
             # A row of nothing but minus infinity has NaNs for weights.
             self._rebase(f"{totals[peak]}[l]", peak, totals)

@@ -94,10 +94,10 @@ def zero(dtype: DType) -> Value:
 
 
 def from_bytes(bits: bytes, dtype: DType) -> Value:
-    """The integer, float32 or float64 that has these bits."""
-    type, number = computed_type(dtype), int.from_bytes(bits, sys.byteorder)
-    if dtype.kind != "f":
-        return formula(type, literal(f"{number:#x}u", type))
+    """The integer or the float that has these bits."""
+    type, number = stored_type(dtype), int.from_bytes(bits, sys.byteorder)
+    if type[0] != "f":
+        return unpacked(formula(type, literal(f"{number:#x}u", type)), dtype)
     return formula(type, f"from_bits_{type}({number:#x}u)")
 
 
