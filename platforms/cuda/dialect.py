@@ -57,7 +57,9 @@ FUNCTION void READ_RUN(T* to, const T* from, int count, const T* array) {
     }
 
     def entry(self, pointers: Sequence[str], body: str, group_size: int) -> str:
+        # Warps can trade registers only if a group is known to have a multiprocessor to itself.
+        bounds = f"{group_size}, 1" if "MANY_REGISTERS" in body else group_size
         return (
-            f'extern "C" __global__ __launch_bounds__({group_size})\n'
+            f'extern "C" __global__ __launch_bounds__({bounds})\n'
             f"void run({', '.join(pointers)}, const Arguments arguments) {{\n{body}\n}}\n"
         )

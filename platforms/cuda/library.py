@@ -65,10 +65,11 @@ def rehearsals(actions: Sequence[Action]) -> list[Callable[[], None]]:
     """
     found = []
     for node in (action.step.results[0] for action in actions):
-        if isinstance(node, Routine) and set(node.cores) == {2} and node.ndim <= 2:
-            if (kind := (node.function, node.dtype)) not in _rehearsed:
-                _rehearsed.add(kind)
-                found.append(functools.partial(_rehearse, node))
+        if not (isinstance(node, Routine) and set(node.cores) == {2} and node.ndim <= 2):
+            continue
+        if (kind := (node.function, node.dtype)) not in _rehearsed:
+            _rehearsed.add(kind)
+            found.append(functools.partial(_rehearse, node))
     return found
 
 

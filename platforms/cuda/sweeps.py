@@ -1,7 +1,7 @@
 """The schedule of a chain of two products. A warp keeps some rows, and sweeps their columns.
 
 Its lanes are the elements that tensor cores leave with a thread, so a tile of the first product is
-already laid out as a factor of the second. The next keys arrive while a stage is worked on.
+already laid out as a factor of the second. Other warps fetch the next keys meanwhile.
 """
 
 from __future__ import annotations
@@ -27,6 +27,8 @@ from .chains import Form, form_of
 from .softmax import WEIGHT
 from .tensor_cores import Product
 
+# The threads that compute, in two halves, and those that copy for them.
+_WORKERS, _CARRIERS = 8 * WARP, 4 * WARP
 _ROW = "l / 2 % 2"
 """Which of its thread's rows a lane is on."""
 _LOWEST = "-0x1.fffffep127f"
@@ -50,19 +52,15 @@ def launch(
     return Action(Loaded(kernel), call, program.platform, kernel.arrays, kernel.source, _REASON)
 
 
-def _layout(form: Form, is_hopper: bool) -> tuple[int, int]:
-    """A group's warps, and the lines of a stage."""
-    return 8, 128 if is_hopper else 64
-
-
 class _ChainWriter(GpuWriter):
     def __init__(self, form: Form, text: Text, target: Target, architecture: int) -> None:
         super().__init__(form.kernel, text, target)
         is_hopper = architecture == tensor_cores.HOPPER
         self._cores = (tensor_cores.InGroups if is_hopper else tensor_cores.InWarps)(text)
         self._depth, self._last = _padded(form.scores.over), _padded(form.last)
-        warps, self._lines = _layout(form, is_hopper)
-        self.form, self.group_size, self.cooperative = form, warps * WARP, False
+        self._lines = 128 if is_hopper else 64
+        """Those of a stage, which other GPUs have less room for."""
+        self.form, self.group_size, self.cooperative = form, _WORKERS + _CARRIERS, False
         self._keys, self._values = (
             tensor_cores.stage_size(text, self._lines, n) for n in (self._depth, self._last)
         )
@@ -71,29 +69,48 @@ class _ChainWriter(GpuWriter):
         """The arrays of the values that are known for each of a thread's two rows."""
 
     def write(self) -> None:
-        form, warps = self.form, self.group_size // WARP
-        block = Var("block", -(-form.row.extent // (warps * 16)))
+        form, line = self.form, self.text.line
+        block = Var("block", -(-form.row.extent // (_WORKERS // WARP * 16)))
         axes = [*(axis for axis in self.kernel.axes if axis not in (form.row, form.last)), block]
         self.tasks = trips(axes)
         self.decode(axes, "GROUP")
-        warp = f"({self.variables[block]} * {warps} + quotient(THREAD, {WARP}))"
-        self.text.line(
-            f"const idx lane = residue(THREAD, {WARP}), left = residue(lane, 4) * 2;",
-            f"const idx top = {warp} * 16 + quotient(lane, 4);",
-        )
-        # But for a shuffle, the assembler would ask for the thread's number at each use.
-        self.text.line("const u32 own = SHUFFLE(THREAD, 0);")
-        for number, folds in enumerate(form.passes):
-            weighs = form.sums in folds
-            self.text.line("TAKE_TURNS;")
-            self._start_stages("0", "0", weighs)
-            self._start_stages("1", str(self._lines), weighs)
-            if not number:
-                self._load_queries()
-            self._sweep([fold for fold in folds if fold is not form.sums], weighs)
-        with self._on_tiles(form.last, "0", self._last):
-            self.names[form.sums] = "sums[l]"
-            self._store()
+        with self.scope(f"if (THREAD >= {_WORKERS})"):
+            line("FEW_REGISTERS;")
+            for folds in form.passes:
+                self._carry(form.sums in folds)
+        with self.scope("else"):
+            warp = f"({self.variables[block]} * {_WORKERS // WARP} + quotient(THREAD, {WARP}))"
+            line(
+                "MANY_REGISTERS;",
+                f"const idx lane = residue(THREAD, {WARP}), left = residue(lane, 4) * 2;",
+                f"const idx top = {warp} * 16 + quotient(lane, 4);",
+                # But for a shuffle, the assembler would work this out again at each use.
+                f"const int is_early = SHUFFLE(THREAD < {_WORKERS // 2}, 0);",
+            )
+            self._load_queries()
+            for folds in form.passes:
+                self._sweep([fold for fold in folds if fold is not form.sums], form.sums in folds)
+            self._compute_rows(self.kernel.roots, None)
+            with self._on_tiles(form.last, "0", self._last):
+                self.names[form.sums] = "sums[l]"
+                self._store()
+
+    def _carry(self, weighs: bool) -> None:
+        """Fill each stage two turns ahead: with keys, and the values of the keys before those."""
+        form, line, lines = self.form, self.text.line, self._lines
+        stop = self.stop(form.column)
+        if form.passes[1:]:
+            line("TAKE_TURNS;")
+        with self.text.block(f"for (idx k = 0; k < {stop} + {3 * lines}; k += {lines})"):
+            line(f"if (k >= {2 * lines}) {{ AWAIT_COPIES(1); TAKE_TURNS; }}")
+            keys = self._stage(f"residue(quotient(k, {lines}), 3)")
+            with self.text.block(f"if (k < {stop})"):
+                self._start_copies(keys, form.keys, form.scores.over, "k", stop)
+            if weighs:
+                span = f"larger(k - {lines}, 0)", f"k ? {stop} : 0"
+                with self.text.block(f"if (k < {stop} + {lines})"):
+                    self._start_copies(f"{keys} + {self._keys}", form.values, form.last, *span)
+            line("END_COPIES;")
 
     def _store(self) -> None:
         """Halves that are neighbours go in one word."""
@@ -139,23 +156,21 @@ class _ChainWriter(GpuWriter):
             line(f"f32 base[] = {{{_LOWEST}, {_LOWEST}}}, scale[2];")
         if weighs:
             line(f"f32 sums[{self._last // 2}] = {{0}};", f"u32 weights[{lines // 4}] = {{0}};")
-        turn, early = self.text.fresh("turn"), f"own < {self.group_size // 2}"
-        line(f"idx {turn} = 0;", "AWAIT_COPIES;", f"if (!({early})) TAKE_TURNS;")
+        if form.passes[1:]:
+            line("TAKE_TURNS;")
+        line(f"idx {(turn := self.text.fresh('turn'))} = 0;", "if (!is_early) TAKE_TURNS;")
         with self.scope(f"for (idx k = 0; k < {stop}; k += {lines})"):
-            line(f"if ({early}) TAKE_TURNS;", f"f32 scores[{lines // 2}];")
+            line("if (is_early) TAKE_TURNS;", f"f32 scores[{lines // 2}];")
             self.names[form.scores] = "scores[l]"
             factors = "queries", self._stage(turn), self._depth, lines
             self._cores.start(Product(form.dtype, "scores", *factors, False))
             if weighs:
                 self._weigh(turn)
             self._cores.finish()
-            # NVRTC 12.9 crashes on a wait for copies while a product is under way.
-            line("AWAIT_COPIES;", f"if (!({early})) TAKE_TURNS;")
-            self._start_stages(f"{turn} ? {turn} - 1 : 2", f"k + {2 * lines}", weighs)
-            line(f"{turn} = {turn} < 2 ? {turn} + 1 : 0;")
+            line("if (!is_early) TAKE_TURNS;", f"{turn} = {turn} < 2 ? {turn} + 1 : 0;")
             with self._on_tiles(form.column, "k", lines):
                 self._between_products(totals, peak, weighs)
-        line(f"if ({early}) TAKE_TURNS;")
+        line("if (is_early) TAKE_TURNS;")
         if weighs:
             self._weigh(turn)
             self._cores.finish()
@@ -184,18 +199,7 @@ class _ChainWriter(GpuWriter):
             self._pair_up("weights", f"{within} ? {self.names[form.weights]} : 0", self._lines // 4)
 
     def _stage(self, turn: str) -> str:
-        """It has some keys, and then the values that go with the keys before those."""
         return f"stages + ({turn}) * {self._keys + self._values}"
-
-    def _start_stages(self, turn: str, start: str, weighs: bool) -> None:
-        form, keys, stop = self.form, self._stage(turn), self.stop(self.form.column)
-        with self.text.block(f"if ({start} < {stop})"):
-            self._start_copies(keys, form.keys, form.scores.over, start, stop)
-        if weighs:
-            values, earlier = f"{keys} + {self._keys}", f"{start} - {self._lines}"
-            span = ("0", "0") if start == "0" else (earlier, stop)
-            with self.text.block(f"if ({earlier} < {stop})"):
-                self._start_copies(values, form.values, form.last, *span)
 
     def _start_copies(self, to: str, load: Value, across: Var, start: str, stop: str) -> None:
         column, number = self.form.column, self.text.number
@@ -203,7 +207,7 @@ class _ChainWriter(GpuWriter):
             load.detail, load.offset, self.variables | {column: "0", across: "0"}
         )
         strides = ", ".join(number(load.offset.stride(v) or 0) for v in (column, across))
-        stage = f"{to}, {_padded(across)}, own, {self.group_size}"
+        stage = f"{to}, {_padded(across)}, THREAD - {_WORKERS}, {_CARRIERS}"
         self.text.line(
             f"stage({stage}, &{first}, {strides}, {start}, {stop}, {self.stop(across)});"
         )

@@ -36,11 +36,19 @@ WORDS = {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                :: "r"((u32)__cvta_generic_to_shared(to)), "l"(from), "r"(real ? 16 : 0) : "memory");
 }""",
-    "AWAIT_COPIES": """#if __CUDA_ARCH__ == 900
-#define AWAIT_COPIES asm volatile("cp.async.wait_all; fence.proxy.async.shared::cta;" ::: "memory")
+    "END_COPIES": '#define END_COPIES asm volatile("cp.async.commit_group;" ::: "memory")',
+    "ON_HOPPER": """#if __CUDA_ARCH__ == 900
+#define ON_HOPPER(text) text
 #else
-#define AWAIT_COPIES asm volatile("cp.async.wait_all;" ::: "memory")
+#define ON_HOPPER(text) ""
 #endif""",
+    "AWAIT_COPIES": """#define AWAIT_COPIES(but) asm volatile( \\
+  "cp.async.wait_group " #but ";" ON_HOPPER("fence.proxy.async.shared::cta;") ::: "memory")""",
+    # Each of 384 threads starts with 168.
+    **{
+        name: f'#define {name} asm volatile(ON_HOPPER("setmaxnreg.{way}.sync.aligned.u32 {n};"))'
+        for name, way, n in (("FEW_REGISTERS", "dec", 40), ("MANY_REGISTERS", "inc", 232))
+    },
     # Unlike `__syncthreads`, it may stand in different places for different warps.
     "TAKE_TURNS": '#define TAKE_TURNS asm volatile("bar.sync 0;" ::: "memory")',
     "stages": "extern __shared__ __align__(1024) u16 stages[];",

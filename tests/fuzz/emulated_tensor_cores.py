@@ -63,26 +63,31 @@ _WORDS = {
   const int own = passed;
   for (arrived++; passed == own;) {
     BARRIER;
-    if (!thread && arrived == 256) arrived = 0, passed++;
+    if (!thread && arrived == 384) arrived = 0, passed++;
   }
 }""",
     "TAKE_TURNS": "#define TAKE_TURNS take_turns()",
     "stages": "static u16 stages[1 << 16];",
+    **{name: f"#define {name}" for name in ("FEW_REGISTERS", "MANY_REGISTERS")},
     "copies": """static struct {
-  struct { u16* to; const u16* from; } each[64];
-  int started;
-} copies[256];""",
+  struct { u16* to; const u16* from; int batch; } each[64];
+  int started, ended, batches;
+} copies[384];""",
     "start_copy": """static void start_copy(u16* to, const u16* from, int real) {
   static const u16 zeros[8];
-  __auto_type copy = &copies[thread].each[copies[thread].started++];
+  __auto_type own = &copies[thread];
+  __auto_type copy = &own->each[own->started++ % 64];
   copy->to = __builtin_memset(to, 255, 16), copy->from = real ? from : zeros;
+  copy->batch = own->batches;
 }""",
-    "await_copies": """static void await_copies(void) {
-  for (__auto_type own = &copies[thread]; own->started--;)
-    __builtin_memcpy(own->each[own->started].to, own->each[own->started].from, 16);
-  copies[thread].started = 0;
+    "END_COPIES": "#define END_COPIES copies[thread].batches++",
+    "AWAIT_COPIES": """static void AWAIT_COPIES(int but) {
+  for (__auto_type own = &copies[thread]; own->ended < own->started; own->ended++) {
+    __auto_type copy = &own->each[own->ended % 64];
+    if (copy->batch >= own->batches - but) return;
+    __builtin_memcpy(copy->to, copy->from, 16);
+  }
 }""",
-    "AWAIT_COPIES": "#define AWAIT_COPIES await_copies()",
 }
 
 

@@ -16,8 +16,8 @@ _STATE = """
 #include <ucontext.h>
 static int thread, group, running;
 static ucontext_t fresh;
-static jmp_buf scheduler, threads[256];
-static char stacks[256][1 << 16], lent[256][16];
+static jmp_buf scheduler, threads[384];
+static char stacks[384][1 << 16], lent[384][16];
 static void one_thread(void);
 /* Contexts only start the threads, since each switch between two is a system call. */
 static void pause_thread(void) { if (!_setjmp(threads[thread])) _longjmp(scheduler, 1); }
