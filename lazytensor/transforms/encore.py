@@ -51,7 +51,7 @@ class Encore:
     """Its results are filed in the journal at once. It leaves all that is unusual to a template."""
 
     def __init__(self, shortcut: Shortcut, form: Form, roots: Sequence[Op], pinned: bool) -> None:
-        runner = cast(Runner, shortcut.runner)
+        runner, self._table = cast(Runner, shortcut.runner), cast(Table, shortcut.table)
         self.shortcut, self._form, self._is_pinned = shortcut, form, pinned
         self._platform, self._compute = runner.platform, runner.compute
         fixed = [node and data_of(node, runner.platform) for node in shortcut.inputs]
@@ -73,8 +73,7 @@ class Encore:
                 if type(leaf) is not Tensor:
                     if type(leaf) is np.ndarray:
                         return None
-                    node = argument(leaf)
-                    sources.append((node, node.value, 0))
+                    sources.append((node := argument(leaf), node.apply(), 0))
                 elif (bare := leaf._fields[0].bare) and bare[2] >= start and not leaf._fields[1]:
                     sources.append(bare)
                 else:
@@ -102,7 +101,7 @@ class Encore:
             form.times, shortcut.calls = time + 1, shortcut.calls + 1
             if settings.history_limit:
                 steps = [each[2] if each[2] >= start else step_of(each[0]) for each in sources]
-                first = form.filed(shortcut.table, time, steps)
+                first = form.filed(self._table, time, steps)
             if not time % MINOR:
                 history.trim()
         found = []

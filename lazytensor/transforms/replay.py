@@ -14,7 +14,7 @@ from ..compiler.plan.moving import STILL, Groups, Moves, shifted
 from ..engine import alarms, policy, watch
 from ..engine.costs import UNFUSED_SIZE
 from ..engine.evaluation import choose_target, evaluate, is_nested, store
-from ..engine.history import Form, Rerun, history, keeping
+from ..engine.history import Form, Rerun, Table, history, keeping
 from ..engine.job import Job
 from ..engine.ownership import is_private, owns_memory
 from ..engine.placement import place
@@ -273,13 +273,9 @@ class Template:
         """The results, unless an argument is not where it was, or an unnamed platform fails."""
         if (runner := shortcut.runner) is None:
             return None
-        table: Any = shortcut.table
-        if variation is not None:
-            if self._moved:
-                shifts, each = variation.shifts, self._distances.items()
-                runner = Runner(*runner[:3], [np.array(d + shifts[g], INT64) for g, d in each])
-            vary = functools.partial(variation.row, table.rows, self._moved)
-            table = table._replace(runner=runner, vary=vary)
+        if variation is not None and self._moved:
+            shifts, each = variation.shifts, self._distances.items()
+            runner = Runner(*runner[:3], [np.array(d + shifts[g], INT64) for g, d in each])
         inputs = shortcut.inputs.copy()
         for slot, position, home in shortcut.varying:
             inputs[slot] = node = arguments[position]
@@ -305,6 +301,10 @@ class Template:
         # A device is at work by now, so the rest costs it no time.
         if not runner.overwrites:
             history.trim()
+        table: Any = shortcut.table
+        if variation is not None:
+            vary = functools.partial(variation.row, table.rows, self._moved)
+            table = Table(table.rows, runner, table.inputs, table.outputs, table.order, vary)
         call = Rerun(self._form, arguments, table)
         when, found = variation or call.time, []
         for root in self._roots:

@@ -67,7 +67,9 @@ def form_of(graph: Graph) -> Form | None:
     if len(graph.outputs) > 1 or len(graph.nodes) > _MOST_ELEMENTS:
         return None
     kernel = _lowered(graph.rewritten(_unrounded))
-    return kernel and _recognised(softmax.regrouped(kernel).transformed(halves.simplified))
+    if kernel is None:
+        return None
+    return _recognised(softmax.regrouped(kernel).transformed(halves.simplified))
 
 
 def _lowered(graph: Graph) -> Kernel | None:

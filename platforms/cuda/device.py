@@ -105,7 +105,8 @@ class Cuda(Generated):
 
     def build(self, actions: Sequence[Action]) -> None:
         """Libraries get ready while kernels are compiled."""
-        tasks = [functools.partial(super().build, actions), *library.rehearsals(actions)]
+        tasks = library.rehearsals(actions)
+        tasks.insert(0, functools.partial(super().build, actions))
         share(lambda k, _: self.inside(tasks[k]), len(tasks), len(tasks))
 
     def compile(self, source: str) -> Any:

@@ -63,7 +63,7 @@ def rehearsals(actions: Sequence[Action]) -> list[Callable[[], None]]:
 
     The first loads its library and compiles CuPy's own kernels, which takes up to a second.
     """
-    found = []
+    found: list[Callable[[], None]] = []
     for node in (action.step.results[0] for action in actions):
         if not (isinstance(node, Routine) and set(node.cores) == {2} and node.ndim <= 2):
             continue

@@ -74,18 +74,18 @@ class _ChainWriter(GpuWriter):
         axes = [*(axis for axis in self.kernel.axes if axis not in (form.row, form.last)), block]
         self.tasks = trips(axes)
         self.decode(axes, "GROUP")
-        with self.scope(f"if (THREAD >= {_WORKERS})"):
+        line(f"const idx warp = UNIFORM(quotient(THREAD, {WARP}));")
+        with self.scope(f"if (warp >= {_WORKERS // WARP})"):
             line("FEW_REGISTERS;")
             for folds in form.passes:
                 self._carry(form.sums in folds)
         with self.scope("else"):
-            warp = f"({self.variables[block]} * {_WORKERS // WARP} + quotient(THREAD, {WARP}))"
+            tile = f"({self.variables[block]} * {_WORKERS // WARP} + warp)"
             line(
                 "MANY_REGISTERS;",
                 f"const idx lane = residue(THREAD, {WARP}), left = residue(lane, 4) * 2;",
-                f"const idx top = {warp} * 16 + quotient(lane, 4);",
-                # But for a shuffle, the assembler would work this out again at each use.
-                f"const int is_early = SHUFFLE(THREAD < {_WORKERS // 2}, 0);",
+                f"const idx top = {tile} * 16 + quotient(lane, 4);",
+                f"const int is_early = UNIFORM(+(THREAD < {_WORKERS // 2}));",
             )
             self._load_queries()
             for folds in form.passes:
@@ -167,7 +167,9 @@ class _ChainWriter(GpuWriter):
             if weighs:
                 self._weigh(turn)
             self._cores.finish()
-            line("if (!is_early) TAKE_TURNS;", f"{turn} = {turn} < 2 ? {turn} + 1 : 0;")
+            # Were it no loop, the assembler would lift all the arithmetic above the barrier.
+            line("ROLLED for (int n = is_early; n < 1; n++) TAKE_TURNS;")
+            line(f"{turn} = {turn} < 2 ? {turn} + 1 : 0;")
             with self._on_tiles(form.column, "k", lines):
                 self._between_products(totals, peak, weighs)
         line("if (is_early) TAKE_TURNS;")

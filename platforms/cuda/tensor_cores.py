@@ -51,6 +51,8 @@ WORDS = {
     },
     # Unlike `__syncthreads`, it may stand in different places for different warps.
     "TAKE_TURNS": '#define TAKE_TURNS asm volatile("bar.sync 0;" ::: "memory")',
+    # It tells the compiler that a warp's threads agree on a value, and nothing more about that.
+    "UNIFORM": "#define UNIFORM(a) __shfl_sync(0xffffffff, a, 0)",
     "stages": "extern __shared__ __align__(1024) u16 stages[];",
 }
 

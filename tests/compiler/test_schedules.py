@@ -27,6 +27,9 @@ CASES = {
     "a scan": ((3, 5003), lambda xp, x: xp.cumsum(x, 1)),
     "many pieces": ((12, 50), lambda xp, x: xp.concatenate([x[k:] * k for k in range(12)])),
     "a gather": ((1001, 9), lambda xp, x: x[abs(x[:, 0]) * 7]),
+    "runs in short rows": ((5003, 8), lambda xp, x: abs(x[:, None] - x[:40]).sum(2).min(1)),
+    "runs off their pieces": ((5003, 9), lambda xp, x: x[:, 1:5].sum(1) + x[:, 5:].max(1)),
+    "a long array for each of a batch": ((3, 2100, 128), lambda xp, x: x * x[1] + x[::-1]),
     "an integer product": ((70, 90), lambda xp, x: x @ x.T),
 }
 
@@ -122,3 +125,17 @@ def test_a_fold_counts_as_work_once_for_its_row(row, monkeypatch):
     shifted = (x - x.max(1, keepdims=True)).enqueue("native")
     assert_array_equal(shifted.numpy(), data - data.max(1, keepdims=True))
     assert len(counts) == 1 and 2 * data.size <= counts[0] <= 8 * data.size
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u4", "i8", "u8", "f2"])
+def test_a_replayed_plan_has_its_numbers_right_at_their_limits(dtype, scheduled_platform):
+    limits = np.finfo(dtype) if dtype == "f2" else np.iinfo(dtype)
+    least, most = np.array([limits.min, limits.max], dtype).tolist()
+
+    def function(x):
+        return x + most, x * least, least - x, x >= most, x > least, (x * 0 + 3) * most
+
+    data = np.array([least, 0, 1, 2, 77, most], dtype)
+    with np.errstate(all="ignore"):
+        for found, expected in zip(lt.jit(function)(data), function(data), strict=True):
+            assert_array_equal(found.numpy(), expected, strict=True)

@@ -67,6 +67,7 @@ _WORDS = {
   }
 }""",
     "TAKE_TURNS": "#define TAKE_TURNS take_turns()",
+    "UNIFORM": "#define UNIFORM(a) (a)",
     "stages": "static u16 stages[1 << 16];",
     **{name: f"#define {name}" for name in ("FEW_REGISTERS", "MANY_REGISTERS")},
     "copies": """static struct {

@@ -1,0 +1,135 @@
+"""A jitted call that keeps coming makes no node, and its results are tensors like any others."""
+
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import lazytensor as lt
+from lazytensor.ops.node import next_serial
+
+START = np.arange(1.0, 7.0)
+WARM = 20
+
+
+def step(u, v):
+    return 0.5 * u + v
+
+
+def warmed(function=step, size=6):
+    """A jitted function and two arguments, after so many calls that the next makes no node."""
+    fast, (w, v) = lt.jit(function), (lt.asarray(np.resize(START, size)) * 1 for _ in "wv")
+    for _ in range(WARM):
+        fast(w, v)
+    return fast, w, v
+
+
+def is_bare(tensor):
+    return tensor._cell.bare is not None
+
+
+def test_a_long_loop_makes_few_nodes(platform):
+    fast, w, v = warmed()
+    u, expected, before = w, START, next_serial()
+    for _ in range(200):
+        u, expected = fast(u, v), step(expected, START)
+    assert u.enqueue().wait().platform is platform
+    assert next_serial() - before < 20
+    assert_array_equal(u.numpy(), expected)
+
+
+def test_floats_nests_and_scalars(platform):
+    def function(state, dt):
+        u, v = state["u"], state["v"]
+        return {"u": u[::-1] + dt * v, "v": v * 0.5 + 1}, u.max()
+
+    fast, expected = lt.jit(function), {"u": START, "v": START}
+    state = {name: lt.asarray(values) for name, values in expected.items()}
+    for k in range(2 * WARM):
+        state, most = fast(state, k / 4)
+        expected, wanted = function(expected, k / 4)
+    assert is_bare(most)
+    kept, most = most, most + 1
+    most += 1
+    assert (kept, most) == (wanted, wanted + 2)
+    assert_array_equal(state["u"].numpy(), expected["u"])
+
+
+@pytest.mark.parametrize("size", [6, 1 << 16])
+def test_a_write_reaches_neither_a_buffer_nor_an_earlier_result(platform, size):
+    fast, w, v = warmed(size=size)
+    u, expected = fast(w, v), 1.5 * np.resize(START, size)
+    buffer, later = u.enqueue(), fast(u, v)
+    assert is_bare(u) and is_bare(later)
+    u[1:] += 1
+    lt.enqueue(u)
+    assert_array_equal(buffer.numpy(), expected)
+    assert_array_equal(later.numpy(), expected * 0.5 + v.numpy())
+    expected[1:] += 1
+    assert_array_equal(fast(u, v).numpy(), expected * 0.5 + v.numpy())
+
+
+def test_a_result_is_lent_pickled_viewed_and_differentiated_against(platform):
+    fast, w, v = warmed()
+    lent = np.asarray(u := fast(w, v))
+    lent[0] = 8
+    assert_array_equal(fast(u, v).numpy(), step(lent, START))
+    assert_array_equal(pickle.loads(pickle.dumps(fast(w, v))).numpy(), 1.5 * START)
+    assert_array_equal(fast(w, v)[::-1].enqueue().numpy(), 1.5 * START[::-1])
+    u = fast(w, v)
+    assert_array_equal(lt.grad(lambda x: (x * u).sum())(START).numpy(), 1.5 * START)
+    assert_array_equal(lt.grad(lambda x: fast(x, v).sum())(fast(w, v)).numpy(), np.full(6, 0.5))
+
+
+def test_a_result_goes_where_it_is_asked_to(compiled_platform):
+    fast, w, v = warmed()
+    u = fast(w, v)
+    assert u.enqueue("host").platform == "host"
+    with lt.use_platform("host"):
+        assert fast(w, v).enqueue().platform == "host"
+
+
+def test_its_past_is_on_record(platform):
+    fast, w, v = warmed()
+    u, frames = w, [START]
+    for _ in range(700):
+        u = fast(u, v) if len(frames) % 2 else fast(u, u * 0 + len(frames))
+        frames.append(step(frames[-1], START if len(frames) % 2 else len(frames)))
+    assert_array_equal(u.timeline(3)[-700:], [frame[3] for frame in frames[1:]])
+    assert_array_equal(u.rewind(301).numpy(), frames[-302])
+
+
+def test_a_birth_is_found_and_warned_of(platform):
+    fast, w, v = warmed(lambda u, v: lt.sqrt(u - 0.5) ** 2 + 0 * v)
+    u = w + 20.25
+    with pytest.warns(RuntimeWarning, match="invalid value encountered in sqrt"):
+        for _ in range(50):
+            u = fast(u, v)
+        u.enqueue().numpy()
+    assert ((found := lt.find_nonfinite(u)).op, found.index, found.run) == ("sqrt", (0,), WARM + 42)
+
+
+def test_a_result_keeps_no_argument_alive(platform, settings):
+    settings.history_limit = "1MiB"
+    fast, w, v = warmed(size=1 << 17)
+    u = fast(w, v)
+    gone, later = weakref.ref(u._cell.bare[1]), fast(u, v)
+    del u
+    gc.collect()
+    assert gone() is None and is_bare(later)
+
+
+def test_it_runs_without_history(platform, settings):
+    settings.history_limit = 0
+    fast, w, v = warmed()
+    assert_array_equal(fast(fast(w, v), v).numpy(), 1.75 * START)
+
+
+def test_threads_share_a_function_and_a_result(in_four_threads):
+    (fast, w, v), found = warmed(), []
+    shared = [fast(w, v) for _ in range(200)]
+    in_four_threads(lambda k: found.extend(fast(u, v + k)[0] - k + u[0] for u in shared))
+    assert [float(each) for each in found] == [3.25] * 800
