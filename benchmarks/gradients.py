@@ -203,7 +203,7 @@ def lazytensor(gpu):
     return transforms(lt, xp=xp, put=put, wait=lambda found: found[-1].enqueue().wait())
 
 
-def jax_jit(gpu):
+def jax_jit(gpu, is_rewritten=True):
     os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", JAX_PLATFORMS="cuda" if gpu else "cpu")
     import jax
 
@@ -216,6 +216,7 @@ def jax_jit(gpu):
         # XLA is far slower on the unrolled loop.
         repeated=lambda step, count, at: jax.lax.fori_loop(0, count, lambda _, x: step(x), at),
     )
+    xp.repeated = xp.repeated if is_rewritten else repeated
     return transforms(jax, xp=xp, put=jax.numpy.array, wait=jax.block_until_ready)
 
 
@@ -242,6 +243,7 @@ def torch_compile(gpu):
 
 
 SYSTEMS = {OURS: lazytensor, "jax.jit": jax_jit, "torch.compile": torch_compile}
+SYSTEMS["jax.jit, Python's loop"] = functools.partial(jax_jit, is_rewritten=False)
 
 
 def each(change, nest):
@@ -329,7 +331,7 @@ def compare(systems, problems, gpu, parallel, patience):
 
 
 def report(figures):
-    peers = [name for name in PEERS if figures.get(name)]
+    peers = [name for name in SYSTEMS if name != OURS and figures.get(name)]
     heads = ["problem", *(f"{name}, ms" for name in (OURS, *peers)), "lead", "of its function"]
     rows, leads = [[*heads, "first call, s"], ["---", *["--:"] * len(heads)]], []
     for problem, ours in figures.get(OURS, {}).items():
@@ -351,7 +353,7 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.gradients", description=__doc__)
     parser.add_argument("names", nargs="*", help="problems to time (default: all)")
     parser.add_argument("--gpu", action="store_true", help="compare on a CUDA GPU")
-    parser.add_argument("--systems", nargs="+", default=list(SYSTEMS), choices=list(SYSTEMS))
+    parser.add_argument("--systems", nargs="+", default=[OURS, *PEERS], choices=list(SYSTEMS))
     parser.add_argument("--parallel", action="store_true", help="compile all at once; time in turn")
     parser.add_argument("--wait", type=float, default=1800, help="seconds allowed for compiling")
     parser.add_argument("--json", type=Path, help="figures to add to, and to keep")

@@ -12,15 +12,10 @@ from lazytensor.ops.library import MatMul
 from tests.conftest import using
 from tests.fuzz.emulation import EmulatedGpu
 from tests.fuzz.targets import planning_for_cuda
+from tests.platforms.memory import OwnMemory
 
 pytest.importorskip("cupy")
 DTYPES = {0: "f4", 1: "f8", 2: "f2", 4: "c8", 5: "c16", 14: ml_dtypes.bfloat16}
-
-
-class Pointed(np.ndarray):
-    @property
-    def data(self):
-        return SimpleNamespace(ptr=self.ctypes.data)
 
 
 def multiply(handle, turn_a, turn_b, m, n, k, alpha, *rest):
@@ -46,21 +41,10 @@ def multiply(handle, turn_a, turn_b, m, n, k, alpha, *rest):
     matrices(*rest[9:13], m, n)[...] = a.astype(wide) @ b.astype(wide)
 
 
-class StandIn(EmulatedGpu):
-    name, ordinal, memory = "cuda", 0, "stand-in"
-
+class StandIn(OwnMemory, EmulatedGpu):
     def __init__(self):
         super().__init__()
         self.target = planning_for_cuda(90).target
-
-    def empty(self, shape, dtype):
-        return np.empty(shape, dtype).view(Pointed)
-
-    def upload(self, array):
-        return array.copy().view(Pointed)
-
-    def download(self, *arguments):
-        return np.array(super().download(*arguments))
 
     def call(self, call, program):
         from lazytensor.platforms.cuda.products import in_cublas

@@ -4,7 +4,6 @@ import ctypes
 import gc
 import weakref
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,31 +13,15 @@ from numpy.testing import assert_array_equal
 import lazytensor as lt
 from lazytensor.runtime import pool
 from tests.conftest import using
+from tests.platforms.memory import OwnMemory
 
 
-class Addressed(np.ndarray):
-    @property
-    def data(self):
-        return SimpleNamespace(ptr=self.ctypes.data)
-
-
-class StandIn(Native):
+class StandIn(OwnMemory, Native):
     """Kernels for the CPU, in graphs that it runs itself, given the calls of CUDA's driver."""
-
-    name, ordinal, memory = "cuda", 0, "stand-in"
 
     def __init__(self, launches):
         super().__init__()
         self.joined, self._graphs, self._loaded = launches.in_graphs, {}, {}
-
-    def empty(self, shape, dtype):
-        return np.empty(shape, dtype).view(Addressed)
-
-    def upload(self, array):
-        return array.copy().view(Addressed)
-
-    def download(self, *arguments):
-        return np.array(super().download(*arguments))
 
     def launcher(self, function, rendered):
         function.ptr = id(function)

@@ -44,7 +44,7 @@ ALONG = words("""
     np.triu(A) np.trace(A) A[K] A[K] A[K] A[I] A[I] A@B A@B.T A.T@A np.dot(A,B)
     np.einsum('...i,...i',A,B).copy() np.einsum('ij,kj->ik',A,B).copy() A.ravel()[A.argmax()]
     np.linalg.solve(A@A.T+np.eye(len(A)),A) np.linalg.det(A)
-    np.linalg.cholesky(A@A.mT+np.eye(A.shape[-2]))""")
+    np.linalg.cholesky(A@A.swapaxes(-1,-2)+np.eye(A.shape[-2]))""")
 # The `+` makes a copy, since NumPy's own guard against overlap misses some strides.
 WRITES = [
     "A[K]=B",
