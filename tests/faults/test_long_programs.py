@@ -66,7 +66,7 @@ def test_changing_shapes_and_scalars_leave_nothing_behind(platform, settings, mo
         gc.collect()
         return sys.getallocatedblocks()
 
-    before = objects_after(range(0, 1000, 10))
+    before = objects_after(range(0, 1000, 5))
     compiles = lt.stats().compiles
     assert objects_after(range(1000, 3000, 10)) - before < 1500
     assert lt.stats().compiles - compiles <= 4
