@@ -54,6 +54,8 @@ class Action:
     """Why its results are stored, if that is not for the step's own reason."""
     inner: Sequence[Program] = ()
     """The programs that it runs on blocks of its arrays."""
+    is_given_memory: bool = False
+    """Whether a library call writes where it is told to, as a kernel does."""
     allocates: list[Slot] = field(default_factory=list)
     releases: list[Slot] = field(default_factory=list)
     number: int = 0
@@ -80,7 +82,7 @@ class Backend(Platform):
 
     @abstractmethod
     def call(self, call: Call, program: Program) -> Action:
-        """The launch of a library call, which puts its result into memory itself."""
+        """The launch of a library call. As a rule it puts its result into memory itself."""
 
     def build(self, actions: Sequence[Action]) -> None:
         """Compile whatever these launches need."""
@@ -137,8 +139,9 @@ class Program:
         live = {*self._inputs, self.slots[self.fault]}
         for number, action in enumerate(self.actions):
             action.number, action.places = number, self.places(action)
-            own = action.step.results if isinstance(action.step, Call) and not action.source else []
-            live.update(self.slots[node] for node in own if action.step.base is None)
+            step, is_given = action.step, action.source or action.is_given_memory
+            if isinstance(step, Call) and step.base is None and not is_given:
+                live.update(self.slots[node] for node in step.results)
             action.allocates = [slot for slot in dict.fromkeys(action.slots) if slot not in live]
             live.update(action.slots)
         self._at_start = [[slot] for slot in outputs if slot not in live]

@@ -88,8 +88,7 @@ def in_cublas(call: Call, program: Program, library: Cublas) -> Action:
     rest = type, columns, step, count, precision, _DEFAULT_ALGORITHM
 
     def run(memory: Memory) -> None:
-        memory[slot] = result = platform.empty(shape, dtype)
-        handle, a, b, c = library.handle, left_at(memory), right_at(memory), result.data.ptr
+        handle, a, b, c = library.handle, left_at(memory), right_at(memory), memory[slot].data.ptr
         for i, j, k in offsets:
             handle.multiply(
                 handle.address,
@@ -103,7 +102,7 @@ def in_cublas(call: Call, program: Program, library: Cublas) -> Action:
                 *rest,
             )
 
-    return Action(run, call, platform, calls.slots_of(call, program))
+    return Action(run, call, platform, calls.slots_of(call, program), is_given_memory=True)
 
 
 def _address(operand: Operand, program: Program) -> Callable[[Memory], Any]:
