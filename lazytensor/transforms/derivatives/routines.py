@@ -80,10 +80,17 @@ def _adjugate(xp: Any, a: Any) -> Any:
     scale = xp.linalg.det(a)[..., None, None]
     if bool((scale != 0).all()):
         return scale * xp.linalg.inv(a)
-    u, s, vh = xp.linalg.svd(a)
+    u, s, vh = _decomposed(xp, a)
     others = xp.where(xp.eye(s.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
     turn = (xp.linalg.det(u) * xp.linalg.det(vh))[..., None, None]
     return turn * ((u * others[..., None, :]) @ vh).conj().swapaxes(-1, -2)
+
+
+def _decomposed(xp: Any, a: Any) -> tuple[Any, Any, Any]:
+    """The SVD, with NaNs for the values of a matrix that isn't finite, which LAPACK refuses."""
+    is_finite = xp.isfinite(a).all(axis=(-2, -1))[..., None]
+    u, s, vh = xp.linalg.svd(xp.where(is_finite[..., None], a, 0))
+    return u, xp.where(is_finite, s, xp.nan), vh
 
 
 def _of_adjugate(node: Routine, y: Tensor, a: Tensor, da: Tensor) -> Tensor:
@@ -97,7 +104,7 @@ def _adjugate_change(a: Tensor, da: Tensor) -> Tensor:
 
 def _adjugate_tangent(xp: Any, a: Any, da: Any) -> Any:
     """In the bases of the singular vectors, it takes products of all singular values but two."""
-    u, s, vh = xp.linalg.svd(a)
+    u, s, vh = _decomposed(xp, a)
     back, forth = (each.conj().swapaxes(-1, -2) for each in (u, vh))
     own, change = xp.eye(s.shape[-1], dtype=bool), back @ da @ forth
     rest, ones = xp.where(own, 1, s[..., None, :]), xp.ones_like(s[..., None])

@@ -232,6 +232,16 @@ def test_the_hessian_of_a_determinant_of_any_rank(rank):
     np.testing.assert_allclose(pulled, lt.tensordot(weights, expected), atol=1e-12)
 
 
+def test_a_nan_spoils_the_derivatives_of_its_own_determinant_alone():
+    a = np.array([np.full((3, 3), np.nan), np.diag([2.0, 3, 0])])
+    gradient = lt.grad(lambda a: lt.linalg.det(a).sum())
+    with np.errstate(invalid="ignore"):
+        first, second = (each.numpy() for each in lt.jvp(gradient, (a,), (0 * a + np.eye(3),)))
+    assert np.isnan(first[0]).all() and np.isnan(second[0]).all()
+    np.testing.assert_allclose(first[1], np.diag([0, 0, 6]), atol=1e-12)
+    np.testing.assert_allclose(second[1], np.diag([3, 2, 5]), atol=1e-12)
+
+
 @pytest.mark.parametrize("size", [1, 4])
 def test_a_determinant_to_fourth_order(size):
     direction = random(size, size)
