@@ -62,7 +62,7 @@ def check(results: Sequence[Op], nodes: Sequence[Op] = ()) -> None:
 def await_reading(node: Op) -> None:
     """Have a result looked through when it is read, if its platform raises no flags."""
     if (buffer := node.state.buffer) is not None and buffer.platform.name not in flags.FLAGGING:
-        buffer._audit = functools.partial(audit, weakref.ref(node))
+        buffer._audit = functools.partial(_audit, weakref.ref(node))
 
 
 class _Survey:
@@ -174,7 +174,7 @@ def first_fault(node: Op) -> faults.Fault | None:
     return faults.noted.earliest(since or faults.noted.calls_in(node.origin.filename), is_whole)
 
 
-def audit(reference: weakref.ref[Op], values: Array) -> None:
+def _audit(reference: weakref.ref[Op], values: Array) -> None:
     """Warn of the birth of any NaN or infinity among the values that a device has given."""
     node = reference()
     if node is None or not node.origin.warns or values.dtype.kind not in "fc":

@@ -28,7 +28,6 @@ from .steps import jobs_of
 from .tiling import DEVICE_SHARE
 
 _backlog = policy.Backlog()
-count_stored = _backlog.admit
 
 is_nested = graph_lock._is_owned  # type: ignore[attr-defined]
 """Whether this thread is in the middle of a graph, as it may be when a signal's handler runs."""
@@ -162,11 +161,16 @@ def vetted(node: Op) -> Op:
 
 
 def admit(node: Op) -> None:
-    """Count a new input among the arrays that pending tensors may keep alive."""
+    """Count a new array among those that pending tensors may keep alive."""
+    catch_up()
+    _backlog.admit(node)
+
+
+def catch_up() -> None:
+    """Evaluate the pending tensors that keep too much alive, if it is time to look for them."""
     if _backlog.is_due and not is_nested():
         with graph_lock:
             _clear_backlog()
-    _backlog.admit(node)
 
 
 def _clear_backlog() -> None:

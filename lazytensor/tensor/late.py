@@ -8,12 +8,13 @@ from threading import get_ident
 from typing import Any
 
 from ..engine import alarms
-from ..engine.evaluation import count_stored
+from ..engine.evaluation import admit
 from ..ops.node import graph_lock
 from ..runtime import flags, selector
 from ..runtime.buffer import Buffer
 from ..runtime.types import Array
 from .cell import Bare, Cell
+from .tracing import under_way
 
 
 class _Awaited:
@@ -49,11 +50,11 @@ class Late(Cell):
             if self.bare is not None:
                 self.node, self._claim, self.bare = node, claim, None
                 alarms.await_reading(node)
-                count_stored(node)
+                admit(node)
 
     def handed(self) -> Buffer | None:
-        """Its values for someone to keep, if it is bare and they needn't move."""
-        if (bare := self.bare) is None or self.thread != get_ident():
+        """Its values for someone to keep, unless they must move or a trace must hear of it."""
+        if (bare := self.bare) is None or under_way or self.thread != get_ident():
             return None
         model, buffer, _, _ = bare
         target = selector.named(model.pin) if model.pin else selector.requested()
@@ -65,5 +66,6 @@ class Late(Cell):
 
 
 def _audit(reference: weakref.ref[Late], values: Array) -> None:
-    if (cell := reference()) is not None and not cell.version:
-        alarms.audit(weakref.ref(cell.node), values)
+    """Building the node gives its buffer an audit, which takes this one's turn."""
+    if (cell := reference()) is not None and (buffer := cell.node.buffer) is not None:
+        buffer._submit()

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..engine.evaluation import is_nested
+from ..engine.evaluation import catch_up, is_nested
 from ..engine.history import Form, Table, history, keeping, step_of
 from ..engine.retention import past
 from ..engine.routes import Runner, data_of, observer
@@ -104,6 +104,7 @@ class Encore:
                 first = form.filed(self._table, time, steps)
             if not time % MINOR:
                 history.trim()
+        catch_up()
         found = []
         for values, (root, place, stride) in zip(results, self._roots):  # noqa: B905  Slow.
             shape, dtype, run = root.shape, root.dtype, root.origin.run + time * stride

@@ -13,7 +13,7 @@ from ..compiler.plan.graph import is_input, is_scalar
 from ..compiler.plan.moving import STILL, Groups, Moves, shifted
 from ..engine import alarms, policy, watch
 from ..engine.costs import UNFUSED_SIZE
-from ..engine.evaluation import choose_target, evaluate, is_nested, store
+from ..engine.evaluation import catch_up, choose_target, evaluate, is_nested, store
 from ..engine.history import Form, Rerun, Table, history, keeping
 from ..engine.job import Job
 from ..engine.ownership import is_private, owns_memory
@@ -154,6 +154,7 @@ class Template:
         No other thread writes between `gather`, which gives the arguments, and `deliver`. The
         `dropped` arguments are a loop's last state, whose memory the next may take.
         """
+        catch_up()
         nested = is_nested()
         with graph_lock:
             arguments = gather()

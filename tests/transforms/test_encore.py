@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazytensor as lt
+from lazytensor.engine import evaluation, policy
 from lazytensor.ops.node import next_serial
 
 START = np.arange(1.0, 7.0)
@@ -120,6 +121,40 @@ def test_a_result_keeps_no_argument_alive(platform, settings):
     del u
     gc.collect()
     assert gone() is None and is_bare(later)
+
+
+@pytest.mark.parametrize("calls", [12, 100])
+def test_pending_sums_keep_few_results_alive(platform, settings, monkeypatch, calls):
+    settings.history_limit = "1MiB"
+    monkeypatch.setattr(policy, "BACKLOG_BYTES", 1 << 20)
+    monkeypatch.setattr(evaluation, "_backlog", policy.Backlog())
+    fast, u, sums, results = lt.jit(lambda u: u + 1), lt.asarray(np.zeros(1 << 17)), [], []
+    for _ in range(calls):
+        u = fast(u)
+        sums.append(u.sum())
+        results.append(weakref.ref(u._node.buffer))
+    gc.collect()
+    assert sum(each() is not None for each in results) < 8
+    assert [float(each) for each in sums] == [(k + 1) << 17 for k in range(calls)]
+
+
+def test_a_trace_follows_a_result_whose_buffer_it_reads(platform):
+    fast, w, v = warmed()
+    u = fast(w, v)
+    outer = lt.jit(lambda x: x + u.enqueue().numpy())
+    assert is_bare(u)
+    assert_array_equal(outer(w).numpy(), 2.5 * START)
+    u += 1
+    assert_array_equal(outer(w).numpy(), 2.5 * START + 1)
+
+
+def test_a_result_that_is_read_twice_warns_once(scheduled_platform):
+    fast, w, v = warmed(lambda u, v: lt.log(u) + v)
+    (zeros := w * 0).enqueue()
+    with pytest.warns(RuntimeWarning, match="divide by zero encountered in log") as caught:
+        u = fast(zeros, v)
+        assert_array_equal(u.enqueue().numpy(), u.enqueue().numpy())
+    assert len(caught) == 1
 
 
 def test_it_runs_without_history(platform, settings):
