@@ -79,7 +79,7 @@ def regrouped(kernel: Kernel) -> Kernel:
 
 
 def _unrounded(x: Value, column: Var) -> Value:
-    """Scores that are scaled or masked, without the roundings that only add a relative error."""
+    """Scores that are scaled or masked, in float32. Those with a bias added are rounded."""
     if x.kind == SELECT:
         return select(x.operands[0], *(_unrounded(each, column) for each in x.operands[1:]))
     bare = _bare(x)
