@@ -9,6 +9,7 @@ import zlib
 import pytest
 
 import lazytensor as lt
+from lazytensor.engine.recurrence import recurrence
 from lazytensor.runtime import places, selector
 from lazytensor.runtime.sites import sites
 from lazytensor.transforms.passages import outcomes, trie
@@ -45,6 +46,7 @@ def cold(monkeypatch):
     places.known.clear()
     sites.clear()
     trie.forget()
+    recurrence.family = None
     places.known.grace = 0
 
 

@@ -25,6 +25,7 @@ from . import costs
 from .job import Job
 from .patience import may_switch
 from .planned import Planned, Record, family_of, record_of
+from .recurrence import recurrence
 from .routes import Direct, Route
 from .tiling import is_cluster, tiled_route
 
@@ -108,6 +109,7 @@ def pass_on_rent(job: Job, results: Sequence[Buffer]) -> None:
     """A loop's state is new at every step, but would have to be moved only once."""
     if job.extensive:
         family = family_of(job)
+        recurrence.meet(job, family)
         large = [b for n in job.leaves if n.size >= LARGE_SIZE and (b := n.state.buffer)]
         rent = min([buffer._rent for buffer in large], default=0)
         for buffer in results:

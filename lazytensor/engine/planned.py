@@ -31,6 +31,10 @@ class Record:
     def __init__(self) -> None:
         self.rent = 0.0
         """The element-operations that have been done on such graphs so far."""
+        self.nodes = 0
+        """How many of their nodes have been built, where that took much of the time."""
+        self.setbacks = 0
+        """How often recording their loop has failed to pay."""
         self.shown = 0
         """The bytes of their results that the host has read."""
         self.programs: dict[tuple[Platform, bool], Program] = {}

@@ -7,10 +7,10 @@ from .fields cimport Core
 
 cdef bint _IS_COMPILED
 cdef int _FUNCTION, _GET, _SET, _NEW, _FIRST, _NOTHING
-cdef Py_ssize_t _LARGE, _MOST_ITEMS, _MOST_STEP
+cdef Py_ssize_t _LARGE, _EAGER, _MOST_ITEMS, _MOST_STEP
 cdef unsigned long _main
 cdef object _REFUSED, _OVER, _NUMBER, _NEGATIVE, _POSITION, _SUBSCRIPT
-cdef object _lock, _reference, _is_nested, _modes
+cdef object _recurrence, _lock, _reference, _is_nested, _modes
 cdef frozenset _PLAIN, _INTEGERS, _REALS, _SCALARS
 cdef list _tracing
 cdef dict _entries

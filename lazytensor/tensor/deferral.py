@@ -20,6 +20,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..engine.costs import EAGER_SIZE
+from ..engine.recurrence import recurrence
 from ..ops.leaves import Constant
 from ..ops.node import LARGE_SIZE, graph_lock
 from ..ops.origin import is_ours
@@ -51,7 +53,7 @@ _NEW, _FIRST, _NOTHING = NEW, FIRST, NOTHING
 _REFUSED, _OVER = REFUSED, OVER
 # In a key: a number, a negative integer, a position, and the start of a subscript.
 _NUMBER, _NEGATIVE, _POSITION, _SUBSCRIPT = object(), object(), object(), object()
-_LARGE = LARGE_SIZE
+_LARGE, _EAGER, _recurrence = LARGE_SIZE, EAGER_SIZE, recurrence
 _PLAIN = frozenset({int, bool, str, type, type(None), type(...), np.ufunc})
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
 _REALS = _INTEGERS | {float, np.float16, np.float32, np.float64}
@@ -175,10 +177,14 @@ def is_awaited(tensor: Core) -> Flag:
     cell = tensor._fields[0]
     if type(cell) is Passage or tensor._fields[2] is None or cell.writer is not None:
         return True
+    if cell.passage is not None and cell.passage is _state.latest and _current() is not None:
+        return True
     node = cell.node
     if node.pin is not None:
         return node.pin != "host" and node.pin != "dask"  # type: ignore[no-any-return]
     buffer = node.state.buffer
+    if node.size >= _EAGER and _recurrence.family is not None and selector.requested() is None:
+        return True
     return takes_new(node.size) if buffer is None else buffer.platform.memory != "host"
 
 
@@ -287,7 +293,10 @@ def _answer(lazy: Any, way: Word, args: Any, kwargs: Any) -> Any:
             found = _noted(passage, [lazy, site, asked[2]], way, args, kwargs)
     # Until a place is hot, nothing runs unasked for its sake.
     if found is _OVER or (found is _REFUSED and site.call.counter[0] >= RECORDED_PASSES):
+        family = _recurrence.family
         above.passages.cut(passage)
+        if family is not None and _recurrence.family is None:
+            return _REFUSED
     elif found is _REFUSED:
         above.passages.build(passage)
     return found

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ...engine.evaluation import shorten
+from ...engine.recurrence import recurrence
 from ...ops.node import graph_lock
 from ...ops.origin import Origin
 from ...runtime.interrupts import uninterrupted
@@ -63,6 +64,7 @@ def build(passage: Passage) -> None:
             cells = [Cell.holding(node, claim) for _, node, claim in passage.inputs]
             survivors, bases = apart(_built, passage, cells, living(passage))
             close(passage, cells, survivors, bases)
+        recurrence.earn(-passage.turn.step.calls)
     changed = [cell for cell in cells if cell.version] + [each.cell for each in survivors]
     del cells
     for cell in dict.fromkeys(changed):

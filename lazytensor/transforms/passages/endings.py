@@ -12,6 +12,7 @@ from typing import Any
 from ...engine.evaluation import choose_target, evaluate, is_nested
 from ...engine.history import keeping
 from ...engine.policy import is_affordable
+from ...engine.recurrence import recurrence
 from ...engine.routes import observer
 from ...ops.graph import pending
 from ...ops.leaves import External
@@ -40,6 +41,8 @@ _EVALUATION = 8
 # Beside an array that takes this many calls' time to store, Python's time is nothing.
 _MOST_CALLS_A_RESULT = 256
 _LEAST_CUT, _MOST_ENDINGS = 4, 8
+# On a CPU, storing all that is alive at a cut undoes what replaying this many calls has saved.
+_CUT_CALLS = 64
 
 
 class _Ending:
@@ -67,6 +70,7 @@ class _Ending:
 
 def cut(passage: Passage) -> None:
     """End a passage of which no value has been asked for."""
+    recurrence.earn(-_CUT_CALLS)
     # The nodes that this makes are no run of the call that comes next.
     with rehearsed():
         if passage.turn.step.calls >= _LEAST_CUT:
@@ -117,6 +121,7 @@ def _replay(
         if pays and _has_values(read, ending, target, call * max(step.calls + 1 - _LEAST_CUT, 0)):
             is_chosen = is_named or step.pin or selector.requested()
             scene.play(passage, inputs, [*made.values()], target if is_chosen else None)
+            recurrence.earn(step.calls)
             state.is_away = target.memory != "host"
     except Overtaken:
         pass
@@ -138,6 +143,7 @@ def _target(passage: Passage, inputs: list[Any], platform: PlatformLike | None) 
     if named is None:
         buffers = (node.buffer for node in pending([node for _, node, _ in inputs]))
         named = next((b.platform for b in buffers if b and b.platform.memory != "host"), None)
+        named = named or (selector.candidate("native") if recurrence.family else None)
     return named if named and named.overhead and (not pin or named is selector.named(pin)) else None
 
 
