@@ -278,7 +278,8 @@ class Form:
         runs = {(node.origin.site.call, node.origin.run) for node in nodes if node.inputs}
         self.strides = Counter(call for call, _ in runs)
         """How many runs of each call it makes."""
-        self.times = 0
+        self._firsts = dict(sorted(runs, key=lambda each: -each[1]))
+        self.times = self._counted = 0
         self.work = sum(node.work for node in nodes if node.buffer is None)
         self._nodes, given = nodes, {*parameters}
         leaves = [n for n in nodes if n not in given and (n.buffer or _is_given(n))]
@@ -307,6 +308,18 @@ class Form:
         ]
         order = [-1] * len(taken) + [self.places[n] for n in pending(outputs) if not is_input(n)]
         return Table(rows, runner, taken, [_model(node)[0] for node in outputs], order)
+
+    def pause(self) -> None:
+        """Tell its calls of the runs that it has made, before they are made in another way."""
+        times, self._counted = self.times - self._counted, self.times
+        for call, stride in self.strides.items():
+            call.counter[0] += stride * times
+
+    def resume(self) -> None:
+        """Pass over the runs that all its calls have had since."""
+        firsts, each = self._firsts, self.strides.items()
+        made = min([(call.counter[0] - firsts[call]) // stride for call, stride in each], default=0)
+        self.times = self._counted = max(made, self.times)
 
     def filed(self, table: Table, time: int, steps: list[int]) -> int:
         """Record a rerun on the steps of its arguments. Gives that of the table's first row."""

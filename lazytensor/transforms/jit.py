@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar, overload
 
+from ..engine.history import Form
 from ..ops.following import followers
 from ..runtime.errors import TraceError
 from ..runtime.flags import asked
@@ -102,11 +103,13 @@ class _Recordings:
         self._signatures: dict[Hashable, _Signature] = {}
         self._credit: float = _MOST_CREDIT
         self._tracing = threading.RLock()
+        self._form: Form | None = None
+        """That of the recording which was last replayed."""
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         _, _, warns, is_strict, _ = asked()
         if is_strict or followers or tracing.current.get() or tracing.mappings.get():
-            return self._function(*args, **kwargs)
+            return self._plainly(args, kwargs)
         leaves: list[Any] = []
         key: list[Hashable] = [len(args), warns, *kwargs]
         seen: dict[int, int] = {}
@@ -118,8 +121,10 @@ class _Recordings:
         for recording in known.variants if known else ():
             if (matched := recording.matched(leaves)) is not None:
                 if recording.is_confused_by(matched):
-                    return self._function(*args, **kwargs)
+                    return self._plainly(args, kwargs)
                 self._credit += _EARNED_BY_REPLAY
+                if recording.form is not self._form:
+                    self._switch(recording.form)
                 return recording.replay(matched, (args, kwargs))
         # A thread doesn't wait for another's trace, which may be waiting for it.
         if not (known and known.refusals >= _MOST_REFUSALS) and self._tracing.acquire(False):
@@ -128,6 +133,18 @@ class _Recordings:
                     return self._trace(admitted, args, kwargs, leaves)
             finally:
                 self._tracing.release()
+        return self._plainly(args, kwargs)
+
+    def _switch(self, form: Form | None) -> None:
+        """A call's runs are counted through all the recordings that have it."""
+        last, self._form = self._form, form
+        if last is not None:
+            last.pause()
+        if form is not None:
+            form.resume()
+
+    def _plainly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._switch(None)
         return self._function(*args, **kwargs)
 
     def _admitted(self, signature: Hashable) -> _Signature | None:
@@ -153,6 +170,7 @@ class _Recordings:
             bound = functools.partial(self._function, *positional, **named)
             return watch.run(bound, [self._function, *copies.others]) if watch else bound()
 
+        self._switch(None)
         watch = Watch()
         watched = functools.partial(call, watch=watch)
         try:
@@ -167,7 +185,7 @@ class _Recordings:
             if not watch.needs_values or watch.is_opaque or watch.has_changed():
                 raise
             known.refusals = _MOST_REFUSALS
-            return self._function(*args, **kwargs)
+            return self._plainly(args, kwargs)
         # With no effects, running it again can't be seen. Outside tensors become arguments if it
         # writes into them, or if they may be why the last trace went stale.
         stale = {c: 0 for c in run.captured if known.variants and type(c.node) is not WeakFloat}
@@ -179,10 +197,11 @@ class _Recordings:
         failed = run.escaped or run.error
         if failed or not (recording := Recording(run, watch, lifted, (args, kwargs))).pays:
             known.refusals = _MOST_REFUSALS
-            return self._function(*args, **kwargs)
+            return self._plainly(args, kwargs)
         older = (old for old in known.variants if not old.holds_arrays)
         known.variants, known.refusals = (recording, *older)[:_MOST_VARIANTS], 0
         matched = recording.matched(leaves)
         if matched is None or recording.is_confused_by(matched):
-            return self._function(*args, **kwargs)
+            return self._plainly(args, kwargs)
+        self._switch(recording.form)
         return recording.replay(matched, (args, kwargs))

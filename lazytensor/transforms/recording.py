@@ -88,6 +88,7 @@ class Recording:
         for cell in run.captured:
             flush(cell.node)
         self._template = run.template(results)
+        self.form = self._template.form
         nodes = pending(results)
         taken = sum(node.nbytes for node in nodes if not node.inputs) // BYTES_A_CHECK
         self.pays = self.guards.cost <= _FREE_CHECKS + _CHECKS_A_NODE * len(nodes) + 2 * taken

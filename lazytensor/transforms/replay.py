@@ -90,7 +90,7 @@ class Template:
         self._results = results
         self._nodes = pending(results)
         self.size = len(self._nodes)
-        self._form = Form(self._nodes, parameters)
+        self.form = Form(self._nodes, parameters)
         self._claims = [node.state.claim() for node in self._nodes if node.buffer is not None]
         self._roots = [n for n in dict.fromkeys(results) if n.inputs and n.buffer is None]
         self._pinned = any(node.pin for node in self._roots)
@@ -109,7 +109,7 @@ class Template:
         ]
         """The places of the arguments whose buffers it reads."""
         self._groups = {n: each for n, each in moves.groups.items() if n in read and n.size}
-        self._moved = {self._form.places[node]: each for node, each in self._groups.items()}
+        self._moved = {self.form.places[node]: each for node, each in self._groups.items()}
         used = sorted({group for each in self._groups.values() for group in each if group})
         self._distances = {group: moves.distances[group - 1] for group in used}
 
@@ -128,7 +128,7 @@ class Template:
     def _origin(self, origin: Origin, when: Variation | int) -> Origin:
         if isinstance(when, Variation):
             return when.origin(origin)
-        runs = when * self._form.strides[origin.site.call]
+        runs = when * self.form.strides[origin.site.call]
         return origin.again(origin.run + runs) if runs else origin
 
     def _twin(self, node: Op, inputs: tuple[Op, ...], origin: Origin, when: Variation | int) -> Op:
@@ -169,7 +169,7 @@ class Template:
                         alarms.check(found)
                         self.encore = self._encore(shortcut) if is_calm and not variation else None
                         return delivered
-            twins = self.twins(arguments, variation or Rerun(self._form, arguments).time)
+            twins = self.twins(arguments, variation or Rerun(self.form, arguments).time)
             results = list(map(twins.__getitem__, self._results))
             roots = [twins[node] for node in self._roots if not nested]
             roots = list(filter(is_affordable, roots))
@@ -184,10 +184,10 @@ class Template:
 
     def _encore(self, shortcut: Shortcut) -> Encore | None:
         is_simple = self._results == self._roots and not (self._fallible or shortcut.donated)
-        if self._form.times < RECORDED_PASSES or not is_simple:
+        if self.form.times < RECORDED_PASSES or not is_simple:
             return None
         if self.encore is None or self.encore.shortcut is not shortcut:
-            return Encore(shortcut, self._form, self._roots, self._pinned)
+            return Encore(shortcut, self.form, self._roots, self._pinned)
         return self.encore
 
     def _shortcut(
@@ -251,7 +251,7 @@ class Template:
         job.moves = Moves(groups, [*self._distances.values()])
         own_sites = {root.origin.site for root in roots}
         job.is_step = any(arguments[k].origin.site in own_sites for k in self.arrays)
-        if not (job.is_step or self._form.times) and watch.is_unkept(job):
+        if not (job.is_step or self.form.times) and watch.is_unkept(job):
             # Only a second call shows whether it is a loop's.
             shortcut.interval = 1
         route = place(job, target)
@@ -265,7 +265,7 @@ class Template:
         if shortcut.runner:
             own = dict(zip(stand_ins, self._parameters, strict=True))
             taken = [own.get(node, node) for node in job.nodes if is_input(node)]
-            shortcut.table = self._form.table(shortcut.runner, taken, self._roots)
+            shortcut.table = self.form.table(shortcut.runner, taken, self._roots)
         return shortcut
 
     def _run(
@@ -289,7 +289,7 @@ class Template:
         if runner.overwrites:
             history.retire()
             history.trim()
-            history.spare([inputs[slot] for slot in runner.overwrites], self._form.work)
+            history.spare([inputs[slot] for slot in runner.overwrites], self.form.work)
         flags.clear()
         try:
             buffers = runner.run(inputs, self._roots)
@@ -306,7 +306,7 @@ class Template:
         if variation is not None:
             vary = functools.partial(variation.row, table.rows, self._moved)
             table = Table(table.rows, runner, table.inputs, table.outputs, table.order, vary)
-        call = Rerun(self._form, arguments, table)
+        call = Rerun(self.form, arguments, table)
         when, found = variation or call.time, []
         for root in self._roots:
             found.append(node := self._twin(root, (), self._origin(root.origin, when), when))

@@ -398,3 +398,19 @@ def test_a_large_device_has_room_for_the_past_of_a_large_loop(scheduled_platform
     monkeypatch.setattr("lazytensor.runtime.settings._usable_memory", lambda: 32 << 30)
     (lt.arange(3) + 1).enqueue()
     assert lt.settings.history_limit == (64 if scheduled_platform.memory == "host" else 256) << 20
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("wrap", [lambda step: step, lt.jit], ids=["plain", "jit"])
+def test_runs_are_counted_through_all_shapes(wrap):
+    step, runs = wrap(lambda u: lt.sqrt(u - 0.5) ** 2), []
+    for size in (5, 6, 5):
+        u = lt.full(size, 10.25)
+        for _ in range(30):
+            u = step(u)
+        runs.append(lt.find_nonfinite(u).run)
+    calm, doomed = lt.full(6, 99.0), lt.full(5, 5.25)
+    for _ in range(30):
+        calm, doomed = step(calm), step(doomed)
+    assert [*runs, lt.find_nonfinite(doomed).run] == [20, 50, 80, 111]
+    assert doomed.timeline(0).shape == (30,)
