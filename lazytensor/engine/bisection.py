@@ -29,6 +29,8 @@ def approached(number: int) -> tuple[list[Step], dict[int, Any]]:
             return opened([number], known)
         samples = [*selves[: -1 : -(-len(selves) // _SAMPLES)], number]
         replay, clean, place = Replay(steps), 0, 0
+        # After one round, the last is known to have more.
+        end = number if least is None else samples[-2]
         with np.errstate(all="ignore"):
             for step, value in replay:
                 if step.number in samples:
@@ -37,6 +39,8 @@ def approached(number: int) -> tuple[list[Step], dict[int, Any]]:
                     clean = samples.index(step.number) + 1 if count <= least else 0
                 if clean and not replay.is_amid_results:
                     place, known, clean = clean, replay.alive(), 0
+                if step.number >= end and not clean:
+                    break
         if place == len(samples):
             return opened(samples[:1], {})
         number = samples[place]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -13,9 +14,11 @@ from ..ops.leaves import Constant, Parameter, Stored
 from ..ops.movement import Movement
 from ..ops.node import Op
 from ..ops.origin import Origin, here
+from ..ops.pointwise import Tabled
 from ..runtime import flags, selector
 from ..runtime.buffer import Buffer
 from ..runtime.sites import sites
+from ..runtime.threads import share
 from ..runtime.types import DTYPES, Array
 from .checkpoints import copied
 from .history import SELF_CONTAINED
@@ -24,6 +27,8 @@ from .retention import past
 
 MOST_REPLAYED = 2**24
 """A value of more elements is replayed as a pending node, so that only the parts in use are."""
+# Threads share an elementwise step in pieces of about this many elements.
+_PIECE = 1 << 16
 
 _new, _ndarray = tuple.__new__, np.ndarray
 _PLAIN = {np.ndarray, bool, int, float, complex, *(dtype.type for dtype in DTYPES)}
@@ -210,10 +215,24 @@ def _applied(model: Op, operands: list[Any]) -> Any:
         node = model.rebuild(tuple(map(as_node, operands)))
         return node if node.size > MOST_REPLAYED else node.read()
     arrays = [np.asarray(each) for each in operands]
+    if model.size >= 4 * _PIECE and isinstance(model, Tabled) and model.row.is_ufunc:
+        return _on_threads(model, np.broadcast_arrays(*arrays))
     if not isinstance(model, SELF_CONTAINED):
         model = model.rebuild(tuple([Parameter(each.shape, each.dtype) for each in arrays]))
     found = model.apply(*arrays)
     return found if isinstance(model, Movement) else _row_major(found)
+
+
+def _on_threads(model: Tabled, arrays: Sequence[Array]) -> Array:
+    """Each thread has the caller's `errstate`, which is in its context."""
+    found, context = np.empty(arrays[0].shape, model.dtype), contextvars.copy_context()
+
+    def apply(first: int, last: int) -> None:
+        rows = [each[first:last] for each in arrays]
+        context.copy().run(model.row.function, *rows, out=found[first:last])
+
+    share(apply, len(found), found.size // _PIECE)
+    return found
 
 
 def as_node(value: Any) -> Op:
