@@ -165,7 +165,7 @@ class Backlog:
         alive = [node for reference in references if (node := reference()) is not None]
         self._arrays += map(weakref.ref, alive)
         unheld = [n for n in alive if not n.state.is_claimed and any(pending_readers(n))]
-        found = _burdensome(_charges(unheld, (), float("inf")))
+        found = _burdensome(_charges(unheld, (), float("inf"))) if unheld else []
         # A look costs time for each array and its readers, so the next waits in proportion.
         staying = sum(node.nbytes for node in set(unheld).difference(pending(found)))
         self._room = max(BACKLOG_BYTES, MINOR * NODE_BYTES * len(alive), staying // 2)

@@ -154,33 +154,31 @@ class Template:
         No other thread writes between `gather`, which gives the arguments, and `deliver`. The
         `dropped` arguments are a loop's last state, whose memory the next may take.
         """
-        catch_up()
         nested = is_nested()
         with graph_lock:
             arguments = gather()
             shortcut = None if nested else self._shortcut(arguments, written, dropped, target)
-            if shortcut and shortcut.runner:
-                with uninterrupted(bool(shortcut.runner.overwrites)):
-                    # A signal's handler may have looked at an argument since it was placed.
-                    is_spare = all([_is_spare(arguments[k]) for k in shortcut.donated])  # noqa: C419
-                    if is_spare and (found := self._run(shortcut, arguments, variation)):
-                        delivered = deliver(found)
-                        is_calm = not (flags.raised or flags.blamed or flags.watched)
-                        alarms.check(found)
-                        self.encore = self._encore(shortcut) if is_calm and not variation else None
-                        return delivered
-            twins = self.twins(arguments, variation or Rerun(self.form, arguments).time)
-            results = list(map(twins.__getitem__, self._results))
-            roots = [twins[node] for node in self._roots if not nested]
-            roots = list(filter(is_affordable, roots))
-            del twins
-            if roots and self._fallible:
-                evaluate(roots, choose_target(roots, target))
-            # Results take the memory of the arguments that they have replaced.
-            delivered = deliver(results)
-            if roots:
-                evaluate(roots, choose_target(roots, target))
-            return delivered
+            with uninterrupted(bool(shortcut and shortcut.runner and shortcut.runner.overwrites)):
+                if found := shortcut and self._run(shortcut, arguments, variation):
+                    delivered = deliver(found)
+                    is_calm = not (flags.raised or flags.blamed or flags.watched or variation)
+                    alarms.check(found)
+                    self.encore = self._encore(shortcut) if is_calm else None
+            if not found:
+                twins = self.twins(arguments, variation or Rerun(self.form, arguments).time)
+                results = list(map(twins.__getitem__, self._results))
+                roots = [twins[node] for node in self._roots if not nested]
+                roots = list(filter(is_affordable, roots))
+                del twins
+                if roots and self._fallible:
+                    evaluate(roots, choose_target(roots, target))
+                # Results take the memory of the arguments that they have replaced.
+                delivered = deliver(results)
+                if roots:
+                    evaluate(roots, choose_target(roots, target))
+        # By now a device has work, and doesn't wait for this.
+        catch_up()
+        return delivered
 
     def _encore(self, shortcut: Shortcut) -> Encore | None:
         is_simple = self._results == self._roots and not (self._fallible or shortcut.donated)
@@ -272,7 +270,9 @@ class Template:
         self, shortcut: Shortcut, arguments: list[Op], variation: Variation | None = None
     ) -> list[Op] | None:
         """The results, unless an argument is not where it was, or an unnamed platform fails."""
-        if (runner := shortcut.runner) is None:
+        # A signal's handler may have looked at an argument since it was placed.
+        is_spare = all([_is_spare(arguments[k]) for k in shortcut.donated])  # noqa: C419
+        if (runner := shortcut.runner) is None or not is_spare:
             return None
         if variation is not None and self._moved:
             shifts, each = variation.shifts, self._distances.items()
