@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import CodeType, FrameType
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from ..runtime import flags
+import numpy as np
+
+from ..runtime import faults, flags
 from ..runtime.errors import TraceError
 from ..runtime.sites import PACKAGE, Site, sites
 
@@ -105,6 +107,21 @@ def attributed(origin: Origin) -> Iterator[None]:
         yield
     finally:
         _open.reset(token)
+
+
+@contextmanager
+def ignoring(**kinds: Any) -> Iterator[None]:
+    """`errstate` inside a public function, whose origin has already read the user's."""
+    with np.errstate(**kinds):
+        if (origin := _open.get()) is not None:
+            origin.warns &= flags.warned()
+        yield
+
+
+def warn(message: str, category: type[Warning] = RuntimeWarning) -> None:
+    """Give at once, at the user's line, a warning that depends on no value."""
+    refuse_deferral()
+    faults.warn(here().site.call, message, category)
 
 
 def operation(function: Callable[P, R]) -> Callable[P, R]:

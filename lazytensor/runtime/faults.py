@@ -90,11 +90,11 @@ noted = _Noted()
 _registries: dict[str, dict[Any, Any]] = {}
 
 
-def warn(call: Call, message: str) -> None:
+def warn(call: Call, message: str, category: type[Warning] = RuntimeWarning) -> None:
     """Give a warning as if the call had."""
     if call.module in sys.modules:
         registry = vars(sys.modules[call.module]).setdefault("__warningregistry__", {})
     else:
         registry = _registries.setdefault(call.filename, {})
     place = call.filename, call.lineno, call.module
-    warnings.warn_explicit(message, RuntimeWarning, *place, registry)
+    warnings.warn_explicit(message, category, *place, registry)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from ..ops import table
 from ..ops.leaves import Constant
 from ..ops.movement import reshape
 from ..ops.node import Op
-from ..ops.origin import here, refuse_deferral
+from ..ops.origin import here, warn
 from ..ops.patchwork import Concat
 from ..ops.pointwise import Cast, Check, cast
 from ..runtime.buffer import Buffer
@@ -126,14 +125,8 @@ def item_of(value: Any, dtype: DType | None) -> Op:
 def converted(node: Op, dtype: DType) -> Op:
     """The node in a dtype that the user asked for, with NumPy's warning if a part is lost."""
     if node.dtype.kind == "c" and dtype.kind not in "cb":
-        refuse_deferral()
-        origin = here()
-        warnings.warn_explicit(
-            "Casting complex values to real discards the imaginary part",
-            np.exceptions.ComplexWarning,
-            origin.filename,
-            origin.lineno,
-        )
+        message = "Casting complex values to real discards the imaginary part"
+        warn(message, np.exceptions.ComplexWarning)
     return cast(node, dtype)
 
 

@@ -30,10 +30,29 @@ def warned(program, xp, size=5):
         "import warnings as w\nwith w.catch_warnings():\n  w.filterwarnings('ignore', 'invalid')"
         "\n  y = xp.sqrt(x) + 1 / (x - 1)",
         "y = xp.sinc(x) + xp.nanmean(x)",
+        "y = xp.vdot(x * 1e200, x * 1e200)",
     ],
 )
 def test_the_warnings_are_numpys(platform, program):
     assert warned(program, lt) == warned(program, np)
+
+
+@pytest.mark.parametrize("program", ["y = x[None][:0].mean(0)", "y = x[None].var(0, ddof=1)"])
+def test_too_few_elements_warn_at_the_users_line(program):
+    """NumPy names its own files for these."""
+    expected = {(kind, text, "program.py", 1) for kind, text, _, _ in warned(program, np)}
+    assert warned(program, lt) == expected
+
+
+@pytest.mark.parametrize("mode", ["warn", "raise"])
+@pytest.mark.parametrize("name", ["nanmean", "nanvar", "nanstd", "median", "nanmedian"])
+def test_a_statistic_keeps_its_inner_steps_to_itself(name, mode):
+    data = np.array([[np.nan] * 3, [1e308, 1e308, 1] if "median" in name else [1, 2, 4]])
+    with warnings.catch_warnings(record=True) as caught, np.errstate(invalid=mode, over=mode):
+        warnings.simplefilter("always")
+        found = getattr(lt, name)(lt.asarray(data), axis=1).numpy()
+    assert not caught
+    np.testing.assert_allclose(found, [np.nan, getattr(np, name)(data[1])])
 
 
 @pytest.mark.parametrize("name", ["host", "native"])

@@ -28,12 +28,18 @@ ARRAYS = {
 
 
 def evaluate(expression, xp):
-    """The expression's results, as a tuple."""
-    names = {name: xp.array(array) for name, array in ARRAYS.items()}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore" if xp is np else "error")
-        found = eval(expression, {"xp": xp, "la": xp.linalg, "np": np, **names})
+    """The expression's results, as a tuple. It gives no warning that NumPy doesn't."""
+    found, messages = _warned(expression, xp)
+    assert not messages or messages <= _warned(expression, np)[1]
     return found if isinstance(found, tuple) else (found,)
+
+
+def _warned(expression, xp):
+    names = {name: xp.array(array) for name, array in ARRAYS.items()}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        found = eval(expression, {"xp": xp, "la": xp.linalg, "np": np, **names})
+    return found, {str(each.message) for each in caught}
 
 
 def assert_close(found, expected):

@@ -144,6 +144,7 @@ def test_a_bad_computed_value_raises_at_the_call(expression, error, message):
         evaluate(expression, lt)
 
 
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
 def test_results_that_no_element_decides_keep_the_pin():
     x = lt.ones((2, 2), device="host")
     results = [lt.median(x[:0]), lt.histogram(x)[1], lt.isin(x, []), lt.fft.fft(x[:0])]

@@ -7,13 +7,11 @@ import operator
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ...ops import table
 from ...ops.library import MatMul
 from ...ops.movement import reshape
 from ...ops.node import Op
-from ...ops.origin import operation
+from ...ops.origin import ignoring, operation
 from ...ops.pointwise import Unary, broadcast_shapes, cast
 from ...tensor.layout import arranged, is_reordered, memory_order
 from ...tensor.operands import node_of
@@ -112,7 +110,7 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     )
 
 
-@np.errstate(all="ignore")
+@ignoring(all="ignore")
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """The dot product of two flattened arrays, the first of them conjugated."""
     left, right = (reshape(node, (node.size,)) for node in _promoted(a, b))

@@ -8,7 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from ...ops.origin import operation
+from ...ops.origin import ignoring, operation
 from ...runtime import versions
 from ...runtime.types import BOOL, kind, unrounded
 from ...tensor import promotion
@@ -230,7 +230,7 @@ def isclose(
         x = asarray(x)
     if result_type(y).kind in "biu":
         y = y * 1.0
-    with np.errstate(invalid="ignore"):
+    with ignoring(invalid="ignore"):
         close: Tensor = ((abs(x - y) <= atol + rtol * abs(y)) & isfinite(y)) | (x == y)
     return close | (isnan(x) & isnan(y)) if equal_nan else close
 

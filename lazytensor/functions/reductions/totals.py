@@ -9,6 +9,7 @@ import numpy as np
 
 from ...ops import table
 from ...ops.movement import reshape
+from ...ops.origin import warn
 from ...ops.pointwise import cast
 from ...ops.reduction import ArgReduce
 from ...ops.table import Elementwise
@@ -137,6 +138,8 @@ def mean(
     axes = axes_of("mean", axis, node.shape)
     total = folding.reduce("mean", table.ADD, node, axes, inner, keepdims, None, where)
     count: Operand = float(math.prod(node.shape[k] for k in axes))
+    if not count:
+        warn("Mean of empty slice")
     if where is not True:
         mask = folding.mask_of("mean", where, node.shape)
         count = folding.reduce("mean", table.ADD, mask, axes, None, keepdims)

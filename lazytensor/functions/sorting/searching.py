@@ -11,7 +11,7 @@ from ...ops.indexed import Gather, Search
 from ...ops.interpolation import Interpolation
 from ...ops.leaves import External, Parameter
 from ...ops.node import LARGE_SIZE, MINOR, Op, graph_lock
-from ...ops.origin import here
+from ...ops.origin import ignoring
 from ...ops.pointwise import cast
 from ...ops.random import Random
 from ...ops.table import BITWISE_OR
@@ -121,8 +121,7 @@ def interp(
     first = _end(heights[0] if left is None else left, heights.dtype)
     last = _end(heights[-1] if right is None else right, heights.dtype)
     # NumPy says nothing of the NaNs that it meets on the way.
-    here().warns = 0
-    with np.errstate(all="ignore"):
+    with ignoring(all="ignore"):
         inputs = at._node, knots._node, heights._node, first, last
         node = Interpolation(*inputs, smooth=not under_way and _seems_smooth(at._node))
         return result(node.composed() if under_way else node)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.origin import ignoring
 from ...runtime.types import kind
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike, Axes, DTypeLike, deliver
@@ -83,6 +84,7 @@ def nancumprod(
     return _filled(a, 1).cumprod(axis, dtype, out)
 
 
+@ignoring(invalid="ignore")
 def nanmean(
     a: ArrayLike,
     axis: Axes = None,
@@ -94,10 +96,10 @@ def nanmean(
 ) -> Tensor:
     """The mean of the elements that aren't NaN."""
     x = asarray(a)
-    with np.errstate(invalid="ignore"):
-        return x.mean(axis, dtype, out, keepdims, where=_present(x, where))
+    return x.mean(axis, dtype, out, keepdims, where=_present(x, where))
 
 
+@ignoring(invalid="ignore")
 def nanvar(
     a: ArrayLike,
     axis: Axes = None,
@@ -116,6 +118,7 @@ def nanvar(
     return dispersion("nanvar", x, axis, dtype, out, ddof, keepdims, where, mean, correction)
 
 
+@ignoring(invalid="ignore")
 def nanstd(
     a: ArrayLike,
     axis: Axes = None,

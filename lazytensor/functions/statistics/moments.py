@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.origin import warn
 from ...runtime.types import FLOAT64, DType, kind, unrounded
 from ...tensor.tensor import Tensor, result
 from ..algebra.products import matmul
@@ -57,6 +58,8 @@ def dispersion(
     values = widened(x.astype(np.result_type(x.dtype, wanted), copy=False))
     count: Any = math.prod(x.shape[k] for k in axes)
     freedom: Any = max(count - lost, 0)
+    if not freedom:
+        warn("Degrees of freedom <= 0 for slice")
     if where is not True:
         count = broadcast_to(where, x.shape).sum(axes, keepdims=True).astype(values.real.dtype)
         freedom = select(count > lost, count - lost, np.nan if name.startswith("nan") else 0)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...ops.indexed import Gather
+from ...ops.origin import ignoring, warn
 from ...runtime.types import FLOAT64, INT64, kind, unrounded
 from ...tensor.positions import ramp
 from ...tensor.promotion import promotion_type
@@ -67,6 +68,7 @@ class _Ranked:
         if not self.count:
             if name in ("quantile", "percentile"):
                 raise IndexError(f"{name}: there are no elements along axes {axes} of {x.shape}")
+            warn("Mean of empty slice")
             lanes = full((len(lanes), 1), np.nan, floating(x.dtype), device=x.device)
             self.count = 1
         self._lanes = sort(lanes)
@@ -89,7 +91,9 @@ def _median(name: str, a: ArrayLike, axis: Axes, out: Any, keepdims: bool) -> Te
     x = asarray(a)
     ranked = _Ranked(name, x, axis, keepdims)
     low, high = (widened(ranked.at(k // 2)) for k in (ranked.count - 1, ranked.count))
-    middle = where(ranked.count % 2 == 1, low, (low + high) / 2)
+    is_odd = ranked.count % 2 == 1
+    # A value that stands alone is not doubled, which could overflow.
+    middle = where(is_odd, low, (low + where(is_odd, 0, high)) / 2)
     return deliver(name, middle.astype(floating(x.dtype)).reshape(ranked.shape)._node, out)
 
 
@@ -129,7 +133,7 @@ def _quantile(
         low, high = found.astype(wide), ranked.at(ceil(places)).astype(wide)
         part, gap = (places - floor(places)).astype(wide), high - low
         # Measuring from the nearer end keeps the result between the two.
-        with np.errstate(invalid="ignore"):
+        with ignoring(invalid="ignore"):
             found = where(part < 0.5, low + gap * part, high - gap * (1 - part))
     dtype = dtype if x.size else floating(dtype)
     return deliver(name, found.astype(dtype).T.reshape(shares.shape + ranked.shape)._node, out)
