@@ -9,6 +9,7 @@ import numpy as np
 from .checkpoints import count_nonfinite
 from .journal import RERUN
 from .recall import Replay, Step, ancestry, needs, on_host
+from .retention import past
 
 _SAMPLES = 16
 _MOST_OPENED = 1
@@ -17,7 +18,7 @@ _MOST_OPENED = 1
 def approached(number: int) -> tuple[list[Step], dict[int, Any]]:
     """The steps to about the first run to leave a value more NaNs and infinities, `opened`."""
     known: dict[int, Any] = {}
-    least = None
+    least, counts = None, past.counts()
     while True:
         steps = ancestry([number], needs, known, is_whole=True)
         reruns, last = {step.number for step in steps if step.kind == RERUN}, steps[-1]
@@ -29,19 +30,18 @@ def approached(number: int) -> tuple[list[Step], dict[int, Any]]:
             return opened([number], known)
         samples = [*selves[: -1 : -(-len(selves) // _SAMPLES)], number]
         replay, clean, place = Replay(steps), 0, 0
-        # After one round, the last is known to have more.
-        end = number if least is None else samples[-2]
+        end = samples[-2] if number in counts else number
         with np.errstate(all="ignore"):
             for step, value in replay:
                 if step.number in samples:
-                    count = count_nonfinite(value)
+                    count = counts[step.number] = count_nonfinite(value)
                     least = count if least is None else least
                     clean = samples.index(step.number) + 1 if count <= least else 0
                 if clean and not replay.is_amid_results:
                     place, known, clean = clean, replay.alive(), 0
                 if step.number >= end and not clean:
                     break
-        if place == len(samples):
+        if least is not None and counts[number] <= least:
             return opened(samples[:1], {})
         number = samples[place]
 

@@ -260,6 +260,11 @@ class Past(Head):
         is_new = not sources or (most and most.is_steady and not kept.is_steady)
         return kept if is_new else first_birth(sources)
 
+    def counts(self) -> dict[int, int]:
+        """How many NaNs and infinities some steps have, of those whose checkpoints have any."""
+        every = [kept for epoch in self.epochs.copy().values() for kept in _carried(epoch)]
+        return {kept.maker: kept.nonfinite for kept in every if kept.nonfinite}
+
     def tainted_sources(self, step: int) -> list[Kept]:
         """The part of its epoch's checkpoint that a step comes from, and that is not all finite."""
         self._trace(starts := self.starts(step))
