@@ -62,6 +62,32 @@ def test_a_loop_that_cannot_be_replayed_goes_back_to_nodes():
     assert any(seen) and not seen[-1]
 
 
+def reading(u):
+    return sum(float(u[k]) for k in range(3000))
+
+
+def viewing(u):
+    return sum(float(u[::-1][k]) for k in range(3000))
+
+
+def sweeping(u):
+    for k in range(1, 3000):
+        u[k] = 0.5 * (u[k - 1] + u[k + 1])
+    return np.array(u)
+
+
+@pytest.mark.parametrize("later", [reading, viewing, sweeping])
+def test_a_later_loop_over_elements_is_hot_work(later):
+    u, w, expected = lt.asarray(START), lt.asarray(START[::-1]), START.copy()
+    for t in range(100):
+        in_place(lt, u, w, t), in_place(np, expected, START[::-1], t)
+    assert recurrence.recurrence.family is not None
+    assert_array_equal(later(u), later(expected))
+    first = next_serial()
+    assert_array_equal(later(u), later(expected))
+    assert recurrence.recurrence.family is None and next_serial() - first < 100
+
+
 def test_a_birth_in_a_recorded_loop_is_warned_of_and_found():
     u = lt.asarray(START + 150)
     u[5] = 100.5

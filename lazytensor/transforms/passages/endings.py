@@ -16,7 +16,7 @@ from ...engine.recurrence import recurrence
 from ...engine.routes import observer
 from ...ops.graph import pending
 from ...ops.leaves import External
-from ...ops.node import LARGE_SIZE, Op, graph_lock
+from ...ops.node import LARGE_SIZE, MINOR, Op, graph_lock
 from ...runtime import selector
 from ...runtime.errors import HalfWrittenError
 from ...runtime.interrupts import let_through, uninterrupted
@@ -136,14 +136,17 @@ def _replay(
 
 def _target(passage: Passage, inputs: list[Any], platform: PlatformLike | None) -> Platform | None:
     """The compiled platform that the engine would send the passage's work to, if that is plain."""
-    pin = passage.turn.step.pin
+    step = passage.turn.step
+    pin = step.pin
     if platform == "auto":
         return None
     named = selector.named(platform or pin) if platform or pin else selector.requested()
     if named is None:
         buffers = (node.buffer for node in pending([node for _, node, _ in inputs]))
         named = next((b.platform for b in buffers if b and b.platform.memory != "host"), None)
-        named = named or (selector.candidate("native") if recurrence.family else None)
+        # Hot work is far quicker on elements and rows, and building them leads back to it.
+        if not named and recurrence.family and MINOR * step.large_calls >= step.calls:
+            named = selector.candidate("native")
     return named if named and named.overhead and (not pin or named is selector.named(pin)) else None
 
 

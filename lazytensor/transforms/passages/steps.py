@@ -52,6 +52,8 @@ class Step:
         self.values: int = before.values if before else 0
         self.inputs: int = before.inputs if before else 0
         self.calls: int = before.calls if before else 0
+        self.large_calls: int = before.large_calls if before else 0
+        """Those that work on many elements, unlike a view or a subscript that picks a few."""
         self.runs: int = before.runs if before else 0
         self.numbers: int = before.numbers if before else 0
         self.offsets: int = before.offsets if before else 0

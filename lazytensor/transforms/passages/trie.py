@@ -8,6 +8,7 @@ from typing import Any
 
 from ...compiler.plan.moving import parted_map
 from ...engine.policy import BACKLOG_BYTES
+from ...ops.node import LARGE_SIZE
 from ...runtime import sites
 from ...runtime.interrupts import uninterrupted
 from ...runtime.types import DType, Shape
@@ -139,6 +140,8 @@ def _extended(
         storage = values[first].storage if first < len(values) else None
         values.append(Value(before.values + len(values) - count, guise, storage))
         values[-1].mask = mask
+    if outcome.written or any(first >= count for _, first in outcome.new):
+        step.large_calls += any(each.size >= LARGE_SIZE for each in values[way >= GET :])
     step.masks |= {mask.storage} if mask else set()
     written = {storage.input for storage in changed} - {-1}
     step.made = tuple(values[count:])
