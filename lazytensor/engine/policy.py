@@ -313,7 +313,8 @@ def _worth_storing(job: Job, wanted: set[Op], idle: set[Op], unasked: bool) -> l
         price[node] = max(node.work / size, 0.5) + sum(map(price.__getitem__, inputs))
         if not inexact.isdisjoint(inputs) or not node.exact:
             inexact.add(node)
-        inherits = paid and any(source in paid and source.size >= size for source in inputs)
+        # A loop's state may grow a little at every step.
+        inherits = paid and any(source in paid and 2 * source.size > size for source in inputs)
         if inherits or state.rent + (visit if inputs else 0) >= size:
             paid.add(node)
         if node not in wanted or node.nbytes > room or not is_affordable(node):

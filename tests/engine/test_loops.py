@@ -46,6 +46,16 @@ def test_a_sample_loop_gives_numpys_values_for_numpys_work(name):
     np.testing.assert_allclose(found, case(np), rtol=1e-9)
 
 
+def test_a_state_that_grows_is_not_computed_from_its_start_at_every_step():
+    def peaks(xp):
+        x, new = xp.asarray(np.arange(600_000.0)), xp.asarray(np.ones(50))
+        return [float((x := xp.concatenate([x, new]) * 0.5 + 1).max()) for _ in range(60)]
+
+    before = counters.operations
+    assert peaks(lt) == peaks(np)
+    assert counters.operations - before < 4 * (60 * 4 * 600_000)
+
+
 @pytest.mark.parametrize(
     "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 300))]
 )
