@@ -1,5 +1,7 @@
 """Under automatic selection, a long loop over large arrays records itself while that pays."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -60,6 +62,17 @@ def test_a_loop_that_cannot_be_replayed_goes_back_to_nodes():
     seen = []
     assert_array_equal(looped(step, np, 100)[0], looped(step, lt, 100)[0])
     assert any(seen) and not seen[-1]
+
+
+def test_a_loop_over_ever_new_lengths_goes_back_to_nodes():
+    def step(xp, u, w, t):
+        seen.append(recurrence.recurrence.family is not None)
+        u[t:] += 0.25 * (w[t:] - u[t:])
+        return u
+
+    seen = []
+    assert_array_equal(looped(step, np, 300)[0], looped(step, lt, 300)[0])
+    assert (True, False) in itertools.pairwise(seen)
 
 
 def reading(u):

@@ -31,6 +31,7 @@ from .building import build
 from .drift import Drift
 from .outcomes import apart
 from .scenes import Overtaken, Scene
+from .steps import Step
 
 # A passage is recorded when it has come this many times, with nothing new varying in the last.
 SIGHTINGS = 2
@@ -144,10 +145,17 @@ def _target(passage: Passage, inputs: list[Any], platform: PlatformLike | None) 
     if named is None:
         buffers = (node.buffer for node in pending([node for _, node, _ in inputs]))
         named = next((b.platform for b in buffers if b and b.platform.memory != "host"), None)
-        # Hot work is far quicker on elements and rows, and building them leads back to it.
-        if not named and recurrence.family and MINOR * step.large_calls >= step.calls:
+        if not named and recurrence.family and _gains_on_a_cpu(step):
             named = selector.candidate("native")
     return named if named and named.overhead and (not pin or named is selector.named(pin)) else None
+
+
+def _gains_on_a_cpu(step: Step) -> bool:
+    """Hot work is far quicker on elements and rows, and a ragged passage's plan is used once.
+
+    Building such passages uses up their loop's credit, which ends the recording.
+    """
+    return MINOR * step.large_calls >= step.calls and not step.is_ragged
 
 
 def _has_values(read: list[Op], ending: _Ending, target: Platform, saving: float) -> bool:
