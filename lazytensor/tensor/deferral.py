@@ -183,7 +183,8 @@ def is_awaited(tensor: Core) -> Flag:
     if node.pin is not None:
         return node.pin != "host" and node.pin != "dask"  # type: ignore[no-any-return]
     buffer = node.state.buffer
-    if node.size >= _EAGER and _recurrence.family is not None and selector.requested() is None:
+    is_recorded = node.size >= _EAGER and _recurrence.family is not None
+    if is_recorded and primitives.thread() == _main and selector.requested() is None:
         return True
     return takes_new(node.size) if buffer is None else buffer.platform.memory != "host"
 
@@ -282,7 +283,11 @@ def _answer(lazy: Any, way: Word, args: Any, kwargs: Any) -> Any:
     asked = _state.asked
     if asked[0] is not _modes() or asked[1] != flags.scope.filters:
         asked = _state.asked = tuple(flags.asked())
-    if site is None or asked[3]:
+    if site is None:
+        return _REFUSED
+    if asked[3]:
+        # An error must raise at its line, so hot work has been kept from this call in vain.
+        _recurrence.earn(-1)
         return _REFUSED
     if passage is None:
         passage = Passage(_state.root or above.passages.forget(), _is_asked_for())

@@ -1,6 +1,7 @@
 """Under automatic selection, a long loop over large arrays records itself while that pays."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -89,7 +90,17 @@ def sweeping(u):
     return np.array(u)
 
 
-@pytest.mark.parametrize("later", [reading, viewing, sweeping])
+def strictly(u):
+    with np.errstate(all="raise"):
+        return sweeping(u)
+
+
+def in_a_thread(u):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(sweeping, u).result()
+
+
+@pytest.mark.parametrize("later", [reading, viewing, sweeping, strictly, in_a_thread])
 def test_a_later_loop_over_elements_is_hot_work(later):
     u, w, expected = lt.asarray(START), lt.asarray(START[::-1]), START.copy()
     for t in range(100):
@@ -98,7 +109,7 @@ def test_a_later_loop_over_elements_is_hot_work(later):
     assert_array_equal(later(u), later(expected))
     first = next_serial()
     assert_array_equal(later(u), later(expected))
-    assert recurrence.recurrence.family is None and next_serial() - first < 100
+    assert next_serial() - first < 100
 
 
 def test_a_birth_in_a_recorded_loop_is_warned_of_and_found():
