@@ -22,6 +22,7 @@ from ..runtime.settings import settings
 from .costs import PLAN_NODE, UNFUSED_SIZE
 from .history import history, keeping
 from .job import Job
+from .ownership import is_awaited, is_held
 from .policy import is_affordable
 
 # A step has at least this many nodes, and ends within this many times that if it can.
@@ -72,7 +73,9 @@ def _ends_of_picking(job: Job) -> list[Op]:
 
 def _in_turn(steps: deque[list[Op]], work: float) -> Iterator[Job]:
     while steps:
-        if todo := [node for node in steps.popleft() if node.state.buffer is None]:
+        todo = [node for node in steps.popleft() if node.state.buffer is None]
+        # Clearing the backlog between steps may run past some, and overwrite what they read.
+        if todo := [node for node in todo if not steps or is_held(node) or is_awaited(node)]:
             job = Job(todo)
             job.ahead = work * len(steps)
             yield job

@@ -122,3 +122,18 @@ def test_a_birth_in_a_recorded_loop_is_warned_of_and_found():
         u.numpy()
     assert recurrence.recurrence.family is not None
     assert ((found := lt.find_nonfinite(u)).op, found.index, found.run) == ("sqrt", (5,), 100)
+
+
+def test_saved_rows_may_be_evaluated_between_the_steps_of_a_built_passage():
+    def probed(xp):
+        u, w, saved = xp.asarray(START.copy()), xp.asarray(START[::-1].copy()), []
+        for t in range(150):
+            saved.append(u[4:12].copy())
+            w[1:-1] += 0.1 * w[1:-1]
+            w[w > 0.9] = 0.3
+            u[t % 8] = w[3]
+            u[1:-1] += 0.1 * (w[2:] - w[:-2])
+        return np.array(u), np.array(saved)
+
+    for found, expected in zip(probed(lt), probed(np), strict=True):
+        assert_array_equal(found, expected)
