@@ -108,6 +108,7 @@ class Template:
             k for k, node in enumerate(parameters) if node in read and not is_scalar(node)
         ]
         """The places of the arguments whose buffers it reads."""
+        self._returned = {k for k, node in enumerate(parameters) if node in results}
         self._groups = {n: each for n, each in moves.groups.items() if n in read and n.size}
         self._moved = {self.form.places[node]: each for node, each in self._groups.items()}
         used = sorted({group for each in self._groups.values() for group in each if group})
@@ -211,6 +212,8 @@ class Template:
             elif size >= UNFUSED_SIZE and k in self.arrays:
                 # The engine knows better who can still see it, and that is worth its time.
                 return None
+        # A copy of an argument is the argument's own node.
+        donated = [k for k in donated if k not in self._returned]
         key = id(target), *donated, *[node.state.buffer.platform.memory for node in arrays]  # type: ignore[union-attr]
         shortcut = self._last
         if shortcut is None or shortcut.key != key:

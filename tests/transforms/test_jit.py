@@ -246,3 +246,28 @@ def test_a_result_in_another_order_takes_one_kernel(compiled_platform):
         assert lt.stats().launches == before + 1 and found.strides == shifted(data).strides
         found[0, 0] = -1
         assert found[0, :2, 0].tolist() == [-1, 601]
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda u: u.copy(),
+        lambda u: u.astype(u.dtype)[::-1],
+        lambda u: u.copy().reshape(2, -1),
+        lambda u: u.reshape(2, -1).flatten(),
+    ],
+)
+@pytest.mark.parametrize("is_jitted", [False, True])
+def test_a_copy_of_an_argument_outlives_a_write_into_it(platform, copy, is_jitted):
+    def step(u):
+        old = copy(u)
+        u[1:] += 1
+        return old
+
+    def run(step, u):
+        return [(step(u), float(u[-1]))[0] for _ in range(24)]
+
+    start = np.arange(600_000, dtype=np.float32)
+    found = run(lt.jit(step) if is_jitted else step, lt.asarray(start))
+    for each, expected in zip(found, run(step, start), strict=True):
+        assert_array_equal(each.numpy(), expected)
