@@ -21,6 +21,8 @@ ALIGNMENT = 64
 # The system's allocator recycles anything smaller well enough.
 _LEAST_POOLED = 1 << 16
 _MOST_BLOCKS = 128
+# A block may be this many times as large as what it is leased for.
+_SLACK = 1.5
 
 # Once glibc has freed a block this large, it keeps smaller ones for reuse instead of handing their
 # pages back. NumPy's temporaries would otherwise cost more in page faults than in arithmetic.
@@ -46,7 +48,7 @@ class Pool(Generic[Block]):
         # Sizes are rounded up by at most 1/64, so that nearly equal requests share blocks.
         grain = 1 << max(nbytes.bit_length() - 7, 8)
         size = -(-max(nbytes, 1) // grain) * grain
-        block = self._idle(size)
+        size, block = self._idle(size)
         limit = self.limit()
         kept = self.enabled and size <= limit
         if block is None:
@@ -60,11 +62,20 @@ class Pool(Generic[Block]):
             self._entries[next(self._tickets)] = size, block, weakref.ref(lease)
         return block
 
-    def _idle(self, size: int) -> Block | None:
-        for ticket, (held, block, user) in reversed(self._entries.copy().items()):
-            if held == size and user() is None and self._entries.pop(ticket, None) is not None:
-                return block
-        return None
+    def _idle(self, size: int) -> tuple[int, Block | None]:
+        """The idle block that fits best, with its size. Or those just too small make way for one.
+
+        So arrays that shrink or grow at every step don't leave a block of each size behind.
+        """
+        near = [
+            (held < size, held, -ticket)
+            for ticket, (held, _, user) in self._entries.copy().items()
+            if size <= _SLACK * held and held <= _SLACK * size and user() is None
+        ]
+        for is_outgrown, held, negated in sorted(near):
+            if (entry := self._entries.pop(-negated, None)) and not is_outgrown:
+                return held, entry[1]
+        return size, None
 
     def _shrink(self, room: int) -> None:
         """Forget the oldest blocks. One that is in use is then freed with its lease."""
