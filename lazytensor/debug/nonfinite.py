@@ -26,6 +26,7 @@ from ..runtime.errors import OverwrittenError
 from ..runtime.faults import Fault
 from ..runtime.types import BOOL, kind
 from ..tensor.handle import Handle
+from ..tensor.loans import LOAN
 from .arguments import node_of
 from .births import nearer_birth
 from .causes import Causes, causes, lanes
@@ -243,6 +244,8 @@ class _Trail:
 
     def _story(self, birth: Element, name: str) -> str:
         value = self._inspector.value(birth)
+        if birth.node.origin.name == LOAN:
+            return "is first seen after the array was lent, to code that can't be followed, here:"
         if isinstance(birth.node, Recalled) and birth.node.sources:
             return f"was born in {name}, which ran in NumPy and gave {value} for finite inputs."
         if isinstance(birth.node, Constant):

@@ -212,15 +212,23 @@ def _keep(node: Op, operands: Sequence[int] = ()) -> int:
     return step
 
 
-def note_sources(results: Iterable[Op], sources: Sequence[Op]) -> None:
-    """Record that some new leaves were computed from other nodes, in a way that isn't known."""
+def steps_for(sources: Sequence[Op]) -> list[int]:
+    """The steps of some nodes, or none if history is off."""
+    if not settings.history_limit or followers:
+        return []
     with graph_lock:
-        if is_recording := bool(settings.history_limit) and not followers:
-            history.trim()
-            file(sources)
+        history.trim()
+        file(sources)
+        return [source.state.step for source in sources]
+
+
+def note_sources(results: Iterable[Op], sources: Sequence[Op], more: Iterable[int] = ()) -> None:
+    """Record that some new leaves were computed from nodes and steps, in a way that isn't known."""
+    with graph_lock:
+        steps = steps_for(sources)
         for node in results:
-            if is_recording and not node.inputs:
-                node.state.step = _keep(node, [source.state.step for source in sources])
+            if steps and not node.inputs:
+                node.state.step = _keep(node, [*steps, *filter(past.epoch_of, more)])
             node.state.forgotten = not node.inputs
 
 

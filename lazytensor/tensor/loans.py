@@ -22,6 +22,7 @@ from .views import Stage
 
 LOAN = "a write through a loan"
 """What history calls the step."""
+_MOST_SOURCES = 64
 
 
 class Loan:
@@ -37,6 +38,7 @@ class Loan:
     _is_taken = False
     """Whether the tensor's node has given up its memory, and has no values to compare with."""
     _origin: Origin | None = None
+    _sources: tuple[int, ...] = ()
     _lease: Callable[[], Any] | None = None
 
     def __init__(self, platform: Platform, node: Op, buffer: Buffer, lent_bytes: int) -> None:
@@ -70,6 +72,10 @@ class Loan:
 
     def cover(self, stages: Sequence[Stage], buffer: Buffer) -> None:
         """Make sure that the memory has a view's values. `buffer` has the tensor's."""
+
+    def expect(self, steps: Sequence[int]) -> None:
+        """Hear that NumPy is about to write here what it computes from some steps of history."""
+        self._sources = (*self._sources, *steps)[-_MOST_SOURCES:]
 
     def lease(self) -> Any:
         """The memory. The loan lasts for as long as any array on the result does."""
@@ -105,10 +111,9 @@ class Loan:
         else:
             buffer._data, self._is_taken = self._copy(buffer), False
         node = Stored(buffer)
-        node.pin = last.pin
-        if last.inputs or last.state.forgotten:
-            node.origin = self._origin or node.origin
-            note_sources([node], [last])
+        node.pin, node.origin = last.pin, self._origin or node.origin
+        if last.inputs or last.state.forgotten or self._sources:
+            note_sources([node], [last], self._sources)
         admit(node)
         return node
 

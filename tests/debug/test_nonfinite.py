@@ -360,6 +360,24 @@ def test_a_nan_is_followed_through_a_forwarded_call_and_through_iteration():
         assert lt.find_nonfinite(sum(v for v in part)).index == (30,)
 
 
+@pytest.mark.parametrize("name", ["putmask", "place"])
+@pytest.mark.parametrize("steps", [1, 40])
+def test_a_nan_is_followed_through_a_forwarded_write(name, steps):
+    u, x = lt.asarray(np.ones(50)), lt.asarray([1.0] * (steps - 1) + [-1.0])
+    for k in range(steps):
+        getattr(lt, name)(u, lt.arange(50) == k, lt.sqrt(x[k]))
+    found = lt.find_nonfinite(u)
+    assert (found.op, found.operands, found.result_index) == ("sqrt", (-1,), (steps - 1,))
+
+
+@pytest.mark.parametrize("make", [lambda: lt.asarray(np.ones(5)), lambda: lt.ones(5) * 2])
+def test_nothing_is_claimed_about_what_a_borrower_wrote(make):
+    u = make()
+    np.asarray(u)[3] = np.nan
+    found = lt.find_nonfinite(u + 1)
+    assert found.source == "np.asarray(u)[3] = np.nan" and "after the array was lent" in str(found)
+
+
 def test_a_forwarded_call_can_be_the_birth():
     found = lt.find_nonfinite(lt.polyder(lt.asarray([1e308, 1, 1, 1])))
     assert found.op == "polyder" and "ran in NumPy" in str(found)

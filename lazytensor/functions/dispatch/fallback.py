@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.history import note_sources
+from ...engine.history import note_sources, steps_for
 from ...ops.following import followers
 from ...ops.node import graph_lock
 from ...ops.origin import called, here, refuse_deferral
@@ -101,8 +101,11 @@ def _run(
             return argument
         return mapped(argument, lambda leaf: arrays[id(leaf)] if type(leaf) is Tensor else leaf)
 
+    sources = steps_for([t._node for t in tensors if id(t) not in lent]) if outputs else []
     for tensor in outputs.values():
         tensor._lend()
+        if (loan := tensor._cell.loan) is not None:
+            loan.expect(sources)
     # A write by another thread would end the loans. Their evaluation is over by now.
     with graph_lock if outputs else contextlib.nullcontext():
         arrays = {id(t): _array_for(t, id(t) in lent) for t in tensors}
