@@ -56,7 +56,7 @@ def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> 
     return core.standing_for(lazy, call)
 
 
-def writer(kind: Kind, write: Method, lazy: Lazy) -> Lazy:
+def writer(kind: Kind, write: Method, bound: Bound, lazy: Lazy) -> Lazy:
     """The same for a function that writes into its first argument, and returns nothing."""
     lazy = deferring(lazy, FUNCTION)
 
@@ -67,13 +67,28 @@ def writer(kind: Kind, write: Method, lazy: Lazy) -> Lazy:
     def call(*args: Any, **kwargs: Any) -> Any:
         place = core.hot_place(_PLAIN)
         if place and args and type(args[0]) is (kind or type(args[0])):
-            if at_once(type(args[0]), quick, total_size, 0, args, kwargs, place) is not None:
+            if at_once(type(args[0]), quick, bound, 0, args, kwargs, place) is not None:
                 return None
             sites.latest = None
         return lazy(*args, **kwargs)
 
     quick.__name__, quick.writes_by = write.__name__, write  # type: ignore[attr-defined]
     return core.standing_for(lazy, call)
+
+
+def on_base(quick: Method, bound: Bound, out: Word, lazy: Lazy) -> Lazy:
+    """The same for a method of an object that shows a tensor, which it has as `base`."""
+
+    def method(self: Any, *args: Any) -> Any:
+        place, tensor = core.hot_place(_PLAIN), self.base
+        if place:
+            answer = at_once(type(tensor), quick, bound, out, (tensor, *args), {}, place)
+            if answer is not None:
+                return answer
+            sites.latest = None
+        return lazy(self, *args)
+
+    return core.standing_for(lazy, method)
 
 
 def ufunc_method(kind: Kind, name: str, bound: Bound, lazy: Lazy) -> Lazy:
@@ -149,7 +164,10 @@ def at_once(
     target: Any = args[out] if len(args) > out else kwargs.get("out") if kwargs else None
     written = None
     if target is not None:
-        if type(target) is not kind or target._size >= _LARGE:
+        if type(target) is not kind:
+            return None
+        # The right to write is dear, and is not taken for work that will be found too large.
+        if target._size >= _LARGE and not (bound is sparse_size and _are_few(kind, args, kwargs)):
             return None
         written = core.array_of(target, _WRITE)
         if written is None:
@@ -186,6 +204,13 @@ def at_once(
         # The lazy form takes the array API's keywords too, or else says what is wrong.
         pass
     return None
+
+
+def _are_few(kind: Kind, args: Any, kwargs: Any) -> Flag:
+    """Whether all but the first of some arguments are small."""
+    arrays: list[Any] = []
+    given = core.argument(kind, (*args[1:], *kwargs.values()), arrays)
+    return given is not _REFUSED and total_size(given, kwargs, arrays[1::2]) < _LARGE
 
 
 def _repacked(like: Any, parts: Any) -> Any:
@@ -233,3 +258,24 @@ def reduced_size(args: Any, kwargs: Any, arrays: list[Any]) -> float:
     """A reduction of a stored array to a scalar has nothing to fuse with, so it counts for less."""
     whole = not kwargs and len(args) == 1
     return total_size(args, kwargs, arrays) * (_LARGE / float(_MOST_OPERAND) if whole else 1)
+
+
+def sparse_size(args: Any, kwargs: Any, arrays: list[Any]) -> float:
+    """For a call that reads or writes only the places in its first array that the others pick."""
+    is_first = len(args) > 0 and len(arrays) > 0 and args[0] is arrays[0]
+    size = total_size(args, kwargs, arrays[1:] if is_first else arrays)
+    for each in args:
+        size += len(range(*each.indices(arrays[0].size))) if is_first and type(each) is slice else 0
+    return size
+
+
+def viewed_size(args: Any, kwargs: Any, arrays: list[Any]) -> float:
+    """A view takes no work. What isn't one array has to be joined first."""
+    return 0 if args and type(args[0]) is _ndarray else total_size(args, kwargs, arrays)
+
+
+def reshaped_size(args: Any, kwargs: Any, arrays: list[Any]) -> float:
+    """A reshape is sure to be a view if all is in row-major order."""
+    is_plain = not kwargs and len(arrays) == 1 and str not in map(type, args)
+    is_view = is_plain and arrays[0].flags.c_contiguous
+    return (viewed_size if is_view else total_size)(args, kwargs, arrays)

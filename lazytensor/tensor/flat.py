@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from ..ops.node import Op, coordinates_of, graph_lock
 from ..runtime.places import RECORDED_PASSES
 from ..runtime.settings import settings
 from ..runtime.types import Array
+from .calls import NO_OUT, on_base, sparse_size
 from .core import element, getter
 from .handle import Handle
 from .indexing import get_item, set_item
@@ -64,6 +66,15 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Any:
     return lambda flat, other: compare(flat.copy(), other)
 
 
+def _getitem(array: Any, key: Any) -> Any:
+    return array.flat[key]
+
+
+def _setitem(array: Any, key: Any, value: Any) -> Any:
+    array.flat[key] = value
+    return array
+
+
 class Flat:
     """`tensor.flat`: reads and writes by row-major offset, whatever the tensor's layout."""
 
@@ -105,9 +116,11 @@ class Flat:
     __gt__ = _comparison(operator.gt)
     __ge__ = _comparison(operator.ge)
 
+    @functools.partial(on_base, _getitem, sparse_size, NO_OUT)
     def __getitem__(self, key: Any) -> Any:
         return self.copy()[key].copy()
 
+    @functools.partial(on_base, _setitem, sparse_size, 0)
     def __setitem__(self, key: Any, value: Any) -> None:
         base = self.base
         taken = item_of if isinstance(key, int | np.integer) else node_of

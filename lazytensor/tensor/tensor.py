@@ -56,10 +56,13 @@ class _Function(Generic[R]):
         return function if tensor is None else MethodType(function, tensor)
 
 
+_BOUNDS = {"transpose": calls.viewed_size, "reshape": calls.reshaped_size, "put": calls.sparse_size}
+
+
 def _hot(lazy: F) -> F:
-    """A method that a hot place calls in NumPy at once, if the tensor is small."""
-    method = getattr(np.ndarray, "transpose" if lazy.__name__ == "T" else lazy.__name__)
-    return calls.function(None, method, None, calls.NO_OUT, lazy)
+    """A method that a hot place calls in NumPy at once, if its work is small."""
+    name = "transpose" if lazy.__name__ == "T" else lazy.__name__
+    return calls.function(None, getattr(np.ndarray, name), _BOUNDS.get(name), calls.NO_OUT, lazy)
 
 
 def _hot_protocol(lazy: F) -> F:
@@ -69,7 +72,8 @@ def _hot_protocol(lazy: F) -> F:
 
 def _hot_write(lazy: F) -> F:
     """The same for a method that writes."""
-    return calls.writer(None, getattr(np.ndarray, lazy.__name__), lazy)
+    name = lazy.__name__
+    return calls.writer(None, getattr(np.ndarray, name), _BOUNDS.get(name, calls.total_size), lazy)
 
 
 def _hot_function(lazy: F) -> F:

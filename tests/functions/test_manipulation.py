@@ -67,6 +67,7 @@ def test_views_match_numpy(program):
     m.take([0, -1, 5]), t.take([[0], [2]], 1), v.take(2), v.take([]), m.take(1, 0), v.take(b[0])
     v.take([7, -9], mode="wrap"), v.take([7, -9], mode="clip"),
         v.take(u % 5), xp.take([4, 5], u[:1]), xp.take(xp.zeros((0, 3)), [7], axis=1)
+    xp.take(m, [1, 99], mode=0), xp.take(m, 1.0)
     xp.take_along_axis(m, m.argmax(1, keepdims=True), 1), xp.take_along_axis(m, u % 12, None)
     xp.put_along_axis(m, m.argmax(0, keepdims=True), 9, 0);
         xp.put_along_axis(f, u % 9, 0, None); m, f

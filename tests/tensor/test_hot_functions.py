@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import lazytensor as lt
 from lazytensor.functions.dispatch.bounds import BOUNDS
+from lazytensor.ops.node import next_serial
 from lazytensor.runtime import places
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -38,6 +39,7 @@ CALLS = """
     xp.array(a, copy=None, ndmin=3) | xp.asarray(a, order="F") | xp.asarray(a, device="cpu")
     xp.zeros("a") | xp.zeros(()) | xp.arange(2**70) | xp.linspace(0, 1, 3, retstep=True)
     xp.fft.fft(a, 5) | xp.fft.fft2(a, s=(2, 4)) | xp.fft.ifft2(a, out=a) | xp.fft.fft(a, out=a)
+    a.flat[1] | a.flat[::2] | a.flat[[0, 2]] | a.flat[9] | a.flat[...] | a.flat[a.ravel() > 1]
 """
 
 
@@ -134,6 +136,49 @@ def test_a_large_result_of_small_arguments_stays_lazy(source, heat):
         assert tracemalloc.get_traced_memory()[1] < found.nbytes / 10
     finally:
         tracemalloc.stop()
+
+
+LITTLE_OF_MUCH = """
+    s += xp.take(f, i + k).max() | s += u.take(i + k, axis=1).max() | s += u.T[k, 3]
+    s += u.ravel()[k] | s += u.reshape(2, -1)[1, k] | s += xp.flip(u, 0)[k, 2] | s += u.flat[k]
+    s += xp.diag(u).max() + k | s += xp.split(u, 2)[1][k, 0] | s += xp.searchsorted(f, k * 99.5)
+    s += xp.interp(k + 0.5, f, f) | s += u[xp.ix_(i, i + k)].max() | u.T[k, 3] += k
+    u.ravel()[i + k] = k | u.flat[k] += 1 | u.T.flat[k::90001] = i | xp.add.at(u, (i, i // 2), k)
+    u.put(i + k, k) | xp.fill_diagonal(u, u[0, k] + 1) | s += xp.take_along_axis(f, i + k, 0)[3]
+"""
+
+
+@pytest.mark.parametrize("statement", split(LITTLE_OF_MUCH))
+def test_little_work_on_a_large_array_is_hot(statement, settings):
+    settings.platform = "auto"
+    code = compile(f"for k in steps: {statement}", "loop.py", "exec")
+
+    def start(xp):
+        f, u = map(xp.array, (np.arange(800.0**2), np.arange(800.0**2).reshape(800, 800)))
+        names = {"xp": xp, "f": f, "u": u, "i": xp.arange(8), "s": 0, "steps": range(100)}
+        exec(code, names)
+        return names
+
+    ours, numpys = start(lt), start(np)
+    before = next_serial()
+    for names in (ours, numpys):
+        names["steps"] = range(100, 200)
+        exec(code, names)
+    assert next_serial() - before < 10
+    assert ours["s"] == numpys["s"]
+    np.testing.assert_array_equal(ours["u"].numpy(), numpys["u"])
+
+
+@pytest.mark.parametrize(
+    "write", ["u.flat[k] = v", "lt.add.at(u, (0, k), v)", "u.T[k, 0] = v", "u.put(k, v)"]
+)
+def test_a_birth_is_traced_through_a_hot_write(write, settings):
+    settings.platform = "auto"
+    names = {"lt": lt, "u": lt.array(np.ones((100, 100))), "x": lt.array(np.ones(100))}
+    source = f"x[70] = -1\nfor k in range(100):\n v = lt.sqrt(x[k : k + 1])[0]\n {write}"
+    exec(compile(source, "loop.py", "exec"), names)
+    found = lt.find_nonfinite(names["u"])
+    assert (found.op, found.lineno, found.run, found.result_index) == ("sqrt", 3, 70, (0, 70))
 
 
 @pytest.mark.parametrize("hot", [False, True])

@@ -41,6 +41,7 @@ from tests.agreement import assert_program_agrees, assert_program_fails_alike, p
     m.flat[5], m.T.flat[[1, 2]], m.flat[2:5], list(m.T.flat), len(m.flat)
     m.flat[::5] = 9; f.T.flat[1] = 0; t.flat = [1, 2, 3, 4, 5]; m, f, t
     m.fill(2); v.sort(); f[:, ::-1].sort(0); u.put([0, 1], 7); m, v, f, u
+    xp.put(m.T, [[1, 99, -2]], [7, 8], "wrap"); xp.put(v, [-3, 99], m, "clip"); m, v
     m.flags.writeable = False; seen = m[0].flags['W'], m.base;
         m.setflags(write=True); m[0] = 1; m, seen
     [xp.shares_memory(m[:, ::2], y) for y in (m, m.T[1::2], m.ravel()[2:3], m.copy(), m[0, 0])]

@@ -32,6 +32,22 @@ def _outer(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     return math.prod([array.size for array in arrays])
 
 
+def _taken(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    """At most how many elements some positions on one axis pick."""
+    if len(args) < 2 or type(args[0]) is not np.ndarray:
+        return _outer(args, kwargs, arrays)
+    axis = args[2] if len(args) > 2 else kwargs.get("axis")
+    is_axis = type(axis) is int and -args[0].ndim <= axis < args[0].ndim
+    extent = args[0].size if axis is None else args[0].shape[axis] if is_axis else 1
+    return float(np.size(args[1]) * args[0].size / max(extent, 1))
+
+
+def _interpolated(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    """Knots are only searched, unless a period has them sorted first."""
+    is_plain = 0 < len(args) < 6 and "period" not in kwargs
+    return np.size(args[0]) if is_plain else calls.total_size(args, kwargs, arrays)
+
+
 def _shaped(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     shape = args[0] if args else kwargs.get("shape")
     extents: Any = shape if isinstance(shape, tuple | list) else [shape]
@@ -61,6 +77,11 @@ def _square(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
     lengths: list[float] = [abs(int(each)) for each in given if isinstance(each, int | np.integer)]
     lengths += [array.size if array.ndim else math.inf for array in arrays]
     return sum(lengths) ** 2
+
+
+def _diagonal(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
+    is_view = len(arrays) == 1 and arrays[0].ndim == 2
+    return (calls.viewed_size if is_view else _square)(args, kwargs, arrays)
 
 
 def _alone(args: Any, kwargs: dict[str, Any], arrays: list[Array]) -> float:
@@ -129,17 +150,22 @@ _NAMES: dict[Bound | None, str] = {
     calls.reduced_size: """all amax amin any argmax argmin average count_nonzero max mean min nanmax
         nanmean nanmin nanstd nansum nanvar prod ptp reduce std sum trace var""",
     calls.total_size: """accumulate angle append argpartition argsort argwhere around array
-        array_equal array_split asarray ascontiguousarray astype atleast_1d atleast_2d cholesky
-        choose column_stack compress concatenate copy cross cumprod cumsum delete det diagonal diff
-        digitize dstack expand_dims extract fftshift flatnonzero flip fliplr flipud gradient hsplit
-        hstack i0 ifftshift insert interp inv isin lexsort lstsq moveaxis nonzero norm partition
-        polyfit ravel reshape roll rot90 round searchsorted sinc solve sort split squeeze stack
-        swapaxes transpose trapezoid unique unwrap vdot vsplit vstack""",
+        array_equal asarray ascontiguousarray astype cholesky choose column_stack compress
+        concatenate copy cross cumprod cumsum delete det diff digitize dstack extract fftshift
+        flatnonzero gradient hstack i0 ifftshift insert inv isin ix_ lexsort lstsq nonzero norm
+        partition polyfit roll round sinc solve sort stack trapezoid unique unwrap vdot vstack""",
+    calls.viewed_size: """array_split atleast_1d atleast_2d diagonal expand_dims flip fliplr flipud
+        hsplit moveaxis rot90 split squeeze swapaxes transpose vsplit""",
+    calls.reshaped_size: "ravel reshape",
+    calls.sparse_size: "searchsorted",
+    _taken: "take take_along_axis",
+    _interpolated: "interp",
     _transformed: "fft fft2 fftn ifft ifft2 ifftn irfft irfft2 rfft rfft2",
     None: "allclose clip isclose where",
     _product: "dot matmul",
-    _outer: "convolve correlate inner kron outer take",
-    _square: "diag eye identity tril triu vander",
+    _outer: "convolve correlate inner kron outer",
+    _diagonal: "diag",
+    _square: "eye identity tril triu vander",
     _shaped: "empty full ones zeros",
     _alike: "empty_like full_like ones_like zeros_like",
     _alone: "frexp modf nan_to_num",
@@ -150,9 +176,10 @@ _LEARNT = """bartlett bincount blackman block broadcast_to corrcoef cov cumulati
     cumulative_sum diagflat eig eigh eigvalsh einsum fftfreq hamming hanning histogram histogram2d
     indices irfftn isneginf isposinf kaiser matrix_norm matrix_power matvec median meshgrid
     multi_dot nanargmax nanargmin nancumsum nanmedian nanpercentile nanprod nanquantile pad
-    percentile polyval qr quantile repeat rfftfreq rfftn select slogdet svd svdvals take_along_axis
-    tensordot tile tri vecdot vecmat vector_norm"""
+    percentile polyval qr quantile repeat rfftfreq rfftn select slogdet svd svdvals tensordot
+    tile tri vecdot vecmat vector_norm"""
 BOUNDS = {name: bound for bound, names in _NAMES.items() for name in names.split()}
 BOUNDS |= {name: Learnt() for name in _LEARNT.split()}
-WRITERS = frozenset({"copyto", "fill_diagonal", "put_along_axis"})
-"""These write into their first argument, and do no more work than their arguments are large."""
+WRITERS: dict[str, Bound] = {"copyto": calls.total_size}
+"""These write into their first argument."""
+WRITERS |= dict.fromkeys(("fill_diagonal", "put", "put_along_axis"), calls.sparse_size)

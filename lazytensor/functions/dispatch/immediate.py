@@ -113,7 +113,7 @@ def unless_hot(lazy: Callable[..., Any], function: Any) -> Callable[..., Any]:
     """A public function that gives hot small calls to one of NumPy's, if it is listed here."""
     name = function.__name__
     if name in WRITERS:
-        return calls.writer(Tensor, function, lazy)
+        return calls.writer(Tensor, function, WRITERS[name], lazy)
     if name not in BOUNDS:
         return core.plain(deferring(lazy, FUNCTION))
     code = inspect.unwrap(lazy).__code__

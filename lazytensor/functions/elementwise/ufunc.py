@@ -16,7 +16,7 @@ from ...ops.pointwise import Cond, broadcast_shapes
 from ...ops.table import Elementwise
 from ...runtime import versions
 from ...runtime.types import INT64, DType, is_half, kind
-from ...tensor.calls import writer
+from ...tensor.calls import sparse_size, writer
 from ...tensor.deferral import Function
 from ...tensor.indexing import combine_at
 from ...tensor.intake import constant
@@ -86,7 +86,7 @@ class Ufunc(Function):
 
         plain.__name__ = row.name
         self._plain = operation(plain)
-        vars(self)["at"] = writer(Tensor, self._numpy.at, self.at)  # type: ignore[attr-defined]
+        vars(self)["at"] = writer(Tensor, self._numpy.at, sparse_size, self.at)  # type: ignore[attr-defined]
         self._of_array: Callable[[Tensor], Tensor] = prefix(row)
         self.__doc__ = f"{summary}\n\nFrom NumPy:\n\n{self._numpy.__doc__}"
 

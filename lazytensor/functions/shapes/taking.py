@@ -26,10 +26,24 @@ __all__ = [
     "copyto",
     "extract",
     "ndenumerate",
+    "put",
     "put_along_axis",
     "take",
     "take_along_axis",
 ]
+
+_MODES: dict[object, str] = {0: "clip", 1: "wrap", 2: "raise", None: "raise"}
+
+
+def _positions(name: str, indices: ArrayLike, extent: int, mode: str) -> Tensor:
+    index = asarray(indices, INT64 if type(indices) in (list, tuple, float) else None)
+    check_cast(name, index.dtype, INT64, "same_kind")
+    if (mode := _MODES.get(mode, mode)) not in ("raise", "wrap", "clip"):
+        raise ValueError(f"{name}: mode is 'raise', 'wrap' or 'clip', not {mode!r}")
+    if mode == "raise":
+        return index.astype(INT64) if index.dtype.kind == "b" else index
+    index = index.astype(INT64)
+    return index % extent if mode == "wrap" else clip(index, 0, extent - 1)
 
 
 def take(
@@ -42,18 +56,21 @@ def take(
     x = asarray(a)
     x = x.reshape(-1) if axis is None or not x.shape else x
     axis = axis_of("take", axis or 0, x.shape)
-    index = asarray(indices, INT64 if isinstance(indices, list | tuple) else None)
-    check_cast("take", index.dtype, INT64, "same_kind")
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"take: mode is 'raise', 'wrap' or 'clip', not {mode!r}")
-    if mode != "raise" or index.dtype.kind == "b":
-        index = index.astype(INT64)
-    if mode != "raise":
-        index = index % x.shape[axis] if mode == "wrap" else clip(index, 0, x.shape[axis] - 1)
+    index = _positions("take", indices, x.shape[axis], mode)
     if 0 in x.shape[:axis] and x.shape[axis]:
         # NumPy checks the indices once for each place on the axes before, of which there are none.
         index = index * 0
     return deliver("take", x[(*[slice(None)] * axis, index)]._node, out)
+
+
+def put(a: Any, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
+    """Write values, repeated as needed, at row-major offsets. `mode` is as in `take`."""
+    if not isinstance(a, Tensor):
+        call_numpy(np.put, a, ind, v, mode)
+    elif (index := _positions("put", ind, a.size, mode).reshape(-1)).size and not a.size:
+        raise IndexError("put: the array has no elements to replace")
+    else:
+        a.flat[index] = v
 
 
 def _key_along(name: str, x: Tensor, indices: ArrayLike, axis: int) -> tuple[Any, ...]:

@@ -58,7 +58,7 @@ def test_the_setting_makes_a_fallback_warn_or_fail(settings):
         lt.polydiv(x, x + 1)
     assert [each.filename for each in caught] == [__file__]
     settings.fallback = "error"
-    for call in (lambda: np.polyder(x), lambda: lt.tril_indices(3), lambda: lt.put(x, 0, 9)):
+    for call in (lambda: np.polyder(x), lambda: lt.tril_indices(3), lambda: lt.place(x, x, 9)):
         with pytest.raises(lt.FallbackError, match="runs in NumPy"):
             call()
     assert x.tolist() == [0, 1, 2] and lt.binary_repr(5) == "101"
@@ -85,7 +85,7 @@ def test_a_function_writes_where_there_is_no_loan():
 
     assert scaled(lt.ones(2)).tolist() == scaled(lt.ones(2)).tolist() == [3, 3]
     huge = lt.zeros((10**6, 10**6))
-    lt.put(huge[5, :4], [1], 9)
+    lt.place(huge[5, :4], [0, 1, 0, 0], 9)
     assert huge.read_value((5, 1)) == 9
 
 
