@@ -56,13 +56,16 @@ class _Function(Generic[R]):
         return function if tensor is None else MethodType(function, tensor)
 
 
-_BOUNDS = {"transpose": calls.viewed_size, "reshape": calls.reshaped_size, "put": calls.sparse_size}
+_BOUNDS = {"reshape": calls.reshaped_size, "put": calls.sparse_size}
+_BOUNDS |= dict.fromkeys(("T", "mT", "transpose"), calls.viewed_size)
 
 
 def _hot(lazy: F) -> F:
     """A method that a hot place calls in NumPy at once, if its work is small."""
-    name = "transpose" if lazy.__name__ == "T" else lazy.__name__
-    return calls.function(None, getattr(np.ndarray, name), _BOUNDS.get(name), calls.NO_OUT, lazy)
+    name = lazy.__name__
+    method = {"T": np.ndarray.transpose, "mT": np.matrix_transpose}.get(name)
+    quick: Any = method or getattr(np.ndarray, name)
+    return calls.function(None, quick, _BOUNDS.get(name), calls.NO_OUT, lazy)
 
 
 def _hot_protocol(lazy: F) -> F:
@@ -261,6 +264,7 @@ class Tensor(Addressable, metaclass=Undecided):
         return above.lt.transpose(self)
 
     @property
+    @_hot
     def mT(self) -> Tensor:
         """A view with the last two axes swapped."""
         if self.ndim < 2:

@@ -39,6 +39,7 @@ CALLS = """
     xp.array(a, copy=None, ndmin=3) | xp.asarray(a, order="F") | xp.asarray(a, device="cpu")
     xp.zeros("a") | xp.zeros(()) | xp.arange(2**70) | xp.linspace(0, 1, 3, retstep=True)
     xp.fft.fft(a, 5) | xp.fft.fft2(a, s=(2, 4)) | xp.fft.ifft2(a, out=a) | xp.fft.fft(a, out=a)
+    a.mT | xp.linalg.pinv(a, rtol=0.5)
     a.flat[1] | a.flat[::2] | a.flat[[0, 2]] | a.flat[9] | a.flat[...] | a.flat[a.ravel() > 1]
 """
 

@@ -152,10 +152,12 @@ _NAMES: dict[Bound | None, str] = {
     calls.total_size: """accumulate angle append argpartition argsort argwhere around array
         array_equal asarray ascontiguousarray astype cholesky choose column_stack compress
         concatenate copy cross cumprod cumsum delete det diff digitize dstack extract fftshift
-        flatnonzero gradient hstack i0 ifftshift insert inv isin ix_ lexsort lstsq nonzero norm
-        partition polyfit roll round sinc solve sort stack trapezoid unique unwrap vdot vstack""",
-    calls.viewed_size: """array_split atleast_1d atleast_2d diagonal expand_dims flip fliplr flipud
-        hsplit moveaxis rot90 split squeeze swapaxes transpose vsplit""",
+        flatnonzero gradient hstack i0 ifftshift insert inv iscomplex isin isreal ix_ lexsort lstsq
+        matrix_rank nonzero norm partition pinv polyfit roll round sinc solve sort stack trapezoid
+        unique unwrap vdot vstack""",
+    calls.viewed_size: """array_split atleast_1d atleast_2d atleast_3d diagonal expand_dims flip
+        fliplr flipud hsplit matrix_transpose moveaxis rot90 split squeeze
+        swapaxes transpose vsplit""",
     calls.reshaped_size: "ravel reshape",
     calls.sparse_size: "searchsorted",
     _taken: "take take_along_axis",
@@ -173,11 +175,11 @@ _NAMES: dict[Bound | None, str] = {
     _spaced: "linspace",
 }
 _LEARNT = """bartlett bincount blackman block broadcast_to corrcoef cov cumulative_prod
-    cumulative_sum diagflat eig eigh eigvalsh einsum fftfreq hamming hanning histogram histogram2d
-    indices irfftn isneginf isposinf kaiser matrix_norm matrix_power matvec median meshgrid
-    multi_dot nanargmax nanargmin nancumsum nanmedian nanpercentile nanprod nanquantile pad
-    percentile polyval qr quantile repeat rfftfreq rfftn select slogdet svd svdvals tensordot
-    tile tri vecdot vecmat vector_norm"""
+    cumulative_sum diagflat eig eigh eigvals eigvalsh einsum fftfreq hamming hanning histogram
+    histogram2d indices irfftn isneginf isposinf kaiser matrix_norm matrix_power matvec median
+    meshgrid multi_dot nanargmax nanargmin nancumprod nancumsum nanmedian nanpercentile nanprod
+    nanquantile pad percentile polyval qr quantile repeat rfftfreq rfftn select slogdet svd svdvals
+    tensordot tile tri vecdot vecmat vector_norm"""
 BOUNDS = {name: bound for bound, names in _NAMES.items() for name in names.split()}
 BOUNDS |= {name: Learnt() for name in _LEARNT.split()}
 WRITERS: dict[str, Bound] = {"copyto": calls.total_size}
