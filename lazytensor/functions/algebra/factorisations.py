@@ -20,7 +20,7 @@ from ...tensor.operands import node_of
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike
 from ..dispatch.fallback import call_numpy
-from ..shapes.matrices import tril
+from ..shapes.matrices import tril, triu
 from ..statistics.moments import floating
 
 # Up to this size, a triangular system is not halved.
@@ -310,8 +310,8 @@ def svd(
     """Orthonormal `U` and `Vh`, and falling singular values `S`, whose `U * S @ Vh` is `a`."""
     node = matrices("svd", a, square=hermitian)
     if hermitian:
-        lower = tril(Tensor._of(node), -1)
-        node = (tril(Tensor._of(node)) + adjoint(lower))._node
+        lower = tril(x := Tensor._of(node), -1)
+        node = (lower + triu(tril(x.real)) + adjoint(lower))._node
     if not compute_uv:
         return svdvals(Tensor._of(node))
     rows, columns = node.shape[-2:]

@@ -152,12 +152,12 @@ _NAMES: dict[Bound | None, str] = {
     calls.total_size: """accumulate angle append argpartition argsort argwhere around array
         array_equal asarray ascontiguousarray astype cholesky choose column_stack compress
         concatenate copy cross cumprod cumsum delete det diff digitize dstack extract fftshift
-        flatnonzero gradient hstack i0 ifftshift insert inv iscomplex isin isreal ix_ lexsort lstsq
+        flatnonzero gradient hstack i0 ifftshift insert inv iscomplex isin ix_ lexsort lstsq
         matrix_rank nonzero norm partition pinv polyfit roll round sinc solve sort stack trapezoid
         unique unwrap vdot vstack""",
     calls.viewed_size: """array_split atleast_1d atleast_2d atleast_3d diagonal expand_dims flip
-        fliplr flipud hsplit matrix_transpose moveaxis rot90 split squeeze
-        swapaxes transpose vsplit""",
+        fliplr flipud hsplit matrix_transpose moveaxis rot90 split squeeze swapaxes transpose
+        vsplit""",
     calls.reshaped_size: "ravel reshape",
     calls.sparse_size: "searchsorted",
     _taken: "take take_along_axis",
