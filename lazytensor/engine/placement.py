@@ -173,12 +173,13 @@ class _Search:
             # A GPU's driver takes a second to start, so it is not asked until it may be used.
             is_far = name not in settings.thresholds and name != "native"
             is_unstarted = is_far and not selector.is_started(name)
-            expected = job.work + job.ahead + (1 if is_unstarted else costs.RECURRENCE) * past
+            ahead = job.ahead + (recurrence.ahead_of(job) if name == "native" else 0)
+            expected = job.work + ahead + (1 if is_unstarted else costs.RECURRENCE) * past
             if expected * saving < start or (is_far and not _repays_moving(job, family)):
                 continue
             if not (platform := selector.candidate(name)):
                 continue
-            if by_hand or _repays(job, platform, saving, rent + job.ahead, family):
+            if by_hand or _repays(job, platform, saving, rent + ahead, family):
                 why = f"its work, with repeats, is {expected:.2g}; it moves up from {start:.2g}"
                 if route := self._through(platform, why, patient and not by_hand):
                     return route

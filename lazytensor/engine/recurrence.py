@@ -13,7 +13,7 @@ from .job import Job
 from .planned import Record
 
 # Building this many nodes takes about as long as recording a loop and planning it again.
-_LEAST_NODES = 2048
+_LEAST_NODES = 4096
 # Beside this many element-operations for each node, Python's time is minor.
 _MOST_WORK = 1 << 21
 # A loop may make this many more calls that are noted in vain than calls that are replayed.
@@ -42,6 +42,10 @@ class _Recurrence:
                 and selector.candidate("native")
             ):
                 self.family, self._credit = family, _CREDIT
+
+    def ahead_of(self, job: Job) -> float:
+        """The work to expect after a job. Recording cuts a loop anew, and it keeps its standing."""
+        return self.family.rent if self.family and job.widest >= EAGER_SIZE else 0
 
     def earn(self, calls: int) -> None:
         """Count the calls that a replay has saved, or if negative, that noting them has wasted."""

@@ -137,3 +137,12 @@ def test_saved_rows_may_be_evaluated_between_the_steps_of_a_built_passage():
 
     for found, expected in zip(probed(lt), probed(np), strict=True):
         assert_array_equal(found, expected)
+
+
+def test_a_recorded_loop_stays_on_its_kernels_however_it_is_cut(settings):
+    settings.thresholds = {}
+    u = lt.asarray(START) * 2 + 1
+    assert lt.plan(u).platform == "host"
+    recurrence.recurrence.family = planned.Record()
+    recurrence.recurrence.family.rent = 1e9
+    assert lt.plan(u).platform == "native"
