@@ -18,6 +18,7 @@ PLAIN = (
     "tensor/core.py",
     "tensor/deferral.py",
     "tensor/fields.py",
+    "tensor/parting.py",
     "tensor/recorder.py",
 )
 SOURCES = [*map(Path("lazytensor").joinpath, PLAIN), *sorted(Path("lazytensor").rglob("*.pyx"))]

@@ -2,16 +2,16 @@
 
 cimport cython
 
-from . cimport primitives, spans
+from . cimport parting, primitives, spans
 from .fields cimport Core
 
 cdef bint _IS_COMPILED
 cdef int _FUNCTION, _GET, _SET, _NEW, _FIRST, _NOTHING
-cdef Py_ssize_t _LARGE, _EAGER, _MOST_ITEMS, _MOST_STEP
+cdef Py_ssize_t _LARGE, _EAGER, _MOST_ITEMS
 cdef unsigned long _main
-cdef object _REFUSED, _OVER, _NUMBER, _NEGATIVE, _POSITION, _SUBSCRIPT
+cdef object _REFUSED, _OVER
 cdef object _recurrence, _lock, _reference, _is_nested, _modes
-cdef frozenset _PLAIN, _INTEGERS, _REALS, _SCALARS
+cdef frozenset _PLAIN, _SCALARS
 cdef list _tracing
 cdef dict _entries
 
@@ -77,7 +77,6 @@ cdef _answer(lazy, int way, tuple args, dict kwargs)
 @cython.locals(at=Py_ssize_t, mark=Py_ssize_t, is_operator=bint, before=Turn, turn=Turn)
 cdef _noted(Passage passage, list key, int way, tuple args, dict kwargs)
 
-cdef bint _varies(given, tuple args) except -1
 cdef Core _made(Passage passage, Value value)
 cdef bint _described(Passage passage, value, list key) except -1
 
@@ -85,17 +84,6 @@ cdef bint _described(Passage passage, value, list key) except -1
 cdef Value _value_of(Passage passage, Core tensor)
 
 cdef bint _taken(Passage passage, cell) except -1
-
-@cython.locals(
-    parts=tuple, at=Py_ssize_t, axis=Py_ssize_t, rank=Py_ssize_t, extent=Py_ssize_t,
-    start=Py_ssize_t, stop=Py_ssize_t, step=Py_ssize_t, count=Py_ssize_t, span=slice,
-)
-cdef bint _subscript(subscript, tuple shape, list key, list offsets) except -1
-
-@cython.locals(at=Py_ssize_t, back=Py_ssize_t)
-cdef Py_ssize_t _end(bound, Py_ssize_t extent, Py_ssize_t step, Py_ssize_t default) except -2
-
-cdef bint _is_bound(value) except -1
 
 @cython.locals(number=Py_ssize_t)
 cpdef dict living(Passage passage)

@@ -9,7 +9,6 @@ by replaying a plan. The build compiles this module if it can.
 from __future__ import annotations
 
 import functools
-import math
 import sys
 import threading
 import weakref
@@ -28,9 +27,10 @@ from ..ops.origin import is_ours
 from ..runtime import flags, selector
 from ..runtime.places import RECORDED_PASSES
 from ..runtime.sites import sites
-from . import above, primitives, spans
+from . import above, parting, primitives, spans
 from .callers import needs_ndarrays
 from .fields import Core
+from .parting import REALS
 from .tracing import under_way
 
 Lazy = TypeVar("Lazy", bound=Callable[..., Any])
@@ -51,16 +51,10 @@ _IS_COMPILED = not __file__.endswith(".py")
 _FUNCTION, _GET, _SET = FUNCTION, GET, SET
 _NEW, _FIRST, _NOTHING = NEW, FIRST, NOTHING
 _REFUSED, _OVER = REFUSED, OVER
-# In a key: a number, a negative integer, a position, and the start of a subscript.
-_NUMBER, _NEGATIVE, _POSITION, _SUBSCRIPT = object(), object(), object(), object()
 _LARGE, _EAGER, _recurrence = LARGE_SIZE, EAGER_SIZE, recurrence
 _PLAIN = frozenset({int, bool, str, type, type(None), type(...), np.ufunc})
-_INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
-_REALS = _INTEGERS | {float, np.float16, np.float32, np.float64}
-_SCALARS = _REALS | {complex, np.bool_, np.complex64, np.complex128}
-# As exponents, these choose another op.
-_SPECIAL = 2, 0.5, -1
-_MOST_ITEMS, _MOST_STEP = 64, 1 << 30
+_SCALARS = REALS | {complex, np.bool_, np.complex64, np.complex128}
+_MOST_ITEMS = 64
 _UNCOUNTED = array("q", [0])
 _lock, _tracing, _entries, _reference = graph_lock, under_way, sites.entries, weakref.ref
 _is_nested = graph_lock._is_owned  # type: ignore[attr-defined]
@@ -316,15 +310,13 @@ def _noted(passage: Passage, key: list[Any], way: Word, args: Any, kwargs: Any) 
     for at, value in enumerate(args):
         if at == 1 and way >= _GET and first is not None:
             mark = len(key)
-            if first.mask is None and _subscript(value, first.shape, key, offsets):
+            if first.mask is None and parting.subscript(value, first.shape, key, offsets):
                 continue
             del key[mark:], offsets[:]
             if not _described(passage, value, key):
                 return _REFUSED
             continue
-        if is_operator and type(value) in _REALS and _varies(value, args):
-            key.append(type(value))
-            key.append(_NEGATIVE if value < 0 and type(value) is not float else _NUMBER)
+        if is_operator and parting.number(value, args, key):
             numbers.append(value)
         elif not _described(passage, value, key):
             return _REFUSED
@@ -371,28 +363,6 @@ def _noted(passage: Passage, key: list[Any], way: Word, args: Any, kwargs: Any) 
     return found
 
 
-def _varies(given: Any, args: Any) -> Flag:
-    """Whether a number acts on a call's tensor as any other of its type and sign does."""
-    number = given if type(given) is float or type(given) is int else given.item()
-    if number in _SPECIAL or (number == 0 and math.copysign(1, number) < 0):
-        return False
-    for value in args:
-        if isinstance(value, Core):
-            least, most = _range_of(value._dtype)
-            return least <= number <= most
-    return False
-
-
-@functools.cache
-def _range_of(dtype: Any) -> tuple[float, float]:
-    """The numbers that meet a dtype with no overflow and no loss to a float."""
-    if dtype.kind in "iub":
-        limits = np.iinfo(dtype if dtype.kind != "b" else np.int64)
-        return max(limits.min, -(2**52)), min(limits.max, 2**52)
-    most = 2**52 if dtype.itemsize > 2 else 65504
-    return -most, most
-
-
 def _made(passage: Passage, value: Value) -> Core:
     tensor: Core = primitives.blank(Core, _state.kind)
     shape = value.shape if value.mask is None else None
@@ -418,7 +388,7 @@ def _described(passage: Passage, value: Any, key: list[Any]) -> Flag:
         if len(items) > _MOST_ITEMS:
             return False
         for item in items:
-            if (kind is slice and not _is_bound(item)) or not _described(passage, item, key):
+            if (kind is slice and not parting.is_bound(item)) or not _described(passage, item, key):
                 return False
         return True
     if kind in _PLAIN or (kind is float and abs(value) > 0) or issubclass(kind, Function):
@@ -468,68 +438,6 @@ def _taken(passage: Passage, cell: Any) -> Flag:
     passage.turn = turn
     passage.is_torn = False
     return True
-
-
-def _subscript(subscript: Any, shape: Any, key: list[Any], offsets: list[Any]) -> Flag:
-    """Part a subscript of integers and slices into its form and its lowest positions."""
-    parts = subscript if type(subscript) is tuple else (subscript,)
-    axis, rank = 0, len(shape)
-    key.append(_SUBSCRIPT)
-    key.append(len(parts))
-    for at, part in enumerate(parts):
-        if part is None:
-            key.append(None)
-        elif part is ...:
-            key.append(part)
-            for later in parts[at + 1 :]:
-                rank -= later is not None
-            while axis < rank:
-                offsets.append(0)
-                axis += 1
-            rank = len(shape)
-        elif axis >= rank:
-            return False
-        else:
-            extent: Word = shape[axis]
-            axis += 1
-            if type(part) is int or type(part) in _INTEGERS:
-                start = primitives.clamped(part)
-                if not -extent <= start < extent:
-                    return False
-                key.append(_POSITION)
-                offsets.append(start + extent if start < 0 else start)
-            elif type(part) is slice:
-                span: slice = part
-                if not (_is_bound(span.start) and _is_bound(span.stop) and _is_bound(span.step)):
-                    return False
-                step = 1 if span.step is None else primitives.clamped(span.step)
-                if not step or not -_MOST_STEP < step < _MOST_STEP:
-                    return False
-                start = _end(span.start, extent, step, 0 if step > 0 else extent - 1)
-                stop = _end(span.stop, extent, step, extent if step > 0 else -1)
-                count: Word = max((stop - start + step - (1 if step > 0 else -1)) // step, 0)
-                key.append(count)
-                key.append(step)
-                offsets.append(min(start, start + step * (count - 1)) if count else 0)
-            else:
-                return False
-    while axis < rank:
-        offsets.append(0)
-        axis += 1
-    return rank > 0
-
-
-def _end(bound: Any, extent: Word, step: Word, default: Word) -> Word:
-    """What `slice.indices` makes of a start or a stop."""
-    if bound is None:
-        return default
-    at = primitives.clamped(bound)
-    back = 1 if step < 0 else 0
-    return max(at + extent, -back) if at < 0 else min(at, extent - back)
-
-
-def _is_bound(value: Any) -> Flag:
-    return value is None or type(value) is int or type(value) in _INTEGERS
 
 
 def living(passage: Passage) -> dict[int, Any]:
