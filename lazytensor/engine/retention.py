@@ -34,7 +34,7 @@ _SLOW_WORK = 1 << 26
 """NumPy takes a tenth of a second over this many element-operations."""
 _ALLOWANCE = 1 << 16
 """The steps of a new loop that are recorded, however little they cost without that."""
-_MOST_BIRTHS = 4
+_MOST_BIRTHS = _MOST_LINKS = 4
 _KEPT_BYTES, _EPOCH_BYTES = 512, 1024
 _maker = operator.attrgetter("maker")
 
@@ -182,28 +182,33 @@ class Past(Head):
             if MINOR * _weight(kept for epoch in full for kept in _checkpoint(epoch)) < limit:
                 break
             for epoch in full[-2::-2]:
-                self._thin(epoch)
+                self._release(_checkpoint(epoch))
             full = full[::-2][::-1]
-        # An epoch without its checkpoint is of no use once the one before it has gone.
+        # Later checkpoints will inherit their births by way of these epochs' steps.
+        links = [e for e in spare if any(kept.birth for kept in _carried(e))][-_MOST_LINKS:]
+        # Any other without its checkpoint is of no use once the one before it has gone.
         for epoch in spare:
             carried = _carried(epoch)
             is_thinned = any(kept.held is None for kept in carried)
             is_thinned &= fits_history(sum([kept.size * kept.dtype.itemsize for kept in carried]))
             if 4 * self._bytes <= 3 * limit and (epoch is spare[0] or not is_thinned):
                 break
-            self._drop(epoch)
+            if epoch in links:
+                self._release([k for k in epoch.kept.copy().values() if not k.is_constant])
+            else:
+                self._drop(epoch)
         self._bytes = self._total()
         # The checkpoint after a birth can be made again. A first birth's epoch is the last to go.
         for epoch in reversed(closed):
             if self._bytes > limit - limit // 8 and self.epoch_of(epoch.start - 1):
-                self._thin(epoch)
+                self._release(_checkpoint(epoch))
         for epoch in reversed(closed):
             if self._bytes > limit - limit // 8:
                 self._drop(epoch)
                 self._bytes = self._total()
 
-    def _thin(self, epoch: Epoch) -> None:
-        for kept in _checkpoint(epoch):
+    def _release(self, values: list[Kept]) -> None:
+        for kept in values:
             self._bytes -= kept.nbytes
             kept.held = None
 
