@@ -53,3 +53,8 @@ NODE_BYTES = 1024
 def fits_history(nbytes: int) -> bool:
     """Whether a checkpoint does. Two must, since the next one shows a birth."""
     return 8 * nbytes <= 3 * settings.history_limit
+
+
+def is_roomy(nbytes: int) -> bool:
+    """With less room, the checkpoint before a birth may go before the birth is noticed."""
+    return fits_history(3 * nbytes)

@@ -13,9 +13,9 @@ from typing import Any
 from ..ops.node import MINOR
 from ..runtime import flags, places
 from ..runtime.faults import noted
-from ..runtime.settings import settings
+from ..runtime.settings import settings, widen_history
 from .checkpoints import Kept
-from .costs import fits_history
+from .costs import fits_history, is_roomy
 from .journal import KEPT, STEP_BYTES, Epoch, Head
 
 _EPOCH_BITS = 32
@@ -34,7 +34,7 @@ _SLOW_WORK = 1 << 26
 """NumPy takes a tenth of a second over this many element-operations."""
 _ALLOWANCE = 1 << 16
 """The steps of a new loop that are recorded, however little they cost without that."""
-_MOST_BIRTHS = _MOST_LINKS = 4
+_MOST_BIRTHS, _MOST_LINKS = 4, 6
 _KEPT_BYTES, _EPOCH_BYTES = 512, 1024
 _maker = operator.attrgetter("maker")
 
@@ -82,6 +82,8 @@ class Past(Head):
     def has_room(self, kept: Kept) -> bool:
         """Whether to hold a value."""
         total = self._held[bool(kept.maker)] + kept.size * kept.dtype.itemsize
+        if kept.maker and not is_roomy(total):
+            widen_history(2 * settings.memory_limit)
         return kept.held is None and fits_history(total)
 
     def is_worth_copying(self, kept: Kept, work: float) -> bool:
@@ -173,9 +175,12 @@ class Past(Head):
     def _shrink(self, limit: int) -> None:
         # A flag is put down to a step while that is on record.
         flags.collect()
-        *closed, _ = self.epochs.copy().values()
-        births = self._births()
-        spare = [epoch for epoch in closed if epoch.start not in births]
+        *closed, _ = epochs = [*self.epochs.copy().values()]
+        self._trace(_newest(epochs))
+        # Later checkpoints will inherit their births by way of these epochs' steps.
+        links = [e for e in epochs if any(kept.birth for kept in _carried(e))][-_MOST_LINKS:]
+        births = [epoch for epoch in self._births(links) if epoch in closed]
+        spare = [epoch for epoch in closed if epoch not in births]
         self._bytes = self._total()
         full = [epoch for epoch in spare if _checkpoint(epoch) and self.epoch_of(epoch.start - 1)]
         while len(full) > 1 and 4 * self._bytes > 3 * limit:
@@ -184,9 +189,7 @@ class Past(Head):
             for epoch in full[-2::-2]:
                 self._release(_checkpoint(epoch))
             full = full[::-2][::-1]
-        # Later checkpoints will inherit their births by way of these epochs' steps.
-        links = [e for e in spare if any(kept.birth for kept in _carried(e))][-_MOST_LINKS:]
-        # Any other without its checkpoint is of no use once the one before it has gone.
+        # But for a link, an epoch without its checkpoint is of no use once the one before has gone.
         for epoch in spare:
             carried = _carried(epoch)
             is_thinned = any(kept.held is None for kept in carried)
@@ -198,11 +201,11 @@ class Past(Head):
             else:
                 self._drop(epoch)
         self._bytes = self._total()
-        # The checkpoint after a birth can be made again. A first birth's epoch is the last to go.
+        # The checkpoint after a birth can be made again.
         for epoch in reversed(closed):
             if self._bytes > limit - limit // 8 and self.epoch_of(epoch.start - 1):
                 self._release(_checkpoint(epoch))
-        for epoch in reversed(closed):
+        for epoch in reversed(births + spare):
             if self._bytes > limit - limit // 8:
                 self._drop(epoch)
                 self._bytes = self._total()
@@ -223,17 +226,21 @@ class Past(Head):
         every = {kept for epoch in epochs for kept in epoch.kept.copy().values()}
         return rows + _weight(every)
 
-    def _births(self) -> set[int]:
-        """The starts of the epochs about the births of what later ones show not to be finite."""
-        epochs, found = [*self.epochs.copy().values()], set()
-        self._trace(_newest(epochs))
-        for epoch in epochs:
-            for kept in _carried(epoch):
+    def _births(self, links: list[Epoch]) -> list[Epoch]:
+        """The epochs about the births that some others have, the most wanted first.
+
+        That is the earliest of those in the latest, since a program may be run again and again.
+        """
+        latest, found = [*self.epochs.copy().values()][-2:], list[int]()
+        for epoch in reversed(links):
+            for number in sorted(
+                kept.birth.maker >> _EPOCH_BITS
+                for kept in _carried(epoch)
                 # What one checkpoint alone has had was about to be discarded.
-                if kept.birth and (kept.birth is not kept or epoch in epochs[-2:]):
-                    number = kept.birth.maker >> _EPOCH_BITS
-                    found |= {number, number + 1}.intersection(self.epochs)
-        return {number << _EPOCH_BITS for number in sorted(found)[: 2 * _MOST_BIRTHS]}
+                if kept.birth and (kept.birth is not kept or epoch in latest)
+            ):
+                found += number, number + 1
+        return [*filter(None, map(self.epochs.get, dict.fromkeys(found)))][: 2 * _MOST_BIRTHS]
 
     def _trace(self, checkpoints: Iterable[Kept]) -> None:
         """Give a `birth` to each that is not all finite, and to those that it comes from."""

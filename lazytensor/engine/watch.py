@@ -14,7 +14,7 @@ import numpy as np
 from ..runtime import flags
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
-from .costs import fits_history
+from .costs import is_roomy
 from .job import Job
 
 if TYPE_CHECKING:
@@ -22,14 +22,12 @@ if TYPE_CHECKING:
 
 _LAUNCHES = 1 << 13
 _BITS = np.array([flags.DIVIDE, flags.OVERFLOW, flags.INVALID])
-# With room for fewer, the checkpoint before a birth may go before the birth is noticed.
-_LEAST_COPIES = 3
 
 
 def is_unkept(job: Job) -> bool:
     """Whether history is on, and has too little room for a job's results to be sure of a birth."""
     nbytes = sum([node.nbytes for node in job.outputs]) if job.extensive else 0
-    return bool(settings.history_limit) and not fits_history(_LEAST_COPIES * nbytes)
+    return bool(settings.history_limit) and not is_roomy(nbytes)
 
 
 def is_needed(job: Job, platform: Platform) -> bool:

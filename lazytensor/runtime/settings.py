@@ -127,7 +127,7 @@ _history_bytes = 64 << 20
 
 
 def widen_history(capacity: int) -> None:
-    """Raise the default limit for a device with this much memory, whose loops are larger."""
+    """Raise the default limit for large loops, which have this much memory to run in."""
     global _history_bytes
     if capacity > _DEVICE_SHARE * _history_bytes:
         _history_bytes = max(min(capacity, _usable_memory()) // _DEVICE_SHARE, _history_bytes)
