@@ -167,9 +167,11 @@ class Past(Head):
             places.count_runs()
             self.is_paused, self.credit = False, _ALLOWANCE
 
+    def _is_full(self, limit: int) -> bool:
+        return self._bytes > limit - limit // 8
+
     def _shrink_if_full(self) -> None:
-        limit = settings.history_limit
-        if self._bytes > limit - limit // 8:
+        if self._is_full(limit := settings.history_limit):
             self._shrink(limit)
 
     def _shrink(self, limit: int) -> None:
@@ -180,7 +182,9 @@ class Past(Head):
         # Later checkpoints will inherit their births by way of these epochs' steps.
         links = [e for e in epochs if any(kept.birth for kept in _carried(e))][-_MOST_LINKS:]
         births = [epoch for epoch in self._births(links) if epoch in closed]
-        spare = [epoch for epoch in closed if epoch not in births]
+        # The last epoch may have a birth that no checkpoint has shown yet.
+        wanted = [*dict.fromkeys(births[:2] + closed[-1:] + births)]
+        spare = [epoch for epoch in closed if epoch not in wanted]
         self._bytes = self._total()
         full = [epoch for epoch in spare if _checkpoint(epoch) and self.epoch_of(epoch.start - 1)]
         while len(full) > 1 and 4 * self._bytes > 3 * limit:
@@ -202,11 +206,11 @@ class Past(Head):
                 self._drop(epoch)
         self._bytes = self._total()
         # The checkpoint after a birth can be made again.
-        for epoch in reversed(closed):
-            if self._bytes > limit - limit // 8 and self.epoch_of(epoch.start - 1):
+        for place, epoch in enumerate(wanted):
+            if self._is_full(limit) and self.epoch_of(epoch.start - 1) in wanted[:place]:
                 self._release(_checkpoint(epoch))
-        for epoch in reversed(births + spare):
-            if self._bytes > limit - limit // 8:
+        for epoch in reversed(wanted + spare):
+            if self._is_full(limit):
                 self._drop(epoch)
                 self._bytes = self._total()
 
@@ -257,7 +261,7 @@ class Past(Head):
         birth.nonfinite, birth.birth = 0, None
         for epoch in self.epochs.copy().values():
             for kept in _carried(epoch):
-                if kept.birth and self.epoch_of(kept.maker):
+                if kept.birth is birth or (kept.birth and self.epoch_of(kept.maker)):
                     kept.birth = self._birth(kept)
 
     def _birth(self, kept: Kept) -> Kept:

@@ -378,6 +378,15 @@ def test_nothing_is_claimed_about_what_a_borrower_wrote(make):
     assert found.source == "np.asarray(u)[3] = np.nan" and "after the array was lent" in str(found)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_each_rerun_of_a_program_is_traced_in_a_history_of_few_checkpoints(settings, seed):
+    rng = np.random.default_rng(seed)
+    settings.history_limit = 24 * 8 * 64**2 * 8
+    for _ in range(8):
+        loop = Loop.generate(rng, [128], [300, 900])
+        assert loop.is_traced_by(lt.find_nonfinite(loop.simulate(lt))), loop
+
+
 def test_a_forwarded_call_can_be_the_birth():
     found = lt.find_nonfinite(lt.polyder(lt.asarray([1e308, 1, 1, 1])))
     assert found.op == "polyder" and "ran in NumPy" in str(found)
