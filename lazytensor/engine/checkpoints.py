@@ -38,7 +38,7 @@ class Kept:
     birth: Kept | None = None
     """The first checkpoint in its past to have had those."""
     is_steady = False
-    """Whether it has no more of them than what it came from."""
+    """Whether it has as many of them as one that it came from."""
 
     def __init__(self, owner: Any, origin: Origin, maker: int) -> None:
         """`owner` is a node or an array that has the values, for as long as that may last."""

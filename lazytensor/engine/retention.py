@@ -270,11 +270,13 @@ class Past(Head):
         alike = [
             each for each in starts if each.size == kept.size and (each.birth or not each.maker)
         ]
-        most = max(alike, key=Kept.count, default=None)
-        kept.is_steady = most is not None and kept.count() <= most.count()
-        # NaNs that have stayed put, such as a mask's, don't explain new ones.
-        is_new = not sources or (most and most.is_steady and not kept.is_steady)
-        return kept if is_new else first_birth(sources)
+        same = [each for each in alike if each.count() == kept.count()]
+        kept.is_steady = bool(same)
+        # NaNs that have stayed put, such as a mask's, don't explain others.
+        if any(each.birth for each in alike):
+            moving = [each for each in alike if each.birth and not each.is_steady]
+            sources = [each for each in same if each.birth] or moving
+        return first_birth(sources) if sources else kept
 
     def counts(self) -> dict[int, int]:
         """How many NaNs and infinities some steps have, of those whose checkpoints have any."""
