@@ -31,6 +31,7 @@ def in_numpy(call: Call, program: Program) -> Action:
     return Action(run, call, platform, slots_of(call, program))
 
 
+@flags.noting
 def run_in_numpy(call: Call, program: Program, memory: Memory) -> None:
     platform, node = program.platform, call.results[0]
 
@@ -45,16 +46,15 @@ def run_in_numpy(call: Call, program: Program, memory: Memory) -> None:
     for source, shift, view in call.operands:
         array = program.moved(memory, fetched(source), shift)
         arrays.append(view.view(array) if view else array)
-    with np.errstate(all="call", under="ignore", call=flags.note):
-        if isinstance(node, Scatter):
-            node.store(*arrays)
-            found = arrays[:1]
-        elif isinstance(node, MatMul) and not is_half(node.dtype):
-            found = [np.matmul(arrays[0], arrays[1], out=pool.empty(node.shape, node.dtype))]
-        elif isinstance(node, Routine):
-            found = node.call(np, arrays, call.results)
-        else:
-            found = [np.asarray(node.apply(*arrays))]
+    if isinstance(node, Scatter):
+        node.store(*arrays)
+        found = arrays[:1]
+    elif isinstance(node, MatMul) and not is_half(node.dtype):
+        found = [np.matmul(arrays[0], arrays[1], out=pool.empty(node.shape, node.dtype))]
+    elif isinstance(node, Routine):
+        found = node.call(np, arrays, call.results)
+    else:
+        found = [np.asarray(node.apply(*arrays))]
     for each, result in zip(call.results, found, strict=True):
         shared = call.base is None and any(np.may_share_memory(result, a) for a in arrays)
         if shared or not (result.flags.c_contiguous and result.flags.writeable):

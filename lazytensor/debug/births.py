@@ -20,6 +20,7 @@ from ..engine.retention import first_birth, past
 from ..ops.movement import Mapped
 from ..ops.node import Op
 from ..ops.pointwise import Cond, Pointwise
+from ..runtime import flags
 from .inspector import Element, Index
 from .recollection import Recollection, is_given
 
@@ -233,6 +234,7 @@ class _Sweep:
         sites = {step.site for step in self.carriers if step.number in self.known and step.site}
         return [kept for kept in sources if kept in own or kept.origin.site in sites]
 
+    @flags.contained
     def _run(self, steps: list[Step], by_flags: bool) -> int:
         """Replay until the end, or until what a loop has made is seen to last. Say how far."""
         raised: list[str] = []

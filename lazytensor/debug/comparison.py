@@ -13,7 +13,7 @@ import numpy as np
 from ..ops.coordinates import unravel
 from ..ops.graph import pending
 from ..ops.node import Op, graph_lock
-from ..runtime import selector
+from ..runtime import flags, selector
 from ..runtime.errors import OverwrittenError, PlatformError
 from ..runtime.memory import format_bytes
 from ..runtime.platform import Platform
@@ -154,6 +154,7 @@ class _Judge:
         return rtol, rtol * typical if self.atol is None else self.atol
 
 
+@flags.quiet
 def first_unequal(expected: Array, actual: Array, rtol: float, atol: float) -> int | None:
     """The row-major offset of the first elements that differ by more than is allowed."""
     kinds = kind(expected.dtype) + kind(actual.dtype)
@@ -161,9 +162,8 @@ def first_unequal(expected: Array, actual: Array, rtol: float, atol: float) -> i
     expected, actual = expected.reshape(-1), actual.reshape(-1)
     for start in range(0, expected.size, _CHUNK):
         a, b = expected[start : start + _CHUNK], actual[start : start + _CHUNK]
-        with np.errstate(all="ignore"):
-            if not (same := a == b).all() and (rtol or atol or "f" in kinds or "c" in kinds):
-                same = np.isclose(b.astype(wide), a.astype(wide), rtol, atol, True)
+        if not (same := a == b).all() and (rtol or atol or "f" in kinds or "c" in kinds):
+            same = np.isclose(b.astype(wide), a.astype(wide), rtol, atol, True)
         if not same.all():
             return start + int(same.argmin())
     return None

@@ -32,6 +32,7 @@ from ..ops.node import Op
 from ..ops.origin import Origin, attributed
 from ..ops.pointwise import cast
 from ..regions.walker import read
+from ..runtime import flags
 from ..runtime.buffer import Buffer
 from ..runtime.errors import OverwrittenError
 from ..runtime.settings import settings
@@ -86,6 +87,7 @@ class Recollection:
         self._opened: dict[Op, Op] = {}
         self._origins: dict[tuple[object, ...], Origin] = {}
 
+    @flags.quiet
     def value(self, number: int) -> Any:
         """A step's array or number, a pending node if it is too large, or `None` if it is lost."""
         known = self._values | self.stored if self.stored else self._values
@@ -96,10 +98,9 @@ class Recollection:
         writes = [step.number for step in last if step.kind == WRITE]
         wanted = {step.number for step in last}.difference(writes[:-_KEPT_WRITES]) | {number}
         found = None
-        with np.errstate(all="ignore"):
-            for step, found in Replay(steps, wanted):
-                if step.number in wanted:
-                    self.remember(step.number, found)
+        for step, found in Replay(steps, wanted):
+            if step.number in wanted:
+                self.remember(step.number, found)
         return on_host(found)
 
     def remember(self, number: int, value: Any) -> None:

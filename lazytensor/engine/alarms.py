@@ -174,6 +174,7 @@ def first_fault(node: Op) -> faults.Fault | None:
     return faults.noted.earliest(since or faults.noted.calls_in(node.origin.filename), is_whole)
 
 
+@flags.contained
 def _audit(reference: weakref.ref[Op], values: Array) -> None:
     """Warn of the birth of any NaN or infinity among the values that a device has given."""
     node = reference()
@@ -213,6 +214,7 @@ class _Log(list[str]):
     write = list.append
 
 
+@flags.contained
 def _replayed(steps: list[Step], targets: list[int]) -> tuple[list[faults.Fault], bool]:
     """The errors that NumPy meets on the way to some steps, and whether it could do them all."""
     log, is_sure = _Log(), False

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
+from ..runtime import flags
 from .checkpoints import count_nonfinite
 from .journal import RERUN
 from .recall import Replay, Step, ancestry, needs, on_host
@@ -15,6 +14,7 @@ _SAMPLES = 16
 _MOST_OPENED = 1
 
 
+@flags.quiet
 def approached(number: int) -> tuple[list[Step], dict[int, Any]]:
     """The steps to about the first run to leave a value more NaNs and infinities, `opened`."""
     known: dict[int, Any] = {}
@@ -31,29 +31,28 @@ def approached(number: int) -> tuple[list[Step], dict[int, Any]]:
         samples = [*selves[: -1 : -(-len(selves) // _SAMPLES)], number]
         replay, clean, place = Replay(steps), 0, 0
         end = samples[-2] if number in counts else number
-        with np.errstate(all="ignore"):
-            for step, value in replay:
-                if step.number in samples:
-                    count = counts[step.number] = count_nonfinite(value)
-                    least = count if least is None else least
-                    clean = samples.index(step.number) + 1 if count <= least else 0
-                if clean and not replay.is_amid_results:
-                    place, known, clean = clean, replay.alive(), 0
-                if step.number >= end and not clean:
-                    break
+        for step, value in replay:
+            if step.number in samples:
+                count = counts[step.number] = count_nonfinite(value)
+                least = count if least is None else least
+                clean = samples.index(step.number) + 1 if count <= least else 0
+            if clean and not replay.is_amid_results:
+                place, known, clean = clean, replay.alive(), 0
+            if step.number >= end and not clean:
+                break
         if least is not None and counts[number] <= least:
             return opened(samples[:1], {})
         number = samples[place]
 
 
+@flags.quiet
 def opened(numbers: list[int], known: dict[int, Any]) -> tuple[list[Step], dict[int, Any]]:
     """The steps to some others, with only the latest reruns looked into, and their known values."""
     steps = ancestry(numbers, needs, known, is_whole=True)
     reruns = [k for k, step in enumerate(steps) if step.kind == RERUN]
     if len(reruns) > _MOST_OPENED:
         replay, edge = Replay(steps), steps[reruns[-_MOST_OPENED] - 1]
-        with np.errstate(all="ignore"):
-            known = known | next(replay.alive() for step, _ in replay if step is edge)
+        known = known | next(replay.alive() for step, _ in replay if step is edge)
     elif not (reruns or known):
         return steps, known
     known = {number: on_host(value) for number, value in known.items()}

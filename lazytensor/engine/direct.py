@@ -63,7 +63,7 @@ class Script:
             self.overwrites = [k for k, node in enumerate(self.inputs) if node in memory.taken]
             self._undo = memory.undo
 
-    @np.errstate(all="call", under="ignore", call=flags.note)
+    @flags.noting
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """The outputs, each a row-major array of its own. If this fails, no input has changed."""
         values: list[Any] = [None] * self._count

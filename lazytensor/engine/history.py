@@ -97,7 +97,8 @@ class _History:
         """A few lone ones stay, if each keeps no more than `room` alive."""
         recent, self._recent = self._recent, []
         for age, (weak, leaves) in enumerate(recent, -len(recent)):
-            if results := [node for each in weak if (node := each()) is not None]:
+            # An interrupt may have come between the record and the store.
+            if results := [n for each in weak if (n := each()) and n.state.buffer is not None]:
                 if leaves is not None and room and age >= -_MOST_LINGERING:
                     pinned = [n for each in leaves if (n := each()) and not n.state.is_claimed]
                     if sum([node.nbytes for node in pinned]) <= room:

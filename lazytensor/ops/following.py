@@ -57,11 +57,12 @@ def only_looking(function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if not followers:
             return function(*args, **kwargs)
-        token = _looking.set(True)
+        before = _looking.get()
         try:
+            _looking.set(True)
             return function(*args, **kwargs)
         finally:
-            _looking.reset(token)
+            _looking.set(before)
 
     return call
 

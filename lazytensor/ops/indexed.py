@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..runtime import pool
+from ..runtime import flags, pool
 from ..runtime.types import BOOL, INT64, Array
 from .coordinates import Coordinates, broadcast, from_lanes, ravel, whole
 from .library import PIECE_SIZE, in_pieces
@@ -214,6 +214,7 @@ class Search(Op):
             found[key] = np.searchsorted(tables[at], values[key], self.side)
         return found
 
+    @flags.quiet
     def _in_pieces(self, entries: Array, values: Array, found: Array) -> Array:
         find: Callable[..., Any] = _by_arithmetic if self.even else np.searchsorted
         if len(entries) <= _MOST_COMPARED and entries.dtype.kind != "c" and all(entries == entries):
@@ -222,8 +223,7 @@ class Search(Op):
         def run(piece: slice) -> None:
             found.reshape(-1)[piece] = find(entries, values[piece], self.side)
 
-        with np.errstate(all="ignore"):
-            in_pieces(run, values.size, values.size)
+        in_pieces(run, values.size, values.size)
         return found
 
 

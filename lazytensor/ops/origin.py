@@ -88,6 +88,7 @@ def is_ours(code: CodeType) -> bool:
 
 
 _open: ContextVar[Origin | None] = ContextVar("origin", default=None)
+"""It is set inside the `try` that puts it back, since an interrupt may follow any call."""
 
 
 def here(name: str | None = None) -> Origin:
@@ -102,11 +103,12 @@ def called(name: str) -> AbstractContextManager[None]:
 
 @contextmanager
 def attributed(origin: Origin) -> Iterator[None]:
-    token = _open.set(origin)
+    before = _open.get()
     try:
+        _open.set(origin)
         yield
     finally:
-        _open.reset(token)
+        _open.set(before)
 
 
 @contextmanager
@@ -132,10 +134,10 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if _open.get() is not None:
             return function(*args, **kwargs)
-        token = _open.set(Origin(name, sys._getframe(1)))
         try:
+            _open.set(Origin(name, sys._getframe(1)))
             return function(*args, **kwargs)
         finally:
-            _open.reset(token)
+            _open.set(None)
 
     return call

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime import flags
 from ..runtime.types import FLOAT32, FLOAT64, DType
 from . import special_maths as maths
 from .table import CALL_COST, TABLE, Elementwise
@@ -42,15 +43,15 @@ class _OnArrays:
             return function.resolve_dtypes(types)
         return (FLOAT64,) * len(types)
 
+    @flags.quiet
     def __call__(self, *arrays: Any, **options: Any) -> Any:
         if function := in_scipy(self.__name__):
             return function(*arrays, **options)
         dtype = self.resolve_dtypes((*[getattr(each, "dtype", float) for each in arrays], None))[-1]
         if options or len(arrays) != self.nin:
             raise TypeError(f"{self.__name__}: these arguments need SciPy: pip install scipy")
-        with np.errstate(all="ignore"):
-            found = self._formula(*(np.asarray(each, FLOAT64) for each in arrays))
-            return np.asarray(found, dtype)
+        found = self._formula(*(np.asarray(each, FLOAT64) for each in arrays))
+        return np.asarray(found, dtype)
 
 
 class _Member(Elementwise):

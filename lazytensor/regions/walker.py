@@ -131,18 +131,18 @@ class Restriction:
             # A copy, since a view of a buffer would show a later in-place store.
             return np.array(spread(block, shape), order="C")
 
+    @flags.noting
     def blocks(self, requests: Sequence[Wanted]) -> list[Array]:
         """As the function `blocks`."""
         stack = [self._pass(requests)]
         answer: list[Array] | None = None
-        with np.errstate(all="call", under="ignore", call=flags.note):
-            while stack:
-                try:
-                    stack.append(self._pass(stack[-1].send(answer)))  # type: ignore[arg-type]
-                    answer = None
-                except StopIteration as finished:
-                    stack.pop()
-                    answer = finished.value
+        while stack:
+            try:
+                stack.append(self._pass(stack[-1].send(answer)))  # type: ignore[arg-type]
+                answer = None
+            except StopIteration as finished:
+                stack.pop()
+                answer = finished.value
         assert answer is not None
         return answer
 

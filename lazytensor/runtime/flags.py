@@ -1,15 +1,20 @@
 """The floating-point errors that the evaluation under way has met, in any of its threads."""
 
+import functools
 import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from contextvars import copy_context
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from numpy._core.umath import _extobj_contextvar
 
 from .faults import WORDS
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 DIVIDE, OVERFLOW, UNDERFLOW, INVALID = 1, 2, 4, 8
 """NumPy's bits."""
@@ -44,9 +49,28 @@ collectors: list[Callable[[], None]] = []
 
 
 def note(kind: str, bits: int) -> None:
-    """For `np.errstate(all="call", under="ignore", call=note)`."""
     if bits not in raised:
         raised.append(bits)
+
+
+def contained(function: Callable[P, R]) -> Callable[P, R]:
+    """A function whose `np.errstate` ends with it, even if an interrupt lands on its edge."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        return copy_context().run(function, *args, **kwargs)
+
+    return call
+
+
+def noting(function: Callable[P, R]) -> Callable[P, R]:
+    """A function whose errors in NumPy go to `raised`."""
+    return contained(np.errstate(all="call", under="ignore", call=note)(function))
+
+
+def quiet(function: Callable[P, R]) -> Callable[P, R]:
+    """A function whose errors in NumPy are ignored."""
+    return contained(np.errstate(all="ignore")(function))
 
 
 def take() -> int:

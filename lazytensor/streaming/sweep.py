@@ -15,6 +15,7 @@ from ..ops.library import MatMul
 from ..ops.node import Op
 from ..ops.reduction import ArgReduce, Fold, Reduce, Total
 from ..regions.cuts import Cut, Need, cut
+from ..runtime import flags
 from ..runtime.types import Array, Shape
 from .cropping import Cropping
 from .storage import Storage
@@ -108,7 +109,7 @@ class Sweep:
             for node, found in zip(self.results, given, strict=True)
         ]
 
-    @np.errstate(all="ignore")
+    @flags.quiet
     def merge(self, partials: Iterable[list[Any]]) -> list[Any]:
         """Consecutive partials as one."""
         totals = list(map(Total, self._folds))
@@ -117,7 +118,7 @@ class Sweep:
                 total.add(each)
         return [total.joined() for total in totals]
 
-    @np.errstate(all="ignore")
+    @flags.quiet
     def finish(self, total: list[Any]) -> list[Array]:
         """One box of each result, from the merger of all its partials."""
         return [np.asarray(n.finish(t), n.dtype) for n, t in zip(self._folds, total, strict=True)]

@@ -107,8 +107,9 @@ def _lazy(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]:
 
     def general(self: T, other: Any, origin: Origin) -> T:
         # One origin, opened here, spares each node its own walk up the stack.
-        token = _open.set(origin)
+        before = _open.get()
         try:
+            _open.set(origin)
             # `[0] * n` repeats the list, as it does for a NumPy scalar.
             if row is table.MULTIPLY and self._scalar and type(other) in (list, tuple):
                 return NotImplemented  # type: ignore[no-any-return]
@@ -117,7 +118,7 @@ def _lazy(row: Elementwise, reflected: bool = False) -> Callable[[T, Any], T]:
             mine = self._node
             node = binary(row, theirs, mine) if reflected else binary(row, mine, theirs)
         finally:
-            _open.reset(token)
+            _open.set(before)
         if node.shape:
             if _is_uncast(row, node, mine, theirs):
                 uncast[self.dtype, promotion_type(theirs)] = node.dtype
@@ -199,11 +200,12 @@ def prefix(row: Elementwise) -> Callable[[T], T]:
         if dtype is not None and self._shape and not source.pin:
             fresh = self._of(alone(row, dtype, source, origin))
             return following(fresh, self) if self._stages else fresh
-        token = _open.set(origin)
+        before = _open.get()
         try:
+            _open.set(origin)
             node = unary(row, source)
         finally:
-            _open.reset(token)
+            _open.set(before)
         if node.shape and node.inputs[0] is source:
             uncast[self._dtype] = node.dtype
         node = WeakFloat(node, node.dtype) if type(source) is WeakFloat else node

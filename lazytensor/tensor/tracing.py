@@ -84,12 +84,13 @@ def unhurried() -> Iterator[None]:
 @contextmanager
 def mapping(check_write: Callable[[int, Op], None]) -> Iterator[None]:
     """Run a function once, on behalf of all the examples of a `vmap`."""
-    token = mappings.set((*mappings.get(), check_write))
+    before = mappings.get()
     try:
+        mappings.set((*mappings.get(), check_write))
         with unhurried():
             yield
     finally:
-        mappings.reset(token)
+        mappings.set(before)
 
 
 def refuse_if_mapping() -> None:

@@ -56,6 +56,7 @@ class Blocked:
         if group.base is not None:
             outputs = [window_of(program.moved(memory, outputs[0], group.results[0]), group.window)]
 
+        @flags.noting
         def compute(first: int, last: int) -> None:
             for tile in self._tiles[first:last]:
                 if group.base is None:
@@ -68,8 +69,7 @@ class Blocked:
                 if isinstance(node, Tabled) and node.row.is_ufunc and not (others or node in known):
                     # The last op writes the result, which spares the block a copy.
                     operands = blocks(node.reads(at), known)
-                    with np.errstate(all="call", under="ignore", call=flags.note):
-                        node.row.function(*operands, out=window_of(outputs[0], tile))
+                    node.row.function(*operands, out=window_of(outputs[0], tile))
                     continue
                 found = blocks(requests, known)
                 if len(found) > 1:

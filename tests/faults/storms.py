@@ -6,7 +6,9 @@ sends that many to every kind of loop, by SIGINT and by SIGALRM.
 """
 
 import _thread
+import contextlib
 import faulthandler
+import inspect
 import itertools
 import os
 import queue
@@ -18,6 +20,7 @@ import time
 import numpy as np
 
 import lazytensor as lt
+from lazytensor.ops import origin
 
 SIZES = {"small": 1000, "medium": 2**17, "large": 2**18}
 KINDS = list(itertools.product(["host", "native"], SIZES, ["plain", "jit"]))
@@ -110,6 +113,39 @@ def raising(loop, step, number, count, rng):
         assert is_unlocked()
 
 
+def stepping(loop, step, stride):
+    """A signal at each of the places where Python runs handlers, in turn: the edges of calls."""
+
+    def count_down(frame, event, callee):
+        nonlocal left
+        # Closing a generator looks like a call, and runs no handler.
+        is_call = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
+        if (is_call or event == "c_return") and (left := left - 1) == 0:
+            signal.raise_signal(signal.SIGINT)
+
+    def watched(moment):
+        """How many of those places three steps have, unless they reach the one numbered so."""
+        nonlocal left
+        left = moment
+        try:
+            sys.setprofile(count_down)
+            for _ in range(3):
+                step()
+        finally:
+            sys.setprofile(None)
+        assert left > 0, "the interrupt was swallowed"
+        return moment - left
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    modes, left = np.geterr(), 0
+    loop.pace(step)
+    for moment in range(1, watched(sys.maxsize), stride):
+        with contextlib.suppress(KeyboardInterrupt):
+            watched(moment)
+        loop.check()
+        assert np.geterr() == modes and origin.here("none is open").name == "none is open"
+
+
 def looking(loop, step, count, rng):
     """A handler keeps what it sees of the array, and writes into another."""
     other, seen = lt.asarray(np.zeros(loop.u.size)), []
@@ -153,6 +189,14 @@ def weather(platform, size, style, count):
                 raising(loop, step, number, count, rng)
             looking(loop, step, count, rng)
     faulthandler.cancel_dump_traceback_later()
+
+
+def comb(platform, size, style, stride=1):
+    loop = Loop(size, style)
+    lt.settings.history_limit = 1 << 20
+    with lt.use_platform(platform):
+        for step in (loop.write, loop.read):
+            stepping(loop, step, stride)
 
 
 def storm(count, kinds=KINDS):

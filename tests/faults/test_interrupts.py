@@ -102,6 +102,19 @@ def test_signals_at_random_moments():
     assert run("from tests.faults.storms import storm; storm(12)") == "864 signals\n"
 
 
+@pytest.mark.parametrize("style", ["plain", "jit"])
+@pytest.mark.parametrize("platform", ["host", "native"])
+def test_a_signal_at_every_moment_loses_no_value_and_leaves_errstate_alone(platform, style):
+    script = f"from tests.faults.storms import comb; comb({platform!r}, 'small', {style!r})"
+    assert run(script) == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS, ids="-".join)
+def test_a_signal_at_every_moment_of_every_kind_of_loop(kind):
+    assert run(f"from tests.faults.storms import comb; comb(*{kind})") == ""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS, ids="-".join)
 def test_a_thousand_signals_in_every_kind_of_loop(kind):
