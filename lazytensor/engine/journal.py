@@ -108,9 +108,11 @@ class Epoch:
 
     def rerun(self, table: Any, time: Word, operands: list[Any]) -> Word:
         """Record all the steps of a table, and give the first one's number."""
+        # No call may come between the row and its count, since an interrupt may follow one.
+        size = len(table.rows)
         step = self.join(_RERUN, table, None, time, operands)
         entry = (step - self.start) << _ROW_BITS | step - self.start - self.tabled
-        self.tabled += len(table.rows)
+        self.tabled += size
         self._reruns.append(entry)
         return step + 1
 
