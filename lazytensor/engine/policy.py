@@ -290,7 +290,8 @@ def _worth_storing(job: Job, wanted: set[Op], idle: set[Op], unasked: bool) -> l
         return []
     # A broadcast is as good as stored once its source is.
     for node in reversed(job.nodes):
-        if node in wanted and isinstance(node, Mapped) and node.size > node.inputs[0].size:
+        is_view = node in wanted and node.buffer is None and isinstance(node, Mapped)
+        if is_view and node.size > node.inputs[0].size:
             wanted.remove(node)
             wanted.add(node.inputs[0])
     largest = max([LARGE_SIZE, *(leaf.size for leaf in job.leaves)])
