@@ -135,10 +135,10 @@ def test_many_equal_halves_are_sorted(platform):
     np.testing.assert_array_equal(found, np.sort(data))
 
 
-def test_a_held_broadcast_of_a_stored_broadcast(platform, monkeypatch):
-    monkeypatch.setattr(lt.settings, "history_limit", 0)
+def test_a_held_broadcast_of_a_stored_broadcast(platform, settings):
+    settings.history_limit = 0
     row = np.arange(2.0**15)
-    rows = lt.broadcast_to(row, (2, row.size)).copy()
+    rows = lt.broadcast_to(lt.asarray(row), (2, row.size)).copy()
     rows.enqueue()
     planes = lt.broadcast_to(rows, (3, *rows.shape)).copy()
     np.testing.assert_array_equal((planes + 1).numpy(), np.broadcast_to(row + 1, planes.shape))
