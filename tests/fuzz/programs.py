@@ -279,7 +279,8 @@ class Author(Aliasing):
     def derived(self, name, extent):
         """Positions that are computed from a variable's own values. They repeat."""
         steps = f"xp.cumsum(xp.not_equal({name}, xp.flip({name})), axis={self.pick([-1, 0])})"
-        given = self.pick([steps, f"xp.argmax({name}, axis=-1)", f"xp.astype({name}, 'int64')"])
+        largest = f"xp.argmax({name}, axis=-1, keepdims=True)"
+        given = self.pick([steps, largest, f"xp.astype({name}, 'int64')"])
         return f"xp.subtract(xp.remainder({given}, {2 * extent}), {extent})"
 
     def search(self, name, array):
