@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 from ..runtime.buffer import Buffer
@@ -53,6 +53,8 @@ class State:
     """Whether its inputs have been dropped."""
     step = 0
     """Its latest number in the journal, if it has been filed there."""
+    answers: dict[Hashable, Any] | None = None
+    """What has been found out about its stored values."""
     _claim: Callable[[], Claim | None] | None = None
 
     def claim(self) -> Claim:
@@ -91,5 +93,5 @@ class State:
         self.forget()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Readers, claims and steps belong to this process."""
-        return vars(self) | {"readers": set(), "_claim": None, "step": 0}
+        """Readers, claims, steps and answers belong to this process."""
+        return vars(self) | {"readers": set(), "_claim": None, "step": 0, "answers": None}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -36,7 +35,6 @@ _MOST_VIEWS = 4
 _MASK_BLOCKS = 128
 # A larger mask would take many minutes to count, and is refused as too large to store.
 _MOST_COUNTED = 2**37
-_answers: WeakKeyDictionary[Op, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
 def at_hand(node: Op, few: int = 0) -> tuple[Array, bool] | None:
@@ -112,7 +110,8 @@ def recalled(node: Op, question: Callable[..., R], *details: Hashable) -> R:
     """What a function says of a node's values. A loop asks again, so those that stay are noted."""
     if not _is_settled(node):
         return question(node, *details)
-    answers, key = _answers.setdefault(node, {}), (question, details)
+    answers = node.state.answers = node.state.answers or {}
+    key = question, details
     answer: R = (
         answers[key] if key in answers else answers.setdefault(key, question(node, *details))
     )

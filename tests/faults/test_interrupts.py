@@ -109,6 +109,24 @@ def test_a_signal_at_every_moment_loses_no_value_and_leaves_errstate_alone(platf
     assert run(script) == ""
 
 
+def test_planning_leaves_no_finaliser_in_which_an_interrupt_would_be_lost():
+    script = """
+        import gc, sys
+        x, picks = lt.asarray(np.ones((300, 300))), lt.asarray(np.arange(0, 300, 2))
+        with lt.use_platform("native"):
+            (x + 1).numpy()
+            gc.collect()
+            calls = set()
+            sys.setprofile(lambda frame, event, _: calls.add(frame.f_code.co_qualname))
+            (x[picks, 1:] * x[::2, :-1]).sum(axis=0).numpy()
+            del picks
+            gc.collect()
+            sys.setprofile(None)
+        print("Value.__new__" in calls, [name for name in calls if name.endswith(">.remove")])
+    """
+    assert run(script) == "True []\n"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS, ids="-".join)
 def test_a_signal_at_every_moment_of_every_kind_of_loop(kind):

@@ -16,7 +16,8 @@ LOAD, SCALAR, POSITION, INSIDE = "load", "scalar", "position", "inside"
 APPLY, CALL, SELECT, FOLD, SCAN = "apply", "call", "select", "fold", "scan"
 WIDEN, NARROW, FORMULA, STORING = "widen", "narrow", "formula", "storing"
 
-_interned: weakref.WeakValueDictionary[tuple[Any, ...], Value] = weakref.WeakValueDictionary()
+_interned: dict[frozenset[Any], weakref.ref[Value]] = {}
+"""A set keeps its hash, so dropping an entry runs no Python, which could lose an interrupt."""
 
 
 class Value:
@@ -49,14 +50,15 @@ class Value:
         variable: Var | None = None,
     ) -> Value:
         key = kind, type, operands, detail, index, variable
-        value = _interned.get(key)
-        if value is None:
-            value = _interned[key] = super().__new__(cls)
+        known = _interned.get(label := frozenset([key]))
+        if known is None or (value := known()) is None:
+            value = super().__new__(cls)
             value.kind, value.type, value.operands, value.detail, value.index, value.variable = key
             free = (index.free if index else frozenset()).union(*[each.free for each in operands])
             if variable is not None:
                 free = free - {variable} | (variable.stop.free if variable.stop else frozenset())
             value.free = free
+            _interned[label] = weakref.ref(value, functools.partial(_interned.pop, label))
         return value
 
     @property
