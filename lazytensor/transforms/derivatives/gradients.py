@@ -94,8 +94,10 @@ class _Derivative:
         return found if len(found) > 1 else found[0]
 
 
-def _stand_in(leaf: Any, mark: Op) -> Tensor:
+def _stand_in(leaf: Any, mark: Op) -> Tensor | int:
     """The function's own copy of an argument. Python's numbers still promote weakly."""
+    if isinstance(leaf, int):
+        return leaf
     is_tensor = isinstance(leaf, Tensor)
     if type(leaf) in (float, complex) or (is_tensor and type(leaf._node) is WeakFloat):
         return result(WeakFloat(mark, mark.dtype))

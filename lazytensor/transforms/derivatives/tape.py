@@ -76,7 +76,7 @@ class Tape:
     def argument(self, source: Op) -> Op:
         """A new node for the source's values, at which the derivative starts."""
         mark = Mark(source)
-        self._steps[mark] = Step(mark, (), True)
+        self._steps[mark] = Step(mark, (), is_inexact(mark))
         return mark
 
     def step(self, node: Op) -> Step:

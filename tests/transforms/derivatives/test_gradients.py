@@ -325,3 +325,14 @@ def test_a_jitted_gradient_crosses_devices():
         fast = lt.jit(function)
         for _ in range(2):
             assert_allclose(fast(lt.asarray(X)), expected)
+
+
+def test_an_allowed_integer_is_a_constant():
+    def loss(p):
+        return sum(p["x"][k] * p["count"] for k in range(p["count"])) * float(p["weights"].sum())
+
+    given = {"x": X.astype(np.float32), "count": 2, "weights": np.arange(3)}
+    value, found = lt.value_and_grad(loss, allow_int=True)(given)
+    assert value.dtype == np.float32
+    assert [each.tolist() for each in found.values()] == [[6, 6, 0], 0, [0, 0, 0]]
+    assert lt.grad(lambda n: 1.5 * n, allow_int=True)(np.int64(2)) == 0
