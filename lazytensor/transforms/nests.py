@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import numpy as np
+
+from ..tensor.tensor import Tensor
+
+_VARYING = Tensor, np.ndarray, np.inexact, float, complex
 
 
 def leaves(nest: Any) -> list[Any]:
@@ -20,17 +27,35 @@ def like(nest: Any, new_leaves: Iterable[Any]) -> Any:
 
 
 def mapped(change: Callable[[Any], Any], nest: Any) -> Any:
-    """The same nest, with each leaf changed."""
+    """The same nest, with each leaf changed. A part in which none changes is not copied."""
     if (children := _children(nest)) is None:
         return change(nest)
     changed = {key: mapped(change, child) for key, child in children.items()}
+    if all(changed[key] is child for key, child in children.items()):
+        return nest
     if isinstance(nest, tuple):
         return getattr(nest, "_make", type(nest))(changed.values())
     twin = copy.copy(nest)
+    if dataclasses.is_dataclass(type(twin)):
+        _drop_derived(twin)
     put = type(twin).__setitem__ if isinstance(twin, list | dict) else object.__setattr__
     for key, child in changed.items():
         put(twin, key, child)
     return twin
+
+
+def _drop_derived(twin: Any) -> None:
+    """Keep out of a dataclass's copy any numbers that may have come from the old fields."""
+    kind, attributes = type(twin), getattr(twin, "__dict__", {})
+    fields = {each.name for each in dataclasses.fields(twin)}
+    for name in [name for name in attributes if name not in fields]:
+        if isinstance(getattr(kind, name, None), functools.cached_property):
+            del attributes[name]
+        elif any(isinstance(leaf, _VARYING) for leaf in leaves(attributes[name])):
+            raise TypeError(
+                f"{kind.__name__}.{name} is not a field, so it would not follow the fields that it "
+                'came from: make it a property, or a field with metadata={"static": True}'
+            )
 
 
 def matching(what: str, nest: Any, other: Any, prefix: bool = False) -> list[Any]:

@@ -45,7 +45,7 @@ def vmap(
         with tracing.mapping(functools.partial(_check_write, start, {*examples.values()})):
             for k, example in examples.items():
                 leaves[k] = result(example)
-            args, kwargs = _with_examples(given, leaves)
+            args, kwargs = nests.like(given, leaves)
             returned = fun(*args, **kwargs)
         nodes = [_node(leaf, "return") for leaf in nests.leaves(returned)]
         places = nests.matching("vmap: out_axes", returned, out_axes, prefix=True)
@@ -62,16 +62,6 @@ def _check_write(start: int, examples: set[Op], born: int, node: Op) -> None:
             "they all share. Return it, or write into a copy"
         )
         raise TraceError(here().cite(message))
-
-
-def _with_examples(given: Any, leaves: list[Any]) -> Any:
-    """The arguments with new leaves. One that is wholly shared is passed as it is."""
-
-    def passed(old: Any, new: Any) -> Any:
-        return old if all(map(operator.is_, nests.leaves(old), nests.leaves(new))) else new
-
-    args, kwargs = nests.like(given, leaves)
-    return map(passed, given[0], args), kwargs
 
 
 def _node(leaf: Any, verb: str) -> Op:

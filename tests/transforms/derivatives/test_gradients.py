@@ -1,6 +1,7 @@
 """The signatures of `grad` and its relatives, and how they compose."""
 
 import dataclasses
+import functools
 import threading
 from collections import OrderedDict, namedtuple
 
@@ -336,3 +337,29 @@ def test_an_allowed_integer_is_a_constant():
     assert value.dtype == np.float32
     assert [each.tolist() for each in found.values()] == [[6, 6, 0], 0, [0, 0, 0]]
     assert lt.grad(lambda n: 1.5 * n, allow_int=True)(np.int64(2)) == 0
+
+
+def test_a_cached_property_follows_its_fields():
+    class Squared(Layer):
+        @functools.cached_property
+        def squares(self):
+            return self.weights**2
+
+    layer = Squared(X, X)
+    assert_array_equal(layer.squares, X**2)
+    assert_array_equal(lt.grad(lambda p: p.squares.sum())(layer).weights, 2 * X)
+    assert_array_equal(lt.vmap(lambda p: p.squares)(layer), X**2)
+
+
+def test_numbers_outside_the_fields_of_a_dataclass_are_refused():
+    @dataclasses.dataclass
+    class Normal:
+        log_scale: object
+
+        def __post_init__(self):
+            self.count, self.scale = len(self.log_scale), np.exp(self.log_scale)
+
+    for transform in lt.grad, lt.vmap:
+        with pytest.raises(TypeError, match=r"Normal\.scale is not a field"):
+            transform(lambda p: p.scale.sum())(Normal(X))
+    assert_allclose(lt.vmap(lambda x, p: x * p.scale[0], (0, None))(X, Normal(X)), X * np.exp(0.5))
