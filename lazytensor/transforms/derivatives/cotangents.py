@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -51,8 +52,13 @@ def discarding(node: Op, inputs: Sequence[Op]) -> int:
     if type(node) is Cond:
         return PARTIAL if type(node.origin) is Derived else BRANCHED
     chooses = getattr(node, "fold", node.row) in table.CHOICES or node.row is table.SCALE
-    crops = isinstance(node, Mapped) and node.size != inputs[0].size
+    crops = isinstance(node, Mapped) and _shown(node) < inputs[0].size
     return PARTIAL if chooses or crops or isinstance(node, Patchwork | Gather | Scatter) else WHOLE
+
+
+def _shown(node: Mapped) -> int:
+    """How many of its source's elements a view has, without their repeats."""
+    return math.prod(node.shape[k] for k in {axis for _, step, axis in node.axes.sources if step})
 
 
 @functools.singledispatch

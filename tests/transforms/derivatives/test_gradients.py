@@ -257,6 +257,7 @@ def window_write(x):
         (lambda x: lt.nansum(lt.sqrt(x - 3)), 0.5),
         (lambda x: lt.sqrt(x)[x > 0], 0.25),
         (lambda x: lt.sqrt(x)[2], 0.25),
+        (lambda x: lt.broadcast_to(lt.sqrt(x)[2], 3), 0.75),
         (masked_write, 0.25),
         (window_write, 0.25),
     ],
@@ -288,6 +289,7 @@ def test_a_discarded_row_of_a_product_spreads_no_nan(shape):
 def test_an_undefined_derivative_is_not_hidden():
     assert np.isnan(lt.grad(lambda x: lt.sqrt(x) ** 2)(0.0))
     assert np.isnan(lt.grad(lambda x: lt.where(x < 1, lt.sqrt(x) ** 2, 0))(0.0))
+    assert np.isnan(lt.grad(lambda x: (lt.broadcast_to(lt.sqrt(x), 2) ** 2).sum())(0.0))
 
 
 def test_a_nan_in_a_gradient_is_traced_to_its_forward_line():
