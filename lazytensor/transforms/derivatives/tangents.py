@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -130,19 +131,21 @@ def _(node: Scan, inputs: Inputs, tangents: Tangents, masked: bool) -> Op | None
     y, x, dx = (moveaxis(each, node.axis, 0) for each in _tensors(*nodes))
     slope: Any = node.fold.slope
     carried, taken = (each.astype(dx.dtype) for each in slope(y[:-1], x[1:], y[1:]))
-    terms = concatenate([dx[:1], _scaled(taken, dx[1:])])
-    return node_of(moveaxis(_recurrence(concatenate([x[:1], carried]), terms), 0, node.axis))
+    # The slopes of a choice discard. Those of a product may be NaN where they are discarded.
+    times = _scaled if node.fold in table.CHOICES else operator.mul
+    factors, terms = concatenate([x[:1], carried]), concatenate([dx[:1], times(taken, dx[1:])])
+    return node_of(moveaxis(_recurrence(factors, terms, times), 0, node.axis))
 
 
-def _recurrence(factors: Tensor, terms: Tensor) -> Tensor:
+def _recurrence(factors: Tensor, terms: Tensor, times: Callable[..., Tensor]) -> Tensor:
     """`y[k] = factors[k] * y[k - 1] + terms[k]`, by halving: the odd elements, then the others."""
     if len(terms) < 2:
         return terms
     even, odd = slice(0, len(terms) // 2 * 2, 2), slice(1, None, 2)
-    joined = _scaled(factors[odd], terms[even]) + terms[odd]
+    joined = times(factors[odd], terms[even]) + terms[odd]
     y = terms.copy()
-    y[odd] = halved = _recurrence(factors[odd] * factors[even], joined)
-    y[2::2] = _scaled(factors[2::2], halved[: (len(terms) - 1) // 2]) + terms[2::2]
+    y[odd] = halved = _recurrence(factors[odd] * factors[even], joined, times)
+    y[2::2] = times(factors[2::2], halved[: (len(terms) - 1) // 2]) + terms[2::2]
     return y
 
 

@@ -365,3 +365,9 @@ def test_numbers_outside_the_fields_of_a_dataclass_are_refused():
         with pytest.raises(TypeError, match=r"Normal\.scale is not a field"):
             transform(lambda p: p.scale.sum())(Normal(X))
     assert_allclose(lt.vmap(lambda x, p: x * p.scale[0], (0, None))(X, Normal(X)), X * np.exp(0.5))
+
+
+@pytest.mark.parametrize("filler", [np.nan, np.inf])
+def test_the_discarded_end_of_a_running_product_spreads_no_nan(filler):
+    found = lt.grad(lambda x: x.cumprod()[:2].sum())(np.array([2.0, 3.0, *[filler] * 4]))
+    assert_array_equal(found, [4, 2, 0, 0, 0, 0])
