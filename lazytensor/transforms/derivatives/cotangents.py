@@ -30,9 +30,9 @@ from ...ops.movement import (
 )
 from ...ops.node import Op
 from ...ops.patchwork import Concat, Overlay, Pad, Patchwork, Update
-from ...ops.pointwise import Cast, Check, Cond, Dual, Tabled
+from ...ops.pointwise import Cast, Check, Cond, Dual, Tabled, cast
 from ...ops.reduction import Reduce, Scan
-from ...runtime.types import INT64, Shape
+from ...runtime.types import FLOAT32, INT64, Shape
 from ...tensor.intake import constant
 from ...tensor.operands import node_of
 from ...tensor.promotion import binary, truth, unary
@@ -212,8 +212,7 @@ def _(node: MatMul, inputs: Inputs, flow: Flow) -> Terms:
         if flow.masking == BRANCHED:
             # A NaN in a row or a column that `where` has discarded must not spread.
             used = Reduce(table.LOGICAL_OR, truth(flow.node), [node.ndim + axis], keepdims=True)
-            harmless = binary(table.LOGICAL_OR, used, unary(table.ISFINITE, other))
-            other = Cond(harmless, other, constant(0, node.dtype))
+            other = _finite_unless(used, other)
         pair = [cotangent, labelled(other, "kj" if axis == -2 else "ik")]
         # A library may copy a stack of matrices to transpose it, so the smaller one is transposed.
         if (axis == -1) != (other.ndim > 2 and other.size > node.size):
@@ -225,16 +224,27 @@ def _(node: MatMul, inputs: Inputs, flow: Flow) -> Terms:
     yield product(b, "kj", a, -1) if flow.wanted[1] else None
 
 
+def _finite_unless(used: Op, factor: Op) -> Op:
+    """A factor with zeros for the NaNs and infinities that no cotangent meets."""
+    harmless = binary(table.LOGICAL_OR, used, unary(table.ISFINITE, factor))
+    return Cond(harmless, factor, constant(0, factor.dtype))
+
+
 @transposed.register
 def _(node: Correlation, inputs: Inputs, flow: Flow) -> Terms:
     (signal, taps), width = inputs, inputs[1].shape[-1]
-    backwards = part(taps, taps.ndim - 1, range(width)[::-1])
-    found = (
-        Correlation(flow.node, backwards, width - 1 - node.before, signal.shape[-1]),
-        Correlation(signal, flow.node, node.before, width),
-    )
-    for each, source, wanted in zip(found, inputs, flow.wanted, strict=True):
-        yield summed_to(each, source.shape) if wanted else None
+
+    def spread(cotangent: Op, weights: Op) -> Op:
+        backwards = part(weights, weights.ndim - 1, range(width)[::-1])
+        return Correlation(cotangent, backwards, width - 1 - node.before, signal.shape[-1])
+
+    yield summed_to(spread(flow.node, taps), signal.shape) if flow.wanted[0] else None
+    if flow.wanted[1]:
+        if flow.masking == BRANCHED:
+            # A gap in the signal must not spread, if `where` has discarded each window with it.
+            ones = broadcast_to(constant(1, FLOAT32), (width,))
+            signal = _finite_unless(truth(spread(cast(truth(flow.node), FLOAT32), ones)), signal)
+        yield summed_to(Correlation(signal, flow.node, node.before, width), taps.shape)
 
 
 @transposed.register

@@ -371,3 +371,12 @@ def test_numbers_outside_the_fields_of_a_dataclass_are_refused():
 def test_the_discarded_end_of_a_running_product_spreads_no_nan(filler):
     found = lt.grad(lambda x: x.cumprod()[:2].sum())(np.array([2.0, 3.0, *[filler] * 4]))
     assert_array_equal(found, [4, 2, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize("mode", ["valid", "same", "full"])
+def test_a_discarded_gap_in_a_signal_spreads_no_nan(mode):
+    signal = np.array([1, 2, 3, 4, np.nan, 5, 6, 7, 8])
+    columns = np.array([np.convolve(signal, unit, mode) for unit in np.eye(3)])
+    found = lt.grad(lambda taps: lt.nansum(lt.convolve(signal, taps, mode)))(X)
+    assert_allclose(found, np.nansum(columns, 1))
+    assert np.isnan(lt.grad(lambda t: lt.where(t[0] > 0, lt.convolve(signal, t), 0).sum())(X)).all()
