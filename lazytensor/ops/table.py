@@ -154,9 +154,12 @@ def _power_slopes(a: Any, b: Any, y: Any) -> tuple[Any, Any]:
 def _softened_shares(exp: Any) -> Callable[..., Any]:
     """The slopes of the logarithm of a sum of powers, which is a maximum at infinity."""
 
-    def slopes(a: Any, b: Any, y: Any) -> tuple[Any, ...]:
-        pairs = zip((a, b), _shares(a > b, a == b), strict=True)
-        return tuple(np.where(np.isinf(y), share, exp(x - y)) for x, share in pairs)
+    def slopes(a: Any, b: Any, y: Any) -> tuple[Any, Any]:
+        # They come from the gap, since a large result has rounded it away.
+        gap = np.where((a == b) & np.isinf(a), 0, a - b)
+        lesser = exp(-abs(gap))
+        greater = 1 / (1 + lesser)
+        return np.where(gap >= 0, 1, lesser) * greater, np.where(gap >= 0, lesser, 1) * greater
 
     return slopes
 

@@ -111,9 +111,6 @@ def _(node: Reduce, inputs: Inputs, tangents: Tangents, masked: bool) -> Op | No
         return node_of((dx * others).sum(-1))
     # The extreme is found again, since `x` may be computed again, with other last bits.
     extreme = Tensor._of(Reduce(node.fold, inputs[0], node.axes, keepdims=True))
-    if node.fold not in table.CHOICES:
-        share = node.fold.slope(x, x, extreme)[0]  # type: ignore[misc]
-        return node_of((dx * share).sum(node.axes, keepdims=node.keepdims))
     hit, options = x == extreme, {"keepdims": node.keepdims, "dtype": unrounded(node.dtype)}
     return node_of(_scaled(hit, dx).sum(node.axes, **options) / hit.sum(node.axes, **options))
 

@@ -282,6 +282,7 @@ def test_ufunc_at(name):
         (lambda x: x**0, 0.0, 0.0),
         (lambda x: 0.0**x, 2.0, 0.0),
         (lambda x: lt.logaddexp(x, 0.0), np.inf, 1.0),
+        (lambda x: lt.logaddexp(x, x), -np.inf, 1.0),
         (lt.max, np.array([2.0, 1.0, 2.0]), [0.5, 0.0, 0.5]),
         (lambda x: lt.maximum.accumulate(x).sum(), np.ones(2), [1.5, 0.5]),
     ],
@@ -293,3 +294,13 @@ def test_kinks_and_complex_numbers_follow_jax(function, at, expected):
 def test_random_programs(platform):
     for seed in range(120 if platform.name == "host" else 1):
         fuzzing.check(seed, platform)
+
+
+@pytest.mark.parametrize("function", [lt.logaddexp, lt.logaddexp2])
+@pytest.mark.parametrize("x", [np.float32(1e5), -1e30])
+def test_the_shares_of_large_logarithms_add_up_to_one(function, x):
+    assert lt.grad(function, (0, 1))(x, x) == (0.5, 0.5)
+
+
+def test_logaddexp_is_smooth_at_a_tie():
+    check(lt.logaddexp, np.zeros(2), np.zeros(2), order=3)
