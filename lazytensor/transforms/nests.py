@@ -36,22 +36,26 @@ def mapped(change: Callable[[Any], Any], nest: Any) -> Any:
     if isinstance(nest, tuple):
         return getattr(nest, "_make", type(nest))(changed.values())
     twin = copy.copy(nest)
-    if dataclasses.is_dataclass(type(twin)):
-        _drop_derived(twin)
     put = type(twin).__setitem__ if isinstance(twin, list | dict) else object.__setattr__
     for key, child in changed.items():
         put(twin, key, child)
+    if getattr(nest, "__dict__", None) is nest:
+        twin.__dict__ = twin
+    elif hasattr(nest, "__dict__"):
+        _drop_stale(twin, nest)
     return twin
 
 
-def _drop_derived(twin: Any) -> None:
-    """Keep out of a dataclass's copy any numbers that may have come from the old fields."""
-    kind, attributes = type(twin), getattr(twin, "__dict__", {})
-    fields = {each.name for each in dataclasses.fields(twin)}
-    for name in [name for name in attributes if name not in fields]:
+def _drop_stale(twin: Any, nest: Any) -> None:
+    """Keep out of a copy any other attributes, whose numbers may have come from the old leaves."""
+    kind, attributes = type(twin), vars(twin)
+    fields = {*getattr(kind, "__dataclass_fields__", ()), *(_children(nest) or ())}
+    for name, old in vars(nest).items():
+        if name in fields or attributes.get(name) is not old:
+            continue
         if isinstance(getattr(kind, name, None), functools.cached_property):
             del attributes[name]
-        elif any(isinstance(leaf, _VARYING) for leaf in leaves(attributes[name])):
+        elif any(isinstance(leaf, _VARYING) for leaf in leaves(old)):
             raise TypeError(
                 f"{kind.__name__}.{name} is not a field, so it would not follow the fields that it "
                 'came from: make it a property, or a field with metadata={"static": True}'

@@ -380,3 +380,14 @@ def test_a_discarded_gap_in_a_signal_spreads_no_nan(mode):
     found = lt.grad(lambda taps: lt.nansum(lt.convolve(signal, taps, mode)))(X)
     assert_allclose(found, np.nansum(columns, 1))
     assert np.isnan(lt.grad(lambda t: lt.where(t[0] > 0, lt.convolve(signal, t), 0).sum())(X)).all()
+
+
+def test_a_dict_whose_items_are_its_attributes():
+    class Parameters(dict):
+        def __init__(self, **items):
+            super().__init__(items)
+            self.__dict__ = self
+
+    found = lt.grad(lambda p: cubes(p.weights))(Parameters(weights=X))
+    assert_allclose(found.weights, 3 * X**2)
+    assert found["weights"] is found.weights
