@@ -10,14 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ...tensor.tensor import Tensor
+from ...engine.evaluation import vetted
+from ...ops.library import Routine
+from ...ops.node import Op
+from ...runtime.types import FLOAT64
+from ...tensor.operands import node_of
+from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, DTypeLike, deliver
 from ..arrays.creation import asarray
-from ..elementwise.composed import where
 from ..shapes.matrices import eye
 from ..shapes.views import broadcast_to
+from ..statistics.moments import floating
 from . import products
-from .factorisations import adjoint, inv, svd
+from .factorisations import as_meant, inv, svd
 
 _PINV_RTOL = 1e-15
 
@@ -94,12 +99,11 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Any = None) -> Tensor:
     return deliver("multi_dot", product(0, len(chain))._node, out)
 
 
-def _cutoff(values: Tensor, rtol: ArrayLike, x: Tensor) -> Tensor:
-    """The singular value up to which one counts as zero."""
-    largest = values.max(-1, keepdims=True, initial=0)
+def _tolerance(rtol: ArrayLike, x: Op) -> ArrayLike:
+    """The part of the largest singular value up to which one counts as zero."""
     if rtol is None:
-        return largest * (max(x.shape[-2:]) * float(np.finfo(values.dtype).eps))
-    return largest * asarray(rtol)[..., None]
+        return max(x.shape[-2:]) * float(np.finfo(floating(x.dtype)).eps)
+    return rtol
 
 
 def matrix_rank(
@@ -116,8 +120,9 @@ def matrix_rank(
     if x.ndim < 2:
         return x.any().astype(np.int64)
     values: Tensor = svd(x, compute_uv=False, hermitian=hermitian)
-    cutoff = _cutoff(values, rtol, x) if tol is None else asarray(tol)[..., None]
-    return (values > cutoff).sum(-1)
+    if tol is None:
+        tol = values.max(-1, initial=0) * _tolerance(rtol, x._node)
+    return (values > asarray(tol)[..., None]).sum(-1)
 
 
 def pinv(
@@ -133,8 +138,12 @@ def pinv(
     """
     if rcond is not None and rtol is not _PINV_RTOL:
         raise ValueError("pinv: give rcond or rtol, not both")
-    x = asarray(a)
-    u, values, vh = svd(x, full_matrices=False, hermitian=hermitian)
-    large = values > _cutoff(values, rtol if rcond is None else rcond, x)
-    inverted = where(large, 1 / where(large, values, 1), 0)
-    return products.matmul(adjoint(vh), inverted[..., None] * adjoint(u))
+    node = as_meant("pinv", a, hermitian)
+    inputs = node, node_of(_tolerance(rtol if rcond is None else rcond, node), FLOAT64)
+    return result(vetted(Routine(_pinv, inputs, [2, 0], node.shape[-2:][::-1], node.dtype)))
+
+
+def _pinv(xp: Any, a: Any, rtol: Any) -> Any:
+    u, values, vh = xp.linalg.svd(a, full_matrices=False)
+    inverted = 1 / xp.where(values > values[..., :1] * rtol[..., None], values, xp.inf)
+    return ((u * inverted[..., None, :]) @ vh).conj().swapaxes(-1, -2)

@@ -187,6 +187,15 @@ def adjoint(x: Tensor) -> Tensor:
     return x.mT.conj() if x.dtype.kind == "c" else x.mT
 
 
+def as_meant(name: str, a: ArrayLike, hermitian: bool) -> Op:
+    """A stack of matrices. Of `hermitian` ones, only the lower triangle is read."""
+    node = matrices(name, a, square=hermitian)
+    if not hermitian:
+        return node
+    lower = tril(x := Tensor._of(node), -1)
+    return node_of(lower + triu(tril(x.real)) + adjoint(lower))
+
+
 def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` whose `L @ L.mT.conj()` is `a`; if `upper`, the second factor."""
     node = matrices("cholesky", a, square=True)
@@ -308,10 +317,7 @@ def svd(
     a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
     """Orthonormal `U` and `Vh`, and falling singular values `S`, whose `U * S @ Vh` is `a`."""
-    node = matrices("svd", a, square=hermitian)
-    if hermitian:
-        lower = tril(x := Tensor._of(node), -1)
-        node = (lower + triu(tril(x.real)) + adjoint(lower))._node
+    node = as_meant("svd", a, hermitian)
     if not compute_uv:
         return svdvals(Tensor._of(node))
     rows, columns = node.shape[-2:]

@@ -60,7 +60,9 @@ def lstsq(
     nodes = matrices("lstsq", given), matrices("lstsq", columns)
     dtype, (rows, count) = promote(*(node.dtype for node in nodes)), given.shape
     inputs, real = [cast(node, dtype) for node in nodes], np.finfo(dtype).dtype
-    cutoff = float(np.finfo(FLOAT64).eps * max(rows, count) if rcond is None else rcond)
+    eps = float(np.finfo(FLOAT64).eps)
+    # To LAPACK, a cutoff outside (0, 1) means its unit roundoff.
+    cutoff = eps * max(rows, count) if rcond is None else float(rcond if 0 < rcond < 1 else eps / 2)
     parts = (
         ((count, columns.shape[1]), dtype),
         ((), np.dtype(np.int32)),

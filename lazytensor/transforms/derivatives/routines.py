@@ -16,13 +16,15 @@ from ...functions.algebra import fourier
 from ...functions.algebra.composed import diagonal, pinv, trace
 from ...functions.algebra.factorisations import adjoint, eig, eigh, inv, solution, solve, svd
 from ...functions.arrays.conversion import view
-from ...functions.arrays.creation import zeros_like
+from ...functions.arrays.creation import asarray, zeros_like
 from ...functions.elementwise.composed import where
+from ...functions.elementwise.named import maximum, minimum
 from ...functions.shapes.joining import concatenate
 from ...functions.shapes.matrices import eye, tril
 from ...functions.shapes.padding import pad
 from ...functions.shapes.taking import take_along_axis
 from ...functions.sorting.ordering import argsort
+from ...ops.leaves import Constant
 from ...ops.library import Routine
 from ...runtime.types import Shape
 from ...tensor.operands import node_of
@@ -30,6 +32,8 @@ from ...tensor.tensor import Tensor
 
 # Below this size, the calls for a matrix's blocks take longer than the work that they skip.
 _LEAST_HALVED = 192
+# A cutoff of up to this many roundings for each row cuts only singular values that stand for zero.
+_NOISE = 8
 
 
 class UndefinedError(Exception):
@@ -49,10 +53,41 @@ def _lstsq(node: Routine, x: Tensor, a: Tensor, b: Tensor, da: Tensor, db: Tenso
     if node.part == 2:
         u, _, vh = svd(a, full_matrices=False)
         return (u.conj() * (da @ adjoint(vh))).sum(-2).real
-    inverse = pinv(a, node.options[0])
+    rtol = asarray(node.options[0])
+    inverse, da = pinv(a, rtol), _truncated_change(a, rtol, da)
     sideways = adjoint(da) @ (adjoint(inverse) @ x)
     from_residual = adjoint(inverse) @ (adjoint(da) @ (b - a @ x))
     return inverse @ (db - da @ x + from_residual - a @ sideways) + sideways
+
+
+def _pinv(node: Routine, y: Tensor, a: Tensor, rtol: Tensor, da: Tensor, _: Tensor) -> Tensor:
+    """The same for each column of the identity. It holds though singular values repeat."""
+    da = _truncated_change(a, rtol, da)
+    if a.shape[-2] < a.shape[-1]:
+        return adjoint(_tall_pinv(adjoint(y), adjoint(a), adjoint(da)))
+    return _tall_pinv(y, a, da)
+
+
+def _tall_pinv(y: Tensor, a: Tensor, da: Tensor) -> Tensor:
+    """No product here is larger than the matrix."""
+    change = y @ da
+    sideways, from_residual = adjoint(change), y @ adjoint(y) @ adjoint(da)
+    return from_residual + (sideways - change - y @ a @ sideways - from_residual @ a) @ y
+
+
+def _truncated_change(a: Tensor, rtol: Tensor, da: Tensor) -> Tensor:
+    """The tangent of a matrix, once its small singular values are cut. They turn the others."""
+    noise = _NOISE * max(a.shape[-2:]) * np.finfo(np.float64).eps
+    if type(given := rtol._node) is Constant and given.value <= noise:
+        return da
+    u, s, vh = svd(a, full_matrices=False)
+    is_kept, change = s > s[..., :1] * rtol[..., None], adjoint(u) @ da @ adjoint(vh)
+    down, across = s[..., :, None], s[..., None, :]
+    large, small = maximum(down, across), minimum(down, across)
+    is_mixed = is_kept[..., :, None] != is_kept[..., None, :]
+    turn = small * (small * change + large * adjoint(change))
+    gaps = where(is_mixed, (large - small) * (large + small), 1)
+    return da + u @ where(is_mixed, turn / gaps, 0).astype(a.dtype) @ vh
 
 
 def _solve(node: Routine, x: Tensor, a: Tensor, b: Tensor, da: Tensor, db: Tensor) -> Tensor:
@@ -239,6 +274,7 @@ RULES: dict[str, Callable[..., Tensor]] = {
     "inv": _inv,
     "lstsq": _lstsq,
     "partition": _partition,
+    "pinv": _pinv,
     "qr": _qr,
     "slogdet": _slogdet,
     "solve": _solve,

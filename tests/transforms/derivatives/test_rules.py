@@ -304,3 +304,31 @@ def test_the_shares_of_large_logarithms_add_up_to_one(function, x):
 
 def test_logaddexp_is_smooth_at_a_tie():
     check(lt.logaddexp, np.zeros(2), np.zeros(2), order=3)
+
+
+def fitted(a, rcond=None):
+    return lt.linalg.lstsq(a, np.arange(1.0, len(a) + 1), rcond)[0]
+
+
+@pytest.mark.parametrize("function", [lt.linalg.pinv, fitted])
+@pytest.mark.parametrize("shape", [(3, 3), (4, 2), (2, 4)])
+def test_a_pseudo_inverse_is_smooth_where_singular_values_repeat(function, shape):
+    check(function, np.eye(*shape))
+    check(lambda a: function(a, 1e-9), np.eye(*shape), order=1)
+
+
+@pytest.mark.parametrize("function", [lt.linalg.pinv, fitted])
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("shape", [(5, 3), (3, 4)])
+def test_a_pseudo_inverse_that_cuts_singular_values(function, dtype, shape):
+    u, _, vh = np.linalg.svd(random(*shape, dtype=dtype), full_matrices=False)
+    check(lambda a: function(a, 0.4), u * [2, 1, 0.5] @ vh)
+
+
+def test_a_negative_cutoff_is_the_rounding_error():
+    def total(a, rcond):
+        return fitted(a, rcond).sum()
+
+    a = np.array([[1.0, 0], [2, 0], [3, 0]])
+    np.testing.assert_allclose(lt.grad(total)(a, -1), lt.grad(total)(a, None))
+    assert np.isfinite(lt.grad(total)(a, -1)).all()
