@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
 
+from ...ops.following import is_followed
 from ...ops.origin import ignoring, operation
 from ...runtime import versions
 from ...runtime.types import BOOL, kind, unrounded
@@ -51,6 +54,10 @@ __all__ = [
     "sinc",
     "where",
 ]
+
+# Within this radius, these terms of `sin(y) / y` reach double precision. The highest comes first.
+_SINC_RADIUS = 0.5
+_SINC_SERIES: list[Any] = [(-1) ** k / math.factorial(2 * k + 1) for k in range(8, -1, -1)]
 
 _ABSENT: Any = object()
 
@@ -165,8 +172,15 @@ def angle(z: ArrayLike, deg: bool = False) -> Tensor:
 def sinc(x: ArrayLike) -> Tensor:
     """`sin(pi x) / (pi x)`, which is 1 at 0."""
     y = np.pi * asarray(x)
-    safe = where(y == 0, 1, y)
-    return result(where(y == 0, 1, sin(safe) / safe)._node)
+    # Towards 0, the derivatives of the quotient cancel to noise. Those of its series don't.
+    if is_followed(y._node):
+        is_near = abs(y) < _SINC_RADIUS
+        square = where(is_near, y, 0) ** 2
+        near: Any = functools.reduce(lambda total, term: total * square + term, _SINC_SERIES)
+    else:
+        is_near, near = y == 0, 1
+    safe = where(is_near, 1, y)
+    return result(where(is_near, near, sin(safe) / safe)._node)
 
 
 def _real_only(name: str, x: ArrayLike) -> Tensor:

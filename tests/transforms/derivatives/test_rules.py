@@ -332,3 +332,10 @@ def test_a_negative_cutoff_is_the_rounding_error():
     a = np.array([[1.0, 0], [2, 0], [3, 0]])
     np.testing.assert_allclose(lt.grad(total)(a, -1), lt.grad(total)(a, None))
     assert np.isfinite(lt.grad(total)(a, -1)).all()
+
+
+def test_sinc_is_smooth_at_zero():
+    x = np.array([0, 1e-9, 1e-4, 0.159, 0.16, 2.5])
+    check(lt.sinc, x)
+    np.testing.assert_allclose(lt.vjp(lt.sinc, x)[0], np.sinc(x), rtol=1e-15)
+    np.testing.assert_allclose(lt.grad(lt.sinc)(np.float32(1e-4)), -(np.pi**2) / 3e4, rtol=1e-6)
