@@ -100,10 +100,12 @@ def logsumexp(
 
 
 def _log_of_sum(x: Tensor, weights: Tensor | None, axis: Axes, signed: bool) -> list[Tensor]:
-    if weights is not None:
-        x = where(weights == 0, -np.inf, x)
-    peak = x.real.max(axis, keepdims=True, initial=-np.inf)
+    counted = x if weights is None else where(weights == 0, -np.inf, x)
+    peak = counted.real.max(axis, keepdims=True, initial=-np.inf)
     peak = where(isfinite(peak), peak, 0)
+    if weights is not None:
+        # A term of weight 0 still has a derivative by that weight.
+        x = where(isfinite(exp(x - peak)), x, counted)
     terms, ones = exp(x - peak), (x == peak).astype(x.dtype)
     # The largest terms are summed apart, since they would round the others away.
     parts = (each if weights is None else weights * each for each in (ones, terms - ones))

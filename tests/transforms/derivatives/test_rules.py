@@ -339,3 +339,9 @@ def test_sinc_is_smooth_at_zero():
     check(lt.sinc, x)
     np.testing.assert_allclose(lt.vjp(lt.sinc, x)[0], np.sinc(x), rtol=1e-15)
     np.testing.assert_allclose(lt.grad(lt.sinc)(np.float32(1e-4)), -(np.pi**2) / 3e4, rtol=1e-6)
+
+
+def test_logsumexp_is_smooth_in_a_weight_of_zero():
+    check(lambda x, b: lt.special.logsumexp(x, b=b), np.array([1.0, 2, 3]), np.array([0, 1.0, 0]))
+    value, slopes = lt.value_and_grad(lt.special.logsumexp)(np.array([1e3, 2.0]), b=[0, 1])
+    assert (value, slopes.tolist()) == (2, [0, 1])
