@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from weakref import WeakSet
 
 from ..engine.evaluation import vetted
 from ..functions.algebra.contraction import Term, contract
@@ -47,7 +48,7 @@ class Example(Op):
 def batched(results: Sequence[Op], examples: Sequence[Op], size: int) -> list[Op]:
     """The results for all the examples. One that is the same for all stays as it is."""
     batches = {example: example.inputs[0] for example in examples}
-    start = min((example.serial for example in examples), default=MAX_SIZE)
+    start, alive = min((each.serial for each in examples), default=MAX_SIZE), WeakSet(examples)
 
     def below(node: Op) -> tuple[Op, ...]:
         return node.inputs if node.serial > start and node not in batches else ()
@@ -60,26 +61,28 @@ def batched(results: Sequence[Op], examples: Sequence[Op], size: int) -> list[Op
         with attributed(node.origin):
             if not size * node.size:
                 return zeros((size, *node.shape), node.dtype)
-            twin = _rule(node, Inputs(node, inputs, size))
+            twin = _rule(node, Inputs(node, inputs, size, alive))
             return vetted(twin) if twin.fallible else twin
 
     twins = rewritten(reachable(results, below), rule, batches)
     return [twins[node] for node in results]
 
 
-def over(function: Callable[[Sequence[Op]], list[Op]], batches: Sequence[Op]) -> list[Op]:
-    """A function of nodes, for each item of some batches."""
+def over(
+    function: Callable[[Sequence[Op]], list[Op]], batches: Sequence[Op], beside: Iterable[Op] = ()
+) -> list[Op]:
+    """A function of nodes, for each item of some batches. It may close over examples `beside`."""
     examples, size = [Example(batch) for batch in batches], batches[0].shape[0]
     results = function(examples)
-    pairs = zip(results, batched(results, examples, size), strict=True)
+    pairs = zip(results, batched(results, [*examples, *beside], size), strict=True)
     return [broadcast_to(twin, (size, *node.shape)) for node, twin in pairs]
 
 
 class Inputs:
     """A node's new inputs. Those that vary with the example have one more axis than they had."""
 
-    def __init__(self, node: Op, nodes: tuple[Op, ...], size: int) -> None:
-        self.nodes, self.size = nodes, size
+    def __init__(self, node: Op, nodes: tuple[Op, ...], size: int, examples: WeakSet[Op]) -> None:
+        self.nodes, self.size, self.examples = nodes, size, examples
         self.varies = [new is not old for new, old in zip(nodes, node.inputs, strict=True)]
         self._node = node
 
@@ -205,4 +208,5 @@ def _(node: Scatter, inputs: Inputs) -> Op:
 
 @_rule.register
 def _(node: Custom, inputs: Inputs) -> Op:
-    return inputs.grown(inputs.spread(), backward=functools.partial(over, node.backward))
+    backward = functools.partial(over, node.backward, beside=inputs.examples)
+    return inputs.grown(inputs.spread(), backward=backward)

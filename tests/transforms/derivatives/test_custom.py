@@ -159,3 +159,13 @@ def test_a_forward_rule_may_not_write_into_an_argument():
     doubled.defvjp(lambda x: (doubled(x), None), lambda _, g: (g * lt.full(3, 2.0),))
     with pytest.raises(TypeError, match="wrote into an argument"):
         lt.grad(lambda x: doubled(x) + x.sum())(np.ones(3))
+
+
+def test_a_rule_may_close_over_a_mapped_value():
+    def scaled(x, row):
+        gain, f = 2 * row, lt.custom_vjp(lambda x: x)
+        f.defvjp(lambda x: (x, None), lambda _, g: (g * gain,))
+        return f(x * row)
+
+    rows = np.array([X, 3 * X])
+    assert_allclose(lt.grad(lambda x: lt.vmap(scaled)(x, rows).sum())(rows), 2 * rows**2)
