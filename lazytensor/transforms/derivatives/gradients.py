@@ -260,7 +260,7 @@ def _blocks(linear: Linearisation) -> list[list[Op]]:
     if is_forward:
         blocks = [[moved(b, 0, b.ndim - 1) for b in row] for row in zip(*blocks, strict=True)]
     return [
-        [reshape(block, y.shape + x.shape) for block, x in zip(row, starts, strict=True)]
+        [reshape(cast(b, x.dtype), y.shape + x.shape) for b, x in zip(row, starts, strict=True)]
         for row, y in zip(blocks, ends, strict=True)
     ]
 

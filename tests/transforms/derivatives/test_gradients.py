@@ -391,3 +391,8 @@ def test_a_dict_whose_items_are_its_attributes():
     found = lt.grad(lambda p: cubes(p.weights))(Parameters(weights=X))
     assert_allclose(found.weights, 3 * X**2)
     assert found["weights"] is found.weights
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_a_jacobian_has_its_arguments_dtype_in_either_mode(rows):
+    assert lt.jacobian(lambda x: np.ones((rows, 3)) @ x)(X.astype(np.float32)).dtype == np.float32
