@@ -20,6 +20,7 @@ from ...tensor.tensor import Tensor, result
 from .. import nests
 from ..building import is_inexact, packed, unpacked, zeros
 from ..marks import Custom, Stop
+from .positions import Positions
 from .tape import Tape
 
 P = ParamSpec("P")
@@ -83,6 +84,7 @@ def custom_vjp(fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> 
     """
     if not callable(fun):
         raise TypeError(f"custom_vjp: expected a function, not {type(fun).__name__}")
+    nondiff = Positions("custom_vjp: nondiff_argnums", nondiff_argnums)
 
     @functools.wraps(fun)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -97,7 +99,8 @@ def custom_vjp(fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> 
                             f"custom_vjp: {getattr(fun, '__name__', fun)} needs rules from "
                             "defvjp(fwd, bwd), and arguments that can be given by position"
                         )
-                    return _customised(tape, bound.args, nondiff_argnums, *vars(call)["rules"])
+                    places = nondiff.among(bound.args)
+                    return _customised(tape, bound.args, places, *vars(call)["rules"])
         return fun(*args, **kwargs)
 
     def defvjp(fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
@@ -112,6 +115,7 @@ def _customised(
 ) -> Any:
     """Run `fwd` where the tape can't follow it, and join its results to the arguments by `bwd`."""
     fixed = [args[k] for k in sorted(nondiff)]
+    others = tuple(each for k, each in enumerate(args) if k not in nondiff)
     if any(map(tape.carries, _outlined(fixed, _is_varied)[0])):
         raise TypeError("custom_vjp: an argument in nondiff_argnums carries a gradient")
     hide = functools.partial(_marked, functools.partial(Stop, tape=tape.serial))
@@ -124,7 +128,7 @@ def _customised(
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise TypeError("custom_vjp: fwd must return a pair: the result and the residuals")
     returned = nests.mapped(_as_tensor, pair[0])
-    arguments, given = _outlined([x for k, x in enumerate(args) if k not in nondiff], _is_varied)
+    arguments, given = _outlined(others, _is_varied)
     outputs, made = _outlined(returned, _is_varied)
     kept, saved = _outlined((*fixed, pair[1]), lambda leaf: isinstance(leaf, Tensor))
     if not outputs:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,11 +25,11 @@ from ...tensor.tensor import Tensor, result
 from .. import nests
 from ..batching import over
 from ..building import is_inexact, moved, part, unpacked, with_axes, zeros
+from .positions import Argnums, Positions
 from .sums import PARTIAL
 from .sweeps import Linearisation
 
 Function = Callable[..., Any]
-Argnums = int | Sequence[int]
 
 
 class _Derivative:
@@ -60,6 +59,8 @@ class _Derivative:
 
     def _node(self, leaf: Any, role: str) -> Op:
         numeric = type(leaf) in NUMBERS or isinstance(leaf, Tensor | np.ndarray | np.generic)
+        if type(leaf) is np.ndarray and is_foreign(leaf):
+            raise self.error(f"{role} can't be an array of {leaf.dtype}: convert it with astype")
         if not numeric or is_foreign(leaf):
             raise self.error(f"{role} must be an array or a number, not a {type(leaf).__name__}")
         return node_of(leaf)
@@ -116,15 +117,11 @@ def _by_arguments(
     if not callable(fun):
         raise TypeError(f"{name}: expected a function, not {type(fun).__name__}")
     is_single = not isinstance(argnums, Sequence)
-    listed = list(map(operator.index, argnums if isinstance(argnums, Sequence) else [argnums]))
+    chosen = Positions(f"{name}: argnums", argnums)
 
     @functools.wraps(fun)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not all(-len(args) <= k < len(args) for k in listed):
-            raise TypeError(f"{name}: argnums={argnums}, but {len(args)} positional were given")
-        places = [k % len(args) for k in listed]
-        if len(set(places)) < len(places):
-            raise ValueError(f"{name}: argnums={argnums} names an argument twice")
+        places = chosen.among(args)
 
         def partial(at: Any) -> Any:
             varied = dict(zip(places, [at] if is_single else at, strict=True))
@@ -219,20 +216,26 @@ def jacobian(
     A block has the result's axes, then the argument's. It works in forward or reverse mode,
     whichever takes fewer directions.
     """
-
-    def finish(derivative: _Derivative) -> Any:
-        derivative.check_dtypes(holomorphic)
-        rows = [nests.like(derivative.at, map(result, row)) for row in _blocks(derivative.map)]
-        return derivative.with_aux(nests.like(derivative.value, rows), has_aux=has_aux)
-
-    return _by_arguments("jacobian", fun, argnums, finish, has_aux=has_aux, allow_int=allow_int)
+    return _jacobian("jacobian", fun, argnums, has_aux, holomorphic, allow_int)
 
 
 def hessian(
     fun: Function, argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Function:
     """The function that gives the second derivatives of `fun`: the Jacobian of its Jacobian."""
-    return jacobian(jacobian(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
+    options = argnums, has_aux, holomorphic, False
+    return _jacobian("hessian", _jacobian("hessian", fun, *options), *options)
+
+
+def _jacobian(
+    name: str, fun: Function, argnums: Argnums, has_aux: bool, holomorphic: bool, allow_int: bool
+) -> Function:
+    def finish(derivative: _Derivative) -> Any:
+        derivative.check_dtypes(holomorphic)
+        rows = [nests.like(derivative.at, map(result, row)) for row in _blocks(derivative.map)]
+        return derivative.with_aux(nests.like(derivative.value, rows), has_aux=has_aux)
+
+    return _by_arguments(name, fun, argnums, finish, has_aux=has_aux, allow_int=allow_int)
 
 
 def _blocks(linear: Linearisation) -> list[list[Op]]:

@@ -13,6 +13,7 @@ from ...ops.movement import broadcast_to
 from ...ops.node import Op
 from ...ops.origin import attributed
 from ...ops.pointwise import cast
+from ...runtime.errors import TraceError
 from ...tensor import tracing
 from ...tensor.devices import pinned
 from ..building import added, zeros
@@ -114,7 +115,12 @@ class Linearisation:
             return changes[0]
         # The user's rule is linear, so it is the transpose of its own derivative.
         arguments, kept = inputs[1 : node.count + 1], inputs[node.count + 1 :]
-        rule = Linearisation(lambda c: node.backward([*c, *kept]), [zeros(node.shape, node.dtype)])
+        start = zeros(node.shape, node.dtype)
+        try:
+            rule = Linearisation(lambda c: node.backward([*c, *kept]), [start])
+        except TraceError as error:
+            message = "jvp: the bwd of a custom_vjp must keep its cotangent in the graph: use vjp"
+            raise TraceError(node.origin.cite(message)) from error
         given = [
             dx or zeros(x.shape, x.dtype) for x, dx in zip(arguments, changes[1:], strict=False)
         ]

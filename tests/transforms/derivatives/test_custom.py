@@ -66,6 +66,8 @@ def test_rules_may_call_numpy():
     assert_allclose(lt.hessian(lambda x: wrapped(x).sum())(X), np.diag(np.exp(X)))
     with pytest.raises(lt.TraceError, match="stop_gradient"):
         lt.hessian(lambda x: (wrapped(x) ** 2).sum())(X)
+    with pytest.raises(lt.TraceError, match="bwd of a custom_vjp must keep its cotangent"):
+        lt.jvp(wrapped, (X,), (X,))
 
 
 def test_bwd_gets_all_the_cotangents_at_once():
@@ -169,3 +171,14 @@ def test_a_rule_may_close_over_a_mapped_value():
 
     rows = np.array([X, 3 * X])
     assert_allclose(lt.grad(lambda x: lt.vmap(scaled)(x, rows).sum())(rows), 2 * rows**2)
+
+
+def test_nondiff_argnums_are_counted_as_argnums_are():
+    def slope(nondiff_argnums):
+        f = lt.custom_vjp(lambda x, gain: x, nondiff_argnums)
+        f.defvjp(lambda x, gain: (x, None), lambda gain, _, g: (gain * g,))
+        return lt.grad(f)(1.0, 3.0)
+
+    assert slope((-1,)) == 3
+    with pytest.raises(TypeError, match=r"nondiff_argnums=\(2,\), but 2 positional"):
+        slope((2,))
