@@ -26,7 +26,8 @@ def _finished(size: Tensor, x: Tensor, axes: tuple[int, ...], keepdims: bool) ->
 def _vector_size(x: Tensor, axes: Axes, order: Order) -> Tensor:
     if isinstance(order, str):
         raise ValueError(f"norm: {order!r} is not an order for vectors")
-    if order is None or order == 2:
+    order = 2 if order is None else float(order)
+    if order == 2:
         return sqrt(squared_magnitude(x).sum(axes))
     if order == np.inf:
         return abs(x).max(axes, initial=0)
@@ -34,7 +35,7 @@ def _vector_size(x: Tensor, axes: Axes, order: Order) -> Tensor:
         return abs(x).min(axes)
     if order == 0:
         return (x != 0).sum(axes)
-    return abs(x).sum(axes) if order == 1 else (abs(x) ** float(order)).sum(axes) ** (1 / order)
+    return abs(x).sum(axes) if order == 1 else (abs(x) ** order).sum(axes) ** (1 / order)
 
 
 def _matrix_size(x: Tensor, order: Order) -> Tensor:

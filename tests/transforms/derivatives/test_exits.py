@@ -48,6 +48,7 @@ EXITS = {
     "dlpack": lambda x: np.from_dlpack(x),
     "pickle": lambda x: pickle.dumps(x),
     "forwarded": lambda x: np.roots(x[:3]),
+    "option": lambda x: lt.linalg.norm(x, x[-1]),
     "masked": lambda x: x + np.ma.ones(40),
     "out": lambda x: lt.sin(x, out=np.zeros(40)),
     "masked out": lambda x: lt.sin(x, out=np.zeros(40), where=x > 1),
