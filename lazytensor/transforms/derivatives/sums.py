@@ -14,9 +14,9 @@ from ...ops.leaves import Constant
 from ...ops.movement import AxisMap, Mapped, crop
 from ...ops.node import Op
 from ...ops.patchwork import Pad, Update
-from ...ops.pointwise import Cond
+from ...ops.pointwise import Cond, cast
 from ...ops.state import Claim
-from ...runtime.types import Shape
+from ...runtime.types import Shape, unrounded
 from ...tensor.intake import constant
 from ..building import added, zeros
 
@@ -127,8 +127,10 @@ class Sum:
                 node = Update(zeros(shape, dtype), window, value)
             else:
                 node = Update(node, window, added(crop(node, window), value))
-        for term in self._scattered:
-            node = Scatter(node or zeros(shape, dtype), *term, np.add)
+        for offsets, values in self._scattered:
+            # An index may repeat more often than half precision can count.
+            base = cast(node or zeros(shape, dtype), wide := unrounded(dtype))
+            node = cast(Scatter(base, offsets, cast(values, wide), np.add), dtype)
         assert node is not None
         self._dense, self._cleared, self._placed, self._scattered = node, None, {}, []
         self._claims = [node.state.claim()]

@@ -399,3 +399,9 @@ def test_a_dict_whose_items_are_its_attributes():
 @pytest.mark.parametrize("rows", [1, 5])
 def test_a_jacobian_has_its_arguments_dtype_in_either_mode(rows):
     assert lt.jacobian(lambda x: np.ones((rows, 3)) @ x)(X.astype(np.float32)).dtype == np.float32
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_repeated_index_adds_up_in_single_precision(dtype):
+    found = lt.grad(lambda x: x[np.zeros(4096, int)].mean())(lt.ones(2, getattr(lt, dtype)))
+    assert found.tolist() == [1, 0]
