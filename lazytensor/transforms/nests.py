@@ -49,9 +49,9 @@ def mapped(change: Callable[[Any], Any], nest: Any) -> Any:
 def _drop_stale(twin: Any, nest: Any) -> None:
     """Keep out of a copy any other attributes, whose numbers may have come from the old leaves."""
     kind, attributes = type(twin), vars(twin)
-    fields = {*getattr(kind, "__dataclass_fields__", ()), *(_children(nest) or ())}
+    fields, items = getattr(kind, "__dataclass_fields__", ()), _children(twin) or {}
     for name, old in vars(nest).items():
-        if name in fields or attributes.get(name) is not old:
+        if name in fields or items.get(name) is old or attributes.get(name) is not old:
             continue
         if isinstance(getattr(kind, name, None), functools.cached_property):
             del attributes[name]

@@ -405,3 +405,12 @@ def test_a_jacobian_has_its_arguments_dtype_in_either_mode(rows):
 def test_a_repeated_index_adds_up_in_single_precision(dtype):
     found = lt.grad(lambda x: x[np.zeros(4096, int)].mean())(lt.ones(2, getattr(lt, dtype)))
     assert found.tolist() == [1, 0]
+
+
+def test_an_attribute_that_only_began_as_an_item_is_refused():
+    class Parameters(dict):
+        def __init__(self, weights):
+            self.weights = self["weights"] = weights
+
+    with pytest.raises(TypeError, match=r"Parameters\.weights is not a field"):
+        lt.grad(lambda p: cubes(p.weights))(Parameters(X))
