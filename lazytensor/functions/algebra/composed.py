@@ -18,6 +18,7 @@ from ...tensor.operands import node_of
 from ...tensor.tensor import Tensor, result
 from ..arguments import ArrayLike, DTypeLike, deliver
 from ..arrays.creation import asarray
+from ..elementwise.named import multiply
 from ..shapes.matrices import eye
 from ..shapes.views import broadcast_to
 from ..statistics.moments import floating
@@ -121,7 +122,7 @@ def matrix_rank(
         return x.any().astype(np.int64)
     values: Tensor = svd(x, compute_uv=False, hermitian=hermitian)
     if tol is None:
-        tol = values.max(-1, initial=0) * _tolerance(rtol, x._node)
+        tol = multiply(values.max(-1, initial=0), _tolerance(rtol, x._node))
     return (values > asarray(tol)[..., None]).sum(-1)
 
 
