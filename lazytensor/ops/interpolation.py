@@ -10,6 +10,7 @@ from ..runtime import pool
 from ..runtime.types import BOOL, FLOAT64, INT64, Array
 from . import table
 from .coordinates import Coordinates
+from .following import is_followed
 from .indexed import Gather, Search
 from .leaves import Constant
 from .library import in_pieces
@@ -74,11 +75,22 @@ class Interpolation(Op):
             found = _on_line(at, x0, x1, y0, y1)
         # Beyond the ends, the nearest segment's own ends are those of all the points.
         found = Cond(_dual(LESS, at, x0), left, Cond(_dual(EQUAL, at, x1), y1, found))
-        return Cond(_dual(LESS, x1, at), right, found)
+        found = Cond(_dual(LESS, x1, at), right, found)
+        return _dual(ADD, found, _rise(at, x0, x1, y0, y1)) if is_followed(found) else found
 
 
 def _dual(row: table.Elementwise, left: Op, right: Op) -> Op:
     return Dual(row, BOOL if row in table.COMPARISONS else left.dtype, left, right)
+
+
+def _rise(at: Op, x0: Op, x1: Op, y0: Op, y1: Op) -> Op:
+    """Zeros, with the line's slope at a knot, where the height is taken as it is."""
+    knot = Cond(_dual(EQUAL, at, x1), x1, x0)
+    share = _dual(DIVIDE, _dual(SUBTRACT, at, knot), _dual(SUBTRACT, x1, x0))
+    rise = _dual(MULTIPLY, _dual(SUBTRACT, y1, y0), cast(share, y0.dtype))
+    nothing = Constant(np.zeros((), y0.dtype), at.origin)
+    is_sloped = _dual(LOGICAL_AND, _dual(EQUAL, at, knot), _dual(EQUAL, rise, nothing))
+    return Cond(is_sloped, rise, nothing)
 
 
 def _on_line(at: Op, x0: Op, x1: Op, y0: Op, y1: Op) -> Op:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..ops import table
 from ..ops.coordinates import Window
+from ..ops.following import refuse_exit
 from ..ops.indexed import Scatter
 from ..ops.leaves import Linear
 from ..ops.movement import (
@@ -29,7 +30,7 @@ from ..ops.movement import (
 from ..ops.node import Op
 from ..ops.origin import Origin, here
 from ..ops.patchwork import Pad, Update
-from ..runtime.types import Array, DType, Shape
+from ..runtime.types import Array, DType, Shape, kind
 from .intake import constant
 from .promotion import binary, select
 
@@ -235,6 +236,8 @@ class Converting(Stage):
         self.dtype, self._restore, self._offset, self.writable = dtype, restore, offset, True
 
     def write(self, source: Op, value: Op) -> Op:
+        if kind(self.dtype) not in "fc":
+            refuse_exit(source, "writing into an array's bits through a view")
         return self._restore(source, broadcast_to(value, self.shape))
 
     def strides(self, shape: Shape, strides: Sequence[int]) -> Sequence[int] | None:

@@ -187,8 +187,10 @@ def _view_of(tensor: Tensor, loan: Array, view: Array) -> Any:
 def name_of(function: Any) -> str:
     """What messages call one of NumPy's functions."""
     owner = getattr(function, "__self__", None)
-    name = getattr(function, "__name__", type(function).__name__)
-    return f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else str(name)
+    name = str(getattr(function, "__name__", type(function).__name__))
+    if name == "__getitem__":
+        return next((f"{each}[...]" for each, known in vars(np).items() if known is owner), name)
+    return f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name.lstrip("_")
 
 
 def _report(function: Any) -> None:

@@ -155,3 +155,15 @@ def test_a_draw_is_differentiable_by_its_parameters():
 def test_a_forwarded_function_is_named():
     with pytest.raises(lt.TraceError, match="roots has no lazy form"):
         lt.grad(lambda x: lt.roots(x[:3]).real.sum())(X)
+    with pytest.raises(lt.TraceError, match=r"r_\[...\] has no lazy form"):
+        lt.grad(lambda x: lt.r_[x, 1.0].sum())(X)
+
+
+def test_a_write_into_its_bits_is_refused():
+    def f(x):
+        y = x * 1
+        y.view("i8")[0] = 0
+        return y.sum()
+
+    with pytest.raises(lt.TraceError, match="bits through a view would drop its gradient"):
+        lt.grad(f)(X)

@@ -345,3 +345,17 @@ def test_logsumexp_is_smooth_in_a_weight_of_zero():
     check(lambda x, b: lt.special.logsumexp(x, b=b), np.array([1.0, 2, 3]), np.array([0, 1.0, 0]))
     value, slopes = lt.value_and_grad(lt.special.logsumexp)(np.array([1e3, 2.0]), b=[0, 1])
     assert (value, slopes.tolist()) == (2, [0, 1])
+
+
+@pytest.mark.parametrize("wrap", [lt.jit, lambda function: function])
+def test_interp_has_a_slope_at_its_knots(wrap):
+    def total(at, knots, heights):
+        return lt.interp(at, knots, heights).real.sum()
+
+    by_all, grid = wrap(lt.grad(total, (0, 1, 2))), np.arange(3.0)
+    found = by_all(np.array([0, 1, 2, 0.5, 3]), grid, grid**2)
+    assert [each.tolist() for each in found] == [[1, 3, 3, 1, 0], [-1.5, -3.5, -3], [1.5, 1.5, 2]]
+    assert by_all(grid, grid, grid**2 + 1j)[0].tolist() == [1, 3, 3]
+    # A jump at the last knot, and a lone knot, have no slope.
+    assert by_all(grid, np.array([0.0, 2, 2]), grid)[0].tolist() == [0.5, 0.5, 0]
+    assert by_all(grid, grid[1:2], grid[1:2])[0].tolist() == [0, 0, 0]
