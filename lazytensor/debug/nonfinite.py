@@ -13,9 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..engine.alarms import first_fault
+from ..engine.checkpoints import count_nonfinite
+from ..engine.history import step_of
 from ..engine.retention import past
 from ..ops import table
 from ..ops.coordinates import Window
+from ..ops.graph import pending
 from ..ops.leaves import Constant, External, Stored
 from ..ops.node import Op, graph_lock
 from ..ops.origin import Origin
@@ -39,6 +42,7 @@ from .wording import (
     counted,
     described,
     is_lost,
+    is_overwritten,
     is_part_of,
     subscript,
     traced,
@@ -48,6 +52,7 @@ from .wording import (
 # A result is scanned this many elements at a time, so that the search of a vast one can end early.
 _SCANNED = 1 << 28
 _GLANCE = 1 << 12
+_GIVEN = "whose own past is not known. It was given here:"
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,8 +101,29 @@ def find_nonfinite(tensor: Handle) -> NonFinite | None:
         for window in itertools.chain(glance, tiles(node.shape, _SCANNED)):
             if (at := _first(inspector, node, window)) is not None:
                 start = inspector.copied(Element(node, at), Element(entered, at))
-                return _Trail(inspector, start).report()
+                return _earliest_trail(inspector, start).report()
     return None
+
+
+def _earliest_trail(inspector: Inspector, start: Element) -> _Trail:
+    """An element that was born in a loop's last step may be only the latest of its call's."""
+    trail = _Trail(inspector, start)
+    birth = trail.birth.node.origin
+    if trail.has_jumped or not birth.run or not _takes_nonfinite(start.node):
+        return trail
+    with contextlib.suppress(OverwrittenError):
+        filed = Element(inspector.past.leaf(step_of(start.node)), start.at)
+        longer = _Trail(inspector, inspector.copied(start, filed))
+        first = longer.birth.node.origin
+        if first.site.call is birth.site.call and first.run < birth.run:
+            return longer
+    return trail
+
+
+def _takes_nonfinite(node: Op) -> bool:
+    """Whether any stored values that a node is computed from may not be finite."""
+    stored = (each for each in pending(node.inputs) if each.buffer is not None)
+    return any(is_overwritten(each) or count_nonfinite(each.buffer) for each in stored)
 
 
 @contextlib.contextmanager
@@ -128,7 +154,7 @@ class _Trail:
         self._start = start
         self._elements: list[Element] = []
         self._complete = True
-        self._has_jumped = False
+        self.has_jumped = False
         self._landing = 0
         """The last step of the journal that the trail has reached."""
         self._searched: set[object] = set()
@@ -142,6 +168,10 @@ class _Trail:
             self._elements.append(inspector.opened(source))
             source = self._carrier(self._elements[-1])
 
+    @property
+    def birth(self) -> Element:
+        return self._elements[-1]
+
     def _past_spreading(self, element: Element) -> Element:
         """Where to go on from, on entering an epoch of the journal."""
         memory, state = self._inspector.past, element.node.state
@@ -151,8 +181,10 @@ class _Trail:
         self._searched.add(epoch)
         with contextlib.suppress(OverwrittenError):
             if found := nearer_birth(memory, step.number, element.at):
-                self._has_jumped = True
+                self.has_jumped = True
                 self._searched.add(past.epoch_of(found.node.state.step))
+                # Its value is the replay's: a sum made again by itself may round to a finite one.
+                self._inspector.value(found)
                 return found
         return element
 
@@ -208,12 +240,12 @@ class _Trail:
         return called
 
     def report(self) -> NonFinite:
-        result, birth = self._start, self._elements[-1]
+        result, birth = self._start, self.birth
         value, called = self._inspector.value(birth), self._as_called(birth)
         op, origin = word(called.node), birth.node.origin
         index: Index | None = called.at
         name, notes = _named(called), self._later()
-        it = "The first in its past" if self._has_jumped else "It"
+        it = "The first in its past" if self.has_jumped else "It"
         if self._complete:
             story = f"{it} {self._story(birth, name)}"
         elif (fault := first_fault(result.node)) and fault[:2] != (origin.site, origin.run):
@@ -221,13 +253,15 @@ class _Trail:
             origin, notes = Origin.at(op, fault.site, fault.run), _doubts(fault)
             story = f"History ends before its birth. The first flag raised was: {fault.message}."
         else:
-            story = f"It can be followed back to {name} = {value}, where history has been dropped."
+            story = (
+                f"It can be followed back to {name} = {value!s}, where history has been dropped."
+            )
         if not self._complete:
             notes.append(f"To see further back, {HISTORY_ADVICE}.")
         elif self._is_disputed(birth):
             notes.append("NumPy gets a finite value there: lt.compare_platforms shows who differs.")
         subject = f"Element {subscript(result.at)}" if result.at else "The result"
-        lines = [f"{subject} is {self._inspector.value(result)}. {story}", traced(origin), *notes]
+        lines = [f"{subject} is {self._inspector.value(result)!s}. {story}", traced(origin), *notes]
         return NonFinite(
             op,
             index,
@@ -243,15 +277,15 @@ class _Trail:
         )
 
     def _story(self, birth: Element, name: str) -> str:
-        value = self._inspector.value(birth)
+        value = str(self._inspector.value(birth))
         if birth.node.origin.name == LOAN:
             return "is first seen after the array was lent, to code that can't be followed, here:"
         if isinstance(birth.node, Recalled) and birth.node.sources:
             return f"was born in {name}, which ran in NumPy and gave {value} for finite inputs."
         if isinstance(birth.node, Constant):
-            return f"comes from the number {value}, whose own past is not known. It was given here:"
+            return f"comes from the number {value}, {_GIVEN}"
         if isinstance(birth.node, Stored | External):
-            return f"comes from the data: {name} is {value}."
+            return f"comes from {name} = {value}, {_GIVEN}"
         return f"was born in {name}: {self._formula(birth)} gave {value}."
 
     def _later(self) -> list[str]:

@@ -441,3 +441,41 @@ def test_runs_are_counted_through_all_shapes(wrap):
         calm, doomed = step(calm), step(doomed)
     assert [*runs, lt.find_nonfinite(doomed).run] == [20, 50, 80, 111]
     assert doomed.timeline(0).shape == (30,)
+
+
+def test_a_product_that_only_just_overflows_is_its_own_birth():
+    def descend(xp):
+        rng, w, rate = np.random.default_rng(0), xp.zeros(20, np.float32), 0.01
+        for _ in range(300):
+            x = xp.asarray(rng.normal(size=(32, 20)).astype(np.float32))
+            w -= rate * (x.T @ (x @ w - xp.asarray(rng.normal(size=32).astype(np.float32))))
+            rate *= 1.01
+            yield w
+
+    run = next(k for k, w in enumerate(descend(np)) if not np.isfinite(w).all())
+    found = lt.find_nonfinite([*descend(lt)][-1])
+    assert (found.op, found.run, np.isfinite(found.value)) == ("matmul", run, False)
+    assert "NumPy gets a finite value" not in str(found)
+
+
+@pytest.mark.parametrize("size", [100, 20_000])
+@pytest.mark.parametrize("wrap", [lambda step: step, lt.jit], ids=["plain", "jit"])
+def test_a_call_that_goes_on_giving_birth_is_traced_to_its_first(wrap, size):
+    step = wrap(lambda depth, total: (depth - 2**-8, total + lt.sqrt(depth)))
+    depth, total = lt.linspace(1, 0.25, size), lt.zeros(size)
+    for _ in range(150):
+        depth, total = step(depth, total)
+        total.enqueue()
+    found = lt.find_nonfinite(total)
+    assert (found.op, found.run) == ("sqrt", 65)
+
+
+def test_an_array_that_has_been_through_numpy_is_not_called_data():
+    x = lt.asarray([1.0, -1.0])
+    found = lt.find_nonfinite(x + 2 * np.asarray(lt.log(x)))
+    assert "input[1] = nan, whose own past is not known" in str(found)
+
+
+def test_a_value_prints_in_its_own_precision():
+    found = lt.find_nonfinite(lt.asarray(np.complex64([complex(0.1, np.inf)])))
+    assert str(found).count("(0.1+infj)") == 2
