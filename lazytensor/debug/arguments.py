@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from numbers import Integral
+import operator
+from numbers import Real
+from typing import Any
+
+import numpy as np
 
 from ..engine.retention import past
 from ..ops.node import Op
@@ -25,13 +29,18 @@ def node_of(tensor: object, function: str) -> Op:
 
 def check_tolerances(function: str, rtol: float | None, atol: float | None) -> None:
     for name, tolerance in (("rtol", rtol), ("atol", atol)):
+        if not isinstance(tolerance, Real | Handle | np.ndarray | None):
+            raise TypeError(f"{function}: {name} must be a number, not {tolerance!r}")
         if tolerance is not None and not tolerance >= 0:
             raise ValueError(f"{function}: {name} must be 0 or more, not {tolerance}")
 
 
-def check_count(value: object, name: str, least: int) -> None:
-    """Refuse anything but a whole number from `least` up."""
-    if not isinstance(value, Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{name} must be {least} or more, not {value}")
+def as_count(value: Any, name: str, least: int) -> int:
+    """A whole number from `least` up, which may come as a tensor."""
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if count < least:
+        raise ValueError(f"{name} must be {least} or more, not {count}")
+    return count

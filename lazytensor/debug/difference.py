@@ -84,16 +84,18 @@ class _Search:
     def first_frames(self, x: Op, y: Op) -> tuple[Op, Op] | None:
         """The two arrays after the first run of their statements that leaves them different."""
         both = Runs(x, only_ancestors=True), Runs(y, only_ancestors=True)
-        count = min(len(runs.steps) for runs in both)
+        count, most = sorted(len(runs.steps) for runs in both)
+        is_one_statement = both[0].origin.place == both[1].origin.place
+        are_loops = count > 1 or (count == 1 < most and is_one_statement)
         # Where history has lost the start of a loop, its end is all that there is to go by.
         span = slice(count) if all(runs.is_whole for runs in both) else slice(-count, None)
-        steps = [runs.steps[span if count > 1 else slice(-1, None)] for runs in both]
+        steps = [runs.steps[span if are_loops else slice(-1, None)] for runs in both]
         try:
             replays = [Runs.frames(*each, "it") for each in zip(both, steps, strict=True)]
-            for k, values in enumerate(zip(*replays, strict=True)) if count > 1 else ():
+            for k, values in enumerate(zip(*replays, strict=True)) if are_loops else ():
                 if self._unequal(*map(_values, values)) is not None:
                     return self._leaves(steps[0][k].number, steps[1][k].number)
-            if count > 1:
+            if are_loops:
                 return None
         except OverwrittenError:
             pass
@@ -141,12 +143,13 @@ class _Search:
 
     def _report(self, pair: Any, calls: list[Op], given: list[Any], is_known: bool) -> Difference:
         at, (first, second) = self._element(pair)
-        call = min(calls, key=lambda node: node.origin.run)
+        is_one_call = calls[0].origin.place == calls[1].origin.place
+        call = min(calls, key=lambda node: node.origin.run) if is_one_call else calls[0]
         name = word(calls[0]) + subscript(at)
         verb = "first differ at" if is_known else "already differ at"
         lines = [f"The runs {verb} {name}: {first!s} against {second!s}.", traced(call.origin)]
         if word(calls[0]) != word(calls[1]):
-            lines.append(f"The second has {word(calls[1])} there.")
+            lines += f"The second has {word(calls[1])} there.", traced(calls[1].origin)
         for operand in given:
             where, values = self._element(operand)
             kind = f"input{subscript(where)}" if where else "constant"

@@ -27,7 +27,7 @@ from ..runtime.types import unrounded
 from ..tensor.handle import Handle
 from ..tensor.promotion import WeakFloat
 from . import variables
-from .arguments import check_count, node_of
+from .arguments import as_count, node_of
 from .causes import Causes, causes, lanes, magnitude
 from .dominance import dominant, is_leap
 from .heatmap import INFINITY_COLOUR, NAN_COLOUR
@@ -81,10 +81,10 @@ def _explained(
         raise ValueError(f"explain: follow must be 'all' or 'dominant', not {follow!r}")
     depth = (DEPTH if follow == "all" else PATH_DEPTH) if depth is ... else depth
     if depth is not None:
-        check_count(depth, "explain: depth", 0)
-    check_count(terms, "explain: terms", 1)
+        depth = as_count(depth, "explain: depth", 0)
+    terms = as_count(terms, "explain: terms", 1)
     with graph_lock:
-        story = _Story(int(terms), depth, follow == "dominant")
+        story = _Story(terms, depth, follow == "dominant")
         entered = element._replace(node=story.inspector.past.entered(element.node))
         if element.node.buffer is not None and story.inspector.value(element) is not None:
             story.inspector.copied(element, entered)

@@ -26,7 +26,7 @@ from ..tensor.handle import Handle
 from ..tensor.intake import adopt
 from ..tensor.loans import LOAN
 from ..tensor.striding import dense_order
-from .arguments import check_count
+from .arguments import as_count
 from .recollection import Recollection
 from .wording import HISTORY_ADVICE, Line, counted
 
@@ -255,12 +255,12 @@ def _values(steps: Sequence[Step], function: str) -> Iterator[Any]:
 
 def rewind(tensor: T, runs: int = 1) -> T:
     """The tensor as it stood so many runs ago of the statement that last made or wrote it."""
-    check_count(runs, "rewind: runs", 0)
+    runs = as_count(runs, "rewind: runs", 0)
     with graph_lock:
         node = tensor._cell.current()
         if runs:
             earlier = Runs(node)
-            step = earlier.last(int(runs) + 1, "rewind")[0]
+            step = earlier.last(runs + 1, "rewind")[0]
             (value,) = earlier.frames([step], "rewind")
             if tensor._stages and value.shape != node.shape:
                 raise ValueError(f"rewind: this is a view of an array that had shape {value.shape}")
@@ -275,7 +275,7 @@ def timeline(tensor: Handle, index: int | Sequence[int] = (), runs: int | None =
     """One element after each run of the statement that last made or wrote a tensor."""
     at = coordinates_of(index, tensor.shape)
     if runs is not None:
-        check_count(runs, "timeline: runs", 1)
+        runs = as_count(runs, "timeline: runs", 1)
     with graph_lock:
         node = tensor._cell.current()
         earlier, found = Runs(node), []

@@ -55,5 +55,28 @@ def test_bad_arguments_are_refused():
         lt.first_difference(lt.ones(2), lt.ones(3))
     with pytest.raises(ValueError, match="rtol must be 0 or more"):
         lt.first_difference(lt.ones(2), lt.ones(2), rtol=-1)
+    with pytest.raises(TypeError, match="atol must be a number, not '1e-9'"):
+        lt.first_difference(lt.ones(2), lt.ones(2), atol="1e-9")
     with pytest.raises(TypeError, match="not ndarray"):
         lt.first_difference(lt.ones(2), np.ones(2))
+
+
+def test_a_loop_of_one_step_is_compared_as_far_as_it_has_run():
+    assert lt.first_difference(simulate(50), simulate(1)) is None
+    assert lt.first_difference(simulate(1), simulate(50, 20)) is None
+    assert lt.first_difference(simulate(1, 0), simulate(50)).source == "v += push"
+
+
+def test_different_calls_each_have_their_own_line():
+    def run(is_kicked):
+        u = lt.ones(8)
+        for t in range(40):
+            u *= 0.5
+            if is_kicked and t == 30:
+                u[5] = 7
+            u = u + 1
+        return u
+
+    found = lt.first_difference(run(False), run(True))
+    assert (found.op, found.run, found.source) == ("multiply", 30, "u *= 0.5")
+    assert "The second has write there" in str(found) and "u[5] = 7" in str(found)

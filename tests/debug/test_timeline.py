@@ -271,3 +271,11 @@ def test_writes_to_fixed_edges_do_not_pause_the_record():
 @pytest.mark.parametrize("seed", [198, 411, 414, 447, *range(6)])
 def test_random_loops_have_numpys_frames(settings, seed):
     assert replaying.check(seed) != "out of reach"
+
+
+def test_runs_may_be_counted_by_a_tensor():
+    u = lt.zeros(3)
+    for _ in range(9):
+        u = u + 1
+    runs = lt.asarray([0, 0, 5]).argmax()
+    assert u.rewind(runs)[0] == 7 and u.timeline(0, runs).tolist() == [8, 9]
