@@ -8,7 +8,6 @@ from typing import Any
 
 _SUMS = {"add", "subtract", "sum", "mean", "cumsum", "matmul", "dot", "hypot"}
 _PRODUCTS = {"multiply", "term", "prod", "divide", "floor_divide", "reciprocal", "pow", "power"}
-_CHOICES = {"maximum", "minimum", "fmax", "fmin", "max", "min", "clip", "where"}
 # A constant takes the blame only if it outweighs an array's element this many times.
 _CONSTANT_HANDICAP = math.log(1e3)
 # A sum this much smaller than its largest term has cancelled, and that is why it is small.
@@ -23,10 +22,11 @@ def dominant(
     places = [k for k, operand in enumerate(operands) if operand is not None]
     if not places:
         return None
-    if op in _CHOICES and (equal := [k for k in places if operands[k] == value]):
-        return equal[-1], is_large
     if op == "where":
         return places[-1], is_large
+    # What only picks a value gives it before the index or the bound that picked it.
+    if op not in _SUMS | _PRODUCTS and (equal := [k for k in places if operands[k] == value]):
+        return equal[0], is_large
     # How the value's logarithm moves with each operand's.
     signs = [1] * len(operands)
     if op in ("divide", "floor_divide", "reciprocal"):

@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -296,3 +297,48 @@ def test_a_call_that_writes_is_one_run(write):
         u += 1
         write(u)
     assert u.explain(0).run == 4
+
+
+@pytest.mark.parametrize("pick", [lambda a, k: a[k], lt.take, lambda a, k: 1 / (1 / a[k])])
+@pytest.mark.parametrize("value", [0.5, 9, 9.0])
+def test_a_dominant_path_follows_an_element_and_not_its_index(pick, value):
+    table = lt.asarray(np.full(10, value))
+    step = pick(table, np.array([9])).explain(0, follow="dominant")
+    while step.inputs:
+        (step,) = step.inputs
+    assert (step.variable, step.index, step.value) == ("table", (9,), value)
+
+
+@pytest.mark.parametrize(
+    ("statement", "name"),
+    [
+        ("model.u += x", "model.u"),
+        ("model.inner.u = x * 2", "model.inner.u"),
+        ("model.inner.u -= x", "model.inner.u"),
+        ("state['u'] = x * 2", "state['u']"),
+        ("state['u'] *= x", "state['u']"),
+        ("state['u'][1:] = 3", "state['u']"),
+        ("layers[k].u = x * 2", "layers[k].u"),
+        ("layers[0].u[k] += 3", "layers[0].u"),
+        ("a, b = pair(x)", "a"),
+        ("a, b = pair(x)", "b"),
+        ("a, model.u = pair(x)", "model.u"),
+    ],
+)
+def test_an_array_goes_by_the_name_of_any_place_that_holds_it(statement, name):
+    model = SimpleNamespace(u=lt.ones(3), inner=SimpleNamespace(u=lt.ones(3)))
+    names = {"model": model, "state": {"u": lt.ones(3)}, "layers": [model] * 2, "k": 1}
+    names |= {"x": lt.ones(3), "pair": lambda x: (x + 1, x * 2)}
+    exec(statement, names)
+    assert eval(name, names).explain(1).variable == name
+
+
+def test_a_part_of_an_array_or_of_a_tuple_does_not_take_its_name():
+    def pair(x):
+        return x + 1, x * 2
+
+    u, k = lt.ones((2, 3)), 1
+    u[k] = u[0] * 2
+    both = pair(u)
+    assert u.explain((1, 0)).inputs[0].variable is None
+    assert both[0].explain(0).variable is None
