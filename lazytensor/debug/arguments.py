@@ -18,7 +18,8 @@ def node_of(tensor: object, function: str) -> Op:
     # Whoever debugs may run the code again, and then wants it recorded.
     past.restart()
     if isinstance(tensor, Handle):
-        return tensor._node
+        # A small view of lent memory would be read as a copy, which has no past.
+        return tensor._through(tensor._cell.current()) if tensor._cell.loan else tensor._node
     if isinstance(tensor, Op):
         return tensor
     raise TypeError(

@@ -15,7 +15,7 @@ from ..engine.journal import CALL, KEPT, NODE, WRITE
 from ..engine.recall import Replay, Step, ancestry, as_node, layout_of, needs, on_host, step_at
 from ..engine.retention import past
 from ..ops.indexed import Scatter
-from ..ops.movement import Mapped, Reshape, transpose
+from ..ops.movement import Mapped, Reshape, reshape, transpose
 from ..ops.node import Op, coordinates_of, graph_lock
 from ..ops.patchwork import Update
 from ..runtime import pool
@@ -45,12 +45,15 @@ class Runs:
         self.is_plain = True
         """Whether the latest frame was its step's value as it is."""
         self._views: list[Op] = []
+        self._shape = node.shape
+        """That of the array behind them."""
         self._back: list[int] | None = None
         self._present: list[int] | None = None
         self._firsts: dict[int, Step | None] = {}
         """For each write, the step that made the array."""
         last = self._behind_copies()
         self.origin = node.origin if last is None else last.origin
+        self._is_reshaped = last is not None and _is_reshaped(last)
         if last is None or last.site is None:
             return
         found, oldest, is_cut = _ancestors_at_site(last)
@@ -83,7 +86,7 @@ class Runs:
             return last
         while True:
             if node.state.step and (step := memory.made(node.state.step)) and step.site:
-                last, self._views = step, views.copy()
+                last, self._views, self._shape = step, views.copy(), node.shape
             if not (isinstance(node, Mapped | Reshape) and node.inputs) or _is_write(last, node):
                 break
             views.append(node)
@@ -122,6 +125,10 @@ class Runs:
             if axes != sorted(axes):
                 value = transpose(value, axes) if isinstance(value, Op) else value.transpose(axes)
             self.is_plain = not self._views and axes == sorted(axes)
+            is_alike = value.shape != self._shape and value.size == math.prod(self._shape)
+            if is_alike and (_is_reshaped(step) or self._is_reshaped):
+                shaped = reshape if isinstance(value, Op) else np.reshape
+                value, self.is_plain = shaped(value, self._shape), False
             for view in reversed(self._views):
                 if value.shape != view.inputs[0].shape:
                     raise ValueError(
@@ -208,6 +215,12 @@ def _collect(found: dict[int, Step], last: Step, numbers: list[int]) -> None:
 
 def _is_store(step: Step) -> bool:
     return step.kind == WRITE or isinstance(step.how, Update | Scatter)
+
+
+def _is_reshaped(step: Step) -> bool:
+    """Whether it is of a write through a reshaped array, which is on record in either shape."""
+    source = step_at(step.operands[0]) if _is_store(step) else step
+    return source is not None and isinstance(source.how, Reshape)
 
 
 def _last_unrecorded(last: Step, runs: list[int]) -> int | None:

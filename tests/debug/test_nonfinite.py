@@ -479,3 +479,15 @@ def test_an_array_that_has_been_through_numpy_is_not_called_data():
 def test_a_value_prints_in_its_own_precision():
     found = lt.find_nonfinite(lt.asarray(np.complex64([complex(0.1, np.inf)])))
     assert str(found).count("(0.1+infj)") == 2
+
+
+@pytest.mark.parametrize("read", [np.array, np.asarray])
+def test_a_small_view_keeps_its_past_once_numpy_has_read_it(read):
+    u = lt.full((300, 300), 2.1)
+    for _ in range(20):
+        u = lt.sqrt(u * u - 0.25)
+    row = u[-1]
+    seen = read(row)
+    found = lt.find_nonfinite(row)
+    assert np.isnan(seen).all() and (found.op, found.run) == ("sqrt", 17)
+    assert "(sqrt, run 19)" in str(row.explain(0))

@@ -279,3 +279,30 @@ def test_runs_may_be_counted_by_a_tensor():
         u = u + 1
     runs = lt.asarray([0, 0, 5]).argmax()
     assert u.rewind(runs)[0] == 7 and u.timeline(0, runs).tolist() == [8, 9]
+
+
+@pytest.mark.parametrize("side", [6, 300])
+@pytest.mark.parametrize("before", [(-1,), (2, -1)])
+@pytest.mark.parametrize("write", ["u += 1", "u[1:] += 1", "u -= 1; u += 0.5 * u"])
+@pytest.mark.parametrize("look", ["u", "u[2:].T", "u[-1, -2]", "u.copy()"])
+def test_a_reshaped_array_has_its_past(side, before, write, look):
+    def looks(xp):
+        names = {"u": (xp.arange(side**2.0).reshape(before) + 1).reshape(side, side)}
+        statement = compile(write, "loop.py", "exec")
+        for _ in range(40):
+            exec(statement, names)
+            yield names
+
+    expected = [np.array(eval(look, names)) for names in looks(np)]
+    *_, names = looks(lt)
+    found = eval(look, names)
+    np.testing.assert_array_equal(found.rewind(30), expected[-31])
+    assert found.timeline(found.size - 1).tolist() == [each.flat[-1] for each in expected]
+
+
+def test_an_array_that_hot_work_has_reshaped_has_its_past():
+    for _ in range(20):
+        u = lt.linspace(0, 35, 36).reshape(6, 6)
+        for _ in range(5):
+            u += 1
+    assert u[-1, -2].timeline().tolist() == [35, 36, 37, 38, 39]
