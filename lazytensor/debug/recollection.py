@@ -202,7 +202,9 @@ class Recollection:
                 return False
             if step.kind in (CONSTANT, VIEW) or (inner and step.number in inner):
                 return True
-            return step.site is top.site and step.run == top.run
+            # The views of an array that hot work has made bear that call's name, and are no part.
+            is_viewed = top.kind == NODE and step.kind != NODE
+            return step.site is top.site and step.run == top.run and not is_viewed
 
         def resolved(number: int) -> int:
             return step.number if (step := self.made(number)) and is_inner(number) else 0

@@ -47,6 +47,7 @@ class Runs:
         self._views: list[Op] = []
         self._shape = node.shape
         """That of the array behind them."""
+        self._layouts: dict[int, Op] = {}
         self._back: list[int] | None = None
         self._present: list[int] | None = None
         self._firsts: dict[int, Step | None] = {}
@@ -69,7 +70,11 @@ class Runs:
             found = {run: found[run] for run in unbroken}
         elif (lost := _last_unrecorded(last, sorted(found))) is not None:
             found, is_cut = {run: step for run, step in found.items() if run > lost}, True
+        elif isinstance(first.how, Mapped) and first.run:
+            # A write that only puts a value in the array's order is undone by the next read.
+            is_cut |= first.run - 1 not in _all_at_site(last)
         self.steps = [found[run] for run in sorted(found)]
+        self._layouts = _skipped_layouts(self.steps)
         self.is_whole = not (is_cut and self.steps[0].run)
         if last.kind == KEPT and last.operands and last.origin.name == LOAN:
             # With no values from before the loan, it may have written nothing.
@@ -114,6 +119,8 @@ class Runs:
     def frames(self, steps: Sequence[Step], function: str) -> Iterator[Any]:
         """The node at some of its steps, as a node or as an array that is good until the next."""
         for step, value in zip(steps, _values(steps, function), strict=True):
+            if layout := self._layouts.get(step.number):
+                value = _shown(layout, value)
             axes = [*range(value.ndim)]
             if self._back is not None and value.ndim == len(self._back):
                 # What is written into has the order of its memory, unless hot work made it.
@@ -124,7 +131,7 @@ class Runs:
                 axes = [order[k] for k in self._back]
             if axes != sorted(axes):
                 value = transpose(value, axes) if isinstance(value, Op) else value.transpose(axes)
-            self.is_plain = not self._views and axes == sorted(axes)
+            self.is_plain = not (self._views or layout) and axes == sorted(axes)
             is_alike = value.shape != self._shape and value.size == math.prod(self._shape)
             if is_alike and (_is_reshaped(step) or self._is_reshaped):
                 shaped = reshape if isinstance(value, Op) else np.reshape
@@ -134,7 +141,7 @@ class Runs:
                     raise ValueError(
                         f"{function}: this shows an array that had shape {value.shape}"
                     )
-                value = view.rebuild((value,)) if isinstance(value, Op) else view.apply(value)
+                value = _shown(view, value)
             yield value
 
     def last(self, count: int | None, function: str) -> list[Step]:
@@ -149,6 +156,24 @@ class Runs:
                 f"{hint}{HISTORY_ADVICE}"
             )
         return self.steps[known - (known if count is None else count) :]
+
+
+def _shown(view: Op, value: Any) -> Any:
+    return view.rebuild((value,)) if isinstance(value, Op) else view.apply(value)
+
+
+def _skipped_layouts(steps: list[Step]) -> dict[int, Op]:
+    """For each run whose result was read before it was put in its array's order, what does that."""
+    found, layout, shape = {}, None, None
+    for step in reversed(steps):
+        if step.kind != NODE or _is_store(step):
+            continue
+        if isinstance(step.how, Mapped):
+            source = step_at(step.operands[0])
+            layout, shape = step.how, source and getattr(source.how, "shape", None)
+        elif layout is not None and step.how.shape == shape:
+            found[step.number] = layout
+    return found
 
 
 def _is_write(step: Step, node: Op) -> bool:

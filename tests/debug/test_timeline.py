@@ -306,3 +306,37 @@ def test_an_array_that_hot_work_has_reshaped_has_its_past():
         for _ in range(5):
             u += 1
     assert u[-1, -2].timeline().tolist() == [35, 36, 37, 38, 39]
+
+
+@pytest.mark.parametrize("side", [3, 30])
+@pytest.mark.parametrize("write", ["u += 1", "np.add(u, 1, out=u)", "u[::-1] += 1", "u = u + 1"])
+def test_an_array_in_another_order_has_its_past_the_same_way_round(side, write):
+    def frames(xp):
+        names = {"np": np, "u": xp.arange(side**3.0).reshape((side,) * 3).transpose(1, 2, 0) * 2}
+        statement = compile(write, "loop.py", "exec")
+        for _ in range(25):
+            exec(statement, names)
+            yield names["u"]
+
+    expected, (*_, u) = [each.copy() for each in frames(np)], frames(lt)
+    np.testing.assert_array_equal(u.rewind(20), expected[-21])
+    assert u.timeline((0, 1, 2)).tolist() == [each[0, 1, 2] for each in expected]
+
+
+def test_first_writes_that_left_no_trace_are_not_passed_over():
+    u = lt.arange(36.0).reshape(6, 6).T + 1
+    for _ in range(25):
+        u[:] = u + 1
+    assert u.timeline((0, 1), runs=5).tolist() == [28, 29, 30, 31, 32]
+    with pytest.raises(LookupError, match="history reaches only the last"):
+        u.timeline((0, 1))
+
+
+@pytest.mark.parametrize("write", ["u += 1", "u[1:] += 1", "u[u > 3] += 1"])
+def test_a_copy_of_a_transpose_that_hot_work_has_made_has_its_past(write):
+    program = f"u = (xp.linspace(0, 35, 36).reshape(6, 6) + 1).T\nfor _ in range(n): {write}"
+    expected, names, code = {"xp": np, "n": 2}, {"xp": lt, "n": 5}, compile(program, "", "exec")
+    exec(code, expected)
+    for _ in range(20):
+        exec(code, names)
+    np.testing.assert_array_equal(names["u"].copy().rewind(3), expected["u"])
