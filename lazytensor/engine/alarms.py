@@ -124,7 +124,7 @@ class _Work(NamedTuple):
                 step, *others = [cast(Step, step_at(self.first + k)) for k, _ in suspects]
                 model, origin = step.how, step.origin
                 name = getattr(model.row and model.row.function, "__name__", model.name)
-                message = f"{faults.WORDS[suspects[0][1]]} encountered in {name}"
+                message = _reworded(f"{faults.WORDS[suspects[0][1]]} encountered in {name}", step)
                 rivals = tuple([(other.site, other.run) for other in others])
                 where = origin.site, origin.run, origin.name or name
                 found.append(faults.Fault(*where, message, origin.warns, rivals))
@@ -240,8 +240,20 @@ def _replayed(steps: list[Step], targets: list[int]) -> tuple[list[faults.Fault]
         is_sure = is_whole
     flags.clear()
     found = sorted(set().union(*[carried.get(target, ()) for target in targets]))
-    met = [(by_number[number].origin, text) for number, text in found]
+    met = [(by_number[k].origin, _reworded(text, by_number[k])) for k, text in found]
     return [faults.Fault(o.site, o.run, "", text, o.warns) for o, text in met], is_sure
+
+
+def _reworded(message: str, step: Step) -> str:
+    """NumPy names a product of vectors as a whole, and an operator on scalars as such."""
+    (error, _, inner), origin = message.rpartition(" in "), step.origin
+    if step.kind != NODE or inner == "cast":
+        return message
+    if origin.name in ("matmul", "dot"):
+        return f"{error} in {origin.name}"
+    if origin.site.call.is_operator and not step.how.shape:
+        return f"{error} in scalar {'power' if origin.name == 'pow' else inner}"
+    return message
 
 
 def _is_choice(step: Step) -> bool:

@@ -20,6 +20,7 @@ MARKS = 4096
 _MOST_SITES = 1 << 15
 _MOST_CALLERS = 8
 _CACHE, _PRECALL = dis.opmap["CACHE"], dis.opmap.get("PRECALL")
+_OPERATOR = dis.opmap["BINARY_OP"]
 
 
 class Call:
@@ -45,6 +46,10 @@ class Call:
     @property
     def source(self) -> str:
         return self._located()[1]
+
+    @property
+    def is_operator(self) -> bool:
+        return self.code.co_code[self.instruction] == _OPERATOR
 
     def _located(self) -> tuple[int, str]:
         if self._line is None:

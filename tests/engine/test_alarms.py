@@ -31,6 +31,12 @@ def warned(program, xp, size=5):
         "\n  y = xp.sqrt(x) + 1 / (x - 1)",
         "y = xp.sinc(x) + xp.nanmean(x)",
         "y = xp.vdot(x * 1e200, x * 1e200)",
+        "y = (x * 1e200) @ (x * 1e200)",
+        "y = xp.dot(x * 1e200, x * 1e200)",
+        "y = x[2] / (x * x).min()",
+        "y = xp.divide(x[2], (x * x).min())",
+        "y = (x * 1e200).max() ** 2",
+        "y = x.min() ** 0.5",
     ],
 )
 def test_the_warnings_are_numpys(platform, program):
