@@ -233,7 +233,7 @@ def _collect(found: dict[int, Step], last: Step, numbers: list[int]) -> None:
         is_layout = step and isinstance(step.how, Mapped) and last.kind != WRITE
         if step and step.run <= last.run and (not is_layout or isinstance(last.how, Mapped)):
             later = found.setdefault(step.run, step)
-            is_result = step.kind == CALL or (_is_store(step) and _is_store(last))
+            is_result = step.kind == CALL or (step.kind == WRITE and _is_store(last))
             if is_result and isinstance(later.how, Mapped | Reshape):
                 found[step.run] = step
 

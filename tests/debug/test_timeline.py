@@ -300,6 +300,13 @@ def test_a_reshaped_array_has_its_past(side, before, write, look):
     assert found.timeline(found.size - 1).tolist() == [each.flat[-1] for each in expected]
 
 
+def test_a_masked_write_into_a_view_of_a_reshaped_array_has_its_past():
+    u = lt.arange(36.0).reshape(6, 6).T
+    for _ in range(25):
+        u[u > 3] += 1
+    assert u.timeline((1, 2)).tolist() == [*range(14, 39)]
+
+
 def test_an_array_that_hot_work_has_reshaped_has_its_past():
     for _ in range(20):
         u = lt.linspace(0, 35, 36).reshape(6, 6)
@@ -321,6 +328,19 @@ def test_an_array_in_another_order_has_its_past_the_same_way_round(side, write):
     expected, (*_, u) = [each.copy() for each in frames(np)], frames(lt)
     np.testing.assert_array_equal(u.rewind(20), expected[-21])
     assert u.timeline((0, 1, 2)).tolist() == [each[0, 1, 2] for each in expected]
+
+
+@pytest.mark.parametrize("runs", [10, 25])
+def test_a_write_through_a_flattened_transpose_has_its_past(runs):
+    def frames(xp):
+        u = xp.arange(36.0).reshape(6, 6).T + 1
+        for t in range(runs):
+            np.fill_diagonal(u, t)
+            yield u
+
+    expected, (*_, u) = [each.copy() for each in frames(np)], frames(lt)
+    for back in range(runs):
+        np.testing.assert_array_equal(u.rewind(back), expected[-1 - back])
 
 
 def test_first_writes_that_left_no_trace_are_not_passed_over():
