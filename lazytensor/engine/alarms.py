@@ -41,6 +41,8 @@ _RAISERS = {
 }
 _MOST_HABITS, _MOST_SURVEYS = 256, 32
 _TINY = 1e-30
+# NumPy takes a tenth of a second over this many elements.
+_SLOW_REPLAY = 1 << 26
 
 
 def check(results: Sequence[Op], nodes: Sequence[Op] = ()) -> None:
@@ -137,17 +139,25 @@ def _investigate(results: Sequence[Op], work: _Work, launches: list[Any]) -> Non
     if not (raised := functools.reduce(or_, [bits for bits, _ in launches])) & survey.warns:
         return
     is_spoilt = any(count_nonfinite(node.buffer) for node in results)
-    if (is_spoilt or not survey.discards) and _is_due((raised, is_spoilt), results):
+    if (is_spoilt or not survey.discards) and (habit := _due((raised, is_spoilt), results)):
         file(results)
         evaluated = {*results}
         inside = inputs_first(results, lambda n: n.inputs if n in evaluated or not n.buffer else ())
         leaves = {n.state.step: n.buffer for n in inside if n.buffer and n not in evaluated}
         known = {k: each._host() for k, each in leaves.items() if k and not each._failure}
         targets = [node.state.step for node in results]
-        found, is_sure = _replayed(opened(targets, known)[0], targets)
-        runs = {(step.site, step.run) for step in work.steps().values()}
+        steps, own = opened(targets, known)[0], work.steps().values()
+        found, is_sure = _replayed(steps, targets)
+        # What was written in place is replayed from a checkpoint, which may be far back.
+        if (size := _elements(steps)) >= _SLOW_REPLAY:
+            habit.put_off(size // max(_elements(own), 1))
+        runs = {(step.site, step.run) for step in own}
         found = [alarm for alarm in found if (alarm.site, alarm.run) in runs]
         _warn(found if found or is_sure or not is_spoilt else guesses[:1])
+
+
+def _elements(steps: Iterable[Step]) -> int:
+    return sum(step.how.size for step in steps if step.kind == NODE)
 
 
 def _guarded(steps: list[Step]) -> set[int]:
@@ -183,7 +193,7 @@ def _audit(reference: weakref.ref[Op], values: Array) -> None:
     with np.errstate(all="ignore"):
         # One pass with no temporary, after which only an overflow needs a closer look.
         is_spoilt = not np.isfinite(np.vdot(values, values)) and count_nonfinite(values)
-    if is_spoilt and _is_due(None, [node]):
+    if is_spoilt and _due(None, [node]):
         with graph_lock:
             found, is_sure = _born(node) if node.size <= MOST_REPLAYED else ([], False)
             if not (found or is_sure):
@@ -278,17 +288,33 @@ def _is_one_call(inner: Step, outer: Step) -> bool:
     return inner.site is outer.site and inner.run == outer.run
 
 
-_habits: Cache[Hashable, list[Any]] = Cache(_MOST_HABITS)
+class _Habit:
+    """An error that some lines go on meeting, under the same warning filters."""
+
+    def __init__(self) -> None:
+        self.filters, self.entries = flags.scope.filters, list(flags.scope.filters)
+        self.times = 0
+        self.next = 1
+        """The time at which it is next looked into."""
+
+    def put_off(self, times: int) -> None:
+        self.next = max(self.next, self.times + times)
 
 
-def _is_due(error: Hashable, results: Sequence[Op]) -> bool:
+_habits: Cache[Hashable, _Habit] = Cache(_MOST_HABITS)
+
+
+def _due(error: Hashable, results: Sequence[Op]) -> _Habit | None:
     """A loop that meets the same error in every step is looked into ever more rarely."""
-    key = error, *[node.origin.site for node in results]
+    key, filters = (error, *[node.origin.site for node in results]), flags.scope.filters
     habit = _habits.get(key)
-    if habit is None or habit[0] is not flags.scope.filters or habit[1] != flags.scope.filters:
-        habit = _habits.put(key, [flags.scope.filters, list(flags.scope.filters), 0])
-    habit[2] += 1
-    return not habit[2] & (habit[2] - 1) or habit[2] < 4
+    if habit is None or habit.filters is not filters or habit.entries != filters:
+        habit = _habits.put(key, _Habit())
+    habit.times += 1
+    if habit.times < habit.next:
+        return None
+    habit.put_off(habit.times if habit.times >= 4 else 1)
+    return habit
 
 
 def _warn(found: Iterable[faults.Fault]) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lazytensor as lt
+from lazytensor.engine import alarms
 
 
 def warned(program, xp, size=5):
@@ -138,3 +139,20 @@ def test_filters_count_as_they_stood_when_the_op_was_written():
                 warnings.simplefilter("ignore")
                 quiet = 2 / x
             assert quiet.numpy()[0] == np.inf
+
+
+def test_a_long_replay_is_not_made_again_at_once(monkeypatch):
+    lengths, replayed = [], alarms._replayed
+
+    def counted(steps, targets):
+        lengths.append(len(steps))
+        return replayed(steps, targets)
+
+    monkeypatch.setattr(alarms, "_replayed", counted)
+    depth, total = lt.linspace(1, 2, 2**20), lt.zeros(2**20)
+    with pytest.warns(RuntimeWarning, match="invalid value encountered in sqrt"):
+        for _ in range(200):
+            total += 0.5 * lt.sqrt(depth)
+            depth -= 2**-7
+        total.enqueue()
+    assert len(lengths) <= 3, lengths
