@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -103,6 +103,10 @@ def _platforms(given: Sequence[PlatformLike] | PlatformLike | None) -> list[Plat
                 "python -m lazytensor says what to install"
             )
         return found
+    if not isinstance(given, Iterable | Platform):
+        raise TypeError(
+            f"compare_platforms: platforms must be a name or a list of them, not {given!r}"
+        )
     listed = [given] if isinstance(given, str | Platform) else list(given)
     found = [selector.named(each) for each in (["host", *listed] if len(listed) == 1 else listed)]
     if len({platform.device for platform in found}) < 2:

@@ -65,6 +65,11 @@ def test_bad_arguments_are_refused(arguments, message):
         lt.compare_platforms(program(), **arguments)
 
 
+def test_a_tolerance_is_not_taken_for_platforms():
+    with pytest.raises(TypeError, match="platforms must be a name or a list of them"):
+        lt.compare_platforms(program(), 0.01)
+
+
 def test_steps_too_large_to_store_are_owned_up_to(compiled_platform):
     ramp = lt.arange(10.0**6)
     vast = result(Unary(FAULTY, ramp.dtype, (ramp[:, None] + ramp).op))
