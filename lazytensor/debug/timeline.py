@@ -164,7 +164,7 @@ def _shown(view: Op, value: Any) -> Any:
 
 def _skipped_layouts(steps: list[Step]) -> dict[int, Op]:
     """For each run whose result was read before it was put in its array's order, what does that."""
-    found, layout, shape = {}, None, None
+    found, layout, shape = dict[int, Op](), None, None
     for step in reversed(steps):
         if step.kind != NODE or _is_store(step):
             continue
