@@ -277,7 +277,7 @@ def test_runs_may_be_counted_by_a_tensor():
     u = lt.zeros(3)
     for _ in range(9):
         u = u + 1
-    runs = lt.asarray([0, 0, 5]).argmax()
+    runs = lt.asarray(2)
     assert u.rewind(runs)[0] == 7 and u.timeline(0, runs).tolist() == [8, 9]
 
 
