@@ -136,12 +136,12 @@ def ufunc_protocol(operators: dict[Any, Method], lazy: Lazy) -> Lazy:
 def function_protocol(form_of: Method, lazy: Lazy) -> Lazy:
     """`__array_function__`, which at a hot place calls our form of a function as the user would."""
 
-    def method(self: Core, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def call(self: Core, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         is_plain = len(types) == 1 and len(args) > 0 and args[0] is self
         form = form_of(function) if is_plain and core.hot_place(_PROTOCOL) else None
         return lazy(self, function, types, args, kwargs) if form is None else form(*args, **kwargs)
 
-    return core.standing_for(lazy, method)
+    return core.standing_for(lazy, call)
 
 
 def _are_plain(outputs: Any) -> Flag:

@@ -41,6 +41,8 @@ class Cell:
     rent = 0
     """The element-operations that hot work has lost since it last had the memory."""
     _memory: Callable[[], Memory | None] | None = None
+    left: tuple[int, int] | None = None
+    """Its version and that memory's step, if the memory went while hot work could write it."""
     _lent = 0
     cuts = 0
     """How many loans a write has ended while their borrower had them."""
@@ -81,7 +83,10 @@ class Cell:
                     was_written, memory.access = memory.access == WRITE, READ
                     settle()
                     if was_written:
-                        hand_over(memory, self.node)
+                        hand_over(memory.step, self.node)
+                elif self.left is not None and self.left[0] == self.version:
+                    hand_over(self.left[1], self.node)
+                self.left = None
                 self.thread = get_ident()
             else:
                 self._collect()

@@ -35,6 +35,11 @@ class Memory:
         self.thread = primitives.thread()
         """The one thread that has used it, or 0."""
 
+    def __del__(self) -> None:
+        # A view that the graph has made may outlive all the tensors that hot work has written.
+        if self.access == WRITE and self.cell is not None:
+            self.cell.left = self.cell.version, self.step
+
 
 class Core:
     """A tensor's fields: a NumPy array or scalar, a view onto a cell, or both."""

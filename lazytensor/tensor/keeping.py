@@ -17,7 +17,7 @@ from ..ops.node import Op, graph_lock
 from ..ops.origin import Origin
 from ..runtime.faults import noted
 from ..runtime.sites import site_of
-from .fields import READ, Core, Memory, computed
+from .fields import READ, Core, computed
 
 hole = object()
 """Stands for an array among a call's arguments."""
@@ -74,12 +74,12 @@ def keep(tensor: Core) -> int:
     return step
 
 
-def hand_over(memory: Memory, node: Op) -> None:
+def hand_over(step: int, node: Op) -> None:
     """Tell the node that is on some memory what hot work has made of it."""
-    node.state.step = memory.step
-    if memory.step:
-        node.origin = origin_of(memory.step)
-        unshare(memory.step)
+    node.state.step = step
+    if step:
+        node.origin = origin_of(step)
+        unshare(step)
 
 
 def unshare(step: int) -> None:

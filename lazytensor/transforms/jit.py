@@ -14,7 +14,7 @@ from ..engine.history import Form
 from ..ops.following import followers
 from ..runtime.errors import TraceError
 from ..runtime.flags import asked
-from ..runtime.sites import rehearsed
+from ..runtime.sites import rehearsed, sites
 from ..tensor import tracing
 from ..tensor.cell import Cell
 from ..tensor.promotion import WeakFloat
@@ -107,6 +107,8 @@ class _Recordings:
         """That of the recording which was last replayed."""
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        # A replay doesn't tell `sites` that the last run of a call is over.
+        sites.latest = None
         _, _, warns, is_strict, _ = asked()
         if is_strict or followers or tracing.current.get() or tracing.mappings.get():
             return self._plainly(args, kwargs)

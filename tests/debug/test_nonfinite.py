@@ -491,3 +491,13 @@ def test_a_small_view_keeps_its_past_once_numpy_has_read_it(read):
     found = lt.find_nonfinite(row)
     assert np.isnan(seen).all() and (found.op, found.run) == ("sqrt", 17)
     assert "(sqrt, run 19)" in str(row.explain(0))
+
+
+@pytest.mark.parametrize("convert", [np.asarray, lambda batch: lt.asarray(batch)], ids=["np", "lt"])
+def test_a_bad_batch_given_to_jit_has_its_run(convert):
+    step, u, batches = lt.jit(lambda u, batch: 0.5 * u + batch), lt.ones(9), np.ones((99, 9))
+    batches[70, 3] = np.nan
+    for batch in batches:
+        u = step(u, convert(batch))
+    found = lt.find_nonfinite(u)
+    assert (found.op, found.index, found.run) == ("input", (3,), 70)

@@ -360,3 +360,14 @@ def test_a_copy_of_a_transpose_that_hot_work_has_made_has_its_past(write):
     for _ in range(20):
         exec(code, names)
     np.testing.assert_array_equal(names["u"].copy().rewind(3), expected["u"])
+
+
+@pytest.mark.parametrize("side", [6, 300])
+def test_a_view_keeps_the_past_of_an_array_that_has_gone(side):
+    def interior():
+        u = lt.zeros((side, side))
+        for _ in range(40):
+            u[1:] += 1
+        return u[1:-1, 1:-1]
+
+    assert interior().timeline((0, 0)).tolist() == [*range(1, 41)]
