@@ -21,6 +21,7 @@ from ..ops.movement import Mapped
 from ..ops.node import Op
 from ..ops.pointwise import Cond, Pointwise
 from ..runtime import flags
+from ..runtime.faults import noted
 from .inspector import Element, Index
 from .recollection import Recollection, is_given
 
@@ -38,6 +39,18 @@ _LEAST_TELLING = 128
 
 def nearer_birth(memory: Recollection, number: int, at: Index) -> Element | None:
     """An element that is not finite, at the first call in a step's past to give one."""
+    found = _birth(memory, number, at)
+    if found is None or not past.tainted_sources(number):
+        return found
+    # NaNs that keep their number pass for a mask's, though one call may have been making them anew.
+    call, run = found.node.origin.site.call, found.node.origin.run
+    fault = noted.earliest({call: 0}, is_whole=False)
+    if at and fault and fault.run < run and (older := _birth(memory, number, ())):
+        return older if older.node.origin.site.call is call else found
+    return found
+
+
+def _birth(memory: Recollection, number: int, at: Index) -> Element | None:
     start, (number, sweep) = number, _earliest(memory, number, at)
     if number == start and _is_near(number):
         return None

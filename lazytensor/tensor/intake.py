@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from ..ops.coordinates import along, pick
 from ..ops.leaves import Constant, External, Stored
 from ..ops.movement import broadcast_to, transpose
 from ..ops.node import Op
-from ..ops.origin import Origin, here
-from ..runtime import pool, selector
+from ..ops.origin import Origin, here, warn
+from ..runtime import flags, pool, selector
 from ..runtime.buffer import Buffer
 from ..runtime.types import Array, DType, as_dtype
 
@@ -25,7 +26,10 @@ def constant(value: Any, dtype: DType, origin: Origin | None = None) -> Constant
     if -HALF_RANGE < value.real < HALF_RANGE and not value.imag:
         return Constant(np.array(value, dtype), origin or here())
     with np.errstate(all="ignore"):
-        return Constant(np.array(value, dtype), origin or here())
+        node = Constant(np.array(value, dtype), origin or here())
+    if node.origin.warns & flags.OVERFLOW and np.isinf(node.value) and abs(value) < math.inf:
+        warn("overflow encountered in cast")
+    return node
 
 
 def adopt(array: Array, borrowed: bool = False) -> Stored:

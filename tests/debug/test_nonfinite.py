@@ -501,3 +501,18 @@ def test_a_bad_batch_given_to_jit_has_its_run(convert):
         u = step(u, convert(batch))
     found = lt.find_nonfinite(u)
     assert (found.op, found.index, found.run) == ("input", (3,), 70)
+
+
+def test_the_first_in_the_past_of_an_empty_cluster_is_the_first():
+    clusters = 4
+    points = lt.asarray(np.random.default_rng(0).normal(size=(300, 2)))
+    centres = points[:clusters].copy()
+    with pytest.warns(RuntimeWarning):
+        for step in range(150):
+            labels = ((points[:, None] - centres) ** 2).sum(-1).argmin(1)
+            for k in range(clusters):
+                centres[k] = points[labels == k].sum(0) / (labels == k).sum()
+            if step == 100:
+                centres[1] += 100
+    found = lt.find_nonfinite(centres)
+    assert (found.op, found.run) == ("divide", 101 * clusters + 1)

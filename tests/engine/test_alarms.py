@@ -156,3 +156,14 @@ def test_a_long_replay_is_not_made_again_at_once(monkeypatch):
             depth -= 2**-7
         total.enqueue()
     assert len(lengths) <= 3, lengths
+
+
+def test_a_number_that_overflows_its_dtype_warns_at_its_line():
+    x = lt.ones(3, "float32")
+    with pytest.warns(RuntimeWarning, match="overflow encountered in cast") as caught:
+        x * 1e300
+    assert [each.filename for each in caught] == [__file__]
+    with warnings.catch_warnings(action="error"):
+        x * np.inf, x * 1e38
+        with np.errstate(over="ignore"):
+            x * 1e300

@@ -2,6 +2,7 @@
 
 import traceback
 
+import numpy as np
 import pytest
 
 import lazytensor as lt
@@ -23,11 +24,12 @@ MISTAKES = [
     "lt.broadcast_to(x, (2, 2))",
     "lt.linalg.inv(lt.zeros((2, 2)))",
     "x.read_value(9)",
+    "np.sum(x, axis=3)",
 ]
 
 
 def files_in_traceback(statement):
-    code, names = compile(statement, "mistaken.py", "exec"), {"lt": lt, "x": lt.ones(3)}
+    code, names = compile(statement, "mistaken.py", "exec"), {"lt": lt, "np": np, "x": lt.ones(3)}
     for _ in range(20):
         with pytest.raises((IndexError, TypeError, ValueError)) as caught:
             exec(code, names)
