@@ -9,7 +9,9 @@ import zlib
 import pytest
 
 import lazytensor as lt
+from lazytensor.engine.history import history
 from lazytensor.engine.recurrence import recurrence
+from lazytensor.engine.retention import past
 from lazytensor.runtime import places, selector
 from lazytensor.runtime.sites import sites
 from lazytensor.transforms.passages import outcomes, trie
@@ -48,6 +50,9 @@ def cold(monkeypatch):
     trie.forget()
     recurrence.family = None
     places.known.grace = 0
+    # Nor has an earlier test's work paid for a checkpoint.
+    past._is_over = True
+    history.trim()
 
 
 @pytest.fixture

@@ -31,3 +31,8 @@ try:
     """Before 2.4, `x[i] = array` only warns if the array has one element."""
 except ValueError:
     ELEMENT_TAKES_ARRAY = False
+
+with warnings.catch_warnings(record=True, action="always") as _caught, np.errstate(all="ignore"):
+    np.empty(0).mean()
+    EMPTY_MEAN = str(_caught[0].message)
+    """NumPy's warning, which in 2.3 ends with a full stop."""

@@ -41,8 +41,8 @@ class Cell:
     rent = 0
     """The element-operations that hot work has lost since it last had the memory."""
     _memory: Callable[[], Memory | None] | None = None
-    left: tuple[int, int] | None = None
-    """Its version and that memory's step, if the memory went while hot work could write it."""
+    written: int | None = None
+    """That memory's step, from when hot work may write it until the node is next asked for."""
     _lent = 0
     cuts = 0
     """How many loans a write has ended while their borrower had them."""
@@ -80,13 +80,11 @@ class Cell:
                 # The last thread may still be building on it, with nothing to show for that yet.
                 self.node.state.escaped |= self.thread is not None
                 if (memory := self.exposed()) is not None:
-                    was_written, memory.access = memory.access == WRITE, READ
+                    memory.access = READ
                     settle()
-                    if was_written:
-                        hand_over(memory.step, self.node)
-                elif self.left is not None and self.left[0] == self.version:
-                    hand_over(self.left[1], self.node)
-                self.left = None
+                if (step := self.written) is not None:
+                    self.written = None
+                    hand_over(step, self.node)
                 self.thread = get_ident()
             else:
                 self._collect()
@@ -141,7 +139,7 @@ class Cell:
         """Give hot work the node's memory. It may write there until the node is next asked for."""
         self._memory = weakref.ref(memory)
         if memory.access == WRITE:
-            self.thread = None
+            self.thread, self.written = None, memory.step
 
     def _withdraw(self, node: Op) -> None:
         # A signal's handler may expose the node again at any call, so none follows the last test.
@@ -152,7 +150,7 @@ class Cell:
                 # Another thread may be in the middle of reading it.
                 node.state.escaped |= memory.thread != get_ident()
             if self._memory is reference:
-                self._memory = None
+                self._memory = self.written = None
 
     def surrender(self, passage: Any) -> None:
         """Wait for a write that a passage has noted."""

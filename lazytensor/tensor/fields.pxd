@@ -6,6 +6,7 @@ from ..statements cimport tape
 from . cimport primitives
 
 cdef object _ndarray
+cdef int _WRITE
 
 
 @cython.final
@@ -15,6 +16,8 @@ cdef class Memory:
     cdef public int access
     cdef public Py_ssize_t step
     cdef public unsigned long thread
+
+    cpdef void note(self, Py_ssize_t step)
 
 
 cdef class Core:

@@ -16,7 +16,7 @@ Flag = bool
 
 STALE, READ, WRITE = 0, 1, 2
 
-_ndarray = np.ndarray
+_ndarray, _WRITE = np.ndarray, WRITE
 
 
 class Memory:
@@ -35,10 +35,11 @@ class Memory:
         self.thread = primitives.thread()
         """The one thread that has used it, or 0."""
 
-    def __del__(self) -> None:
-        # A view that the graph has made may outlive all the tensors that hot work has written.
-        if self.access == WRITE and self.cell is not None:
-            self.cell.left = self.cell.version, self.step
+    def note(self, step: Word) -> None:
+        """Take another step. The cell is told, since a view of the graph's may outlive this."""
+        if step != self.step and self.cell is not None and self.access == _WRITE:
+            self.cell.written = step
+        self.step = step
 
 
 class Core:

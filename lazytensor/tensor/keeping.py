@@ -70,7 +70,7 @@ def keep(tensor: Core) -> int:
         if memory is None:
             tensor._step = step
         else:
-            memory.step = step
+            memory.note(step)
     return step
 
 

@@ -87,5 +87,5 @@ cdef word replaced(Core target, how, args, kwargs, word place) except -1
 
 cdef word stored(Core target, key, part, value, word place) except -1
 
-@cython.locals(step=word, extra=word)
+@cython.locals(step=word, extra=word, memory=Memory)
 cdef word _wrote(Core target, part, word value, Mark mark) except -1

@@ -348,7 +348,7 @@ def _wrote(target: Core, part: Any, value: Word, mark: Mark) -> Word:
     if memory is None:
         target._step = step
     else:
-        memory.step = step
+        memory.note(step)
     if part is not None:
         _is_recording(spans.count(part))
     return 0

@@ -14,6 +14,7 @@ from ...ops.pointwise import cast
 from ...ops.reduction import ArgReduce
 from ...ops.table import Elementwise
 from ...runtime.types import FLOAT64, unrounded
+from ...runtime.versions import EMPTY_MEAN
 from ...tensor.operands import node_of
 from ...tensor.promotion import Operand, binary
 from ...tensor.tensor import Tensor
@@ -139,7 +140,7 @@ def mean(
     total = folding.reduce("mean", table.ADD, node, axes, inner, keepdims, None, where)
     count: Operand = float(math.prod(node.shape[k] for k in axes))
     if not count:
-        warn("Mean of empty slice")
+        warn(EMPTY_MEAN)
     if where is not True:
         mask = folding.mask_of("mean", where, node.shape)
         count = folding.reduce("mean", table.ADD, mask, axes, None, keepdims)

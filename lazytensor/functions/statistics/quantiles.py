@@ -11,6 +11,7 @@ import numpy as np
 from ...ops.indexed import Gather
 from ...ops.origin import ignoring, warn
 from ...runtime.types import FLOAT64, INT64, kind, unrounded
+from ...runtime.versions import EMPTY_MEAN
 from ...tensor.positions import ramp
 from ...tensor.promotion import promotion_type
 from ...tensor.tensor import Tensor, operand
@@ -68,7 +69,7 @@ class _Ranked:
         if not self.count:
             if name in ("quantile", "percentile"):
                 raise IndexError(f"{name}: there are no elements along axes {axes} of {x.shape}")
-            warn("Mean of empty slice")
+            warn("Mean of empty slice" if name.startswith("nan") else EMPTY_MEAN)
             lanes = full((len(lanes), 1), np.nan, floating(x.dtype), device=x.device)
             self.count = 1
         self._lanes = sort(lanes)

@@ -139,7 +139,7 @@ cdef int set_item(tensor, key, PyObject* given) except -1:
                 elif (<Core>tensor)._memory is None:
                     (<Core>tensor)._step = 0
                 else:
-                    (<Core>tensor)._memory.step = 0
+                    (<Core>tensor)._memory.note(0)
                 return 0
         elif type(key) is Tensor and (<Core>key)._size < LARGE:
             mask = operand(key)
