@@ -16,7 +16,7 @@ import numpy as np
 
 from ..ops.coordinates import Coordinates, block_shape, pick, spread
 from ..ops.leaves import Constant
-from ..ops.node import LARGE_SIZE, Op, graph_lock
+from ..ops.node import LARGE_SIZE, MINOR, Op, graph_lock
 from ..ops.pointwise import Tabled
 from ..ops.reduction import Fold
 from ..runtime import flags
@@ -225,7 +225,11 @@ def _apply_frugally(node: Tabled, part: _Part, needs: list[_Need]) -> None:
     else:
         rank = len(part.region.shape)
         planes = [np.moveaxis(np.array(x, copy=None, ndmin=rank), axis, 0) for x in operands]
-        part.block = np.moveaxis(node.row.function(*planes, order="C"), 0, axis)
+        # A minor operand is read many times, and far quicker without gaps.
+        planes = [x.copy() if MINOR * x.size < part.region.size else x for x in planes]
+        into = None if out is None else np.moveaxis(out, axis, 0)
+        into = into if into is not None and into.flags.c_contiguous else None
+        part.block = np.moveaxis(node.row.function(*planes, out=into, order="C"), 0, axis)
     part.disposable = part.readers == 1
 
 

@@ -22,6 +22,8 @@ _ASIDE = "importlib.", "_frozen_importlib", "logging."
 # These run wherever an object happens to die.
 _FINALISERS = "__del__", "finalize.__call__", ".<locals>._remove", ".__init__.<locals>.remove"
 _SHOWING = {"__repr__", "__str__", "__format__"}
+_dull: dict[int, CodeType] = {}
+"""The trusted code whose calls tell nothing, by `id`. Those are nearly all of a trace's."""
 
 
 class NeedsValuesError(TraceError):
@@ -60,6 +62,8 @@ class Watch(Reach):
 
     def _hear(self, frame: FrameType, event: str, function: Any) -> None:
         if event == "call":
+            if id(frame.f_code) in _dull:
+                return
             self._called(frame)
         elif event == "return":
             self._frames.discard(frame)
@@ -77,10 +81,14 @@ class Watch(Reach):
     def _called(self, frame: FrameType) -> None:
         code, module = frame.f_code, f"{frame.f_globals.get('__name__')}."
         if module.startswith(_TRUSTED):
-            shown = code.co_name in _SHOWING and (self._aside or frame.f_back in self._frames)
-            self.needs_values |= bool(shown and type(frame.f_locals.get("self")) is Tensor)
-            self.needs_values |= code is strictness.check.__code__
-            self.is_opaque |= module in _FILES
+            if module in _FILES:
+                self.is_opaque = True
+            elif code is strictness.check.__code__:
+                self.needs_values = True
+            elif code.co_name not in _SHOWING:
+                _dull[id(code)] = code
+            elif self._aside or frame.f_back in self._frames:
+                self.needs_values |= type(frame.f_locals.get("self")) is Tensor
         elif self._aside:
             pass
         elif module.startswith(_ASIDE) or code.co_qualname.endswith(_FINALISERS):
