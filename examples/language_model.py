@@ -1,6 +1,6 @@
 """Generate text with SmolLM2, a Llama-style model, then explain one of its logits.
 
-pip install huggingface_hub ml_dtypes safetensors tokenizers
+pip install huggingface_hub ml_dtypes safetensors "tokenizers<1"
 python examples/language_model.py "Why is the sky blue?"
 """
 
