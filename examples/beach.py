@@ -1,6 +1,6 @@
 """A wave runs up a beach: one program, timed in NumPy and in lazytensor, and then debugged.
 
-python examples/beach.py [--cells 800] [--steps 300] [--output beach.png]
+python examples/beach.py [--cells 1400] [--steps 530] [--output beach.png]
 """
 
 import argparse
@@ -67,8 +67,8 @@ def draw(path, before, after, step, cell, past):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description="Time a simulation, and trace its blow-up.")
-    parser.add_argument("--cells", type=int, default=800, help="along each side of the sea")
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--cells", type=int, default=1400, help="along each side of the sea")
+    parser.add_argument("--steps", type=int, default=530)
     parser.add_argument("--output", default="beach.png", help="where to save the picture")
     options = parser.parse_args(arguments)
     cells, steps = options.cells, options.steps
@@ -77,7 +77,7 @@ def main(arguments=None):
     expected, theirs = timed(numpy, cells, steps)
     print(f"  NumPy       {theirs:5.2f} s")
     eta, ours = timed(lazytensor, cells, steps)
-    print(f"  lazytensor  {ours:5.2f} s, {theirs / ours:.1f} times as fast")
+    print(f"  lazytensor  {ours:5.2f} s, {theirs / ours:.1f} times as fast, compiling included")
     same = numpy.array_equal(eta.numpy(), expected, equal_nan=True)
     print(f"  The results are {'identical' if same else 'different'}.")
 
