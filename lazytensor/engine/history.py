@@ -336,6 +336,8 @@ class Form:
             steps += map(step_of, self.leaves)
         past.note_rerun(self.work)
         past.credit += _EARNED
+        if table.vary:
+            past.epoch.attached += NODE_BYTES + _VARIED_BYTES * len(table.rows)
         return past.epoch.rerun(table, time, steps)
 
     def stride(self, node: Op) -> int:
@@ -354,11 +356,8 @@ class Rerun:
 
     def first_step(self) -> int:
         """That of the table's first row, in the present epoch."""
-        epoch, form = past.epoch, self.form
-        if self._first < epoch.start:
-            self._first = form.filed(self.table, self.time, [*map(step_of, self.arguments)])
-            if self.table.vary:
-                epoch.attached += NODE_BYTES + _VARIED_BYTES * len(self.table.rows)
+        if self._first < past.epoch.start:
+            self._first = self.form.filed(self.table, self.time, [*map(step_of, self.arguments)])
         return self._first
 
     def settle(self, results: Sequence[Op]) -> bool:

@@ -35,7 +35,7 @@ from ..runtime.types import Array, DType, Shape
 from .cell import Cell, written
 from .deferral import demand
 from .fields import WRITE, Core, computed
-from .late import Late
+from .late import handed
 from .partial_loans import kind_for
 from .tracing import current, note, under_way
 from .views import Mapping, Reshaping, Stage, laid_over, view_strides
@@ -67,7 +67,8 @@ class Handle(Core, Access, Enqueue):
     @classmethod
     def _on(cls, cell: Any) -> Self:
         """The whole of some existing storage."""
-        return _blank(cls)._show(cell, (), cell.node.shape, cell.node.dtype, False)  # type: ignore[no-any-return]
+        model = cell.bare[0] if cell.bare else cell.node
+        return _blank(cls)._show(cell, (), model.shape, model.dtype, False)  # type: ignore[no-any-return]
 
     def _restage(self, stages: tuple[Stage, ...], scalar: bool = False) -> None:
         """Show the same elements through other stages, or as a scalar."""
@@ -168,9 +169,6 @@ class Handle(Core, Access, Enqueue):
 
     def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
         """Start computing the elements, on the named platform or on the best one."""
-        fields = self._fields
-        if platform is None and fields and type(fields[0]) is Late and not fields[1]:
-            return fields[0].handed() or enqueue_all([self], None)[0]
         return enqueue_all([self], platform)[0]
 
     def numpy(self) -> Array:
@@ -279,6 +277,8 @@ def enqueue_all(tensors: Sequence[Handle], platform: PlatformLike | None) -> lis
     alone. Their values are then laid into it, so that every other view sees the same bits.
     """
     demand(tensors, platform)
+    if platform is None and (late := handed(tensors)):
+        return late
     if not any([tensor._stages for tensor in tensors]):  # noqa: C419  A generator is slower.
         return [buffer._kept() for buffer in enqueue([each._node for each in tensors], platform)]
     versions = [tensor._cell.version for tensor in tensors]

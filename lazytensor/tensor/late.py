@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
+from collections.abc import Sequence
 from threading import get_ident
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..runtime import flags, selector
 from ..runtime.buffer import Buffer
 from ..runtime.types import Array
 from .cell import Bare, Cell
+from .fields import Core
 from .tracing import under_way
 
 
@@ -63,6 +65,19 @@ class Late(Cell):
         if buffer.platform.name not in flags.FLAGGING:
             buffer._audit = functools.partial(_audit, weakref.ref(self))
         return buffer._kept()
+
+
+def handed(tensors: Sequence[Core]) -> list[Buffer] | None:
+    """The values of some tensors, if each is all of a late cell that can hand them over."""
+    found = []
+    for tensor in tensors:
+        fields = tensor._fields
+        if fields is None or type(fields[0]) is not Late or fields[1]:
+            return None
+        if (buffer := fields[0].handed()) is None:
+            return None
+        found.append(buffer)
+    return found
 
 
 def _audit(reference: weakref.ref[Late], values: Array) -> None:

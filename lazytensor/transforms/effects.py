@@ -58,7 +58,7 @@ def complete(run: Rehearsal, watch: Watch, leaves: list[Any]) -> Any:
     # What another thread has made from the stand-ins counts as captured.
     ends = {cell: cell.node for cell in (*run.trace.own_cells, *run.captured)} | run.escaped
     arguments = [*map(argument, leaves), *(node_of(v) for draw in run.draws for v in draw())]
-    twins = run.template(list(ends.values())).twins(arguments)
+    twins = run.template(list(ends.values())).original.twins(arguments, 0)
     for cell, node in ends.items():
         if twins[node] is not cell.node:
             Tensor._on(cell)._assign(twins[node])

@@ -1,115 +1,178 @@
-"""Replays a graph just as it was last replayed, from tensors to tensors, with no node between."""
+"""Replays a graph just as it was last replayed, with nothing weighed again.
+
+The build compiles this module if it can.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, cast
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
-from ..engine.evaluation import catch_up, is_nested
-from ..engine.history import Form, Table, history, keeping, step_of
+from ..engine import alarms
+from ..engine.evaluation import is_nested
+from ..engine.history import history, keeping, step_of
 from ..engine.retention import past
-from ..engine.routes import Runner, data_of, observer
-from ..ops.node import MINOR, Op, graph_lock, next_serial
+from ..engine.routes import data_of, observer
+from ..ops.leaves import Constant
+from ..ops.node import MINOR, Op, next_serial
 from ..runtime import flags, selector
 from ..runtime.buffer import Buffer
 from ..runtime.interrupts import let_through
+from ..runtime.places import RECORDED_PASSES
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
+from ..tensor.cell import Cell
 from ..tensor.fields import Core
 from ..tensor.late import Late
-from ..tensor.tensor import Tensor
 from ..tensor.tracing import under_way
+from .originals import Original, Variation
 from .signature import argument
 
-_blank = Core.__new__
+# Cython would take these builtins exactly, and encore.pxd gives C types in their place.
+Word = int
+Flag = bool
+
+_MINOR, _RECORDED, _past = MINOR, RECORDED_PASSES, past
+_tracing, _observer, _keeping, _is_nested = under_way, observer.get, keeping, is_nested
+_raised, _blamed, _watched = flags.raised, flags.blamed, flags.watched
 
 
-@dataclass
 class Shortcut:
-    """How the last placement ran the graph."""
+    """How the last placement ran a graph."""
 
-    target: Platform | None
-    interval: float
-    """How many calls pass before it is placed again: a graph may move up as its work adds up."""
-    donated: list[int]
-    """The places of the arguments that it may overwrite."""
-    key: Hashable = None
-    calls: int = 0
-    runner: Runner | None = None
-    """`None` if the graph has to be built."""
-    table: Table | None = None
-    inputs: list[Any] = field(default_factory=list)
-    """The nodes that the runner takes, with `None` for those that differ from call to call."""
-    varying: list[tuple[int, int, str | None]] = field(default_factory=list)
-    """Each of those's place, its argument's place, and the memory that is in unless a scalar."""
+    def __init__(self, target: Platform | None, interval: float, donated: list[int]) -> None:
+        self.target = target
+        self.interval = interval
+        """How many runs pass before it is placed again: a graph may move up as its work adds up."""
+        self.donated = donated
+        """The places of the arguments that it may overwrite."""
+        self.key: Hashable = None
+        self.calls = 0
+        self.table: Any = None
+        """Its steps and their runner, or `None` if the graph has to be built."""
+        self.overwrites = False
+        self.inputs: list[Any] = []
+        """The nodes that the runner takes, with `None` for those that differ from run to run."""
+        self.varying: list[Any] = []
+        """Each of those's place, its argument's, and the memory that is in unless a scalar."""
+
+
+def is_undisturbed() -> Flag:
+    """Whether nothing needs a replay's nodes, and this thread is in the middle of no graph."""
+    return not (_tracing or _keeping() or _observer() or _is_nested())
+
+
+def is_calm() -> Flag:
+    """Whether the last run has left nothing to look into."""
+    return not (_raised or _blamed or _watched)
 
 
 class Encore:
-    """Its results are filed in the journal at once. It leaves all that is unusual to a template."""
+    """It leaves all that is unusual to a template. Later runs go straight into the journal."""
 
-    def __init__(self, shortcut: Shortcut, form: Form, roots: Sequence[Op], pinned: bool) -> None:
-        runner, self._table = cast(Runner, shortcut.runner), cast(Table, shortcut.table)
-        self.shortcut, self._form, self._is_pinned = shortcut, form, pinned
+    def __init__(self, original: Original, shortcut: Shortcut) -> None:
+        runner, form = shortcut.table.runner, original.form
+        self.shortcut, self._original, self._form = shortcut, original, form
+        self._table, self._is_pinned = shortcut.table, original.is_pinned
         self._platform, self._compute = runner.platform, runner.compute
+        self._memory = runner.platform.memory
         fixed = [node and data_of(node, runner.platform) for node in shortcut.inputs]
         self._data = [*fixed, *runner.offsets]
-        self._roots = [(root, form.places[root], form.stride(root)) for root in roots]
+        self._roots = [
+            (root, root.shape, root.dtype, root.origin.run, form.places[root], form.stride(root))
+            for root in original.roots
+        ]
         self._since = next_serial()
         """An input that is newer may be all that explains a result, which has to hold it."""
 
-    def play(self, leaves: list[Any]) -> list[Tensor] | None:
-        shortcut, form, platform = self.shortcut, self._form, self._platform
-        if shortcut.calls >= shortcut.interval or observer.get() or keeping() or is_nested():
+    def play(self, given: list[Any], target: Any, variation: Any) -> list[Any] | None:
+        """The cells of the results, from tensors, nodes and numbers.
+
+        The caller has found itself `is_undisturbed`, and then taken the graph lock.
+        """
+        shortcut, time = self.shortcut, self._form.times
+        is_placed = self._is_pinned or (target or selector.requested()) is shortcut.target
+        if not is_placed or shortcut.calls >= shortcut.interval:
             return None
-        if under_way or not (self._is_pinned or selector.requested() is shortcut.target):
+        is_late = time >= _RECORDED
+        sources = self._sources(given, is_late)
+        results = None if sources is None else self._computed(sources)
+        if sources is None or results is None:
             return None
-        with graph_lock:
-            start, data = past.epoch.start, self._data.copy()
-            sources: list[Any] = []
-            for leaf in leaves:
-                if type(leaf) is not Tensor:
-                    if type(leaf) is np.ndarray:
-                        return None
-                    sources.append((node := argument(leaf), node.apply(), 0))
-                elif (bare := leaf._fields[0].bare) and bare[2] >= start and not leaf._fields[1]:
-                    sources.append(bare)
-                else:
-                    state = (node := leaf._node).state
-                    if state.buffer is None or (node.serial > self._since and not state.rent):
-                        self._since = next_serial()
-                        return None
-                    sources.append((node, state.buffer, state.step))
-            for slot, position, home in shortcut.varying:
-                data[slot] = given = sources[position][1]
-                if home is not None:
-                    if given.platform.memory != home or given._failure:
-                        return None
-                    data[slot] = given._data if home == platform.memory else given._on(platform)
-            flags.clear()
-            try:
-                results = self._compute(data)
-            except Exception as error:
-                let_through(error)
-                return None
-            if flags.raised or flags.blamed or flags.watched:
-                return None
-            # A device is at work by now, so the rest costs it no time.
-            time, first = form.times, 0
-            form.times, shortcut.calls = time + 1, shortcut.calls + 1
-            if settings.history_limit:
-                steps = [each[2] if each[2] >= start else step_of(each[0]) for each in sources]
-                first = form.filed(self._table, time, steps)
-            if not time % MINOR:
-                history.trim()
-        catch_up()
+        # A device is at work by now, so the rest costs it no time.
+        shortcut.calls += 1
+        if is_late:
+            return self._filed(sources, results, time, variation)
+        return self._stored(sources, results, variation)
+
+    def _sources(self, given: list[Any], is_late: Flag) -> list[Any] | None:
+        """Each one's node, or what it has in place of one."""
         found = []
-        for values, (root, place, stride) in zip(results, self._roots):  # noqa: B905  Slow.
-            shape, dtype, run = root.shape, root.dtype, root.origin.run + time * stride
-            cell = Late(
-                (root, Buffer(platform, values, shape, dtype), first and first + place, run)
-            )
-            found.append(_blank(Tensor)._show(cell, (), shape, dtype, False))
+        for each in given:
+            if isinstance(each, Core):
+                tensor: Core = each
+                bare = tensor._fields[0].bare
+                if is_late and bare and bare[2] >= _past.epoch.start and not tensor._fields[1]:
+                    found.append(bare)
+                    continue
+            elif type(each) is np.ndarray:
+                return None
+            node = each if isinstance(each, Op) else argument(each)
+            if is_late and node.serial > self._since and self._is_news(node):
+                self._since = next_serial()
+                return None
+            found.append(node)
         return found
+
+    def _is_news(self, node: Op) -> Flag:
+        return type(node) is not Constant and not node.state.rent
+
+    def _computed(self, sources: list[Any]) -> list[Any] | None:
+        data = self._data.copy()
+        for slot, position, home in self.shortcut.varying:
+            source = sources[position]
+            if home is None:
+                data[slot] = source.value
+                continue
+            buffer = source[1] if type(source) is tuple else source.state.buffer
+            if buffer is None or buffer.platform.memory != home or buffer._failure is not None:
+                return None
+            data[slot] = buffer._data if home == self._memory else buffer._on(self._platform)
+        if not is_calm():
+            flags.clear()
+        try:
+            results: list[Any] = self._compute(data)
+        except Exception as error:
+            let_through(error)
+            return None
+        return results if is_calm() else None
+
+    def _stored(self, nodes: list[Any], results: list[Any], variation: Any) -> list[Any]:
+        history.trim()
+        buffers = [
+            Buffer(self._platform, data, root[1], root[2])
+            for data, root in zip(results, self._roots)  # noqa: B905  Keywords are slow.
+        ]
+        found = self._original.stored(self._table, nodes, buffers, variation)
+        alarms.check(found)
+        return [Cell(node, False) for node in found]
+
+    def _filed(
+        self, sources: list[Any], results: list[Any], time: Word, variation: Variation | None
+    ) -> list[Any]:
+        self._form.times, first = time + 1, 0
+        if settings.history_limit:
+            steps = [each[2] if type(each) is tuple else step_of(each) for each in sources]
+            table = self._original.varied(self._table, variation) if variation else self._table
+            first = self._form.filed(table, time, steps)
+        if not time % _MINOR:
+            history.trim()
+        cells = []
+        for k in range(len(results)):
+            root, shape, dtype, run, place, stride = self._roots[k]
+            run = variation.run(run) if variation else run + time * stride
+            buffer = Buffer(self._platform, results[k], shape, dtype)
+            cells.append(Late((root, buffer, first and first + place, run)))
+        return cells

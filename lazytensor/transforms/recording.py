@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.evaluation import flush
+from ..engine.evaluation import catch_up, flush
 from ..ops.graph import pending
-from ..ops.node import Op
+from ..ops.node import Op, graph_lock
 from ..tensor.cell import Cell
 from ..tensor.layout import arranged, memory_order
 from ..tensor.operands import node_of
@@ -20,6 +20,7 @@ from ..tensor.tensor import Tensor
 from ..tensor.trees import leaves as leaves_of
 from ..tensor.trees import mapped
 from ..tensor.views import Stage
+from .encore import is_undisturbed
 from .guards import BYTES_A_CHECK
 from .rehearsal import Rehearsal, is_confused, write
 from .signature import argument, containers, describe
@@ -123,8 +124,13 @@ class Recording:
 
     def replay(self, leaves: list[Any], given: Any) -> Any:
         encore = self._template.encore
-        if encore and not (self._draws or self._written) and (found := encore.play(leaves)):
-            return found[0] if self._is_plain else self._assembled(leaves, found, given)
+        if encore and not (self._draws or self._written) and is_undisturbed():
+            with graph_lock:
+                cells = encore.play(leaves, None, None)
+            if cells:
+                catch_up()
+                found = [*map(Tensor._on, cells)]
+                return found[0] if self._is_plain else self._assembled(leaves, found, given)
         drawn = [node_of(value) for draw in self._draws for value in draw()]
 
         def gather() -> list[Op]:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
 from ..compiler.plan.graph import is_input, is_scalar
-from ..compiler.plan.moving import STILL, Groups, Moves, shifted
+from ..compiler.plan.moving import STILL, Moves
 from ..engine import alarms, policy, watch
 from ..engine.costs import UNFUSED_SIZE
-from ..engine.evaluation import catch_up, choose_target, evaluate, is_nested, store
-from ..engine.history import Form, Rerun, Table, history, keeping
+from ..engine.evaluation import catch_up, choose_target, evaluate, is_nested
+from ..engine.history import Rerun, Table, history, keeping
 from ..engine.job import Job
 from ..engine.ownership import is_private, owns_memory
 from ..engine.placement import place
@@ -22,20 +21,19 @@ from ..engine.planned import Planned
 from ..engine.policy import is_affordable
 from ..engine.routes import Runner, observer
 from ..ops import table
-from ..ops.graph import pending, rewritten
+from ..ops.graph import rewritten
 from ..ops.leaves import Constant, External, Parameter, Stored
 from ..ops.node import LARGE_SIZE, Op, graph_lock
-from ..ops.origin import Origin
 from ..ops.pointwise import Tabled
 from ..runtime import flags, selector
 from ..runtime.buffer import Buffer
 from ..runtime.caches import Cache
 from ..runtime.errors import HalfWrittenError
 from ..runtime.interrupts import let_through, uninterrupted
-from ..runtime.places import RECORDED_PASSES
 from ..runtime.platform import Platform
 from ..runtime.types import INT64, kind
-from .encore import Encore, Shortcut
+from .encore import Encore, Shortcut, is_calm
+from .originals import Original, Variation
 
 # A template remembers its placement for this many combinations of platform and arguments' homes.
 _MOST_SHORTCUTS = 16
@@ -43,103 +41,29 @@ _ARITHMETIC = table.COMPARISONS | {table.ADD, table.SUBTRACT, table.MULTIPLY, ta
 _ARITHMETIC |= {table.BITWISE_AND, table.BITWISE_OR, table.BITWISE_XOR}
 
 
-class Variation(NamedTuple):
-    """How one replay differs from its template, whose runs are the complements of places here."""
-
-    runs: Sequence[int]
-    shifts: Sequence[int]
-    """How far each group of offsets has moved."""
-
-    def run(self, run: int) -> int:
-        return run if run >= 0 else self.runs[~run]
-
-    def origin(self, origin: Origin) -> Origin:
-        return origin.again(self.run(origin.run))
-
-    def row(self, rows: list[Any], moved: dict[int, Groups], place: int) -> tuple[Any, int]:
-        """The model and the run of one of the rows of a `Table`."""
-        how, run = rows[place][1], self.run(rows[place][3])
-        if place in moved:
-            fields = how.__dict__ | shifted(how, moved[place], self.shifts)
-            (how := object.__new__(type(how))).__dict__ = fields
-        return how, run
-
-
-class _Inputs(Sequence[Op]):
-    """The history of a replayed result, which is built only if someone looks into it."""
-
-    def __init__(self, template: Template, node: Op, call: Rerun, when: Variation | int) -> None:
-        self._template, self.node, self.call, self._when = template, node, call, when
-
-    @functools.cached_property
-    def _nodes(self) -> tuple[Op, ...]:
-        return self._template.twins(self.call.arguments, self._when)[self.node].inputs
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._nodes[key]
-
-    def __len__(self) -> int:
-        return len(self.node.inputs)
-
-
 class Template:
-    """A graph whose leaves include parameters."""
+    """Places an original's work, and runs it."""
 
     def __init__(self, parameters: list[Op], results: list[Op], moves: Moves = STILL) -> None:
-        self._parameters = parameters
-        self._results = results
-        self._nodes = pending(results)
-        self.size = len(self._nodes)
-        self.form = Form(self._nodes, parameters)
-        self._claims = [node.state.claim() for node in self._nodes if node.buffer is not None]
-        self._roots = [n for n in dict.fromkeys(results) if n.inputs and n.buffer is None]
-        self._pinned = any(node.pin for node in self._roots)
-        self._fallible = any(node.fallible and node.buffer is None for node in self._nodes)
+        self.original = original = Original(parameters, results, moves)
+        self._roots, self.form, self.size = original.roots, original.form, len(original.nodes)
+        self._fallible = any(node.fallible and node.buffer is None for node in original.nodes)
         self._shortcuts: Cache[Hashable, Shortcut] = Cache(_MOST_SHORTCUTS)
-        leaves = [n for n in self._nodes if type(n) is Parameter or isinstance(n, External)]
+        leaves = [n for n in original.nodes if type(n) is Parameter or isinstance(n, External)]
         self.is_closed = {n for n in leaves if type(n) is Parameter} <= set(parameters)
         """Whether every parameter in the graph is one of its own."""
         self._last: Shortcut | None = None
         self.encore: Encore | None = None
-        """It has one once it has been replayed often, if the last time overwrote nothing."""
+        """It has one if the last run overwrote nothing, and met no error."""
+        self._is_simple = results == self._roots and not (self._fallible or original.groups)
         self._in_memory = all(type(n) is Parameter or n.buffer is not None for n in leaves)
-        read = set(pending(self._roots))
         self.arrays = [
-            k for k, node in enumerate(parameters) if node in read and not is_scalar(node)
+            k for k, node in enumerate(parameters) if node in original.read and not is_scalar(node)
         ]
         """The places of the arguments whose buffers it reads."""
         self._returned = {k for k, node in enumerate(parameters) if node in results}
-        self._groups = {n: each for n, each in moves.groups.items() if n in read and n.size}
-        self._moved = {self.form.places[node]: each for node, each in self._groups.items()}
-        used = sorted({group for each in self._groups.values() for group in each if group})
+        used = sorted({group for each in original.groups.values() for group in each if group})
         self._distances = {group: moves.distances[group - 1] for group in used}
-
-    def twins(self, arguments: list[Op], when: Variation | int = 0) -> dict[Op, Op]:
-        """A new graph, with arguments in place of the parameters, for one of the calls."""
-        origins = {node.origin: node.origin for node in self._nodes}
-        origins = {each: self._origin(each, when) for each in origins}
-
-        def twin(node: Op, inputs: tuple[Op, ...]) -> Op:
-            if is_input(node) and not (type(node) is Constant and node.origin.run < 0):
-                return node
-            return self._twin(node, inputs, origins[node.origin], when)
-
-        return rewritten(self._nodes, twin, dict(zip(self._parameters, arguments, strict=True)))
-
-    def _origin(self, origin: Origin, when: Variation | int) -> Origin:
-        if isinstance(when, Variation):
-            return when.origin(origin)
-        runs = when * self.form.strides[origin.site.call]
-        return origin.again(origin.run + runs) if runs else origin
-
-    def _twin(self, node: Op, inputs: tuple[Op, ...], origin: Origin, when: Variation | int) -> Op:
-        groups = self._groups.get(node)
-        if groups and isinstance(when, Variation):
-            twin = node.rebuild(inputs, **shifted(node, groups, when.shifts))
-        else:
-            twin = node.rebuild(inputs)
-        twin.origin = origin
-        return twin
 
     def replay(
         self,
@@ -155,19 +79,19 @@ class Template:
         No other thread writes between `gather`, which gives the arguments, and `deliver`. The
         `dropped` arguments are a loop's last state, whose memory the next may take.
         """
-        nested = is_nested()
+        nested, found = is_nested(), None
         with graph_lock:
             arguments = gather()
             shortcut = None if nested else self._shortcut(arguments, written, dropped, target)
-            with uninterrupted(bool(shortcut and shortcut.runner and shortcut.runner.overwrites)):
-                if found := shortcut and self._run(shortcut, arguments, variation):
-                    delivered = deliver(found)
-                    is_calm = not (flags.raised or flags.blamed or flags.watched or variation)
+            with uninterrupted(bool(shortcut and shortcut.overwrites)):
+                if shortcut and (found := self._run(shortcut, arguments, variation)):
+                    delivered, has_encore = deliver(found), is_calm() and not shortcut.donated
                     alarms.check(found)
-                    self.encore = self._encore(shortcut) if is_calm else None
+                    self.encore = self._encore(shortcut) if has_encore and self._is_simple else None
             if not found:
-                twins = self.twins(arguments, variation or Rerun(self.form, arguments).time)
-                results = list(map(twins.__getitem__, self._results))
+                when = variation or Rerun(self.form, arguments).time
+                twins = self.original.twins(arguments, when)
+                results = list(map(twins.__getitem__, self.original.results))
                 roots = [twins[node] for node in self._roots if not nested]
                 roots = list(filter(is_affordable, roots))
                 del twins
@@ -181,12 +105,9 @@ class Template:
         catch_up()
         return delivered
 
-    def _encore(self, shortcut: Shortcut) -> Encore | None:
-        is_simple = self._results == self._roots and not (self._fallible or shortcut.donated)
-        if self.form.times < RECORDED_PASSES or not is_simple:
-            return None
+    def _encore(self, shortcut: Shortcut) -> Encore:
         if self.encore is None or self.encore.shortcut is not shortcut:
-            return Encore(shortcut, self.form, self._roots, self._pinned)
+            return Encore(self.original, shortcut)
         return self.encore
 
     def _shortcut(
@@ -199,7 +120,8 @@ class Template:
         if not (self._in_memory and self._roots) or observer.get() or keeping():
             return None
         if target is None:
-            target = choose_target(self._roots, None) if self._pinned else selector.requested()
+            is_pinned = self.original.is_pinned
+            target = choose_target(self._roots, None) if is_pinned else selector.requested()
         arrays = [arguments[k] for k in self.arrays]
         if waiting := [node for node in arrays if node.state.buffer is None]:
             if not all(map(is_affordable, waiting)):
@@ -223,32 +145,31 @@ class Template:
             shortcut = self._shortcuts.put(key, self._place(arguments, donated, target, skipped))
             shortcut.key = key
         shortcut.calls += 1
-        self._last = shortcut if shortcut.runner else None
+        self._last = shortcut if shortcut.table else None
         return self._last
 
     def _place(
         self, arguments: list[Op], donated: list[int], target: Platform | None, repeats: int
     ) -> Shortcut:
+        nodes, parameters = self.original.nodes, self.original.parameters
         # Two arguments may be one node this time and not the next.
         stand_ins = [
             Constant(node.apply(), node.origin) if is_scalar(parameter) else parameter
-            for node, parameter in zip(arguments, self._parameters, strict=True)
+            for node, parameter in zip(arguments, parameters, strict=True)
         ]
         for k in self.arrays:
             stand_ins[k] = Stored(cast(Buffer, arguments[k].buffer))
-        given = dict(zip(self._parameters, stand_ins, strict=True))
-        twins = rewritten(
-            self._nodes, lambda n, inputs: n if is_input(n) else n.rebuild(inputs), given
-        )
+        given = dict(zip(parameters, stand_ins, strict=True))
+        twins = rewritten(nodes, lambda n, inputs: n if is_input(n) else n.rebuild(inputs), given)
         roots = list(map(twins.__getitem__, self._roots))
         shortcut = Shortcut(target, 2 * repeats if target is None else math.inf, donated)
         if not all(map(is_affordable, roots)):
             return shortcut
         job = Job(roots)
         job.donated = policy.donated(job, {stand_ins[k] for k in donated}.intersection(job.nodes))
-        job.repeats, job.frozen = repeats, _frozen(self._nodes, job.nodes)
-        number = [0, *self._distances].index
-        groups = {twins[node]: tuple(map(number, each)) for node, each in self._groups.items()}
+        job.repeats, job.frozen = repeats, _frozen(nodes, job.nodes)
+        number, moving = [0, *self._distances].index, self.original.groups
+        groups = {twins[node]: tuple(map(number, each)) for node, each in moving.items()}
         job.moves = Moves(groups, [*self._distances.values()])
         own_sites = {root.origin.site for root in roots}
         job.is_step = any(arguments[k].origin.site in own_sites for k in self.arrays)
@@ -256,17 +177,18 @@ class Template:
             # Only a second call shows whether it is a loop's.
             shortcut.interval = 1
         route = place(job, target)
-        shortcut.runner = route.runner(job) if type(route) is Planned or not self._moved else None
+        runner = route.runner(job) if type(route) is Planned or not moving else None
         positions = {node: k for k, node in enumerate(stand_ins)}
         for slot, node in enumerate(filter(is_input, job.nodes)):
             shortcut.inputs.append(None if node in positions else node)
             if node in positions:
                 home = node.buffer.platform.memory if node.buffer else None
                 shortcut.varying.append((slot, positions[node], home))
-        if shortcut.runner:
-            own = dict(zip(stand_ins, self._parameters, strict=True))
+        if runner:
+            own = dict(zip(stand_ins, parameters, strict=True))
             taken = [own.get(node, node) for node in job.nodes if is_input(node)]
-            shortcut.table = self.form.table(shortcut.runner, taken, self._roots)
+            shortcut.table = self.form.table(runner, taken, self._roots)
+            shortcut.overwrites = bool(runner.overwrites)
         return shortcut
 
     def _run(
@@ -275,11 +197,13 @@ class Template:
         """The results, unless an argument is not where it was, or an unnamed platform fails."""
         # A signal's handler may have looked at an argument since it was placed.
         is_spare = all([_is_spare(arguments[k]) for k in shortcut.donated])  # noqa: C419
-        if (runner := shortcut.runner) is None or not is_spare:
+        if (table := shortcut.table) is None or not is_spare:
             return None
-        if variation is not None and self._moved:
+        runner = table.runner
+        if variation is not None and self.original.groups:
             shifts, each = variation.shifts, self._distances.items()
             runner = Runner(*runner[:3], [np.array(d + shifts[g], INT64) for g, d in each])
+            table = Table(table.rows, runner, *table[2:])
         inputs = shortcut.inputs.copy()
         for slot, position, home in shortcut.varying:
             inputs[slot] = node = arguments[position]
@@ -300,30 +224,12 @@ class Template:
             let_through(error)
             if shortcut.target or runner.platform == "host" or isinstance(error, HalfWrittenError):
                 raise
-            shortcut.runner = self.encore = None
+            shortcut.table = self.encore = None
             return None
         # A device is at work by now, so the rest costs it no time.
         if not runner.overwrites:
             history.trim()
-        table: Any = shortcut.table
-        if variation is not None:
-            vary = functools.partial(variation.row, table.rows, self._moved)
-            table = Table(table.rows, runner, table.inputs, table.outputs, table.order, vary)
-        call = Rerun(self.form, arguments, table)
-        when, found = variation or call.time, []
-        for root in self._roots:
-            found.append(node := self._twin(root, (), self._origin(root.origin, when), when))
-            node.state.inputs = _Inputs(self, root, call, when)  # type: ignore[assignment]
-        store(found, buffers, arguments, 1)
-        if len(found) == len(self._results):
-            return found
-        known = dict(zip([*self._roots, *self._parameters], [*found, *arguments], strict=True))
-        return [known.get(node) or self._leaf(node, when) for node in self._results]
-
-    def _leaf(self, node: Op, when: Variation | int) -> Op:
-        """A result that takes no work."""
-        is_shared = node.buffer is not None or node.origin.run >= 0
-        return node if is_shared else self._twin(node, (), self._origin(node.origin, when), when)
+        return self.original.stored(table, arguments, buffers, variation)
 
 
 def _is_spare(node: Op) -> bool:

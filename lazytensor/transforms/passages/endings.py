@@ -9,11 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...engine.evaluation import choose_target, evaluate, is_nested
-from ...engine.history import keeping
+from ...engine.evaluation import choose_target, evaluate
 from ...engine.policy import is_affordable
 from ...engine.recurrence import recurrence
-from ...engine.routes import observer
 from ...ops.graph import pending
 from ...ops.leaves import External
 from ...ops.node import LARGE_SIZE, MINOR, Op, graph_lock
@@ -25,7 +23,7 @@ from ...runtime.selector import PlatformLike
 from ...runtime.sites import rehearsed
 from ...tensor.deferral import Passage, living, state
 from ...tensor.tensor import Tensor
-from ...tensor.tracing import under_way
+from ..encore import is_undisturbed
 from . import trie
 from .building import build
 from .drift import Drift
@@ -83,7 +81,7 @@ def finish(
     passage: Passage | None, asked: Sequence[Tensor], platform: PlatformLike | None = None
 ) -> None:
     """Replay a passage, if it is time. Otherwise it is left as it is."""
-    if passage is None or under_way or keeping() or observer.get() or is_nested():
+    if passage is None or not is_undisturbed():
         return
     with graph_lock:
         if passage.is_torn:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from ...compiler.plan.moving import Groups, Moves, shifted_axes
+from ...engine.evaluation import catch_up
 from ...ops import pointwise
 from ...ops.graph import pending
 from ...ops.leaves import Constant, Parameter
-from ...ops.node import LARGE_SIZE, Op
+from ...ops.node import LARGE_SIZE, Op, graph_lock
 from ...ops.origin import Origin
 from ...runtime.errors import TraceError
 from ...runtime.interrupts import uninterrupted
@@ -25,7 +26,8 @@ from ...tensor.deferral import Passage
 from ...tensor.promotion import promote
 from ...tensor.tensor import Tensor
 from ...tensor.views import Mapping, Reshaping, Stage
-from ..replay import Template, Variation
+from ..originals import Variation
+from ..replay import Template
 from .building import Survivor, bases_of, close, enact
 from .drift import Drift, Drifting
 from .guises import copied
@@ -174,8 +176,17 @@ class Scene:
         for place, dtype, origin in self._variables:
             value = np.array(passage.numbers[place], dtype)
             arguments.append(Constant(value, origin.again(runs[~origin.run])))
-        shifts = [0, *[offsets[k] - d for k, d in zip(self._leaders, self._distances)]]  # noqa: B905
+        shifts = [0]
+        for k, distance in zip(self._leaders, self._distances):  # noqa: B905  Keywords are slow.
+            shifts.append(offsets[k] - distance)
         variation = Variation(array("q", runs), shifts)
+        if (encore := self._template.encore) and not (self._written or self._dropped):
+            with graph_lock:
+                if cells := passage.ended_at is None and encore.play(arguments, target, variation):
+                    self._deliver(passage, inputs, tensors, variation, cells)
+            if cells:
+                catch_up()
+                return
 
         def gather() -> list[Op]:
             if passage.ended_at is not None:
@@ -183,27 +194,36 @@ class Scene:
             return arguments
 
         def deliver(nodes: list[Op]) -> None:
-            cells = [Cell.holding(node, claim) for _, node, claim in inputs]
-            found = [Cell(node, new=False) for node in nodes]
-            for place, cell in zip(self._written, found):  # noqa: B905  Keywords are slow.
-                cells[place] = cell
-            cells += found[len(self._written) :]
-            survivors = [
-                Survivor(tensor, cells[k], stages and _restaged(stages, variation))
-                for tensor, (k, stages) in zip(tensors, self._survivors)  # noqa: B905
-            ]
-            for place, storage in self._shown:
-                tensor, cell, stages, _ = survivors[place]
-                cell.rebind(written(storage, stages, node := cell.node))
-                evaluated = cell.version, node, node.state.claim()
-                survivors[place] = Survivor(tensor, cell, stages, evaluated)
-            with uninterrupted():
-                close(passage, cells, survivors, {cells[k]: base for k, base in self._bases})
-            inputs.clear()
+            self._deliver(passage, inputs, tensors, variation, [Cell(n, False) for n in nodes])
 
         # An array that came from outside may be all that explains its results.
         dropped = self._dropped and [k for k in self._dropped if arguments[k].state.rent]
         self._template.replay(gather, self._written, deliver, variation, target, dropped)
+
+    def _deliver(
+        self,
+        passage: Passage,
+        inputs: list[Any],
+        tensors: Sequence[Tensor],
+        variation: Variation,
+        found: list[Cell],
+    ) -> None:
+        cells = [Cell.holding(node, claim) for _, node, claim in inputs]
+        for place, cell in zip(self._written, found):  # noqa: B905  Keywords are slow.
+            cells[place] = cell
+        cells += found[len(self._written) :]
+        survivors = [
+            Survivor(tensor, cells[k], stages and _restaged(stages, variation))
+            for tensor, (k, stages) in zip(tensors, self._survivors)  # noqa: B905
+        ]
+        for place, storage in self._shown:
+            tensor, cell, stages, _ = survivors[place]
+            cell.rebind(written(storage, stages, node := cell.node))
+            evaluated = cell.version, node, node.state.claim()
+            survivors[place] = Survivor(tensor, cell, stages, evaluated)
+        with uninterrupted():
+            close(passage, cells, survivors, {cells[k]: base for k, base in self._bases})
+        inputs.clear()
 
 
 def _blank(cell: Cell) -> Op:
