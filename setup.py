@@ -13,13 +13,20 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 PLAIN = (
+    "compiler/course.py",
     "engine/journal.py",
     "tensor/calls.py",
     "tensor/core.py",
     "tensor/deferral.py",
     "tensor/fields.py",
+    "tensor/late.py",
     "tensor/parting.py",
     "tensor/recorder.py",
+    "transforms/encore.py",
+    "transforms/guards.py",
+    "transforms/recording.py",
+    "transforms/repertoire.py",
+    "transforms/signature.py",
 )
 SOURCES = [*map(Path("lazytensor").joinpath, PLAIN), *sorted(Path("lazytensor").rglob("*.pyx"))]
 OPTIONS = {

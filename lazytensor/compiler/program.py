@@ -13,13 +13,12 @@ from ..ops.coordinates import shape_of, size_of
 from ..ops.leaves import Constant
 from ..ops.node import Op
 from ..ops.pointwise import Check
-from ..runtime import flags, pool
-from ..runtime.counters import counters
-from ..runtime.errors import HalfWrittenError
+from ..runtime import pool
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
 from ..runtime.types import DType, Shape
 from .codegen import births
+from .course import Course
 from .faults import Faults
 from .plan.blocks import in_blocks
 from .plan.fusion import Fusion
@@ -36,8 +35,6 @@ Memory = dict[Slot, Any]
 
 # A program takes all its memory before its first launch, if that wastes less than one such share.
 _LIGHT_SHARES = 256
-# Joining launches costs about what it saves on this many runs.
-_RUNS_APART = 3
 
 
 @dataclass(eq=False)
@@ -96,13 +93,16 @@ class Backend(Platform):
         return actions
 
 
-class Program:
+class Program(Course):
     """Evaluates a graph, again and again, for any values of its inputs."""
 
+    platform: Backend
+    actions: list[Action]
     due: float | None = None
     """When the engine expects its kernels, in element-operations."""
 
     def __init__(self, graph: Graph, platform: Backend, is_watched: bool = False) -> None:
+        super().__init__([])
         self.platform, self.is_watched = platform, is_watched
         self.marking: dict[Slot, Group] = {}
         """The groups that mark births. Its last inputs are their array, then each one's place."""
@@ -113,10 +113,9 @@ class Program:
         self.checks = [n for n in graph.nodes if isinstance(n, Check) and platform.target.compiled]
         self.fault: Op = Blank((len(self.checks),), INT32, ())
         """Where kernels mark the checks that fail."""
-        self.slots[self.fault] = Slot(self.fault.shape, INT32)
+        self._fault = self.slots[self.fault] = Slot(self.fault.shape, INT32)
         self._faults = Faults(graph, self.checks, platform) if self.checks else None
         self.steps = tuple(layout.steps)
-        self.actions: list[Action] = []
         for step in layout.steps:
             if isinstance(step, Group):
                 self.actions += platform.kernels(step, self)
@@ -124,19 +123,19 @@ class Program:
                 self.actions.append(platform.call(step, self))
         self._inputs = [self.slots[node] for node in graph.inputs]
         self._constants = {self.slots[n]: n.value for n in graph.nodes if type(n) is Constant}
-        self._outputs = [(self.slots[node], node.shape) for node in layout.outputs]
+        outputs = [(self.slots[node], node.shape) for node in layout.outputs]
+        self._outputs = [(slot, None if slot.shape == own else own) for slot, own in outputs]
         written = {self.slots[n] for s in layout.steps if type(s) is not Alias for n in s.results}
         taken = written | {slot for slot, _ in self._outputs}
         self.overwrites = [k for k, slot in enumerate(self._inputs) if slot in taken]
         """The inputs whose memory it takes."""
         self._inputs += [births.MARKS, *self.marking] if self.marking else []
-        self._built = False
-        self._launches, self._runs = self.actions, 0
         self._plan_lifetimes()
+        self._find_first_write()
 
     def _plan_lifetimes(self) -> None:
         outputs = [slot for slot, _ in self._outputs]
-        live = {*self._inputs, self.slots[self.fault]}
+        live = {*self._inputs, self._fault}
         for number, action in enumerate(self.actions):
             action.number, action.places = number, self.places(action)
             step, is_given = action.step, action.source or action.is_given_memory
@@ -145,8 +144,7 @@ class Program:
             action.allocates = [slot for slot in dict.fromkeys(action.slots) if slot not in live]
             live.update(action.slots)
         self._at_start = [[slot] for slot in outputs if slot not in live]
-        """The arrays that are allocated before any launch, each with the slots that it serves."""
-        needed = {*self._inputs, *outputs, self.slots[self.fault]}
+        needed = {*self._inputs, *outputs, self._fault}
         for action in reversed(self.actions):
             action.releases = [slot for slot in dict.fromkeys(action.slots) if slot not in needed]
             needed.update(action.slots)
@@ -158,6 +156,14 @@ class Program:
             self._at_start += shared
             for action in self.actions:
                 action.allocates = []
+
+    def _find_first_write(self) -> None:
+        inputs = set(self._inputs)
+        writing = (a for a in self.actions if inputs & {self.slots[n] for n in a.step.results})
+        self._harmless = next((action.number for action in writing), len(self.actions))
+        early = [action.slots for action in self.actions[: self._harmless + 1]]
+        known = inputs.union([self._fault], *self._at_start, *early)
+        self._allocates_late = not all(known.issuperset(action.slots) for action in self.actions)
 
     def _shared_arrays(self) -> list[list[Slot]]:
         """The slots that launches allocate, in groups that can have one array in turn."""
@@ -238,80 +244,3 @@ class Program:
     def is_ready(self) -> bool:
         """Whether it can run without waiting for a compiler. If not, one works meanwhile."""
         return self._built or self.platform.has_built(self.sources)
-
-    @functools.cached_property
-    def _harmless(self) -> int:
-        """How many launches come before the first that writes into an input."""
-        inputs = set(self._inputs)
-        writing = (a for a in self.actions if inputs & {self.slots[n] for n in a.step.results})
-        return next((action.number for action in writing), len(self.actions))
-
-    def has_overwritten(self, count: int) -> bool:
-        """Whether the first so many launches write into an input."""
-        return count > self._harmless
-
-    @functools.cached_property
-    def _allocates_late(self) -> bool:
-        """Whether memory is still needed once an input has been written into."""
-        early = [action.slots for action in self.actions[: self._harmless + 1]]
-        known = {self.slots[self.fault]}.union(self._inputs, *self._at_start, *early)
-        return not all(known.issuperset(action.slots) for action in self.actions)
-
-    def _rehearse(self, memory: Memory) -> None:
-        """Make every allocation, so that running out of memory can't leave a write half done."""
-        for action in self.actions:
-            for slot in set(action.slots).difference(memory):
-                memory[slot] = self.platform.empty(slot.shape, slot.dtype)
-            for each in action.inner:
-                self.platform.empty((each.peak_bytes // INT32.itemsize,), INT32)
-            for slot in action.releases:
-                del memory[slot]
-
-    def run(
-        self,
-        inputs: Sequence[Any],
-        watch: Callable[[Action, Memory], None] | None = None,
-    ) -> list[Any]:
-        """The outputs' data. `watch`, if given, is handed each launch to make."""
-        if not self._built:
-            self.build()
-        platform = self.platform
-        if self._runs == _RUNS_APART and self._is_light:
-            self._launches = platform.joined(self.actions)
-        self._runs += 1
-        memory: Memory = self._constants.copy()
-        memory.update(zip(self._inputs, inputs))  # noqa: B905  Keywords are slow.
-        if self._faults:
-            memory[self.slots[self.fault]] = self._faults.cleared()
-        for slots in self._at_start:
-            memory[slots[0]] = platform.empty(slots[0].shape, slots[0].dtype)
-            for slot in slots:
-                memory[slot] = memory[slots[0]]
-        if self._allocates_late:
-            self._rehearse(memory.copy())
-        for action in self.actions if watch else self._launches:
-            for slot in action.allocates:
-                memory[slot] = platform.empty(slot.shape, slot.dtype)
-            try:
-                if watch is None:
-                    action.run(memory)
-                else:
-                    watch(action, memory)
-            except Exception as error:
-                # A kernel that fails has not started, but a library may stop half way.
-                if self.has_overwritten(action.number + (not action.source)):
-                    message = f"{error}\n  The tensors that were being updated in place are lost."
-                    raise HalfWrittenError(message) from error
-                raise
-            if flags.raised:
-                flags.blame(action.places)
-            for slot in action.releases:
-                del memory[slot]
-        counters.launches += len(self.actions)
-        results = [
-            memory[slot] if slot.shape == shape else platform.reshape(memory[slot], shape)
-            for slot, shape in self._outputs
-        ]
-        if self._faults:
-            return self._faults.judged(results, memory[self.slots[self.fault]])
-        return results

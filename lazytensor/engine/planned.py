@@ -90,7 +90,7 @@ class Planned(Route):
 
     def runner(self, job: Job, watch: Callable[[Action, Memory], None] | None = None) -> Runner:
         program = Watch(self.program) if getattr(self.program, "marking", None) else self.program
-        run = functools.partial(program.run, watch=watch)
+        run = functools.partial(program.run, watch=watch) if watch else program.run
         compute = functools.partial(self.platform.inside, run)
         return Runner(self.platform, compute, self.program.overwrites, job.structure.arguments)
 

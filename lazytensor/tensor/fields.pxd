@@ -27,6 +27,7 @@ cdef class Core:
     cdef public Py_ssize_t _place, _size
     cdef public Py_ssize_t _step
 
+    cpdef _show(self, cell, stages, shape, dtype, scalar)
     cpdef tuple _settled(self)
 
 

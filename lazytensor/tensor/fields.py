@@ -62,7 +62,7 @@ class Core:
     _step: Word
     """The same as a memory's `step`, for a tensor that has none."""
 
-    def _show(self, cell: Any, stages: Any, shape: Any, dtype: Any, scalar: bool) -> Any:
+    def _show(self, cell: Any, stages: Any, shape: Any, dtype: Any, scalar: Any) -> Any:
         """Become a view onto a cell."""
         self._fields = cell, stages, shape, dtype, scalar
         self._array = self._memory = self._evaluated = self._term = None

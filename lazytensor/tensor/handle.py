@@ -67,8 +67,7 @@ class Handle(Core, Access, Enqueue):
     @classmethod
     def _on(cls, cell: Any) -> Self:
         """The whole of some existing storage."""
-        model = cell.bare[0] if cell.bare else cell.node
-        return _blank(cls)._show(cell, (), model.shape, model.dtype, False)  # type: ignore[no-any-return]
+        return _blank(cls)._show(cell, (), cell.node.shape, cell.node.dtype, False)  # type: ignore[no-any-return]
 
     def _restage(self, stages: tuple[Stage, ...], scalar: bool = False) -> None:
         """Show the same elements through other stages, or as a scalar."""

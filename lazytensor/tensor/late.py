@@ -1,31 +1,34 @@
-"""The cell of a replayed result, which is spared a node for as long as nothing asks for one."""
+"""The cell of a replayed result, which is spared a node for as long as nothing asks for one.
+
+The build compiles this module if it can.
+"""
 
 from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Sequence
-from threading import get_ident
 from typing import Any
 
 from ..engine import alarms
 from ..engine.evaluation import admit
 from ..ops.node import graph_lock
 from ..runtime import flags, selector
-from ..runtime.buffer import Buffer
 from ..runtime.types import Array
-from .cell import Bare, Cell
+from . import primitives
+from .cell import Cell
 from .fields import Core
 from .tracing import under_way
+
+_new, _partial, _tracing, _FLAGGING = object.__new__, functools.partial, under_way, flags.FLAGGING
 
 
 class _Awaited:
     """A field that a late cell lacks at first. Once it has it, Python doesn't ask here."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
+    def __set_name__(self, owner: Any, name: str) -> None:
         self._name = name
 
-    def __get__(self, cell: Late, owner: type | None = None) -> Any:
+    def __get__(self, cell: Any, owner: Any = None) -> Any:
         cell.build()
         return vars(cell)[self._name]
 
@@ -35,9 +38,6 @@ class Late(Cell):
 
     node: Any = _Awaited()
     _claim: Any = _Awaited()
-
-    def __init__(self, bare: Bare) -> None:
-        self.bare, self.thread = bare, get_ident()
 
     def build(self) -> None:
         if (bare := self.bare) is None:
@@ -54,29 +54,42 @@ class Late(Cell):
                 alarms.await_reading(node)
                 admit(node)
 
-    def handed(self) -> Buffer | None:
-        """Its values for someone to keep, unless they must move or a trace must hear of it."""
-        if (bare := self.bare) is None or under_way or self.thread != get_ident():
-            return None
-        model, buffer, _, _ = bare
-        target = selector.named(model.pin) if model.pin else selector.requested()
-        if target is not buffer.platform and target is not None:
-            return None
-        if buffer.platform.name not in flags.FLAGGING:
-            buffer._audit = functools.partial(_audit, weakref.ref(self))
-        return buffer._kept()
+
+def cell_for(bare: Any) -> Any:
+    cell = _new(Late)
+    cell.bare, cell.thread = bare, primitives.thread()
+    return cell
 
 
-def handed(tensors: Sequence[Core]) -> list[Buffer] | None:
-    """The values of some tensors, if each is all of a late cell that can hand them over."""
+def whole(kind: Any, cell: Any) -> Any:
+    """A tensor that shows all of a cell, late or not."""
+    bare = cell.bare
+    model = cell.node if bare is None else bare[0]
+    tensor: Core = primitives.blank(Core, kind)
+    return tensor._show(cell, (), model.shape, model.dtype, False)
+
+
+def handed(tensors: Any) -> list[Any] | None:
+    """The values of some tensors for someone to keep, if each is the whole of a late cell.
+
+    Nor is there an answer if they must move, or if a trace must hear of it.
+    """
     found = []
     for tensor in tensors:
         fields = tensor._fields
-        if fields is None or type(fields[0]) is not Late or fields[1]:
+        if fields is None or type(fields[0]) is not Late or fields[1] or _tracing:
             return None
-        if (buffer := fields[0].handed()) is None:
+        cell = fields[0]
+        bare = cell.bare
+        if bare is None or cell.thread != primitives.thread():
             return None
-        found.append(buffer)
+        pin, buffer = bare[0].pin, bare[1]
+        target = selector.named(pin) if pin else selector.requested()
+        if target is not buffer.platform and target is not None:
+            return None
+        if buffer.platform.name not in _FLAGGING:
+            buffer._audit = _partial(_audit, primitives.reference(cell))
+        found.append(buffer._kept())
     return found
 
 

@@ -23,18 +23,18 @@ from ..runtime.interrupts import let_through
 from ..runtime.places import RECORDED_PASSES
 from ..runtime.platform import Platform
 from ..runtime.settings import settings
+from ..tensor import late
 from ..tensor.cell import Cell
 from ..tensor.fields import Core
-from ..tensor.late import Late
 from ..tensor.tracing import under_way
-from .originals import Original, Variation
+from .originals import Original
 from .signature import argument
 
 # Cython would take these builtins exactly, and encore.pxd gives C types in their place.
 Word = int
 Flag = bool
 
-_MINOR, _RECORDED, _past = MINOR, RECORDED_PASSES, past
+_MINOR, _RECORDED, _past, _ndarray = MINOR, RECORDED_PASSES, past, np.ndarray
 _tracing, _observer, _keeping, _is_nested = under_way, observer.get, keeping, is_nested
 _raised, _blamed, _watched = flags.raised, flags.blamed, flags.watched
 
@@ -42,7 +42,7 @@ _raised, _blamed, _watched = flags.raised, flags.blamed, flags.watched
 class Shortcut:
     """How the last placement ran a graph."""
 
-    def __init__(self, target: Platform | None, interval: float, donated: list[int]) -> None:
+    def __init__(self, target: Platform | None, interval: Any, donated: list[Any]) -> None:
         self.target = target
         self.interval = interval
         """How many runs pass before it is placed again: a graph may move up as its work adds up."""
@@ -113,13 +113,16 @@ class Encore:
         for each in given:
             if isinstance(each, Core):
                 tensor: Core = each
-                bare = tensor._fields[0].bare
-                if is_late and bare and bare[2] >= _past.epoch.start and not tensor._fields[1]:
+                fields = tensor._fields
+                bare = fields[0].bare
+                if is_late and bare and bare[2] >= _past.epoch.start and not fields[1]:
                     found.append(bare)
                     continue
-            elif type(each) is np.ndarray:
+                node = each._node  # type: ignore[attr-defined]
+            elif type(each) is _ndarray:
                 return None
-            node = each if isinstance(each, Op) else argument(each)
+            else:
+                node = each if isinstance(each, Op) else argument(each)
             if is_late and node.serial > self._since and self._is_news(node):
                 self._since = next_serial()
                 return None
@@ -160,11 +163,11 @@ class Encore:
         return [Cell(node, False) for node in found]
 
     def _filed(
-        self, sources: list[Any], results: list[Any], time: Word, variation: Variation | None
+        self, sources: list[Any], results: list[Any], time: Word, variation: Any
     ) -> list[Any]:
         self._form.times, first = time + 1, 0
         if settings.history_limit:
-            steps = [each[2] if type(each) is tuple else step_of(each) for each in sources]
+            steps = [self._step(each) for each in sources]
             table = self._original.varied(self._table, variation) if variation else self._table
             first = self._form.filed(table, time, steps)
         if not time % _MINOR:
@@ -174,5 +177,11 @@ class Encore:
             root, shape, dtype, run, place, stride = self._roots[k]
             run = variation.run(run) if variation else run + time * stride
             buffer = Buffer(self._platform, results[k], shape, dtype)
-            cells.append(Late((root, buffer, first and first + place, run)))
+            cells.append(late.cell_for((root, buffer, first and first + place, run)))
         return cells
+
+    def _step(self, source: Any) -> Any:
+        if type(source) is tuple:
+            return source[2]
+        step = source.state.step
+        return step if step >= _past.epoch.start else step_of(source)

@@ -1,4 +1,7 @@
-"""Checks that what a traced function read from outside is still as it was."""
+"""Checks that what a traced function read from outside is still as it was.
+
+The build compiles this module if it can.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,9 @@ import numpy as np
 
 from ..runtime.types import Array
 from .signature import identity
+
+# Cython would take this builtin exactly, and guards.pxd gives a C type in its place.
+Flag = bool
 
 ABSENT = object()
 # Comparing this many bytes of an array takes as long as looking at one place.
@@ -37,7 +43,6 @@ class Guards:
         self.arrays: list[Array] = []
         self.cost = 0
         """About how many places could be looked at in the time that `hold` takes."""
-        # Parallel lists, so that checking them runs no Python.
         self._readers: list[Callable[[], Any]] = []
         self._values: list[Any] = []
         self._measures: list[Callable[[], Any]] = []
@@ -65,13 +70,15 @@ class Guards:
         self.measure(operator.attrgetter("shape", "dtype"), array)
         self.cost += array.nbytes // BYTES_A_CHECK
 
-    def hold(self) -> bool:
+    def hold(self) -> Flag:
         # Lengths come first: they make sure that every item is still there to be read.
-        if self._measures and list(map(operator.call, self._measures)) != self._readings:
-            return False
-        if all(map(operator.is_, map(operator.call, self._readers), self._values)):
-            return True
-        return not any(map(Place.has_changed, self.places.values()))
+        for k in range(len(self._measures)):
+            if self._measures[k]() != self._readings[k]:
+                return False
+        for k in range(len(self._readers)):
+            if self._readers[k]() is not self._values[k]:
+                return not any(map(Place.has_changed, self.places.values()))
+        return True
 
     def release(self, objects: Collection[int]) -> None:
         """Stop guarding the places that hold these objects, or belong to them, by `id`."""

@@ -1,4 +1,7 @@
-"""A traced function's graph, with how that connects to the caller's tensors."""
+"""A traced function's graph, with how that connects to the caller's tensors.
+
+The build compiles this module if it can.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ import numpy as np
 from ..engine.evaluation import catch_up, flush
 from ..ops.graph import pending
 from ..ops.node import Op, graph_lock
+from ..tensor import late
 from ..tensor.cell import Cell
 from ..tensor.layout import arranged, memory_order
 from ..tensor.operands import node_of
@@ -26,9 +30,13 @@ from .rehearsal import Rehearsal, is_confused, write
 from .signature import argument, containers, describe
 from .watching import Watch
 
+# Cython would take this builtin exactly, and recording.pxd gives a C type in its place.
+Flag = bool
+
 # In the time that building one node takes, this many places can be checked.
 _CHECKS_A_NODE = 100
 _FREE_CHECKS = 1000
+_lock, _Tensor = graph_lock, Tensor
 
 
 @dataclass(frozen=True)
@@ -96,11 +104,11 @@ class Recording:
         """Whether checking the guards is quicker than running the function."""
 
     @property
-    def holds_arrays(self) -> bool:
+    def holds_arrays(self) -> Flag:
         """Whether the values of outside arrays are built into the graph."""
         return bool(self._others)
 
-    def _is_spent(self) -> bool:
+    def _is_spent(self) -> Flag:
         for cell, version in self._captured:
             cell.current()
             if cell.version != version:
@@ -114,23 +122,26 @@ class Recording:
         if not self._lifted:
             return leaves
         found = [read() for read in self._lifted]
-        whole = all(type(tensor) is Tensor and not tensor._stages for tensor in found)
+        whole = all([type(each) is Tensor and not each._stages for each in found])  # noqa: C419
         return leaves + found if whole and list(map(describe, found)) == self._described else None
 
-    def is_confused_by(self, leaves: list[Any]) -> bool:
+    def is_confused_by(self, leaves: list[Any]) -> Flag:
         if not (self._written or self._measured):
             return False
         return is_confused(leaves + self._others, self._written, self._measured)
 
     def replay(self, leaves: list[Any], given: Any) -> Any:
-        encore = self._template.encore
-        if encore and not (self._draws or self._written) and is_undisturbed():
-            with graph_lock:
+        encore, cells = self._template.encore, None
+        if encore is not None and not (self._draws or self._written) and is_undisturbed():
+            with _lock:
                 cells = encore.play(leaves, None, None)
-            if cells:
-                catch_up()
-                found = [*map(Tensor._on, cells)]
-                return found[0] if self._is_plain else self._assembled(leaves, found, given)
+        if cells is None:
+            return self._replayed(leaves, given)
+        catch_up()
+        found = [late.whole(_Tensor, cell) for cell in cells]
+        return found[0] if self._is_plain else self._assembled(leaves, found, given)
+
+    def _replayed(self, leaves: list[Any], given: Any) -> Any:
         drawn = [node_of(value) for draw in self._draws for value in draw()]
 
         def gather() -> list[Op]:
@@ -162,7 +173,7 @@ class Recording:
         return mapped(self._returned, rebuilt)
 
 
-def _is_whole(tensor: Tensor) -> bool:
+def _is_whole(tensor: Tensor) -> Flag:
     return tensor.flags.owndata and tensor.flags.writeable
 
 
