@@ -1,7 +1,7 @@
-"""Recognises a chain from one half-precision product to another, which is then one kernel.
+"""Recognises a chain from one product to another, which is then one kernel.
 
 The first product is made again for each fold that has to wait for another, which costs tensor cores
-less than memory would. Those of a softmax don't wait.
+less than memory would. Those of a softmax don't wait. In float32, only a chain with no wait gains.
 """
 
 from __future__ import annotations
@@ -23,9 +23,10 @@ from lazytensor.ops.pointwise import Cast, Cond, Tabled, cast
 from lazytensor.ops.reduction import Reduce
 from lazytensor.ops.table import ADD, MULTIPLY
 from lazytensor.regions.index import Var
-from lazytensor.runtime.types import DType, is_half
+from lazytensor.runtime.types import FLOAT32, DType, is_half
 
 from . import halves, softmax
+from .float_cores import Tile
 
 # A thread keeps its part of this many terms of the first product, and columns of the second.
 _MOST_DEPTH = 128
@@ -33,11 +34,14 @@ _MOST_DEPTH = 128
 _LEAST_ROWS, _MOST_ELEMENTS = 2048, 128
 # The most folds that wait for one another.
 _MOST_PASSES = 5
+# In float32 a group works for long, so cuBLAS is quicker if fewer groups than this leave much of a
+# large device idle, or if less than this share of their tiles is real.
+_LEAST_GROUPS, _LEAST_FILLED = 96, 0.7
 
 
 class Form(NamedTuple):
     """A kernel in which `scores[row, column]` is the product of `queries` and `keys`, and
-    `sums[row, last]` is that of `weights` and `values`. All four are bits of one `dtype`."""
+    `sums[row, last]` is that of `weights` and `values`. All four are `dtype` as it is stored."""
 
     kernel: Kernel
     dtype: DType
@@ -56,13 +60,26 @@ class Form(NamedTuple):
     """For each of those, the maximum in its own pass that it follows, if there is one."""
 
 
-def has_kernel(graph: Graph) -> bool:
-    return form_of(graph) is not None
+def has_kernel(graph: Graph, architecture: int) -> bool:
+    form = form_of(graph)
+    return form is not None and (is_half(form.dtype) or _beats_blocks(form, architecture))
+
+
+def _beats_blocks(form: Form, architecture: int) -> bool:
+    """Whether a chain of float32 is quicker as a kernel than with cuBLAS and stored scores."""
+    tile = Tile.of(form.scores.over.extent, form.last.extent)
+    rows, columns = form.row.extent, form.column.extent
+    blocks, stages = -(-rows // tile.rows), -(-columns // tile.lines)
+    groups = form.kernel.size // (form.last.extent * rows) * blocks
+    is_filled = rows * columns >= _LEAST_FILLED * blocks * tile.rows * stages * tile.lines
+    return (
+        len(form.passes) == 1 and tile.fits(architecture) and groups >= _LEAST_GROUPS and is_filled
+    )
 
 
 def form_of(graph: Graph) -> Form | None:
     products = [node for node in graph.nodes if type(node) is MatMul]
-    if len(products) != 2 or not all(is_half(node.dtype) for node in products):
+    if len(products) != 2 or not all(is_half(n.dtype) or n.dtype == FLOAT32 for n in products):
         return None
     if len(graph.outputs) > 1 or len(graph.nodes) > _MOST_ELEMENTS:
         return None
@@ -142,11 +159,13 @@ def _recognised(kernel: Kernel) -> Form | None:
 
 
 def _factors(fold: Value, right: Var) -> tuple[DType, Value, Value] | None:
-    """If a fold adds up products of halves, their dtype and bits. Only the second has `right`."""
+    """If a fold adds up products, their dtype and stored factors. Only the second has `right`."""
     (body,) = fold.operands
     if (fold.row, body.kind, body.row) != (ADD, APPLY, MULTIPLY):
         return None
     a, b = sorted(body.operands, key=lambda factor: right in factor.free)
-    if (a.kind, b.kind) != (WIDEN, WIDEN) or a.detail != b.detail or right in a.free:
+    if right in a.free:
         return None
-    return a.detail, a.operands[0], b.operands[0]
+    if (a.kind, b.kind) == (WIDEN, WIDEN) and a.detail == b.detail:
+        return a.detail, a.operands[0], b.operands[0]
+    return (FLOAT32, a, b) if body.type == "f32" else None

@@ -41,7 +41,8 @@ def target_for(architecture: int) -> Target:
     """Tensor cores came with Volta. Ampere's take bfloat16 too, and our own kernels use those."""
     if architecture >= 80:
         halves = "float16", "bfloat16"
-        return dataclasses.replace(TARGET, half_products=halves, has_kernel=chains.has_kernel)
+        has_kernel = functools.partial(chains.has_kernel, architecture=architecture)
+        return dataclasses.replace(TARGET, half_products=halves, has_kernel=has_kernel)
     return dataclasses.replace(TARGET, half_products=("float16",) * (architecture >= 70))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lazytensor.compiler.codegen import ptx
 from lazytensor.compiler.codegen.dialect import Dialect, atomics, macros, type_names
 
-from . import halves, tensor_cores
+from . import float_cores, halves, tensor_cores
 
 
 def _atomic(name: str, type: str) -> str:
@@ -18,6 +18,7 @@ class CudaC(Dialect):
     words = {  # noqa: RUF012
         **type_names("long long"),
         **ptx.WORDS,
+        **float_cores.WORDS,
         **halves.WORDS,
         **tensor_cores.WORDS,
         "from_float16": """FUNCTION f32 from_float16(u16 h) {

@@ -19,6 +19,7 @@ from lazytensor.compiler.kernel.values import (
     WIDEN,
     Value,
     formula,
+    ordered,
     rebuilt,
     select,
 )
@@ -53,9 +54,10 @@ def regrouped(kernel: Kernel) -> Kernel:
 
     def weighted(total: Value, share: Value, other: Value) -> Value | None:
         top, bottom = _bare(share).operands if _bare(share).row is DIVIDE else (share, None)
-        if share.kind != WIDEN or _bare(top) is not exponential:
+        if _bare(top) is not exponential:
             return None
-        term = rebuilt(total.operands[0], [rounded(weight, share.detail), new[other]], {})
+        factor = rounded(weight, share.detail) if share.kind == WIDEN else weight
+        term = rebuilt(total.operands[0], [factor, new[other]], {})
         if bottom is None:
             return rebuilt(total, [term], {})
         if not is_total(_bare(bottom)):
@@ -79,9 +81,11 @@ def regrouped(kernel: Kernel) -> Kernel:
 
 
 def _unrounded(x: Value, column: Var) -> Value:
-    """Scores that are scaled or masked, in float32. Those with a bias added are rounded."""
+    """Scores that are scaled or masked, in float32. Halves with a bias added are rounded."""
     if x.kind == SELECT:
         return select(x.operands[0], *(_unrounded(each, column) for each in x.operands[1:]))
+    if x.kind == APPLY and x.row in (ADD, SUBTRACT) and all(v.kind != WIDEN for v in ordered([x])):
+        return rebuilt(x, [_unrounded(each, column) for each in x.operands], {})
     bare = _bare(x)
     if bare.kind == APPLY and bare.row in (MULTIPLY, DIVIDE):
         a, b = bare.operands

@@ -1,12 +1,13 @@
-"""Runs the kernels that use Ampere's tensor cores on the emulated GPU, with C for each instruction.
+"""Runs the kernels of chains on the emulated GPU, with C for each of Ampere's instructions.
 
 A copy spoils its destination when it starts and fills it only when it is awaited, so a missing
-wait or barrier gives a wrong value.
+wait or barrier gives a wrong value. A misaligned access traps.
 """
 
 import dataclasses
+import functools
 
-from lazytensor.platforms.cuda import chains, sweeps
+from lazytensor.platforms.cuda import chains, float_cores, sweeps
 
 from lazytensor.compiler.plan.graph import Graph
 
@@ -70,23 +71,38 @@ _WORDS = {
     "UNIFORM": "#define UNIFORM(a) (a)",
     "stages": "static u16 stages[1 << 16];",
     **{name: f"#define {name}" for name in ("FEW_REGISTERS", "MANY_REGISTERS")},
+    "stage_floats": float_cores.WORDS["stage_floats"],
+    "thread_anew": "#define thread_anew() THREAD",
+    "floats": "static f32 floats[1 << 16] __attribute__((aligned(16)));",
+    "moved": """static void moved(void* to, const void* from, const void* local, int size) {
+  if ((u64)local % size) __builtin_trap();
+  __builtin_memcpy(to, from, size);
+}""",
+    "read_quad": "#define read_quad(to, from) moved(to, from, from, 16)",
+    "write_quad": "#define write_quad(to, from) moved(to, from, to, 16)",
     "copies": """static struct {
-  struct { u16* to; const u16* from; int batch; } each[64];
+  struct { void* to; const void* from; int size, batch; } each[64];
   int started, ended, batches;
 } copies[384];""",
-    "start_copy": """static void start_copy(u16* to, const u16* from, int real) {
-  static const u16 zeros[8];
+    "start_bytes": """static void start_bytes(void* to, const void* from, int real, int size) {
+  static const char zeros[16];
   __auto_type own = &copies[thread];
   __auto_type copy = &own->each[own->started++ % 64];
-  copy->to = __builtin_memset(to, 255, 16), copy->from = real ? from : zeros;
-  copy->batch = own->batches;
+  if (((u64)to | (u64)from) % size) __builtin_trap();
+  copy->to = __builtin_memset(to, 255, size), copy->from = real ? from : zeros;
+  copy->size = size, copy->batch = own->batches;
 }""",
+    **{
+        name: f"#define {name}(to, from, real) start_bytes(to, from, real, {size})"
+        for name, size in (("start_copy", 16), ("start_quad", 16), ("start_float", 4))
+    },
+    "AWAIT_FLOATS": "#define AWAIT_FLOATS END_COPIES, AWAIT_COPIES(0)",
     "END_COPIES": "#define END_COPIES copies[thread].batches++",
     "AWAIT_COPIES": """static void AWAIT_COPIES(int but) {
   for (__auto_type own = &copies[thread]; own->ended < own->started; own->ended++) {
     __auto_type copy = &own->each[own->ended % 64];
     if (copy->batch >= own->batches - but) return;
-    __builtin_memcpy(copy->to, copy->from, 16);
+    __builtin_memcpy(copy->to, copy->from, copy->size);
   }
 }""",
 }
@@ -94,9 +110,12 @@ _WORDS = {
 
 class EmulatedTensorCores(EmulatedGpu):
     name = "tensor-cores"
-    target = dataclasses.replace(EmulatedGpu.target, has_kernel=chains.has_kernel)
 
-    def __init__(self):
+    def __init__(self, architecture=80):
+        """With Hopper's `architecture`, it runs only chains of float32."""
+        has_kernel = functools.partial(chains.has_kernel, architecture=architecture)
+        self.target = dataclasses.replace(EmulatedGpu.target, has_kernel=has_kernel)
+        self._architecture = architecture
         super().__init__()
         self.dialect.words |= _WORDS
         entry = self.dialect.entry
@@ -107,5 +126,5 @@ class EmulatedTensorCores(EmulatedGpu):
 
     def call(self, call, program):
         if isinstance(plan := getattr(call.results[0], "plan", None), Graph):
-            return sweeps.launch(call, plan, program, self._renderer, 80)
+            return sweeps.launch(call, plan, program, self._renderer, self._architecture)
         return super().call(call, program)
