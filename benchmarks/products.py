@@ -5,6 +5,7 @@ float64. Without `--gpu`, only attention in float32 is timed.
 """
 
 import argparse
+import collections
 import functools
 import multiprocessing
 import os
@@ -21,8 +22,8 @@ import numpy as np
 
 from .tables import figure, markdown
 
-SECONDS = 0.05
-"""Each figure is the median of the calls that fit in this time, and of at least seven."""
+ROUNDS, SECONDS = 5, 0.02
+"""Systems take turns in rounds. In each, they make the calls that fit in this time, or three."""
 QUEUED = 20
 """The calls that are made before one wait, for the figures in which a GPU is kept busy."""
 TOLERANCES = {"float32": 1e-5, "float16": 5e-3, "bfloat16": 4e-2}
@@ -146,7 +147,7 @@ def median_seconds(call, wait, count):
         return (time.perf_counter() - start) / count
 
     end, times = time.perf_counter() + SECONDS, []
-    while len(times) < 7 or time.perf_counter() < end:
+    while len(times) < 3 or time.perf_counter() < end:
         times.append(timed())
     return statistics.median(times)
 
@@ -157,23 +158,44 @@ def measure(problems, gpu, ready, turn):
     try:
         for problem in problems:
             inputs, own = problem.inputs(), figures.setdefault((problem.name, problem.dtype), {})
-            expected = problem.expected(inputs)
+            expected, variants = problem.expected(inputs), {}
             for system in (ours, pytorch):
                 calls, wait, fetch, peak = system(problem, inputs, gpu)
                 own.setdefault("peak", peak)
                 for name, call in calls.items():
-                    rows = fetch(call()[..., :CHECKED_ROWS, :]).astype(float)
-                    error = np.linalg.norm(rows - expected) / np.linalg.norm(expected)
-                    assert error < TOLERANCES[problem.dtype], f"{name}: {error:.2g} off, {problem}"
-                    prepared.append((own, name, call, wait))
+                    check = functools.partial(checked, problem, name, call, fetch, expected)
+                    variants[name] = call, wait, check
+                    check()
+            prepared.append((own, variants))
     finally:
         ready.wait()
-    with turn:
-        for own, name, call, wait in prepared:
-            own[name] = median_seconds(call, wait, 1)
-            count = max(min(int(0.01 / own[name]), QUEUED), 1)
-            own[name, "queued"] = median_seconds(call, wait, count) if gpu else own[name]
+    try:
+        with turn:
+            for own, variants in prepared:
+                own |= timed_in_turns(variants, gpu)
+    finally:
+        # A process that ends keeps the driver busy.
+        ready.wait()
     return figures
+
+
+def checked(problem, name, call, fetch, expected):
+    rows = fetch(call()[..., :CHECKED_ROWS, :]).astype(float)
+    error = np.linalg.norm(rows - expected) / np.linalg.norm(expected)
+    assert error < TOLERANCES[problem.dtype], f"{name}: {error:.2g} off, {problem}"
+
+
+def timed_in_turns(variants, gpu):
+    """Each variant's seconds for a call, alone and queued. Its answer is then checked again."""
+    rounds = collections.defaultdict(list)
+    for _ in range(ROUNDS):
+        for name, (call, wait, _) in variants.items():
+            rounds[name].append(alone := median_seconds(call, wait, 1))
+            count = max(min(int(0.01 / alone), QUEUED), 1)
+            rounds[name, "queued"].append(median_seconds(call, wait, count) if gpu else alone)
+    for _, _, check in variants.values():
+        check()
+    return {key: statistics.median(times) for key, times in rounds.items()}
 
 
 def compare(shares, gpu):

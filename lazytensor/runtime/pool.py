@@ -67,11 +67,15 @@ class Pool(Generic[Block]):
 
         So arrays that shrink or grow at every step don't leave a block of each size behind.
         """
-        near = [
-            (held < size, held, -ticket)
-            for ticket, (held, _, user) in self._entries.copy().items()
-            if size <= _SLACK * held and held <= _SLACK * size and user() is None
-        ]
+        near = []
+        for ticket, (held, block, user) in reversed(self._entries.copy().items()):
+            if user() is not None:
+                continue
+            # A loop finds the block of its last step at once.
+            if held == size and self._entries.pop(ticket, None):
+                return size, block
+            if size <= _SLACK * held and held <= _SLACK * size:
+                near.append((held < size, held, -ticket))
         for is_outgrown, held, negated in sorted(near):
             if (entry := self._entries.pop(-negated, None)) and not is_outgrown:
                 return held, entry[1]

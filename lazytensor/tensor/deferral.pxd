@@ -10,7 +10,7 @@ cdef int _FUNCTION, _GET, _SET, _NEW, _FIRST, _NOTHING
 cdef Py_ssize_t _LARGE, _EAGER, _MOST_ITEMS
 cdef unsigned long _main
 cdef object _REFUSED, _OVER
-cdef object _recurrence, _lock, _reference, _is_nested, _modes
+cdef object _recurrence, _lock, _reference, _is_nested, _modes, _scope, _sites
 cdef frozenset _PLAIN, _SCALARS
 cdef list _tracing
 cdef dict _entries

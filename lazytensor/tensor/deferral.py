@@ -58,7 +58,7 @@ _MOST_ITEMS = 64
 _UNCOUNTED = array("q", [0])
 _lock, _tracing, _entries, _reference = graph_lock, under_way, sites.entries, weakref.ref
 _is_nested = graph_lock._is_owned  # type: ignore[attr-defined]
-_modes = flags.modes
+_modes, _scope, _sites = flags.modes, flags.scope, sites
 _main = MAIN_THREAD = threading.main_thread().ident or 0
 
 
@@ -275,7 +275,7 @@ def _answer(lazy: Any, way: Word, args: Any, kwargs: Any) -> Any:
     passage = _current()
     site = _site(passage)
     asked = _state.asked
-    if asked[0] is not _modes() or asked[1] != flags.scope.filters:
+    if asked[0] is not _modes() or asked[1] != _scope.filters:
         asked = _state.asked = tuple(flags.asked())
     if site is None:
         return _REFUSED
@@ -359,7 +359,7 @@ def _noted(passage: Passage, key: list[Any], way: Word, args: Any, kwargs: Any) 
     if passage.ended_at is not None and passage.ended_at is not turn:
         return _REFUSED
     turn.counter[0] += 1
-    sites.latest = None
+    _sites.latest = None
     return found
 
 
@@ -450,8 +450,17 @@ def living(passage: Passage) -> dict[int, Any]:
     return found
 
 
+def remains(inputs: list[Any], made: dict[int, Any], asked: Any) -> Any:
+    """The numbers of the `living`, the places of the living inputs, and the numbers asked for."""
+    kept = [place for place in range(len(inputs)) if inputs[place][0]() is not None]
+    known = {id(tensor) for tensor in asked}
+    wanted = [number for number, tensor in made.items() if id(tensor) in known]
+    return tuple(made), tuple(kept), tuple(wanted)
+
+
 def demand(tensors: Any, platform: Any = None) -> None:
     """Have the passage that some tensors wait for compute them, if it has a plan to."""
+    tensor: Core
     for tensor in tensors:
         cell = tensor._fields and tensor._fields[0]
         if cell and cell.passage is not None and (type(cell) is Passage or cell.writer is not None):

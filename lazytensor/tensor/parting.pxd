@@ -7,6 +7,7 @@ from .fields cimport Core
 
 cdef Py_ssize_t _MOST_STEP
 cdef object _NUMBER, _NEGATIVE, _POSITION, _SUBSCRIPT
+cdef tuple _SPECIAL
 cdef frozenset _INTEGERS, _REALS
 
 cpdef bint number(given, tuple args, list key) except -1

@@ -101,7 +101,7 @@ class Cuda(Generated):
     def wait(self) -> None:
         """A program waits for each of its results, and only the first wait need ask the driver."""
         if (latest := self._latest) is not self._finished:
-            self.synchronize()
+            self.inside(_synchronize)
             self._finished = latest
 
     def build(self, actions: Sequence[Action]) -> None:

@@ -81,18 +81,18 @@ class _Chain:
         self.kernels = kernels
         self.arrays = list(dict.fromkeys(s for k in kernels for s in k.rendered.arrays))
         self.scalars = list(dict.fromkeys(s for k in kernels for s in k.rendered.scalars))
-        self._idle: list[_Graph] = []
+        self._idle: list[_Series] = []
 
     def __call__(self, memory: Memory) -> None:
         values = [memory[slot].data.ptr for slot in self.arrays]
         values += [memory[slot].tobytes() for slot in self.scalars]
         try:
-            graph = self._idle.pop()
+            series = self._idle.pop()
         except IndexError:
-            graph = _Graph(self, values)
+            series = _Series(self, values)
         # One that is interrupted while it is being updated is never used again.
-        graph.launch(values)
-        self._idle.append(graph)
+        series.launch(values)
+        self._idle.append(series)
 
 
 class _Node(ctypes.Structure):
@@ -128,30 +128,46 @@ class _Node(ctypes.Structure):
         return True
 
 
-class _Graph:
-    """An executable graph. A change to it leaves the launches that are under way as they were."""
+class Graph:
+    """Owns one of the driver's graphs, and the executable form of that."""
+
+    def __init__(self, handle: c_void_p) -> None:
+        cuda, self.executable, self._handle = load_driver(), c_void_p(), handle
+        self._start = cuda.cuGraphLaunch
+        weakref.finalize(self, cuda.cuGraphDestroy, handle).atexit = False
+
+    def instantiated(self) -> Graph:
+        cuda, own = load_driver(), byref(self.executable)
+        driver.check_status(cuda.cuGraphInstantiateWithFlags(own, self._handle, c_ulonglong(0)))
+        weakref.finalize(self, cuda.cuGraphExecDestroy, self.executable).atexit = False
+        return self
+
+    def launch(self) -> None:
+        if status := self._start(self.executable, None):
+            driver.check_status(status)
+
+
+class _Series:
+    """A chain's graph. A change to it leaves the launches that are under way as they were."""
 
     def __init__(self, chain: _Chain, values: list[Any]) -> None:
         # CuPy can only capture a stream, and can't change what it has captured.
         cuda, check = load_driver(), driver.check_status
         places = {slot: k for k, slot in enumerate([*chain.arrays, *chain.scalars])}
         self._nodes, self._values = [_Node(kernel, places) for kernel in chain.kernels], values
-        graph, self._handle, before = c_void_p(), c_void_p(), None
-        check(cuda.cuGraphCreate(byref(graph), 0))
-        weakref.finalize(self, cuda.cuGraphDestroy, graph).atexit = False
+        check(cuda.cuGraphCreate(byref(handle := c_void_p()), 0))
+        graph, before = Graph(handle), None
         for node in self._nodes:
             node.take(values)
             own, count = byref(node.handle), c_size_t(before is not None)
-            check(cuda.cuGraphAddKernelNode(own, graph, before, count, byref(node)))
+            check(cuda.cuGraphAddKernelNode(own, handle, before, count, byref(node)))
             before = own
-        check(cuda.cuGraphInstantiateWithFlags(byref(self._handle), graph, c_ulonglong(0)))
-        weakref.finalize(self, cuda.cuGraphExecDestroy, self._handle).atexit = False
+        self._graph = graph.instantiated()
 
     def launch(self, values: list[Any]) -> None:
-        cuda, check, handle = load_driver(), driver.check_status, self._handle
         if values != self._values:
-            self._values = values
+            self._values, update = values, load_driver().cuGraphExecKernelNodeSetParams
             for node in self._nodes:
                 if node.take(values):
-                    check(cuda.cuGraphExecKernelNodeSetParams(handle, node.handle, byref(node)))
-        check(cuda.cuGraphLaunch(handle, None))
+                    driver.check_status(update(self._graph.executable, node.handle, byref(node)))
+        self._graph.launch()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -26,11 +27,17 @@ from lazytensor.ops.library import MatMul
 from lazytensor.runtime.pool import address_of
 from lazytensor.runtime.types import DType, kind, unrounded
 
+from .captures import captured
+
 # These are values of `cudaDataType`, `cublasComputeType_t`, `cublasMath_t` and `cublasGemmAlgo_t`.
 _TYPES = {"float32": 0, "float64": 1, "float16": 2, "complex64": 4, "complex128": 5, "bfloat16": 14}
 _IN_FLOAT32, _IN_FLOAT64 = 68, 70
 _NO_HALF_PARTIAL_SUMS = 16
 _DEFAULT_ALGORITHM = -1
+# Making a graph costs about what it saves on this many calls.
+_REPAYING_CALLS = 8
+# A product remembers this many combinations of addresses.
+_MOST_ADDRESSES = 64
 
 
 def has_library(node: MatMul) -> bool:
@@ -50,6 +57,7 @@ class _Handle:
         self.multiply, self.address = cublas.gemmStridedBatchedEx, cublas.create()
         weakref.finalize(self, cublas.destroy, self.address).atexit = False
         cublas.setMathMode(self.address, _NO_HALF_PARTIAL_SUMS)
+        self.captured = functools.partial(captured, self.address, cublas.getVersion(self.address))
 
 
 class Cublas(threading.local):
@@ -87,20 +95,26 @@ def in_cublas(call: Call, program: Program, library: Cublas) -> Action:
     right_layout, left_layout = (type, right.leading, right_step), (type, left.leading, left_step)
     rest = type, columns, step, count, precision, _DEFAULT_ALGORITHM
 
+    counts: Counter[tuple[int, int, int]] = Counter()
+    graphs: dict[tuple[int, int, int], Any] = {}
+
+    def arguments(a: int, b: int, c: int) -> tuple[int, ...]:
+        return *sizes, b, *right_layout, a, *left_layout, zero, c, *rest
+
     def run(memory: Memory) -> None:
-        handle, a, b, c = library.handle, left_at(memory), right_at(memory), memory[slot].data.ptr
+        addresses = a, b, c = left_at(memory), right_at(memory), memory[slot].data.ptr
+        if graph := graphs.get(addresses):
+            graph.launch()
+            return
+        handle = library.handle
         for i, j, k in offsets:
-            handle.multiply(
-                handle.address,
-                *sizes,
-                b + j,
-                *right_layout,
-                a + i,
-                *left_layout,
-                zero,
-                c + k,
-                *rest,
-            )
+            handle.multiply(handle.address, *arguments(a + i, b + j, c + k))
+        if len(counts) >= _MOST_ADDRESSES:
+            counts.clear()
+            graphs.clear()
+        counts[addresses] += 1
+        if counts[addresses] == _REPAYING_CALLS and len(offsets) == 1:
+            graphs[addresses] = handle.captured(arguments(a + i, b + j, c + k))
 
     return Action(run, call, platform, calls.slots_of(call, program), is_given_memory=True)
 

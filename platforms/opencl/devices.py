@@ -27,6 +27,8 @@ from lazytensor.runtime.types import Array, DType, Shape
 from .dialect import OpenCLC
 
 _EXACT = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT | cl.device_fp_config.DENORM
+# `set_arg` tries every other kind of argument first, which takes longer than a launch.
+_set_bytes = cl.Kernel._set_arg_buf
 
 
 class OpenCL(Generated):
@@ -101,13 +103,14 @@ class OnCpu(OpenCL):
                 )
                 for array, writes in zip(arrays, written, strict=True)
             ]
-            for position, argument in enumerate([*buffers, arguments]):
-                function.set_arg(position, argument)
+            for position, buffer in enumerate(buffers):
+                function.set_arg(position, buffer)
+            _set_bytes(function, count, arguments)
             for start in range(0, rendered.tasks, batch):
                 tasks = min(batch, rendered.tasks - start)
                 run = -(-tasks // (8 * settings.threads))
                 for position, number in enumerate((start, start + tasks, run), count + 1):
-                    function.set_arg(position, struct.pack("q", number))
+                    _set_bytes(function, position, struct.pack("q", number))
                 cl.enqueue_nd_range_kernel(queue, function, (-(-tasks // run),), (1,)).wait()
             # Only mapping a buffer obliges a driver to leave its contents in the host's array.
             for buffer in itertools.compress(buffers, written):
@@ -139,7 +142,7 @@ class OnGpu(OpenCL):
             argument_bytes=min(device.max_parameter_size, 4096),
             has_float64=bool(device.double_fp_config),
         )
-        self._pool = pool.Pool(self._allocate, lambda: device.global_mem_size // 8)
+        self._pool = pool.Pool(self._allocate, lambda: self.capacity // 8)
 
     def _allocate(self, nbytes: int) -> Any:
         try:
@@ -187,7 +190,7 @@ class OnGpu(OpenCL):
             queue = self.queue
             for position, data in enumerate(arrays):
                 function.set_arg(position, data.block)
-            function.set_arg(len(arrays), arguments)
+            _set_bytes(function, len(arrays), arguments)
             cl.enqueue_nd_range_kernel(queue, function, *sizes)
             queue.flush()
 

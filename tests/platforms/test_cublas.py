@@ -41,6 +41,14 @@ def multiply(handle, turn_a, turn_b, m, n, k, alpha, *rest):
     matrices(*rest[9:13], m, n)[...] = a.astype(wide) @ b.astype(wide)
 
 
+class Captured:
+    def __init__(self, arguments):
+        self.arguments = arguments
+
+    def launch(self):
+        multiply(0, *self.arguments)
+
+
 class StandIn(OwnMemory, EmulatedGpu):
     def __init__(self):
         super().__init__()
@@ -49,7 +57,8 @@ class StandIn(OwnMemory, EmulatedGpu):
     def call(self, call, program):
         from lazytensor.platforms.cuda.products import in_cublas
 
-        library = SimpleNamespace(handle=SimpleNamespace(multiply=multiply, address=0))
+        handle = SimpleNamespace(multiply=multiply, address=0, captured=Captured)
+        library = SimpleNamespace(handle=handle)
         is_product = type(call.results[0]) is MatMul
         return in_cublas(call, program, library) if is_product else super().call(call, program)
 
@@ -140,3 +149,19 @@ def test_halves_add_up_in_float32_and_are_rounded_before_the_bias(gpu, dtype):
 def test_float32_keeps_all_its_digits(gpu):
     x = np.full((256, 256), 1 + 2.0**-20, "f")
     np.testing.assert_array_equal((lt.asarray(x) @ lt.asarray(np.eye(256, dtype="f"))).numpy(), x)
+
+
+@pytest.mark.parametrize("dtype", DTYPES.values())
+def test_a_product_that_keeps_coming_is_a_graph_with_the_same_bits(gpu, dtype, monkeypatch):
+    from lazytensor.platforms.cuda.launches import Graph
+
+    kind, started = Captured if type(gpu) is StandIn else Graph, []
+    launch = kind.launch
+    monkeypatch.setattr(kind, "launch", lambda graph: started.append(launch(graph)))
+    values = np.random.default_rng(0).standard_normal((3, 256, 256)).astype(dtype)
+    weights, *inputs = (lt.asarray(each) * 1 for each in values)
+    fast = lt.jit(lambda x, w: x @ w.T)
+    first = [fast(x, weights).numpy().tobytes() for x in inputs]
+    for k in range(80):
+        assert fast(inputs[k % 2], weights).numpy().tobytes() == first[k % 2]
+    assert len(started) >= 20

@@ -67,8 +67,7 @@ def calls(request, monkeypatch):
 
         class Counting:
             def __getattr__(self, name, driver=driver, counts=counts):
-                counts[name] += 1
-                return lambda *arguments: getattr(driver, name)(*arguments) or 0
+                return lambda *given: counts.update([name]) or getattr(driver, name)(*given) or 0
 
         monkeypatch.setattr(launches, "load_driver", Counting)
         with lt.use_platform(platform):

@@ -21,7 +21,7 @@ from ...runtime.interrupts import let_through, uninterrupted
 from ...runtime.platform import Platform
 from ...runtime.selector import PlatformLike
 from ...runtime.sites import rehearsed
-from ...tensor.deferral import Passage, living, state
+from ...tensor.deferral import Passage, living, remains, state
 from ...tensor.tensor import Tensor
 from ..encore import is_undisturbed
 from . import trie
@@ -97,10 +97,8 @@ def finish(
 def _replay(
     passage: Passage, inputs: list[Any], asked: Sequence[Tensor], target: Platform, is_named: bool
 ) -> None:
-    step, made, known = passage.turn.step, living(passage), {*map(id, asked)}
-    kept = tuple([k for k, (cell, _, _) in enumerate(inputs) if cell() is not None])
-    wanted = tuple([k for k, tensor in made.items() if id(tensor) in known])
-    if (ending := step.endings.get(key := (tuple(made), kept, wanted))) is None:
+    step, made = passage.turn.step, living(passage)
+    if (ending := step.endings.get(key := remains(inputs, made, asked))) is None:
         if len(step.endings) >= _MOST_ENDINGS:
             step.endings.clear()
         ending = step.endings[key] = _Ending(passage)
