@@ -24,6 +24,7 @@ PLAIN = (
     "tensor/recorder.py",
     "transforms/encore.py",
     "transforms/guards.py",
+    "transforms/passages/endings.py",
     "transforms/recording.py",
     "transforms/repertoire.py",
     "transforms/signature.py",

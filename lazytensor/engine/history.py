@@ -334,11 +334,10 @@ class Form:
         """Record a rerun on the steps of its arguments. Gives that of the table's first row."""
         if self.leaves:
             steps += map(step_of, self.leaves)
-        past.note_rerun(self.work)
         past.credit += _EARNED
         if table.vary:
             past.epoch.attached += NODE_BYTES + _VARIED_BYTES * len(table.rows)
-        return past.epoch.rerun(table, time, steps)
+        return past.epoch.rerun(table, time, steps, self.work)
 
     def stride(self, node: Op) -> int:
         return self.strides[node.origin.site.call]

@@ -9,9 +9,10 @@ cdef word _WIDTH, _KIND_BITS, _PAIR, _RERUN, _KINDS, _ROW_BITS
 
 @cython.final
 cdef class Epoch:
-    cdef public word start, count, tabled, due, work, attached, last_kept
+    cdef public word start, count, tabled, due, work, between, attached, last_kept
     cdef public dict kept, given
     cdef public list hows, sites
+    cdef word _rerun_at
     cdef object _table
     cdef list _reruns
     cdef word[::1] _words
@@ -25,7 +26,7 @@ cdef class Epoch:
     cpdef word join(self, word kind, how, site, word run, list operands) except -1
 
     @cython.locals(step=word, entry=word)
-    cpdef word rerun(self, table, word time, list operands) except -1
+    cpdef word rerun(self, table, word time, list operands, word work) except -1
 
     @cython.locals(at=word, k=word, entry=word, row=word, after=word, size=word)
     cdef word _index(self, word step) except? -1

@@ -58,6 +58,9 @@ class Epoch:
         """The count at which hot work asks whether the epoch is over."""
         self.work = 0
         """The element-operations of its steps."""
+        self.between = 0
+        """The most of those that have come before a rerun, since the last."""
+        self._rerun_at = 0
         self.attached = 0
         """The bytes of what they refer to, other than `kept`."""
         self.kept: dict[int, Any] = {}
@@ -106,8 +109,10 @@ class Epoch:
             first = self.add(_PAIR, None, None, 0, first, operands[k], 0)
         return self.add(kind, how, site, run, first, operands[count - 1] if count > 1 else 0, 0)
 
-    def rerun(self, table: Any, time: Word, operands: list[Any]) -> Word:
+    def rerun(self, table: Any, time: Word, operands: list[Any], work: Word) -> Word:
         """Record all the steps of a table, and give the first one's number."""
+        self.between = max(self.between, self.work - self._rerun_at)
+        self._rerun_at = self.work = self.work + work
         # No call may come between the row and its count, since an interrupt may follow one.
         size = len(table.rows)
         step = self.join(_RERUN, table, None, time, operands)

@@ -48,8 +48,6 @@ class Past(Head):
         self.length = _LEAST_STEPS
         self.pauses = 0
         self._is_free = self._is_over = False
-        self._rerun_at = 0
-        """The present epoch's work after its last rerun."""
         self._bytes = 0
         """All that is kept, but for the rows of the present epoch."""
         self._held = [0, 0]
@@ -118,7 +116,9 @@ class Past(Head):
             slowness = _UNCACHED if checkpoint > _CACHED_BYTES else 1
             is_paid = epoch.work >= _WORK_PER_BYTE * checkpoint * slowness
         is_full = inputs > share or 4 * (epoch.count * STEP_BYTES + epoch.attached) > share
-        if is_paid or is_full or self._is_over or epoch.tabled > _MOST_TABLED:
+        # NumPy would replay the work between reruns in each search.
+        is_slow = epoch.between >= max(_SLOW_WORK, MINOR * checkpoint)
+        if is_paid or is_full or is_slow or self._is_over or epoch.tabled > _MOST_TABLED:
             self._bytes += epoch.count * STEP_BYTES + epoch.attached
             self.credit = min(self.credit - epoch.count, _ALLOWANCE)
             epoch.given.clear()
@@ -127,14 +127,8 @@ class Past(Head):
             number, rows = (epoch.start >> _EPOCH_BITS) + 1, max(self.length, epoch.count)
             fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, rows + 16)
             fresh.attached = _EPOCH_BYTES
-            self.epoch, self._held, self._is_over, self._rerun_at = fresh, [0, 0], False, 0
+            self.epoch, self._held, self._is_over = fresh, [0, 0], False
             self._shrink_if_full()
-
-    def note_rerun(self, work: int) -> None:
-        """Much other work since the last ends the epoch: NumPy would replay it in each search."""
-        since = self.epoch.work - self._rerun_at
-        self._is_over |= since >= max(_SLOW_WORK, MINOR * self._held[1])
-        self._rerun_at = self.epoch.work = self.epoch.work + work
 
     def restart(self) -> None:
         """Give a new loop short epochs, and its allowance."""

@@ -11,7 +11,7 @@ cdef Py_ssize_t _LARGE, _EAGER, _MOST_ITEMS
 cdef unsigned long _main
 cdef object _REFUSED, _OVER
 cdef object _recurrence, _lock, _reference, _is_nested, _modes, _scope, _sites
-cdef frozenset _PLAIN, _SCALARS
+cdef frozenset _PLAIN, _SCALARS, _UNCOMPILED
 cdef list _tracing
 cdef dict _entries
 
@@ -87,3 +87,6 @@ cdef bint _taken(Passage passage, cell) except -1
 
 @cython.locals(number=Py_ssize_t)
 cpdef dict living(Passage passage)
+
+@cython.locals(place=Py_ssize_t)
+cpdef tuple remains(list inputs, dict made, asked)

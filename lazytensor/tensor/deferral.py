@@ -54,6 +54,7 @@ _REFUSED, _OVER = REFUSED, OVER
 _LARGE, _EAGER, _recurrence = LARGE_SIZE, EAGER_SIZE, recurrence
 _PLAIN = frozenset({int, bool, str, type, type(None), type(...), np.ufunc})
 _SCALARS = REALS | {complex, np.bool_, np.complex64, np.complex128}
+_UNCOMPILED = frozenset({"host", "dask"})
 _MOST_ITEMS = 64
 _UNCOUNTED = array("q", [0])
 _lock, _tracing, _entries, _reference = graph_lock, under_way, sites.entries, weakref.ref
@@ -175,7 +176,7 @@ def is_awaited(tensor: Core) -> Flag:
         return True
     node = cell.node
     if node.pin is not None:
-        return node.pin != "host" and node.pin != "dask"  # type: ignore[no-any-return]
+        return node.pin not in _UNCOMPILED
     buffer = node.state.buffer
     is_recorded = node.size >= _EAGER and _recurrence.family is not None
     if is_recorded and primitives.thread() == _main and selector.requested() is None:
@@ -205,7 +206,7 @@ def _is_wanted(values: Any) -> Word:
 
 def _is_asked_for() -> Flag:
     platform = selector.requested()
-    return platform is not None and platform.name != "host" and platform.name != "dask"
+    return platform is not None and platform.name not in _UNCOMPILED
 
 
 def _is_deferred(args: Any) -> Flag:

@@ -12,6 +12,7 @@ from ..ops.node import Op
 from ..runtime.buffer import Buffer
 from ..runtime.selector import PlatformLike
 from ..runtime.types import Array
+from .handle import enqueue_all
 from .hot import Hot
 
 
@@ -46,7 +47,8 @@ class Guarded(Hot):
 
     def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
         """Start computing the elements, on the named platform or on the best one."""
-        return self._handed(super().enqueue(platform))
+        (buffer,) = enqueue_all((self,), platform)
+        return self._handed(buffer) if followers else buffer
 
     def _handed(self, buffer: Any) -> Buffer:
         """A buffer that has been made for the user to keep."""

@@ -5,7 +5,7 @@ cimport cython
 from ..statements cimport tape
 from . cimport primitives
 
-cdef object _ndarray
+cdef object _ndarray, _product
 cdef int _WRITE
 
 

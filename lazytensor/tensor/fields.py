@@ -16,7 +16,7 @@ Flag = bool
 
 STALE, READ, WRITE = 0, 1, 2
 
-_ndarray, _WRITE = np.ndarray, WRITE
+_ndarray, _product, _WRITE = np.ndarray, math.prod, WRITE
 
 
 class Memory:
@@ -67,7 +67,7 @@ class Core:
         self._fields = cell, stages, shape, dtype, scalar
         self._array = self._memory = self._evaluated = self._term = None
         self._place = self._step = 0
-        self._size = math.prod(shape)
+        self._size = _product(shape)
         return self
 
     def _record(self) -> Any:

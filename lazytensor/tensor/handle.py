@@ -166,10 +166,6 @@ class Handle(Core, Access, Enqueue):
         value: np.generic = self._node.read_value(offset)
         return value
 
-    def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
-        """Start computing the elements, on the named platform or on the best one."""
-        return enqueue_all([self], platform)[0]
-
     def numpy(self) -> Array:
         """The elements, as a read-only NumPy array that never changes."""
         # A cell would cost more than a copy, and so would the next hot write after it.

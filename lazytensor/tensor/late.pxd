@@ -14,5 +14,8 @@ cpdef cell_for(tuple bare)
 @cython.locals(bare=tuple)
 cpdef Core whole(kind, cell)
 
+@cython.locals(fields=tuple, bare=tuple)
+cpdef source_of(Core tensor, Py_ssize_t start)
+
 @cython.locals(tensor=Core, fields=tuple, bare=tuple)
 cpdef list handed(tensors)

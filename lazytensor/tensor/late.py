@@ -19,6 +19,9 @@ from .cell import Cell
 from .fields import Core
 from .tracing import under_way
 
+# Cython would take this builtin exactly, and late.pxd gives a C type in its place.
+Word = int
+
 _new, _partial, _tracing, _FLAGGING = object.__new__, functools.partial, under_way, flags.FLAGGING
 
 
@@ -67,6 +70,21 @@ def whole(kind: Any, cell: Any) -> Any:
     model = cell.node if bare is None else bare[0]
     tensor: Core = primitives.blank(Core, kind)
     return tensor._show(cell, (), model.shape, model.dtype, False)
+
+
+def source_of(tensor: Any, start: Word) -> Any:
+    """A tensor's node, or what it has in place of one, if that has a step from `start` on.
+
+    The tensor is settled, and no trace is under way.
+    """
+    fields = tensor._fields
+    if not fields[1]:
+        bare = fields[0].bare
+        if bare is not None and bare[2] >= start:
+            return bare
+        if fields[0].thread == primitives.thread():
+            return fields[0].node
+    return tensor._node
 
 
 def handed(tensors: Any) -> list[Any] | None:

@@ -7,10 +7,13 @@ from .fields cimport Core
 
 cdef Py_ssize_t _MOST_STEP
 cdef object _NUMBER, _NEGATIVE, _POSITION, _SUBSCRIPT
-cdef tuple _SPECIAL
+cdef double _MOST_OF_ALL
+cdef object _MOST_EXACT
 cdef frozenset _INTEGERS, _REALS
 
 cpdef bint number(given, tuple args, list key) except -1
+
+@cython.locals(real=double)
 cdef bint _varies(given, tuple args) except -1
 
 @cython.locals(

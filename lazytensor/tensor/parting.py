@@ -16,14 +16,15 @@ from .fields import Core
 
 # Cython would take these builtins exactly, and parting.pxd gives C types in their place.
 Word = int
+Real = float
 Flag = bool
 
 # In a key: a number, a negative integer, a position, and the start of a subscript.
 _NUMBER, _NEGATIVE, _POSITION, _SUBSCRIPT = object(), object(), object(), object()
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
 _REALS = REALS = _INTEGERS | {float, np.float16, np.float32, np.float64}
-# As exponents, these choose another op.
-_SPECIAL = 2, 0.5, -1
+# The largest number that every dtype holds, and that a float holds with room to spare.
+_MOST_OF_ALL, _MOST_EXACT = 127, 2**52
 _MOST_STEP = 1 << 30
 
 
@@ -39,12 +40,18 @@ def number(given: Any, args: Any, key: list[Any]) -> Flag:
 def _varies(given: Any, args: Any) -> Flag:
     """Whether a number acts on a call's tensor as any other of its type and sign does."""
     plain = given if type(given) is float or type(given) is int else given.item()
-    if plain in _SPECIAL or (plain == 0 and math.copysign(1, plain) < 0):
+    if type(plain) is int and not -_MOST_EXACT <= plain <= _MOST_EXACT:
+        return False
+    real: Real = plain
+    # As exponents, the first three choose another op.
+    if real == 2 or real == 0.5 or real == -1 or (real == 0 and math.copysign(1, plain) < 0):
         return False
     for value in args:
         if isinstance(value, Core):
+            if 0 <= real <= _MOST_OF_ALL:
+                return True
             least, most = _range_of(value._dtype)
-            return least <= plain <= most
+            return least <= plain <= most  # type: ignore[no-any-return]
     return False
 
 
@@ -53,8 +60,8 @@ def _range_of(dtype: Any) -> tuple[float, float]:
     """The numbers that meet a dtype with no overflow and no loss to a float."""
     if dtype.kind in "iub":
         limits = np.iinfo(dtype if dtype.kind != "b" else np.int64)
-        return max(limits.min, -(2**52)), min(limits.max, 2**52)
-    most = 2**52 if dtype.itemsize > 2 else 65504
+        return max(limits.min, -_MOST_EXACT), min(limits.max, _MOST_EXACT)
+    most = _MOST_EXACT if dtype.itemsize > 2 else 65504
     return -most, most
 
 

@@ -6,7 +6,7 @@ from ..engine.journal cimport Head
 from ..tensor cimport late
 from ..tensor.fields cimport Core
 
-cdef Py_ssize_t _MINOR, _RECORDED
+cdef Py_ssize_t _MINOR, _RECORDED, _NEVER
 cdef Head _past
 cdef list _tracing, _raised, _blamed, _watched
 cdef object _observer, _keeping, _is_nested, _ndarray
@@ -36,7 +36,6 @@ cdef class Encore:
     @cython.locals(time=Py_ssize_t, is_placed=bint, is_late=bint)
     cpdef list play(self, list given, target, variation)
 
-    @cython.locals(fields=tuple, bare=tuple)
     cdef list _sources(self, list given, bint is_late)
 
     cdef bint _is_news(self, node) except -1

@@ -35,6 +35,7 @@ Word = int
 Flag = bool
 
 _MINOR, _RECORDED, _past, _ndarray = MINOR, RECORDED_PASSES, past, np.ndarray
+_NEVER = 1 << 62
 _tracing, _observer, _keeping, _is_nested = under_way, observer.get, keeping, is_nested
 _raised, _blamed, _watched = flags.raised, flags.blamed, flags.watched
 
@@ -112,13 +113,10 @@ class Encore:
         found = []
         for each in given:
             if isinstance(each, Core):
-                tensor: Core = each
-                fields = tensor._fields
-                bare = fields[0].bare
-                if is_late and bare and bare[2] >= _past.epoch.start and not fields[1]:
-                    found.append(bare)
+                node = late.source_of(each, _past.epoch.start if is_late else _NEVER)
+                if type(node) is tuple:
+                    found.append(node)
                     continue
-                node = each._node  # type: ignore[attr-defined]
             elif type(each) is _ndarray:
                 return None
             else:

@@ -124,7 +124,7 @@ def is_variable(value: Any, static: Flag) -> bool:
     return numeric and not static
 
 
-def _is_tuple(kind: type) -> bool:
+def _is_tuple(kind: Any) -> bool:
     return kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make"))
 
 

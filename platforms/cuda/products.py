@@ -35,7 +35,7 @@ _IN_FLOAT32, _IN_FLOAT64 = 68, 70
 _NO_HALF_PARTIAL_SUMS = 16
 _DEFAULT_ALGORITHM = -1
 # Making a graph costs about what it saves on this many calls.
-_REPAYING_CALLS = 8
+_REPAYING_CALLS = 32
 # A product remembers this many combinations of addresses.
 _MOST_ADDRESSES = 64
 

@@ -151,17 +151,26 @@ def test_float32_keeps_all_its_digits(gpu):
     np.testing.assert_array_equal((lt.asarray(x) @ lt.asarray(np.eye(256, dtype="f"))).numpy(), x)
 
 
+def repeat_product(inner, dtype):
+    values = np.random.default_rng(0).standard_normal((3, 128, inner)).astype(dtype)
+    weights, *inputs = (lt.asarray(each) * 1 for each in values)
+    fast = lt.jit(lambda x, w: x @ w.T)
+    first = [fast(x, weights).numpy().tobytes() for x in inputs]
+    for k in range(300):
+        assert fast(inputs[k % 2], weights).numpy().tobytes() == first[k % 2]
+
+
 @pytest.mark.parametrize("dtype", DTYPES.values())
-def test_a_product_that_keeps_coming_is_a_graph_with_the_same_bits(gpu, dtype, monkeypatch):
+def test_a_product_that_keeps_coming_is_a_graph(gpu, dtype, monkeypatch):
     from lazytensor.platforms.cuda.launches import Graph
 
     kind, started = Captured if type(gpu) is StandIn else Graph, []
     launch = kind.launch
     monkeypatch.setattr(kind, "launch", lambda graph: started.append(launch(graph)))
-    values = np.random.default_rng(0).standard_normal((3, 256, 256)).astype(dtype)
-    weights, *inputs = (lt.asarray(each) * 1 for each in values)
-    fast = lt.jit(lambda x, w: x @ w.T)
-    first = [fast(x, weights).numpy().tobytes() for x in inputs]
-    for k in range(80):
-        assert fast(inputs[k % 2], weights).numpy().tobytes() == first[k % 2]
-    assert len(started) >= 20
+    repeat_product(24, dtype)
+    assert len(started) >= 50
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_a_product_that_takes_a_workspace_keeps_its_bits(gpu, dtype):
+    repeat_product(2048, dtype)

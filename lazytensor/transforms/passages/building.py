@@ -111,24 +111,31 @@ def close(
 ) -> None:
     """Give a passage's tensors their cells. `stand_ins` have what its inputs have come to hold.
 
-    The caller holds the graph lock, and holds signals back.
+    The caller holds the graph lock, and holds signals back for a write or a second survivor.
     """
+    inputs, real = passage.inputs, {}
+    for (reference, _, _), stand_in in zip(inputs, stand_ins):  # noqa: B905  Keywords are slow.
+        if (cell := reference()) is not None:
+            real[stand_in] = cell
+    for cell, number in bases.items():
+        cell.base = passage.tensors[number] or _gone
+    given = [
+        (tensor, (real.get(cell, cell), stages, *tensor._fields[2:]), evaluated)
+        for tensor, cell, stages, evaluated in survivors
+    ]
+    # A signal's handler can't run from here until the first tensor has its cell.
     if passage.ended_at is not None:
         return
-    passage.ended_at, real = passage.turn, {}
-    for (reference, _, _), stand_in in zip(passage.inputs, stand_ins):  # noqa: B905  Slow.
-        if (cell := reference()) is not None:
+    passage.ended_at = passage.turn
+    for tensor, fields, evaluated in given:
+        tensor._fields, tensor._evaluated = fields, evaluated
+    for stand_in, cell in real.items():
+        if cell.passage is passage.passage:
             if stand_in.node is not cell.node:
                 cell.succeed(stand_in)
             cell.thread = MAIN_THREAD
             cell.passage = cell.writer = cell.value = None
-            real[stand_in] = cell
-    for cell, number in bases.items():
-        cell.base = passage.tensors[number] or _gone
-    for tensor, cell, stages, evaluated in survivors:
-        tensor._fields = real.get(cell, cell), stages, *tensor._fields[2:]
-        tensor._evaluated = evaluated
-    passage.inputs = [(_gone, None, None)] * len(passage.inputs)
+    passage.inputs = [(_gone, None, None)] * len(inputs)
 
 
 def _gone() -> None:

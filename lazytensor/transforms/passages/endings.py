@@ -2,6 +2,7 @@
 
 A scene stores every tensor that outlives the passage, where the engine might leave some pending.
 So it is played only if that costs less than the nodes would.
+The build compiles this module if it can.
 """
 
 from __future__ import annotations
@@ -31,6 +32,9 @@ from .outcomes import apart
 from .scenes import Overtaken, Scene
 from .steps import Step
 
+# Cython would take this builtin exactly, and endings.pxd gives a C type in its place.
+Flag = bool
+
 # A passage is recorded when it has come this many times, with nothing new varying in the last.
 SIGHTINGS = 2
 # A platform stores this many times its `overhead` in elements while one call's nodes are built ...
@@ -57,7 +61,7 @@ class _Ending:
         self.rent = 0.0
         """What it has lost, in elements, for want of its inputs' values."""
 
-    def is_due(self, passage: Passage) -> bool:
+    def is_due(self, passage: Passage) -> Flag:
         """Count a sighting. Each scene that has proved too narrow doubles the wait for the next."""
         if not self.drift.allows(passage):
             self.drift.widen(passage)
@@ -89,20 +93,23 @@ def finish(
         # A signal's handler must not add to it. That, or a thread, may still end it at any time.
         passage.is_torn = True
         inputs = passage.inputs
-    if passage.ended_at is None and (target := _target(passage, inputs, platform)) is not None:
+    target = _target(passage, inputs, platform) if passage.ended_at is None else None
+    if target is not None:
         _replay(passage, inputs, asked, target, platform is not None)
     passage.is_torn = False
 
 
 def _replay(
-    passage: Passage, inputs: list[Any], asked: Sequence[Tensor], target: Platform, is_named: bool
+    passage: Passage, inputs: list[Any], asked: Any, target: Platform, is_named: Flag
 ) -> None:
     step, made = passage.turn.step, living(passage)
-    if (ending := step.endings.get(key := remains(inputs, made, asked))) is None:
+    key = remains(inputs, made, asked)
+    ending = step.endings.get(key)
+    if ending is None:
         if len(step.endings) >= _MOST_ENDINGS:
             step.endings.clear()
         ending = step.endings[key] = _Ending(passage)
-        ending.is_refused = any(each._fields[2] is None for each in made.values())
+        ending.is_refused = None in [each._fields[2] for each in made.values()]
     if ending.is_refused or not ending.is_due(passage):
         return
     try:
@@ -110,15 +117,16 @@ def _replay(
             with graph_lock, uninterrupted():
                 ending.scene = apart(Scene, passage, ending.drift, *key)
             trie.grown(ending.scene.nodes)
-        scene, call = ending.scene, _CALL * target.overhead
-        saving = call * (step.calls + (_EVALUATION if asked else -1))
+        scene, call, calls = ending.scene, _CALL * target.overhead, step.calls
+        saving = call * (calls + (_EVALUATION if asked else -1))
         pays = scene.surplus <= saving and scene.largest <= _MOST_CALLS_A_RESULT * call
-        read = [inputs[k][1] for k in scene.arrays]
+        waiting = [inputs[k][1] for k in scene.arrays if inputs[k][1].state.buffer is None]
         # Giving those values takes an evaluation, beside which a replay costs a few calls.
-        if pays and _has_values(read, ending, target, call * max(step.calls + 1 - _LEAST_CUT, 0)):
+        saving = call * max(calls + 1 - _LEAST_CUT, 0)
+        if pays and (not waiting or _gets_values(waiting, ending, target, saving)):
             is_chosen = is_named or step.pin or selector.requested()
             scene.play(passage, inputs, [*made.values()], target if is_chosen else None)
-            recurrence.earn(step.calls)
+            recurrence.earn(calls)
             state.is_away = target.memory != "host"
     except Overtaken:
         pass
@@ -138,15 +146,20 @@ def _target(passage: Passage, inputs: list[Any], platform: PlatformLike | None) 
     if platform == "auto":
         return None
     named = selector.named(platform or pin) if platform or pin else selector.requested()
-    if named is None:
-        buffers = (node.buffer for node in pending([node for _, node, _ in inputs]))
-        named = next((b.platform for b in buffers if b and b.platform.memory != "host"), None)
-        if not named and recurrence.family and _gains_on_a_cpu(step):
-            named = selector.candidate("native")
+    named = named or _likeliest(step, inputs)
     return named if named and named.overhead and (not pin or named is selector.named(pin)) else None
 
 
-def _gains_on_a_cpu(step: Step) -> bool:
+def _likeliest(step: Step, inputs: list[Any]) -> Platform | None:
+    """The device that has one of the inputs, or else the CPU, if recording gains there."""
+    buffers = (node.buffer for node in pending([node for _, node, _ in inputs]))
+    found = next((b.platform for b in buffers if b and b.platform.memory != "host"), None)
+    if not found and recurrence.family and _gains_on_a_cpu(step):
+        return selector.candidate("native")
+    return found
+
+
+def _gains_on_a_cpu(step: Step) -> Flag:
     """Hot work is far quicker on elements and rows, and a ragged passage's plan is used once.
 
     Building such passages uses up their loop's credit, which ends the recording.
@@ -154,11 +167,8 @@ def _gains_on_a_cpu(step: Step) -> bool:
     return MINOR * step.large_calls >= step.calls and not step.is_ragged
 
 
-def _has_values(read: list[Op], ending: _Ending, target: Platform, saving: float) -> bool:
-    """Whether some inputs have values, which they get once the lack has cost as much."""
-    waiting = [node for node in read if node.state.buffer is None]
-    if not waiting:
-        return True
+def _gets_values(waiting: list[Op], ending: _Ending, target: Platform, saving: float) -> Flag:
+    """Whether some inputs get their values, which they do once the lack has cost as much."""
     ending.rent += saving
     if not all(map(is_affordable, waiting)) or sum(node.size for node in waiting) > ending.rent:
         return False

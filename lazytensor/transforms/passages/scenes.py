@@ -221,7 +221,7 @@ class Scene:
             cell.rebind(written(storage, stages, node := cell.node))
             evaluated = cell.version, node, node.state.claim()
             survivors[place] = Survivor(tensor, cell, stages, evaluated)
-        with uninterrupted():
+        with uninterrupted(len(survivors) > 1 or bool(self._written)):
             close(passage, cells, survivors, {cells[k]: base for k, base in self._bases})
         inputs.clear()
 
