@@ -72,7 +72,7 @@ class Pool(Generic[Block]):
             if user() is not None:
                 continue
             # A loop finds the block of its last step at once.
-            if held == size and self._entries.pop(ticket, None):
+            if held == size and self._entries.pop(ticket, None) is not None:
                 return size, block
             if size <= _SLACK * held and held <= _SLACK * size:
                 near.append((held < size, held, -ticket))

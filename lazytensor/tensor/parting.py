@@ -51,7 +51,7 @@ def _varies(given: Any, args: Any) -> Flag:
             if 0 <= real <= _MOST_OF_ALL:
                 return True
             least, most = _range_of(value._dtype)
-            return least <= plain <= most  # type: ignore[no-any-return]
+            return least <= plain <= most
     return False
 
 

@@ -9,7 +9,7 @@ from ..tensor.fields cimport Core
 cdef Py_ssize_t _MINOR, _RECORDED, _NEVER
 cdef Head _past
 cdef list _tracing, _raised, _blamed, _watched
-cdef object _observer, _keeping, _is_nested, _ndarray
+cdef object _observer, _keeping, _is_nested, _ndarray, _Cell
 
 
 @cython.final
@@ -22,7 +22,8 @@ cdef class Shortcut:
 
 
 cpdef bint is_undisturbed() except -1
-cpdef bint is_calm() except -1
+cdef bint _is_calm() except -1
+cpdef list unchecked(list cells)
 
 
 @cython.final

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import alarms
 from ..engine.evaluation import is_nested
 from ..engine.history import history, keeping, step_of
 from ..engine.retention import past
@@ -35,6 +34,8 @@ Word = int
 Flag = bool
 
 _MINOR, _RECORDED, _past, _ndarray = MINOR, RECORDED_PASSES, past, np.ndarray
+_Cell = Cell
+# No step comes after this.
 _NEVER = 1 << 62
 _tracing, _observer, _keeping, _is_nested = under_way, observer.get, keeping, is_nested
 _raised, _blamed, _watched = flags.raised, flags.blamed, flags.watched
@@ -65,9 +66,14 @@ def is_undisturbed() -> Flag:
     return not (_tracing or _keeping() or _observer() or _is_nested())
 
 
-def is_calm() -> Flag:
+def _is_calm() -> Flag:
     """Whether the last run has left nothing to look into."""
     return not (_raised or _blamed or _watched)
+
+
+def unchecked(cells: list[Any]) -> list[Any]:
+    """The nodes of an encore's results, unless those have gone straight into the journal."""
+    return [cell.node for cell in cells] if type(cells[0]) is _Cell else []
 
 
 class Encore:
@@ -86,12 +92,12 @@ class Encore:
             for root in original.roots
         ]
         self._since = next_serial()
-        """An input that is newer may be all that explains a result, which has to hold it."""
 
     def play(self, given: list[Any], target: Any, variation: Any) -> list[Any] | None:
         """The cells of the results, from tensors, nodes and numbers.
 
-        The caller has found itself `is_undisturbed`, and then taken the graph lock.
+        The caller has found itself `is_undisturbed`, and then taken the graph lock. Once it has
+        delivered the cells, it has `alarms` check those that are `unchecked`.
         """
         shortcut, time = self.shortcut, self._form.times
         is_placed = self._is_pinned or (target or selector.requested()) is shortcut.target
@@ -99,14 +105,14 @@ class Encore:
             return None
         is_late = time >= _RECORDED
         sources = self._sources(given, is_late)
-        results = None if sources is None else self._computed(sources)
-        if sources is None or results is None:
+        if sources is None or (results := self._computed(sources)) is None:
             return None
         # A device is at work by now, so the rest costs it no time.
         shortcut.calls += 1
-        if is_late:
+        if is_late and _is_calm():
             return self._filed(sources, results, time, variation)
-        return self._stored(sources, results, variation)
+        nodes = [argument(given[k]) if type(s) is tuple else s for k, s in enumerate(sources)]
+        return self._stored(nodes, results, variation)
 
     def _sources(self, given: list[Any], is_late: Flag) -> list[Any] | None:
         """Each one's node, or what it has in place of one."""
@@ -121,14 +127,15 @@ class Encore:
                 return None
             else:
                 node = each if isinstance(each, Op) else argument(each)
-            if is_late and node.serial > self._since and self._is_news(node):
+            if is_late and self._is_news(node):
                 self._since = next_serial()
                 return None
             found.append(node)
         return found
 
     def _is_news(self, node: Op) -> Flag:
-        return type(node) is not Constant and not node.state.rent
+        """An input that has just come from outside may be all that explains a result."""
+        return node.serial > self._since and type(node) is not Constant and not node.state.rent
 
     def _computed(self, sources: list[Any]) -> list[Any] | None:
         data = self._data.copy()
@@ -141,14 +148,13 @@ class Encore:
             if buffer is None or buffer.platform.memory != home or buffer._failure is not None:
                 return None
             data[slot] = buffer._data if home == self._memory else buffer._on(self._platform)
-        if not is_calm():
+        if not _is_calm():
             flags.clear()
         try:
-            results: list[Any] = self._compute(data)
+            return self._compute(data)  # type: ignore[no-any-return]
         except Exception as error:
             let_through(error)
             return None
-        return results if is_calm() else None
 
     def _stored(self, nodes: list[Any], results: list[Any], variation: Any) -> list[Any]:
         history.trim()
@@ -157,7 +163,6 @@ class Encore:
             for data, root in zip(results, self._roots)  # noqa: B905  Keywords are slow.
         ]
         found = self._original.stored(self._table, nodes, buffers, variation)
-        alarms.check(found)
         return [Cell(node, False) for node in found]
 
     def _filed(

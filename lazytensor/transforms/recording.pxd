@@ -3,7 +3,7 @@
 cimport cython
 
 from ..tensor cimport late
-from .encore cimport Encore, is_undisturbed
+from .encore cimport Encore, is_undisturbed, unchecked
 from .guards cimport Guards
 
 cdef object _lock, _Tensor

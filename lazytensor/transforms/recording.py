@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine import alarms
 from ..engine.evaluation import catch_up, flush
 from ..ops.graph import pending
 from ..ops.node import Op, graph_lock
@@ -24,7 +25,7 @@ from ..tensor.tensor import Tensor
 from ..tensor.trees import leaves as leaves_of
 from ..tensor.trees import mapped
 from ..tensor.views import Stage
-from .encore import is_undisturbed
+from .encore import is_undisturbed, unchecked
 from .guards import BYTES_A_CHECK
 from .rehearsal import Rehearsal, is_confused, write
 from .signature import argument, containers, describe
@@ -135,6 +136,8 @@ class Recording:
         if encore is not None and not (self._draws or self._written) and is_undisturbed():
             with _lock:
                 cells = encore.play(leaves, None, None)
+                if cells is not None and (nodes := unchecked(cells)):
+                    alarms.check(nodes)
         if cells is None:
             return self._replayed(leaves, given)
         catch_up()

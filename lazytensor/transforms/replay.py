@@ -32,7 +32,7 @@ from ..runtime.errors import HalfWrittenError
 from ..runtime.interrupts import let_through, uninterrupted
 from ..runtime.platform import Platform
 from ..runtime.types import INT64, kind
-from .encore import Encore, Shortcut, is_calm
+from .encore import Encore, Shortcut
 from .originals import Original, Variation
 
 # A template remembers its placement for this many combinations of platform and arguments' homes.
@@ -54,7 +54,7 @@ class Template:
         """Whether every parameter in the graph is one of its own."""
         self._last: Shortcut | None = None
         self.encore: Encore | None = None
-        """It has one if the last run overwrote nothing, and met no error."""
+        """It has one if the last run overwrote nothing."""
         self._is_simple = results == self._roots and not (self._fallible or original.groups)
         self._in_memory = all(type(n) is Parameter or n.buffer is not None for n in leaves)
         self.arrays = [
@@ -85,9 +85,9 @@ class Template:
             shortcut = None if nested else self._shortcut(arguments, written, dropped, target)
             with uninterrupted(bool(shortcut and shortcut.overwrites)):
                 if shortcut and (found := self._run(shortcut, arguments, variation)):
-                    delivered, has_encore = deliver(found), is_calm() and not shortcut.donated
+                    delivered = deliver(found)
+                    self.encore = self._encore(shortcut)
                     alarms.check(found)
-                    self.encore = self._encore(shortcut) if has_encore and self._is_simple else None
             if not found:
                 when = variation or Rerun(self.form, arguments).time
                 twins = self.original.twins(arguments, when)
@@ -105,7 +105,9 @@ class Template:
         catch_up()
         return delivered
 
-    def _encore(self, shortcut: Shortcut) -> Encore:
+    def _encore(self, shortcut: Shortcut) -> Encore | None:
+        if shortcut.donated or not self._is_simple:
+            return None
         if self.encore is None or self.encore.shortcut is not shortcut:
             return Encore(self.original, shortcut)
         return self.encore
@@ -199,7 +201,7 @@ class Template:
         is_spare = all([_is_spare(arguments[k]) for k in shortcut.donated])  # noqa: C419
         if (table := shortcut.table) is None or not is_spare:
             return None
-        runner = table.runner
+        runner: Runner = table.runner
         if variation is not None and self.original.groups:
             shifts, each = variation.shifts, self._distances.items()
             runner = Runner(*runner[:3], [np.array(d + shifts[g], INT64) for g, d in each])

@@ -26,7 +26,8 @@ _NON_BLOCKING, _RELAXED, _KERNEL = 1, 2, 0
 def _library() -> Any:
     major = runtime.runtimeGetVersion() // 1000
     name = f"cublas64_{major}.dll" if sys.platform == "win32" else f"libcublas.so.{major}"
-    library, matrix = ctypes.CDLL(name), (c_void_p, c_int, c_int, c_longlong)
+    library: Any = ctypes.CDLL(name)
+    matrix = c_void_p, c_int, c_int, c_longlong
     sizes, scaled = (c_void_p, *[c_int] * 5), (c_void_p, *matrix)
     library.cublasGemmStridedBatchedEx.argtypes = *sizes, *scaled, *matrix, *scaled, *[c_int] * 3
     return library

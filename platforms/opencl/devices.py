@@ -142,7 +142,7 @@ class OnGpu(OpenCL):
             argument_bytes=min(device.max_parameter_size, 4096),
             has_float64=bool(device.double_fp_config),
         )
-        self._pool = pool.Pool(self._allocate, lambda: self.capacity // 8)
+        self._pool = pool.Pool(self._allocate, lambda: device.global_mem_size // 8)
 
     def _allocate(self, nbytes: int) -> Any:
         try:

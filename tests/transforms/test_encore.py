@@ -1,7 +1,8 @@
-"""A jitted call that keeps coming makes no node, and its results are tensors like any others."""
+"""A call that keeps coming makes no node, and its results are tensors like any others."""
 
 import gc
 import pickle
+import warnings
 import weakref
 
 import numpy as np
@@ -168,3 +169,58 @@ def test_threads_share_a_function_and_a_result(in_four_threads):
     shared = [fast(w, v) for _ in range(200)]
     in_four_threads(lambda k: found.extend(fast(u, v + k)[0] - k + u[0] for u in shared))
     assert [float(each) for each in found] == [3.25] * 800
+
+
+@pytest.mark.parametrize("calls", [6, 40])
+@pytest.mark.parametrize("wrap", [lt.jit, lambda function: function], ids=["jit", "plain"])
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
+def test_an_error_in_a_known_call_is_warned_of_once(wrap, calls, axes):
+    function = wrap(lambda x: lt.log(x).transpose(axes))
+    with lt.use_platform("native"):
+        ones, zeros = (lt.asarray(np.full((200, 300), value)) * 1 for value in (1.0, 0.0))
+        lt.enqueue(ones, zeros)
+        for k in range(calls + 1):
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                found = function(zeros if k == calls else ones)
+                buffer = found.enqueue()
+            assert len(caught) == (k == calls)
+        assert "divide by zero encountered in log" in str(caught[0].message)
+        assert (buffer.numpy() == -np.inf).all() and lt.find_nonfinite(found).run == calls
+
+
+@pytest.mark.parametrize("wrap", [lt.jit, lambda function: function], ids=["jit", "plain"])
+def test_an_error_that_is_ignored_costs_no_second_run(wrap):
+    function, launches = wrap(lambda x: lt.log(x)), []
+    with lt.use_platform("native"), np.errstate(all="ignore"):
+        inputs = [lt.asarray(np.full(60_000, value)) * 1 for value in (1.0, 0.0)]
+        lt.enqueue(*inputs)
+        for k in range(40):
+            before = lt.stats().launches
+            function(inputs[k % 3 == 2]).enqueue()
+            launches.append(lt.stats().launches - before)
+    assert launches == [1] * 40
+
+
+def test_plain_code_has_an_encore_too(compiled_platform):
+    w, v = (lt.asarray(START) * 1 for _ in "wv")
+    results = []
+    for k in range(3 * WARM):
+        results.append(u := step(w, v) + k * 0.25)
+        buffer = u.enqueue()
+    assert is_bare(u) and buffer.platform is compiled_platform
+    u[0] = 0
+    assert_array_equal(buffer.numpy(), 1.5 * START + k * 0.25)
+    assert_array_equal(results[:-1], [1.5 * START + j * 0.25 for j in range(k)])
+    assert_array_equal(results[-2].timeline(1)[-20:], 3 + 0.25 * np.arange(k - 20, k))
+
+
+def test_plain_code_leaves_its_inputs_free_to_be_written(compiled_platform):
+    w, expected = lt.asarray(START) * 1, START.copy()
+    for k in range(4 * WARM):
+        u, part = (w + 1)[1:], w * 3
+        lt.enqueue(u, part)
+        assert_array_equal(u.numpy(), expected[1:] + 1)
+        assert_array_equal(part.numpy(), expected * 3)
+        if k % 11 == 10:
+            w[2] = expected[2] = k
+            w.enqueue()

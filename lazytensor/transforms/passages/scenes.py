@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...compiler.plan.moving import Groups, Moves, shifted_axes
+from ...engine import alarms
 from ...engine.evaluation import catch_up
 from ...ops import pointwise
 from ...ops.graph import pending
@@ -26,6 +27,7 @@ from ...tensor.deferral import Passage
 from ...tensor.promotion import promote
 from ...tensor.tensor import Tensor
 from ...tensor.views import Mapping, Reshaping, Stage
+from ..encore import unchecked
 from ..originals import Variation
 from ..replay import Template
 from .building import Survivor, bases_of, close, enact
@@ -183,7 +185,9 @@ class Scene:
         if (encore := self._template.encore) and not (self._written or self._dropped):
             with graph_lock:
                 if cells := passage.ended_at is None and encore.play(arguments, target, variation):
+                    nodes = unchecked(cells)
                     self._deliver(passage, inputs, tensors, variation, cells)
+                    alarms.check(nodes)
             if cells:
                 catch_up()
                 return
