@@ -62,6 +62,8 @@ class _History:
         self._recent: list[tuple[list[Any], list[Any] | None]] = []
         """Weak references to the results that still have their inputs, for each evaluation, and to
         its leaves, unless it goes on from earlier results as the step of a loop does."""
+        self._late: list[Any] = []
+        """The same for the cells of results that are filed already, and have no nodes yet."""
 
     def record(self, results: Sequence[Op], leaves: Sequence[Op], node_count: int) -> None:
         """Remember an evaluation, which read the buffers of `leaves`."""
@@ -82,10 +84,17 @@ class _History:
         if not results[0].shape and (len(results) > 1 or not is_alone) and settings.history_limit:
             file(results)
 
+    def linger(self, node: Op) -> None:
+        """Let a result that is filed already keep its inputs until the next evaluation."""
+        self._recent.append(([ref(node)], None))
+
+    def linger_late(self, cells: list[Any]) -> None:
+        self._late += map(ref, cells)
+
     def trim(self) -> None:
         """Make room for another evaluation."""
         limit = settings.history_limit
-        if self._recent:
+        if self._recent or self._late:
             self._retire(limit, limit // (MINOR * _MOST_LINGERING))
         past.trim(limit)
 
@@ -95,6 +104,10 @@ class _History:
 
     def _retire(self, limit: int, room: int) -> None:
         """A few lone ones stay, if each keeps no more than `room` alive."""
+        while self._late:
+            if (cell := self._late[-1]()) is not None:
+                cell.inputs = None
+            del self._late[-1:]
         recent, self._recent = self._recent, []
         for age, (weak, leaves) in enumerate(recent, -len(recent)):
             # An interrupt may have come between the record and the store.
@@ -112,7 +125,7 @@ class _History:
     def spare(self, donors: Iterable[Op], work: float) -> None:
         """Prepare for some work to overwrite the memory of nodes, by copying any checkpoint."""
         if settings.history_limit:
-            if self._recent:
+            if self._recent or self._late:
                 self.retire()
             for node in donors:
                 step, buffer = step_of(node), node.state.buffer

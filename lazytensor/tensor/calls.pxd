@@ -11,6 +11,7 @@ cdef int _PLAIN, _PROTOCOL, _WRITE
 cdef object _ndarray, _REFUSED, _lock
 cdef frozenset _DTYPES, _SCALARS
 
+cdef bint _is_taken(tuple args) except -1
 cpdef double total_size(args, kwargs, list arrays) except -1
 cdef double _broadcast_size(list arrays) except -1
 cpdef at_once(kind, quick, bound, Py_ssize_t out, tuple args, dict kwargs, Py_ssize_t place)

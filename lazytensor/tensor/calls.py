@@ -45,7 +45,7 @@ def function(kind: Kind, quick: Method, bound: Bound, out: Word, lazy: Lazy) -> 
     lazy = deferring(lazy, FUNCTION)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        place = core.hot_place(_PLAIN)
+        place = 0 if _is_taken(args) else core.hot_place(_PLAIN)
         if place:
             answer = at_once(kind or type(args[0]), quick, bound, out, args, kwargs, place)
             if answer is not None:
@@ -97,7 +97,7 @@ def ufunc_method(kind: Kind, name: str, bound: Bound, lazy: Lazy) -> Lazy:
     arithmetic, other = deferring(lazy, ARITHMETIC), deferring(lazy, FUNCTION)
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        place = core.hot_place(_PLAIN)
+        place = 0 if _is_taken(args) else core.hot_place(_PLAIN)
         # The elements that `where` skips read as zeros, which they don't in NumPy.
         if place and "where" not in kwargs:
             quick = self._numpy if is_call else getattr(self._numpy, name)
@@ -144,6 +144,10 @@ def function_protocol(form_of: Method, lazy: Lazy) -> Lazy:
     return core.standing_for(lazy, call)
 
 
+def _is_taken(args: Any) -> Flag:
+    return len(args) > 0 and isinstance(args[0], Core) and deferral.takes(args[0])
+
+
 def _are_plain(outputs: Any) -> Flag:
     """Whether the one output is NumPy's own small array, which is written at once anyway."""
     return len(outputs) == 1 and type(outputs[0]) is _ndarray and outputs[0].size < _LARGE
@@ -159,7 +163,7 @@ def at_once(
     kind: Kind, quick: Method, bound: Bound, out: Word, args: Any, kwargs: Any, place: Word
 ) -> Any:
     """NumPy's answer to a hot call, or `None` unless that is small."""
-    if args and type(args[0]) is kind and deferral.takes(args[0]):
+    if _is_taken(args):
         return None
     target: Any = args[out] if len(args) > out else kwargs.get("out") if kwargs else None
     written = None

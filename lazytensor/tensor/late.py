@@ -11,6 +11,7 @@ from typing import Any
 
 from ..engine import alarms
 from ..engine.evaluation import admit
+from ..engine.history import history
 from ..ops.node import graph_lock
 from ..runtime import flags, selector
 from ..runtime.types import Array
@@ -41,6 +42,8 @@ class Late(Cell):
 
     node: Any = _Awaited()
     _claim: Any = _Awaited()
+    inputs: Any = None
+    """Those of its node, for as long as history lets it hold them."""
 
     def build(self) -> None:
         if (bare := self.bare) is None:
@@ -49,11 +52,15 @@ class Late(Cell):
         node = model.rebuild(())
         node.origin, state = model.origin.again(run), node.state
         state.buffer, state.depth, state.rent = buffer, 0, node.size
-        state.step, state.forgotten, claim = step, True, state.claim()
+        state.step, claim = step, state.claim()
         with graph_lock:
+            if self.inputs is not None:
+                history.linger(node)
             # A signal's handler may have been first, and can't run between these lines.
             if self.bare is not None:
-                self.node, self._claim, self.bare = node, claim, None
+                state.forgotten = self.inputs is None
+                state.inputs = () if state.forgotten else self.inputs
+                self.node, self._claim, self.bare, self.inputs = node, claim, None, None
                 alarms.await_reading(node)
                 admit(node)
 

@@ -34,19 +34,22 @@ cdef class Encore:
     cdef list _data, _roots
     cdef Py_ssize_t _since
 
-    @cython.locals(time=Py_ssize_t, is_placed=bint, is_late=bint)
+    @cython.locals(time=Py_ssize_t, is_placed=bint)
     cpdef list play(self, list given, target, variation)
 
-    cdef list _sources(self, list given, bint is_late)
-
-    cdef bint _is_news(self, node) except -1
+    cdef list _sources(self, list given, Py_ssize_t start)
+    cdef bint _has_news(self, list sources) except -1
 
     @cython.locals(slot=Py_ssize_t, position=Py_ssize_t)
     cdef list _computed(self, list sources)
 
+    @cython.locals(first=Py_ssize_t)
+    cdef list _filed(self, list sources, list results, Py_ssize_t time, variation)
+
+    cdef list _lingering(self, list nodes, list results, variation)
     cdef list _stored(self, list nodes, list results, variation)
 
-    @cython.locals(k=Py_ssize_t, first=Py_ssize_t, place=Py_ssize_t, run=Py_ssize_t, stride=Py_ssize_t)
-    cdef list _filed(self, list sources, list results, Py_ssize_t time, variation)
+    @cython.locals(k=Py_ssize_t, place=Py_ssize_t, run=Py_ssize_t, stride=Py_ssize_t)
+    cdef list _cells(self, list results, Py_ssize_t first, Py_ssize_t time, variation)
 
     cdef _step(self, source)

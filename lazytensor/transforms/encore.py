@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..engine.evaluation import is_nested
-from ..engine.history import history, keeping, step_of
+from ..engine.history import Rerun, history, keeping, step_of
 from ..engine.retention import past
 from ..engine.routes import data_of, observer
 from ..ops.leaves import Constant
@@ -26,7 +26,7 @@ from ..tensor import late
 from ..tensor.cell import Cell
 from ..tensor.fields import Core
 from ..tensor.tracing import under_way
-from .originals import Original
+from .originals import Inputs, Original
 from .signature import argument
 
 # Cython would take these builtins exactly, and encore.pxd gives C types in their place.
@@ -77,7 +77,7 @@ def unchecked(cells: list[Any]) -> list[Any]:
 
 
 class Encore:
-    """It leaves all that is unusual to a template. Later runs go straight into the journal."""
+    """Its results go straight into the journal. It leaves all that is unusual to a template."""
 
     def __init__(self, original: Original, shortcut: Shortcut) -> None:
         runner, form = shortcut.table.runner, original.form
@@ -103,39 +103,39 @@ class Encore:
         is_placed = self._is_pinned or (target or selector.requested()) is shortcut.target
         if not is_placed or shortcut.calls >= shortcut.interval:
             return None
-        is_late = time >= _RECORDED
-        sources = self._sources(given, is_late)
+        sources = self._sources(given, _past.epoch.start if time >= _RECORDED else _NEVER)
         if sources is None or (results := self._computed(sources)) is None:
             return None
         # A device is at work by now, so the rest costs it no time.
         shortcut.calls += 1
-        if is_late and _is_calm():
+        if _is_calm() and time >= _RECORDED and not self._has_news(sources):
             return self._filed(sources, results, time, variation)
         nodes = [argument(given[k]) if type(s) is tuple else s for k, s in enumerate(sources)]
+        history.trim()
+        if _is_calm():
+            return self._lingering(nodes, results, variation)
         return self._stored(nodes, results, variation)
 
-    def _sources(self, given: list[Any], is_late: Flag) -> list[Any] | None:
+    def _sources(self, given: list[Any], start: Word) -> list[Any] | None:
         """Each one's node, or what it has in place of one."""
         found = []
         for each in given:
             if isinstance(each, Core):
-                node = late.source_of(each, _past.epoch.start if is_late else _NEVER)
-                if type(node) is tuple:
-                    found.append(node)
-                    continue
+                found.append(late.source_of(each, start))
             elif type(each) is _ndarray:
                 return None
             else:
-                node = each if isinstance(each, Op) else argument(each)
-            if is_late and self._is_news(node):
-                self._since = next_serial()
-                return None
-            found.append(node)
+                found.append(each if isinstance(each, Op) else argument(each))
         return found
 
-    def _is_news(self, node: Op) -> Flag:
-        """An input that has just come from outside may be all that explains a result."""
-        return node.serial > self._since and type(node) is not Constant and not node.state.rent
+    def _has_news(self, sources: list[Any]) -> Flag:
+        """Whether an input has just come from outside, and may be all that explains a result."""
+        for each in sources:
+            is_new = type(each) is not tuple and each.serial > self._since
+            if is_new and type(each) is not Constant and not each.state.rent:
+                self._since = next_serial()
+                return True
+        return False
 
     def _computed(self, sources: list[Any]) -> list[Any] | None:
         data = self._data.copy()
@@ -156,15 +156,6 @@ class Encore:
             let_through(error)
             return None
 
-    def _stored(self, nodes: list[Any], results: list[Any], variation: Any) -> list[Any]:
-        history.trim()
-        buffers = [
-            Buffer(self._platform, data, root[1], root[2])
-            for data, root in zip(results, self._roots)  # noqa: B905  Keywords are slow.
-        ]
-        found = self._original.stored(self._table, nodes, buffers, variation)
-        return [Cell(node, False) for node in found]
-
     def _filed(
         self, sources: list[Any], results: list[Any], time: Word, variation: Any
     ) -> list[Any]:
@@ -175,6 +166,29 @@ class Encore:
             first = self._form.filed(table, time, steps)
         if not time % _MINOR:
             history.trim()
+        return self._cells(results, first, time, variation)
+
+    def _lingering(self, nodes: list[Any], results: list[Any], variation: Any) -> list[Any]:
+        """The same, for results that hold their inputs as those of any evaluation do."""
+        table = self._original.varied(self._table, variation) if variation else self._table
+        call = Rerun(self._form, nodes, table)
+        first = call.first_step() if settings.history_limit else 0
+        cells = self._cells(results, first, call.time, variation)
+        history.linger_late(cells)
+        for cell in cells:
+            cell.inputs = Inputs(self._original, cell.bare[0], call, variation or call.time)
+        return cells
+
+    def _stored(self, nodes: list[Any], results: list[Any], variation: Any) -> list[Any]:
+        """Flags have yet to be looked into, which takes nodes."""
+        buffers = [
+            Buffer(self._platform, data, root[1], root[2])
+            for data, root in zip(results, self._roots, strict=True)
+        ]
+        found = self._original.stored(self._table, nodes, buffers, variation)
+        return [Cell(node, False) for node in found]
+
+    def _cells(self, results: list[Any], first: Word, time: Word, variation: Any) -> list[Any]:
         cells = []
         for k in range(len(results)):
             root, shape, dtype, run, place, stride = self._roots[k]

@@ -39,7 +39,7 @@ class Variation(NamedTuple):
         return how, run
 
 
-class _Inputs(Sequence[Op]):
+class Inputs(Sequence[Op]):
     """The history of a replayed result, which is built only if someone looks into it."""
 
     def __init__(self, original: Original, node: Op, call: Rerun, when: Variation | int) -> None:
@@ -111,7 +111,7 @@ class Original:
         when, found = variation or call.time, []
         for root in self.roots:
             found.append(node := self._twin(root, (), self._origin(root.origin, when), when))
-            node.state.inputs = _Inputs(self, root, call, when)  # type: ignore[assignment]
+            node.state.inputs = Inputs(self, root, call, when)  # type: ignore[assignment]
         store(found, buffers, arguments, 1)
         if len(found) == len(self.results):
             return found

@@ -142,6 +142,8 @@ class Template:
         shortcut = self._last
         if shortcut is None or shortcut.key != key:
             shortcut = self._shortcuts.get(key)
+        if shortcut and shortcut.calls == shortcut.interval == 1 and not self._is_step(arguments):
+            shortcut.interval = _interval(target, 1)
         if shortcut is None or shortcut.calls >= shortcut.interval:
             skipped = shortcut.calls if shortcut else 1
             shortcut = self._shortcuts.put(key, self._place(arguments, donated, target, skipped))
@@ -164,7 +166,7 @@ class Template:
         given = dict(zip(parameters, stand_ins, strict=True))
         twins = rewritten(nodes, lambda n, inputs: n if is_input(n) else n.rebuild(inputs), given)
         roots = list(map(twins.__getitem__, self._roots))
-        shortcut = Shortcut(target, 2 * repeats if target is None else math.inf, donated)
+        shortcut = Shortcut(target, _interval(target, repeats), donated)
         if not all(map(is_affordable, roots)):
             return shortcut
         job = Job(roots)
@@ -173,8 +175,7 @@ class Template:
         number, moving = [0, *self._distances].index, self.original.groups
         groups = {twins[node]: tuple(map(number, each)) for node, each in moving.items()}
         job.moves = Moves(groups, [*self._distances.values()])
-        own_sites = {root.origin.site for root in roots}
-        job.is_step = any(arguments[k].origin.site in own_sites for k in self.arrays)
+        job.is_step = self._is_step(arguments)
         if not (job.is_step or self.form.times) and watch.is_unkept(job):
             # Only a second call shows whether it is a loop's.
             shortcut.interval = 1
@@ -192,6 +193,11 @@ class Template:
             shortcut.table = self.form.table(runner, taken, self._roots)
             shortcut.overwrites = bool(runner.overwrites)
         return shortcut
+
+    def _is_step(self, arguments: list[Op]) -> bool:
+        """Whether it is given one of its own results."""
+        own_sites = {root.origin.site for root in self._roots}
+        return any(arguments[k].origin.site in own_sites for k in self.arrays)
 
     def _run(
         self, shortcut: Shortcut, arguments: list[Op], variation: Variation | None = None
@@ -232,6 +238,10 @@ class Template:
         if not runner.overwrites:
             history.trim()
         return self.original.stored(table, arguments, buffers, variation)
+
+
+def _interval(target: Platform | None, repeats: int) -> float:
+    return 2 * repeats if target is None else math.inf
 
 
 def _is_spare(node: Op) -> bool:

@@ -23,6 +23,8 @@ from .nvidia import load_driver
 
 # A graph of fewer kernels starts no sooner than they do.
 _LEAST_JOINED = 3
+# Whatever its length, a graph costs about what it saves on this many launches.
+_REPAYING_LAUNCHES = 24
 # A first kernel of this many operations starts sooner alone, and hides the start of the rest.
 _LONG_WORK = 1 << 28
 
@@ -82,8 +84,14 @@ class _Chain:
         self.arrays = list(dict.fromkeys(s for k in kernels for s in k.rendered.arrays))
         self.scalars = list(dict.fromkeys(s for k in kernels for s in k.rendered.scalars))
         self._idle: list[_Series] = []
+        self._launched = 0
 
     def __call__(self, memory: Memory) -> None:
+        if self._launched + len(self.kernels) <= _REPAYING_LAUNCHES:
+            self._launched += len(self.kernels)
+            for kernel in self.kernels:
+                kernel(memory)
+            return
         values = [memory[slot].data.ptr for slot in self.arrays]
         values += [memory[slot].tobytes() for slot in self.scalars]
         try:

@@ -112,7 +112,7 @@ def test_a_long_first_kernel_starts_before_the_graph(calls, monkeypatch):
     monkeypatch.setattr("lazytensor.platforms.cuda.launches._LONG_WORK", 0)
     expected = np.random.default_rng(2).random((2, 40_001))
     pair, fast = [*map(lt.asarray, expected)], lt.jit(lambda u, v: step(lt, u, v, 0.25))
-    for _ in range(8):
+    for _ in range(12):
         assert_array_equal(fast(*pair).numpy(), step(np, *expected, 0.25))
     assert calls["cuGraphLaunch"] >= 3
 
