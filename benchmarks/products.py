@@ -187,15 +187,19 @@ def checked(problem, name, call, fetch, expected):
 
 def timed_in_turns(variants, gpu):
     """Each variant's seconds for a call, alone and queued. Its answer is then checked again."""
-    rounds = collections.defaultdict(list)
-    for _ in range(ROUNDS):
-        for name, (call, wait, _) in variants.items():
-            rounds[name].append(alone := median_seconds(call, wait, 1))
-            count = max(min(int(0.01 / alone), QUEUED), 1)
-            rounds[name, "queued"].append(median_seconds(call, wait, count) if gpu else alone)
+    figures = {}
+    # Queued calls heat a GPU, which slows those that follow, so they come last.
+    for is_queued in (False, True):
+        rounds = collections.defaultdict(list)
+        for _ in range(ROUNDS):
+            for name, (call, wait, _) in variants.items():
+                count = max(min(int(0.01 / figures[name]), QUEUED), 1) if is_queued and gpu else 1
+                key = (name, "queued") if is_queued else name
+                rounds[key].append(median_seconds(call, wait, count))
+        figures |= {key: statistics.median(times) for key, times in rounds.items()}
     for _, _, check in variants.values():
         check()
-    return {key: statistics.median(times) for key, times in rounds.items()}
+    return figures
 
 
 def compare(shares, gpu):

@@ -63,7 +63,7 @@ class _History:
         """Weak references to the results that still have their inputs, for each evaluation, and to
         its leaves, unless it goes on from earlier results as the step of a loop does."""
         self._late: list[Any] = []
-        """The same for the cells of results that are filed already, and have no nodes yet."""
+        """The same for the results that are filed already, and have no nodes yet."""
 
     def record(self, results: Sequence[Op], leaves: Sequence[Op], node_count: int) -> None:
         """Remember an evaluation, which read the buffers of `leaves`."""
@@ -88,8 +88,8 @@ class _History:
         """Let a result that is filed already keep its inputs until the next evaluation."""
         self._recent.append(([ref(node)], None))
 
-    def linger_late(self, cells: list[Any]) -> None:
-        self._late += map(ref, cells)
+    def linger_late(self, result: Any) -> None:
+        self._late.append(ref(result))
 
     def trim(self) -> None:
         """Make room for another evaluation."""
@@ -102,12 +102,15 @@ class _History:
         """File the evaluations so far."""
         self._retire(settings.history_limit, 0)
 
+    def retire_late(self) -> None:
+        while self._late:
+            if (result := self._late[-1]()) is not None:
+                result.inputs = None
+            del self._late[-1:]
+
     def _retire(self, limit: int, room: int) -> None:
         """A few lone ones stay, if each keeps no more than `room` alive."""
-        while self._late:
-            if (cell := self._late[-1]()) is not None:
-                cell.inputs = None
-            del self._late[-1:]
+        self.retire_late()
         recent, self._recent = self._recent, []
         for age, (weak, leaves) in enumerate(recent, -len(recent)):
             # An interrupt may have come between the record and the store.
@@ -365,6 +368,14 @@ class Rerun:
         self.form, self.arguments, self.time = form, arguments, form.times
         self.table, self._first = table, 0
         form.times += 1
+
+    @classmethod
+    def on_record(cls, form: Form, arguments: list[Op], table: Any, time: int, first: int) -> Rerun:
+        """One that has been counted and filed already."""
+        call = cls.__new__(cls)
+        call.form, call.arguments, call.time = form, arguments, time
+        call.table, call._first = table, first
+        return call
 
     def first_step(self) -> int:
         """That of the table's first row, in the present epoch."""

@@ -12,7 +12,6 @@ from ..engine.evaluation import enqueue, shorten
 from ..engine.policy import MOST_DEPTH, MOST_WRITTEN_DEPTH
 from ..ops.node import Op, graph_lock, next_serial
 from ..ops.state import Claim
-from ..runtime.buffer import Buffer
 from ..runtime.interrupts import uninterrupted
 from ..runtime.platform import Platform
 from ..statements.tape import settle
@@ -23,14 +22,11 @@ from .loans import Loan
 from .tracing import mappings, note, under_way
 from .views import Stage
 
-Bare = tuple[Op, Buffer, int, int]
-"""What makes a result's node: one that is like it, then its values, its step and its run."""
-
 
 class Cell:
     """Holds the node that is an array's current value. A write replaces the node."""
 
-    bare: Bare | None = None
+    bare: Any = None
     """A `Late` one has this until its node is first used."""
     version = 0
     born = 0
@@ -154,7 +150,8 @@ class Cell:
 
     def surrender(self, passage: Any) -> None:
         """Wait for a write that a passage has noted."""
-        self._withdraw(self.node)
+        if self.bare is None:
+            self._withdraw(self.node)
         self.writer, self.version = passage, self.version + 1
 
     @staticmethod

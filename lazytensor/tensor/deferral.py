@@ -123,7 +123,7 @@ class Passage:
         self.passage = _reference(self)
         """What marks its cells. It stands in for the cell of each of its results."""
         self.inputs: list[Any] = []
-        """Each one's cell, weakly, with the node and the claim that this had."""
+        """Each one's cell, weakly, with the source and the claim that this had: see `late`."""
         self.tensors: list[Any] = []
         """For each value, a weak reference to the tensor that was made for it, or `None`."""
         self.runs: list[Any] = []
@@ -174,10 +174,10 @@ def is_awaited(tensor: Core) -> Flag:
         return True
     if cell.passage is not None and cell.passage is _state.latest and _current() is not None:
         return True
-    node = cell.node
+    node = cell.bare or cell.node
     if node.pin is not None:
         return node.pin not in _UNCOMPILED
-    buffer = node.state.buffer
+    buffer = node.buffer
     is_recorded = node.size >= _EAGER and _recurrence.family is not None
     if is_recorded and primitives.thread() == _main and selector.requested() is None:
         return True
@@ -422,10 +422,11 @@ def _value_of(passage: Passage, tensor: Core) -> Value | None:
 
 def _taken(passage: Passage, cell: Any) -> Flag:
     """Make a cell an input, unless it is lent or can't be used with the others."""
-    node = cell.current()
+    bare = cell.bare if cell.thread == _main else None
+    node = bare or cell.current()
     if cell.loan is not None:
         return False
-    buffer = node.state.buffer if node.size >= _LARGE and node.dtype.kind in "iu" else None
+    buffer = node.buffer if node.size >= _LARGE and node.dtype.kind in "iu" else None
     may_index = buffer is not None and buffer._resident("host")
     key = node.shape, node.dtype, node.pin, type(node) is Constant, may_index
     found = passage.turn.onward.get(key) or above.passages.admitted(passage, key)
@@ -433,7 +434,7 @@ def _taken(passage: Passage, cell: Any) -> Flag:
         return False
     turn: Turn = found
     passage.is_torn = True
-    passage.inputs.append((_reference(cell), node, cell._claim))
+    passage.inputs.append((_reference(cell), node, None if bare else cell._claim))
     passage.tensors.append(None)
     cell.value, cell.thread, cell.passage = turn.values[0], None, passage.passage
     passage.turn = turn

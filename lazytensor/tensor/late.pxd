@@ -9,13 +9,22 @@ cdef object _new, _partial
 cdef list _tracing
 cdef tuple _FLAGGING
 
-cpdef cell_for(tuple bare)
 
-@cython.locals(bare=tuple)
+@cython.final
+cdef class Bare:
+    cdef object __weakref__
+    cdef readonly object model, buffer, step, run, shape, dtype, size, pin, node, claim
+    cdef public object inputs
+
+    cpdef built(self)
+
+
+cpdef node_of(source)
+cpdef cell_for(bare)
 cpdef Core whole(kind, cell)
 
-@cython.locals(fields=tuple, bare=tuple)
-cpdef source_of(Core tensor, Py_ssize_t start)
+@cython.locals(fields=tuple)
+cpdef source_of(Core tensor)
 
-@cython.locals(tensor=Core, fields=tuple, bare=tuple)
+@cython.locals(tensor=Core, fields=tuple, bare=Bare)
 cpdef list handed(tensors)

@@ -1,4 +1,4 @@
-"""The cell of a replayed result, which is spared a node for as long as nothing asks for one.
+"""A replayed result, which is spared a node for as long as nothing asks for one.
 
 The build compiles this module if it can.
 """
@@ -20,10 +20,41 @@ from .cell import Cell
 from .fields import Core
 from .tracing import under_way
 
-# Cython would take this builtin exactly, and late.pxd gives a C type in its place.
-Word = int
-
 _new, _partial, _tracing, _FLAGGING = object.__new__, functools.partial, under_way, flags.FLAGGING
+
+
+class Bare:
+    """What a result has in place of a node: one that is like it, its values, step and run."""
+
+    def __init__(self, model: Any, buffer: Any, step: Any, run: Any) -> None:
+        self.model, self.buffer, self.step, self.run = model, buffer, step, run
+        self.shape, self.dtype = buffer.shape, buffer.dtype
+        self.size, self.pin = model.size, model.pin
+        self.inputs: Any = None
+        """What gives the inputs of its node, for as long as history lets it hold them."""
+        self.node: Any = None
+        self.claim: Any = None
+
+    def built(self) -> Any:
+        """Its one node."""
+        if self.node is not None:
+            return self.node
+        node = self.model.rebuild(())
+        node.origin, state = self.model.origin.again(self.run), node.state
+        state.buffer, state.depth, state.rent = self.buffer, 0, self.size
+        state.step, claim = self.step, state.claim()
+        with graph_lock:
+            inputs = () if self.inputs is None else self.inputs(self.model)
+            if self.inputs is not None:
+                history.linger(node)
+            # A signal's handler may have been first, and can't run between these lines.
+            if self.node is None:
+                state.forgotten = self.inputs is None
+                state.inputs = () if state.forgotten else inputs
+                self.node, self.claim, self.inputs = node, claim, None
+                alarms.await_reading(node)
+                admit(node)
+        return self.node
 
 
 class _Awaited:
@@ -38,31 +69,31 @@ class _Awaited:
 
 
 class Late(Cell):
-    """Until then it is `bare`."""
+    """A cell that is `bare` until its node is first used."""
 
     node: Any = _Awaited()
     _claim: Any = _Awaited()
-    inputs: Any = None
-    """Those of its node, for as long as history lets it hold them."""
 
     def build(self) -> None:
-        if (bare := self.bare) is None:
-            return
-        model, buffer, step, run = bare
-        node = model.rebuild(())
-        node.origin, state = model.origin.again(run), node.state
-        state.buffer, state.depth, state.rent = buffer, 0, node.size
-        state.step, claim = step, state.claim()
-        with graph_lock:
-            if self.inputs is not None:
-                history.linger(node)
-            # A signal's handler may have been first, and can't run between these lines.
+        if (bare := self.bare) is not None:
+            node = bare.built()
             if self.bare is not None:
-                state.forgotten = self.inputs is None
-                state.inputs = () if state.forgotten else self.inputs
-                self.node, self._claim, self.bare, self.inputs = node, claim, None, None
-                alarms.await_reading(node)
-                admit(node)
+                self.node, self._claim, self.bare = node, bare.claim, None
+
+
+def node_of(source: Any) -> Any:
+    """A source is a node, or a `Bare`."""
+    return source.built() if type(source) is Bare else source
+
+
+def is_computed(source: Any) -> Any:
+    """Whether a source has had its values from an evaluation, and not from outside."""
+    return type(source) is Bare or bool(source.state.rent)
+
+
+def holding(source: Any, claim: Any) -> Any:
+    """A cell that stands in for the one that has a source."""
+    return cell_for(source) if type(source) is Bare else Cell.holding(source, claim)
 
 
 def cell_for(bare: Any) -> Any:
@@ -73,21 +104,17 @@ def cell_for(bare: Any) -> Any:
 
 def whole(kind: Any, cell: Any) -> Any:
     """A tensor that shows all of a cell, late or not."""
-    bare = cell.bare
-    model = cell.node if bare is None else bare[0]
+    source = cell.bare or cell.node
     tensor: Core = primitives.blank(Core, kind)
-    return tensor._show(cell, (), model.shape, model.dtype, False)
+    return tensor._show(cell, (), source.shape, source.dtype, False)
 
 
-def source_of(tensor: Any, start: Word) -> Any:
-    """A tensor's node, or what it has in place of one, if that has a step from `start` on.
-
-    The tensor is settled, and no trace is under way.
-    """
+def source_of(tensor: Any) -> Any:
+    """That of a tensor which is settled, while no trace is under way."""
     fields = tensor._fields
     if not fields[1]:
         bare = fields[0].bare
-        if bare is not None and bare[2] >= start:
+        if bare is not None:
             return bare
         if fields[0].thread == primitives.thread():
             return fields[0].node
@@ -106,9 +133,9 @@ def handed(tensors: Any) -> list[Any] | None:
             return None
         cell = fields[0]
         bare = cell.bare
-        if bare is None or cell.thread != primitives.thread():
+        if bare is None or bare.node is not None or cell.thread != primitives.thread():
             return None
-        pin, buffer = bare[0].pin, bare[1]
+        pin, buffer = bare.pin, bare.buffer
         target = selector.named(pin) if pin else selector.requested()
         if target is not buffer.platform and target is not None:
             return None

@@ -5,8 +5,9 @@ cimport cython
 from ..engine.journal cimport Head
 from ..tensor cimport late
 from ..tensor.fields cimport Core
+from ..tensor.late cimport Bare
 
-cdef Py_ssize_t _MINOR, _RECORDED, _NEVER
+cdef Py_ssize_t _MINOR, _RECORDED
 cdef Head _past
 cdef list _tracing, _raised, _blamed, _watched
 cdef object _observer, _keeping, _is_nested, _ndarray, _Cell
@@ -34,22 +35,19 @@ cdef class Encore:
     cdef list _data, _roots
     cdef Py_ssize_t _since
 
-    @cython.locals(time=Py_ssize_t, is_placed=bint)
+    @cython.locals(time=Py_ssize_t, k=Py_ssize_t, is_placed=bint, holds=bint)
     cpdef list play(self, list given, target, variation)
 
-    cdef list _sources(self, list given, Py_ssize_t start)
+    cdef list _sources(self, list given)
     cdef bint _has_news(self, list sources) except -1
 
     @cython.locals(slot=Py_ssize_t, position=Py_ssize_t)
     cdef list _computed(self, list sources)
 
-    @cython.locals(first=Py_ssize_t)
-    cdef list _filed(self, list sources, list results, Py_ssize_t time, variation)
-
-    cdef list _lingering(self, list nodes, list results, variation)
-    cdef list _stored(self, list nodes, list results, variation)
-
-    @cython.locals(k=Py_ssize_t, place=Py_ssize_t, run=Py_ssize_t, stride=Py_ssize_t)
-    cdef list _cells(self, list results, Py_ssize_t first, Py_ssize_t time, variation)
+    @cython.locals(
+        time=Py_ssize_t, first=Py_ssize_t, k=Py_ssize_t, place=Py_ssize_t, run=Py_ssize_t,
+        stride=Py_ssize_t, bare=Bare,
+    )
+    cdef list _filed(self, list sources, list buffers, variation, bint holds)
 
     cdef _step(self, source)

@@ -5,13 +5,14 @@ The build compiles this module if it can.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from ..engine.evaluation import is_nested
-from ..engine.history import Rerun, history, keeping, step_of
+from ..engine.history import history, keeping, step_of
 from ..engine.retention import past
 from ..engine.routes import data_of, observer
 from ..ops.leaves import Constant
@@ -25,18 +26,16 @@ from ..runtime.settings import settings
 from ..tensor import late
 from ..tensor.cell import Cell
 from ..tensor.fields import Core
+from ..tensor.late import Bare
 from ..tensor.tracing import under_way
-from .originals import Inputs, Original
+from .originals import Original
 from .signature import argument
 
-# Cython would take these builtins exactly, and encore.pxd gives C types in their place.
-Word = int
+# Cython would take this builtin exactly, and encore.pxd gives a C type in its place.
 Flag = bool
 
 _MINOR, _RECORDED, _past, _ndarray = MINOR, RECORDED_PASSES, past, np.ndarray
 _Cell = Cell
-# No step comes after this.
-_NEVER = 1 << 62
 _tracing, _observer, _keeping, _is_nested = under_way, observer.get, keeping, is_nested
 _raised, _blamed, _watched = flags.raised, flags.blamed, flags.watched
 
@@ -94,7 +93,7 @@ class Encore:
         self._since = next_serial()
 
     def play(self, given: list[Any], target: Any, variation: Any) -> list[Any] | None:
-        """The cells of the results, from tensors, nodes and numbers.
+        """The cells of the results, from tensors, sources and numbers.
 
         The caller has found itself `is_undisturbed`, and then taken the graph lock. Once it has
         delivered the cells, it has `alarms` check those that are `unchecked`.
@@ -103,35 +102,40 @@ class Encore:
         is_placed = self._is_pinned or (target or selector.requested()) is shortcut.target
         if not is_placed or shortcut.calls >= shortcut.interval:
             return None
-        sources = self._sources(given, _past.epoch.start if time >= _RECORDED else _NEVER)
+        sources = self._sources(given)
         if sources is None or (results := self._computed(sources)) is None:
             return None
         # A device is at work by now, so the rest costs it no time.
         shortcut.calls += 1
-        if _is_calm() and time >= _RECORDED and not self._has_news(sources):
-            return self._filed(sources, results, time, variation)
-        nodes = [argument(given[k]) if type(s) is tuple else s for k, s in enumerate(sources)]
-        history.trim()
+        holds = time < _RECORDED or self._has_news(sources)
+        if holds or not _is_calm() or not time % _MINOR:
+            history.trim()
+        buffers = [
+            Buffer(self._platform, results[k], self._roots[k][1], self._roots[k][2])
+            for k in range(len(results))
+        ]
         if _is_calm():
-            return self._lingering(nodes, results, variation)
-        return self._stored(nodes, results, variation)
+            return self._filed(sources, buffers, variation, holds)
+        # Flags have yet to be looked into, which takes nodes.
+        nodes = [late.node_of(each) for each in sources]
+        found = self._original.stored(self._table, nodes, buffers, variation)
+        return [Cell(node, False) for node in found]
 
-    def _sources(self, given: list[Any], start: Word) -> list[Any] | None:
-        """Each one's node, or what it has in place of one."""
+    def _sources(self, given: list[Any]) -> list[Any] | None:
         found = []
         for each in given:
             if isinstance(each, Core):
-                found.append(late.source_of(each, start))
+                found.append(late.source_of(each))
             elif type(each) is _ndarray:
                 return None
             else:
-                found.append(each if isinstance(each, Op) else argument(each))
+                found.append(each if type(each) is Bare or isinstance(each, Op) else argument(each))
         return found
 
     def _has_news(self, sources: list[Any]) -> Flag:
         """Whether an input has just come from outside, and may be all that explains a result."""
         for each in sources:
-            is_new = type(each) is not tuple and each.serial > self._since
+            is_new = type(each) is not Bare and each.serial > self._since
             if is_new and type(each) is not Constant and not each.state.rent:
                 self._since = next_serial()
                 return True
@@ -144,7 +148,7 @@ class Encore:
             if home is None:
                 data[slot] = source.value
                 continue
-            buffer = source[1] if type(source) is tuple else source.state.buffer
+            buffer = source.buffer if type(source) is Bare else source.state.buffer
             if buffer is None or buffer.platform.memory != home or buffer._failure is not None:
                 return None
             data[slot] = buffer._data if home == self._memory else buffer._on(self._platform)
@@ -157,48 +161,26 @@ class Encore:
             return None
 
     def _filed(
-        self, sources: list[Any], results: list[Any], time: Word, variation: Any
+        self, sources: list[Any], buffers: list[Any], variation: Any, holds: Flag
     ) -> list[Any]:
-        self._form.times, first = time + 1, 0
-        if settings.history_limit:
-            steps = [self._step(each) for each in sources]
-            table = self._original.varied(self._table, variation) if variation else self._table
-            first = self._form.filed(table, time, steps)
-        if not time % _MINOR:
-            history.trim()
-        return self._cells(results, first, time, variation)
-
-    def _lingering(self, nodes: list[Any], results: list[Any], variation: Any) -> list[Any]:
-        """The same, for results that hold their inputs as those of any evaluation do."""
+        """Late cells. If they `hold` their inputs, that is until the next evaluation."""
+        time, first = self._form.times, 0
+        self._form.times = time + 1
         table = self._original.varied(self._table, variation) if variation else self._table
-        call = Rerun(self._form, nodes, table)
-        first = call.first_step() if settings.history_limit else 0
-        cells = self._cells(results, first, call.time, variation)
-        history.linger_late(cells)
-        for cell in cells:
-            cell.inputs = Inputs(self._original, cell.bare[0], call, variation or call.time)
-        return cells
-
-    def _stored(self, nodes: list[Any], results: list[Any], variation: Any) -> list[Any]:
-        """Flags have yet to be looked into, which takes nodes."""
-        buffers = [
-            Buffer(self._platform, data, root[1], root[2])
-            for data, root in zip(results, self._roots, strict=True)
-        ]
-        found = self._original.stored(self._table, nodes, buffers, variation)
-        return [Cell(node, False) for node in found]
-
-    def _cells(self, results: list[Any], first: Word, time: Word, variation: Any) -> list[Any]:
+        if settings.history_limit:
+            first = self._form.filed(table, time, [self._step(each) for each in sources])
         cells = []
-        for k in range(len(results)):
-            root, shape, dtype, run, place, stride = self._roots[k]
+        for k in range(len(buffers)):
+            root, _, _, run, place, stride = self._roots[k]
             run = variation.run(run) if variation else run + time * stride
-            buffer = Buffer(self._platform, results[k], shape, dtype)
-            cells.append(late.cell_for((root, buffer, first and first + place, run)))
+            bare = Bare(root, buffers[k], first and first + place, run)
+            if holds:
+                history.linger_late(bare)
+                when = variation, time, first
+                bare.inputs = functools.partial(self._original.inputs, sources, table, when)
+            cells.append(late.cell_for(bare))
         return cells
 
     def _step(self, source: Any) -> Any:
-        if type(source) is tuple:
-            return source[2]
-        step = source.state.step
-        return step if step >= _past.epoch.start else step_of(source)
+        step = source.step if type(source) is Bare else source.state.step
+        return step if step >= _past.epoch.start else step_of(late.node_of(source))

@@ -15,6 +15,7 @@ from ..ops.leaves import Constant
 from ..ops.node import Op
 from ..ops.origin import Origin
 from ..runtime.buffer import Buffer
+from ..tensor import late
 
 
 class Variation(NamedTuple):
@@ -39,7 +40,7 @@ class Variation(NamedTuple):
         return how, run
 
 
-class Inputs(Sequence[Op]):
+class _Inputs(Sequence[Op]):
     """The history of a replayed result, which is built only if someone looks into it."""
 
     def __init__(self, original: Original, node: Op, call: Rerun, when: Variation | int) -> None:
@@ -103,6 +104,14 @@ class Original:
         """The table of one run alone."""
         return Table(*table[:-1], functools.partial(variation.row, table.rows, self._moved))
 
+    def inputs(
+        self, sources: list[Any], table: Table, when: tuple[Any, int, int], root: Op
+    ) -> Sequence[Op]:
+        """Those of a result that is filed. `when` is its run's variation, time and first step."""
+        variation, time, first = when
+        call = Rerun.on_record(self.form, [*map(late.node_of, sources)], table, time, first)
+        return _Inputs(self, root, call, variation or time)
+
     def stored(
         self, table: Table, arguments: list[Op], buffers: list[Buffer], variation: Variation | None
     ) -> list[Op]:
@@ -111,7 +120,7 @@ class Original:
         when, found = variation or call.time, []
         for root in self.roots:
             found.append(node := self._twin(root, (), self._origin(root.origin, when), when))
-            node.state.inputs = Inputs(self, root, call, when)  # type: ignore[assignment]
+            node.state.inputs = _Inputs(self, root, call, when)  # type: ignore[assignment]
         store(found, buffers, arguments, 1)
         if len(found) == len(self.results):
             return found

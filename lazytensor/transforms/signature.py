@@ -49,8 +49,7 @@ def _flatten(value: Any, static: Flag, leaves: list[Any], key: list[Any], seen: 
             tensor: Core = value
             fields = tensor._settled()
             if not fields[1]:
-                bare = fields[0].bare
-                key += fields[2], fields[3], fields[4], (bare[0] if bare else fields[0].node).pin
+                key += fields[2], fields[3], fields[4], (fields[0].bare or fields[0].node).pin
                 leaves.append(value)
                 return
     if is_variable(value, static):

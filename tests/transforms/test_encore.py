@@ -118,7 +118,7 @@ def test_a_result_keeps_no_argument_alive(platform, settings):
     settings.history_limit = "1MiB"
     fast, w, v = warmed(size=1 << 17)
     u = fast(w, v)
-    gone, later = weakref.ref(u._cell.bare[1]), fast(u, v)
+    gone, later = weakref.ref(u._cell.bare.buffer), fast(u, v)
     del u
     gc.collect()
     assert gone() is None and is_bare(later)

@@ -10,6 +10,7 @@ from ...engine.recurrence import recurrence
 from ...ops.node import graph_lock
 from ...ops.origin import Origin
 from ...runtime.interrupts import uninterrupted
+from ...tensor import late
 from ...tensor.cell import Cell
 from ...tensor.deferral import MAIN_THREAD, Passage, living
 from ...tensor.tensor import Tensor
@@ -61,7 +62,7 @@ def build(passage: Passage) -> None:
         with uninterrupted():
             if passage.ended_at is not None:
                 return
-            cells = [Cell.holding(node, claim) for _, node, claim in passage.inputs]
+            cells = [late.holding(source, claim) for _, source, claim in passage.inputs]
             survivors, bases = apart(_built, passage, cells, living(passage))
             close(passage, cells, survivors, bases)
         recurrence.earn(-passage.turn.step.calls)
@@ -131,7 +132,7 @@ def close(
         tensor._fields, tensor._evaluated = fields, evaluated
     for stand_in, cell in real.items():
         if cell.passage is passage.passage:
-            if stand_in.node is not cell.node:
+            if stand_in.bare is None and stand_in.node is not cell.node:
                 cell.succeed(stand_in)
             cell.thread = MAIN_THREAD
             cell.passage = cell.writer = cell.value = None

@@ -120,7 +120,7 @@ def _replay(
         scene, call, calls = ending.scene, _CALL * target.overhead, step.calls
         saving = call * (calls + (_EVALUATION if asked else -1))
         pays = scene.surplus <= saving and scene.largest <= _MOST_CALLS_A_RESULT * call
-        waiting = [inputs[k][1] for k in scene.arrays if inputs[k][1].state.buffer is None]
+        waiting = [inputs[k][1] for k in scene.arrays if inputs[k][1].buffer is None]
         # Giving those values takes an evaluation, beside which a replay costs a few calls.
         saving = call * max(calls + 1 - _LEAST_CUT, 0)
         if pays and (not waiting or _gets_values(waiting, ending, target, saving)):
@@ -152,7 +152,9 @@ def _target(passage: Passage, inputs: list[Any], platform: PlatformLike | None) 
 
 def _likeliest(step: Step, inputs: list[Any]) -> Platform | None:
     """The device that has one of the inputs, or else the CPU, if recording gains there."""
-    buffers = (node.buffer for node in pending([node for _, node, _ in inputs]))
+    sources = [source for _, source, _ in inputs]
+    waiting = pending([each for each in sources if each.buffer is None])
+    buffers = (each.buffer for each in (*sources, *waiting))
     found = next((b.platform for b in buffers if b and b.platform.memory != "host"), None)
     if not found and recurrence.family and _gains_on_a_cpu(step):
         return selector.candidate("native")

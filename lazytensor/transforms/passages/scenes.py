@@ -13,6 +13,7 @@ import numpy as np
 from ...compiler.plan.moving import Groups, Moves, shifted_axes
 from ...engine import alarms
 from ...engine.evaluation import catch_up
+from ...engine.history import history
 from ...ops import pointwise
 from ...ops.graph import pending
 from ...ops.leaves import Constant, Parameter
@@ -22,6 +23,7 @@ from ...runtime.errors import TraceError
 from ...runtime.interrupts import uninterrupted
 from ...runtime.platform import Platform
 from ...runtime.types import DType
+from ...tensor import late
 from ...tensor.cell import Cell, written
 from ...tensor.deferral import Passage
 from ...tensor.promotion import promote
@@ -174,7 +176,7 @@ class Scene:
     ) -> None:
         """End a passage, of which these are the survivors, unless something else does first."""
         offsets, runs = passage.offsets, passage.runs
-        arguments = [node for _, node, _ in inputs]
+        arguments = [source for _, source, _ in inputs]
         for place, dtype, origin in self._variables:
             value = np.array(passage.numbers[place], dtype)
             arguments.append(Constant(value, origin.again(runs[~origin.run])))
@@ -195,13 +197,15 @@ class Scene:
         def gather() -> list[Op]:
             if passage.ended_at is not None:
                 raise Overtaken
-            return arguments
+            # This is the next evaluation, so late inputs need no inputs of their own.
+            history.retire_late()
+            return [*map(late.node_of, arguments)]
 
         def deliver(nodes: list[Op]) -> None:
             self._deliver(passage, inputs, tensors, variation, [Cell(n, False) for n in nodes])
 
         # An array that came from outside may be all that explains its results.
-        dropped = self._dropped and [k for k in self._dropped if arguments[k].state.rent]
+        dropped = self._dropped and [k for k in self._dropped if late.is_computed(arguments[k])]
         self._template.replay(gather, self._written, deliver, variation, target, dropped)
 
     def _deliver(
@@ -212,7 +216,7 @@ class Scene:
         variation: Variation,
         found: list[Cell],
     ) -> None:
-        cells = [Cell.holding(node, claim) for _, node, claim in inputs]
+        cells = [late.holding(source, claim) for _, source, claim in inputs]
         for place, cell in zip(self._written, found):  # noqa: B905  Keywords are slow.
             cells[place] = cell
         cells += found[len(self._written) :]
