@@ -137,7 +137,9 @@ class Buffer:
 
     def _sharing(self, platform: Platform, data: Any, shape: Shape) -> Buffer:
         """Another buffer on this one's memory."""
-        shared = self._like(platform, data, shape)
+        return self._shown_by(self._like(platform, data, shape))
+
+    def _shown_by(self, shared: Buffer) -> Buffer:
         shared._base = owner = self._base or self
         # In one step, since a signal's handler or another thread may be making the set too.
         sharers = owner.__dict__.setdefault("_sharers", set())

@@ -5,7 +5,7 @@ cimport cython
 from . cimport primitives
 from .fields cimport Core
 
-cdef object _new, _partial
+cdef object _new, _partial, _named, _requested, _Buffer
 cdef list _tracing
 cdef tuple _FLAGGING
 

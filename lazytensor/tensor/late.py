@@ -14,6 +14,7 @@ from ..engine.evaluation import admit
 from ..engine.history import history
 from ..ops.node import graph_lock
 from ..runtime import flags, selector
+from ..runtime.buffer import Buffer
 from ..runtime.types import Array
 from . import primitives
 from .cell import Cell
@@ -21,6 +22,7 @@ from .fields import Core
 from .tracing import under_way
 
 _new, _partial, _tracing, _FLAGGING = object.__new__, functools.partial, under_way, flags.FLAGGING
+_named, _requested, _Buffer = selector.named, selector.requested, Buffer
 
 
 class Bare:
@@ -135,13 +137,13 @@ def handed(tensors: Any) -> list[Any] | None:
         bare = cell.bare
         if bare is None or bare.node is not None or cell.thread != primitives.thread():
             return None
-        pin, buffer = bare.pin, bare.buffer
-        target = selector.named(pin) if pin else selector.requested()
-        if target is not buffer.platform and target is not None:
+        buffer = bare.buffer
+        target, platform = _named(bare.pin) if bare.pin else _requested(), buffer.platform
+        if target is not platform and target is not None:
             return None
-        if buffer.platform.name not in _FLAGGING:
+        if platform.name not in _FLAGGING:
             buffer._audit = _partial(_audit, primitives.reference(cell))
-        found.append(buffer._kept())
+        found.append(buffer._shown_by(_Buffer(platform, buffer._data, bare.shape, bare.dtype)))
     return found
 
 

@@ -58,11 +58,11 @@ class Repertoire:
     def answer(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         # A replay doesn't tell `sites` that the last run of a call is over.
         sites.latest = None
-        _, _, warns, is_strict, _ = asked()
-        if is_strict or followers or (under_way and (current.get() or mappings.get())):
+        errors = asked()
+        if errors.is_strict or followers or (under_way and (current.get() or mappings.get())):
             return self._plainly(args, kwargs)
         leaves: list[Any] = []
-        signature = signature_of(args, kwargs, self._static, warns, leaves)
+        signature = signature_of(args, kwargs, self._static, errors.warns, leaves)
         known = self._signatures.get(signature)
         for recording in () if known is None else known.variants:
             matched = recording.matched(leaves)

@@ -30,7 +30,7 @@ from .toolchain import compiled
 
 R = TypeVar("R")
 
-_synchronize = cupy.cuda.Stream.null.synchronize
+_current_device, _synchronize = runtime.getDevice, cupy.cuda.Stream.null.synchronize
 
 TARGET = Target(
     library.has_library, group_size=256, local_bytes=48 << 10, shuffles=True, argument_bytes=4096
@@ -44,6 +44,10 @@ def target_for(architecture: int) -> Target:
         has_kernel = functools.partial(chains.has_kernel, architecture=architecture)
         return dataclasses.replace(TARGET, half_products=halves, has_kernel=has_kernel)
     return dataclasses.replace(TARGET, half_products=("float16",) * (architecture >= 70))
+
+
+class _Thread(threading.local):
+    has_context = False
 
 
 class Cuda(Generated):
@@ -61,7 +65,7 @@ class Cuda(Generated):
         self.capacity = properties["totalGlobalMem"]
         self._architecture = 10 * properties["major"] + properties["minor"]
         self._staging = Staging(self)
-        self._thread = threading.local()
+        self._thread = _Thread()
         self._latest = self._finished = object()
         """Tokens for the last work that was started, and the last that is known to have ended."""
         self._cublas = products.Cublas()
@@ -69,17 +73,17 @@ class Cuda(Generated):
 
     def inside(self, work: Callable[..., R], *arguments: Any) -> R:
         self.refuse_if_forked()
-        if runtime.getDevice() != self.ordinal or get_current_stream().ptr:
+        if _current_device() != self.ordinal or get_current_stream().ptr:
             with cupy.cuda.Device(self.ordinal), cupy.cuda.Stream.null:
                 return self.inside(work, *arguments)
-        if not hasattr(self._thread, "has_context"):
+        if not self._thread.has_context:
             # Any call of the runtime that needs the device's context makes it this thread's.
             runtime.free(0)
             self._thread.has_context = True
         try:
             return work(*arguments)
         finally:
-            self._latest = self._latest if work is _synchronize else object()
+            self._latest = object()
 
     def empty(self, shape: Shape, dtype: DType) -> Any:
         return cupy.ndarray(shape, np.uint16 if dtype.kind == "V" else dtype)
@@ -96,12 +100,17 @@ class Cuda(Generated):
         return array
 
     def synchronize(self) -> None:
-        self.inside(_synchronize)
+        self.refuse_if_forked()
+        if _current_device() == self.ordinal:
+            _synchronize()
+        else:
+            with cupy.cuda.Device(self.ordinal):
+                _synchronize()
 
     def wait(self) -> None:
         """A program waits for each of its results, and only the first wait need ask the driver."""
         if (latest := self._latest) is not self._finished:
-            self.inside(_synchronize)
+            self.synchronize()
             self._finished = latest
 
     def build(self, actions: Sequence[Action]) -> None:
