@@ -34,7 +34,7 @@ $(VENV)/%.extra: pyproject.toml | $(BIN)/python
 	LAZYTENSOR_PURE=1 $(INSTALL) --editable ".[$*]"
 	touch $@
 
-# Compiles the modules for hot work, beside their sources.
+# Compiles the modules for hot work and replays, beside their sources.
 $(VENV)/compiled: setup.py $(COMPILED) | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@

@@ -1,4 +1,4 @@
-"""Compiles the modules that run hot work, where a C compiler is at hand. All runs without them.
+"""Compiles the modules for hot work and replays, where a C compiler is at hand. All runs without.
 
 With `LAZYTENSOR_PURE=1` nothing is compiled, and the wheel suits every machine.
 """
