@@ -27,7 +27,6 @@ PLAIN = (
     "transforms/passages/endings.py",
     "transforms/recording.py",
     "transforms/repertoire.py",
-    "transforms/signature.py",
 )
 SOURCES = [*map(Path("lazytensor").joinpath, PLAIN), *sorted(Path("lazytensor").rglob("*.pyx"))]
 OPTIONS = {

@@ -197,7 +197,7 @@ def _ancestors_at_site(last: Step) -> tuple[dict[int, Step], int, bool]:
     """Each run's result among a step's ancestors; the oldest ancestor; whether some are lost."""
     found: dict[int, Step] = {}
     wanted: defaultdict[int, list[int]] = defaultdict(list)
-    oldest, is_cut = last.number, False
+    oldest, is_cut, inputs = last.number, False, set()
 
     def want(number: int) -> bool:
         if epoch := past.epoch_of(number):
@@ -212,8 +212,11 @@ def _ancestors_at_site(last: Step) -> tuple[dict[int, Step], int, bool]:
             for number, kept in epoch.kept.items():
                 if marks[number - epoch.start]:
                     is_cut |= want(kept.maker) if kept.maker else kept.is_unknown
+                    inputs.add(kept)
             _collect(found, last, [n for n in epoch.steps_at(last.site) if marks[n - epoch.start]])
-    return found, oldest, is_cut
+    # An input has a step in each epoch that has used it.
+    every = (item for epoch in past.epochs.copy().values() for item in epoch.kept.copy().items())
+    return found, min([oldest, *(number for number, kept in every if kept in inputs)]), is_cut
 
 
 def _all_at_site(last: Step) -> dict[int, Step]:

@@ -6,7 +6,7 @@ from ..statements cimport tape
 from . cimport deferral, primitives, recorder
 from .fields cimport Core, Memory, computed
 
-cdef Py_ssize_t _LARGE, _MOST_OPERAND, _MOST_ITEMS, _SLOT
+cdef Py_ssize_t _LARGE, _MOST_OPERAND, _MOST_ITEMS, _MOST_DEPTH, _SLOT
 cdef int _PLAIN, _SUBSCRIPT, _READ, _WRITE, _ARITHMETIC, _GET
 cdef long long[::1] _hot
 cdef list _tracing
@@ -36,7 +36,7 @@ cdef Memory memory_of(Core tensor)
 
 cdef _operand(kind, value, Py_ssize_t most)
 
-cdef argument(kind, value, list arrays)
+cdef argument(kind, value, list arrays, Py_ssize_t depth=*)
 cdef bint is_writable(Core tensor, array) except -1
 cdef bint _is_spread(mine, theirs) except -1
 cdef _key(kind, key, list arrays)

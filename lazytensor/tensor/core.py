@@ -23,7 +23,7 @@ from ..runtime.sites import sites
 from ..runtime.types import DTYPES
 from ..statements import tape
 from . import deferral, primitives, recorder
-from .deferral import ARITHMETIC, FUNCTION, GET, SET, deferring
+from .deferral import ARITHMETIC, FUNCTION, GET, MOST_DEPTH, SET, deferring
 from .fields import READ, WRITE, Core, Memory, computed
 from .heat import PLAIN, SUBSCRIPT, picked_size, warm
 from .tracing import under_way
@@ -39,7 +39,7 @@ IS_COMPILED = not __file__.endswith(".py")
 
 _LARGE = EAGER_SIZE
 _MOST_OPERAND = UNFUSED_SIZE
-_MOST_ITEMS = 256
+_MOST_ITEMS, _MOST_DEPTH = 256, MOST_DEPTH
 _PLAIN, _SUBSCRIPT = PLAIN, SUBSCRIPT
 _READ, _WRITE, _ARITHMETIC, _GET = READ, WRITE, ARITHMETIC, GET
 _lock = graph_lock
@@ -130,16 +130,16 @@ def _operand(kind: Kind, value: Any, most: Word) -> Any:
     return value if plain else None
 
 
-def argument(kind: Kind, value: Any, arrays: list[Any]) -> Any:
+def argument(kind: Kind, value: Any, arrays: list[Any], depth: Word = 0) -> Any:
     """Any argument as NumPy takes it, or `_REFUSED`. Arrays join a list, after their tensors."""
     if type(value) is int or type(value) in _INERT:
         return value
     if type(value) is tuple or type(value) is list:
-        if len(value) > _MOST_ITEMS and type(value[-1]) in _NUMBERS:
+        if depth > _MOST_DEPTH or (len(value) > _MOST_ITEMS and type(value[-1]) in _NUMBERS):
             return _REFUSED
         items = []
         for item in value:
-            plain = argument(kind, item, arrays)
+            plain = argument(kind, item, arrays, depth + 1)
             if plain is _REFUSED:
                 return plain
             items.append(plain)

@@ -7,7 +7,7 @@ from .fields cimport Core
 
 cdef bint _IS_COMPILED
 cdef int _FUNCTION, _GET, _SET, _NEW, _FIRST, _NOTHING
-cdef Py_ssize_t _LARGE, _EAGER, _MOST_ITEMS
+cdef Py_ssize_t _LARGE, _EAGER, _MOST_ITEMS, _MOST_DEPTH
 cdef unsigned long _main
 cdef object _REFUSED, _OVER
 cdef object _recurrence, _lock, _reference, _is_nested, _modes, _scope, _sites
@@ -61,7 +61,7 @@ cpdef bint is_awaited(Core tensor) except -1
 cpdef bint takes_new(double size) except -1
 
 @cython.locals(found=int)
-cdef int _is_wanted(values) except -2
+cdef int _is_wanted(values, Py_ssize_t depth) except -2
 
 cdef bint _is_asked_for() except -1
 cdef bint _is_deferred(tuple args) except -1
@@ -78,7 +78,7 @@ cdef _answer(lazy, int way, tuple args, dict kwargs)
 cdef _noted(Passage passage, list key, int way, tuple args, dict kwargs)
 
 cdef Core _made(Passage passage, Value value)
-cdef bint _described(Passage passage, value, list key) except -1
+cdef bint _described(Passage passage, value, list key, Py_ssize_t depth=*) except -1
 
 @cython.locals(fields=tuple)
 cdef Value _value_of(Passage passage, Core tensor)

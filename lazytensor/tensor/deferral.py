@@ -56,6 +56,8 @@ _PLAIN = frozenset({int, bool, str, type, type(None), type(...), np.ufunc})
 _SCALARS = REALS | {complex, np.bool_, np.complex64, np.complex128}
 _UNCOMPILED = frozenset({"host", "dask"})
 _MOST_ITEMS = 64
+_MOST_DEPTH = MOST_DEPTH = 8
+"""Of nested lists. Compiled code has no other limit on recursion, and a list may hold itself."""
 _UNCOUNTED = array("q", [0])
 _lock, _tracing, _entries, _reference = graph_lock, under_way, sites.entries, weakref.ref
 _is_nested = graph_lock._is_owned  # type: ignore[attr-defined]
@@ -189,7 +191,7 @@ def takes_new(size: float) -> Flag:
     return size >= _LARGE and _current() is not None
 
 
-def _is_wanted(values: Any) -> Word:
+def _is_wanted(values: Any, depth: Word) -> Word:
     """1 if a tensor among some values calls for a passage, -1 if there is none, and otherwise 0."""
     found = -1
     for value in values:
@@ -198,7 +200,7 @@ def _is_wanted(values: Any) -> Word:
                 return 1
             found = 0
         elif (type(value) is tuple or type(value) is list) and len(value) <= _MOST_ITEMS:
-            found = max(found, _is_wanted(value))
+            found = max(found, _is_wanted(value, depth + 1)) if depth < _MOST_DEPTH else 1
             if found > 0:
                 return 1
     return found
@@ -210,7 +212,7 @@ def _is_asked_for() -> Flag:
 
 
 def _is_deferred(args: Any) -> Flag:
-    wanted = _is_wanted(args)
+    wanted = _is_wanted(args, 0)
     is_expected = wanted < 0 and (_state.is_away or _current() is not None)
     return wanted > 0 or is_expected or is_named() or _is_asked_for()
 
@@ -375,7 +377,7 @@ def _made(passage: Passage, value: Value) -> Core:
     return tensor
 
 
-def _described(passage: Passage, value: Any, key: list[Any]) -> Flag:
+def _described(passage: Passage, value: Any, key: list[Any], depth: Word = 0) -> Flag:
     """Add to a key all that an argument can mean to a call, if that can be said."""
     if isinstance(value, Core):
         found = _value_of(passage, value)
@@ -386,10 +388,11 @@ def _described(passage: Passage, value: Any, key: list[Any]) -> Flag:
     if kind is tuple or kind is list or kind is slice:
         items = (value.start, value.stop, value.step) if kind is slice else value
         key.append(len(items))
-        if len(items) > _MOST_ITEMS:
+        if len(items) > _MOST_ITEMS or depth > _MOST_DEPTH:
             return False
         for item in items:
-            if (kind is slice and not parting.is_bound(item)) or not _described(passage, item, key):
+            is_known = kind is not slice or parting.is_bound(item)
+            if not (is_known and _described(passage, item, key, depth + 1)):
                 return False
         return True
     if kind in _PLAIN or (kind is float and abs(value) > 0) or issubclass(kind, Function):
@@ -433,10 +436,13 @@ def _taken(passage: Passage, cell: Any) -> Flag:
     if found is _REFUSED:
         return False
     turn: Turn = found
+    # A signal's handler may have used the cell meanwhile, and can't run until it is marked.
+    if (cell.bare or cell.node) is not node or cell.thread != _main:
+        return False
     passage.is_torn = True
+    cell.value, cell.thread, cell.passage = turn.values[0], None, passage.passage
     passage.inputs.append((_reference(cell), node, None if bare else cell._claim))
     passage.tensors.append(None)
-    cell.value, cell.thread, cell.passage = turn.values[0], None, passage.passage
     passage.turn = turn
     passage.is_torn = False
     return True

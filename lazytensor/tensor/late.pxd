@@ -24,6 +24,9 @@ cpdef cell_for(bare)
 cpdef Core whole(kind, cell)
 
 @cython.locals(fields=tuple)
+cpdef tuple described(Core tensor)
+
+@cython.locals(fields=tuple)
 cpdef source_of(Core tensor)
 
 @cython.locals(tensor=Core, fields=tuple, bare=Bare)

@@ -6,7 +6,6 @@ The build compiles this module if it can.
 from __future__ import annotations
 
 import functools
-import weakref
 from typing import Any
 
 from ..engine import alarms
@@ -111,6 +110,14 @@ def whole(kind: Any, cell: Any) -> Any:
     return tensor._show(cell, (), source.shape, source.dtype, False)
 
 
+def described(tensor: Any) -> Any:
+    """The shape, dtype, scalar flag and pin of a tensor that is no view, with no node built."""
+    fields = tensor._settled()
+    if fields[1]:
+        return None
+    return fields[2], fields[3], fields[4], (fields[0].bare or fields[0].node).pin
+
+
 def source_of(tensor: Any) -> Any:
     """That of a tensor which is settled, while no trace is under way."""
     fields = tensor._fields
@@ -142,12 +149,12 @@ def handed(tensors: Any) -> list[Any] | None:
         if target is not platform and target is not None:
             return None
         if platform.name not in _FLAGGING:
-            buffer._audit = _partial(_audit, primitives.reference(cell))
+            buffer._audit = _partial(_audit, primitives.reference(bare))
         found.append(buffer._shown_by(_Buffer(platform, buffer._data, bare.shape, bare.dtype)))
     return found
 
 
-def _audit(reference: weakref.ref[Late], values: Array) -> None:
+def _audit(reference: Any, values: Array) -> None:
     """Building the node gives its buffer an audit, which takes this one's turn."""
-    if (cell := reference()) is not None and (buffer := cell.node.buffer) is not None:
+    if (bare := reference()) is not None and (buffer := bare.built().buffer) is not None:
         buffer._submit()

@@ -2,10 +2,11 @@
 
 cimport cython
 
+from ..tensor cimport late
 from .recording cimport Recording
-from .signature cimport signature_of
 
 cdef double _EARNED_BY_REPLAY
+cdef object _Tensor
 
 
 @cython.final
@@ -24,6 +25,9 @@ cdef class Repertoire:
 
     @cython.locals(known=_Signature, recording=Recording, matched=list)
     cpdef answer(self, tuple args, dict kwargs)
+
+    @cython.locals(whole=tuple, is_static=bint)
+    cdef tuple _signature_of(self, tuple args, dict kwargs, warns, list leaves)
 
     @cython.locals(known=_Signature)
     cdef _Signature _admitted(self, signature)

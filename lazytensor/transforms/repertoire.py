@@ -16,13 +16,15 @@ from ..ops.following import followers
 from ..runtime.errors import TraceError
 from ..runtime.flags import asked
 from ..runtime.sites import rehearsed, sites
+from ..tensor import late
 from ..tensor.cell import Cell
 from ..tensor.promotion import WeakFloat
+from ..tensor.tensor import Tensor
 from ..tensor.tracing import current, mappings, under_way
 from .effects import complete, has_effects
 from .recording import Recording
 from .rehearsal import Rehearsal
-from .signature import Copies, signature_of
+from .signature import Copies, flatten
 from .watching import Watch
 
 _MOST_SIGNATURES = 128
@@ -35,6 +37,7 @@ _MOST_CREDIT = 8
 _MOST_DEBT = 24
 _EARNED_BY_REPLAY = 1 / 16
 _EARNED_BY_PLAIN_CALL = 1 / 512
+_Tensor = Tensor
 
 
 class _Signature:
@@ -62,7 +65,7 @@ class Repertoire:
         if errors.is_strict or followers or (under_way and (current.get() or mappings.get())):
             return self._plainly(args, kwargs)
         leaves: list[Any] = []
-        signature = signature_of(args, kwargs, self._static, errors.warns, leaves)
+        signature = self._signature_of(args, kwargs, errors.warns, leaves)
         known = self._signatures.get(signature)
         for recording in () if known is None else known.variants:
             matched = recording.matched(leaves)
@@ -81,6 +84,24 @@ class Repertoire:
             finally:
                 self._tracing.release()
         return self._plainly(args, kwargs)
+
+    def _signature_of(self, args: Any, kwargs: Any, warns: Any, leaves: list[Any]) -> Any:
+        """Compiled code has no limit on recursion, so all but a plain tensor is for `flatten`."""
+        key: list[Any] = [len(args), warns, *kwargs]
+        seen: dict[int, int] = {}
+        for position, value in enumerate(args):
+            is_static, whole = position in self._static, None
+            if type(value) is _Tensor and not is_static and id(value) not in seen:
+                whole = late.described(value)
+            if whole is None:
+                flatten(value, is_static, leaves, key, seen)
+            else:
+                seen[id(value)] = len(key)
+                key += whole
+                leaves.append(value)
+        for name, value in kwargs.items():
+            flatten(value, name in self._static, leaves, key, seen)
+        return tuple(key)
 
     def _switch(self, form: Form | None) -> None:
         """A call's runs are counted through all the recordings that have it."""

@@ -1,7 +1,4 @@
-"""Splits the arguments of a jit call into what varies and what selects a recording.
-
-The build compiles this module if it can.
-"""
+"""Splits the arguments of a jit call into what varies and what selects a recording."""
 
 from __future__ import annotations
 
@@ -15,43 +12,26 @@ from ..ops.leaves import Constant
 from ..ops.node import Op
 from ..ops.origin import here
 from ..runtime.types import is_supported
-from ..tensor.fields import Core
+from ..tensor import late
 from ..tensor.layout import is_reordered, memory_order
 from ..tensor.operands import node_of
 from ..tensor.tensor import Tensor
 from .purity import VALUES, is_inert
 
-# Cython would take this builtin exactly, and signature.pxd gives a C type in its place.
-Flag = bool
 
-_Tensor, _ndarray = Tensor, np.ndarray
-
-
-def signature_of(args: Any, kwargs: Any, static: Any, warns: Any, leaves: list[Any]) -> Any:
-    """Add a call's arrays and floats to `leaves`, and give all else about it as one key."""
-    key: list[Any] = [len(args), warns, *kwargs]
-    seen: dict[int, int] = {}
-    for position, value in enumerate(args):
-        _flatten(value, position in static, leaves, key, seen)
-    for name, value in kwargs.items():
-        _flatten(value, name in static, leaves, key, seen)
-    return tuple(key)
-
-
-def _flatten(value: Any, static: Flag, leaves: list[Any], key: list[Any], seen: Any) -> None:
+def flatten(
+    value: Any, static: bool, leaves: list[Any], key: list[Any], seen: dict[int, int]
+) -> None:
+    """Add a value's arrays and floats to `leaves`, and all else about it to `key`."""
     kind = type(value)
-    if kind is _Tensor or kind is _ndarray or kind is dict or kind is list:
-        place = seen.setdefault(id(value), len(key))
-        if place != len(key):
+    if kind is Tensor or kind is np.ndarray or kind is dict or kind is list:
+        if (place := seen.setdefault(id(value), len(key))) != len(key):
             key.append(place)
             return
-        if kind is _Tensor and not static:
-            tensor: Core = value
-            fields = tensor._settled()
-            if not fields[1]:
-                key += fields[2], fields[3], fields[4], (fields[0].bare or fields[0].node).pin
-                leaves.append(value)
-                return
+        if kind is Tensor and not static and (whole := late.described(value)):
+            key += whole
+            leaves.append(value)
+            return
     if is_variable(value, static):
         if order := _order(value):
             value = value.transpose(order)
@@ -61,17 +41,17 @@ def _flatten(value: Any, static: Flag, leaves: list[Any], key: list[Any], seen: 
     elif kind is dict:
         key += dict, tuple(value)
         for item in value.values():
-            _flatten(item, static, leaves, key, seen)
+            flatten(item, static, leaves, key, seen)
     elif kind is list or _is_tuple(kind):
         key += kind, len(value)
         for item in value:
-            _flatten(item, static, leaves, key, seen)
+            flatten(item, static, leaves, key, seen)
     else:
         key.append(identity(value))
 
 
 def containers(value: Any) -> Iterator[Any]:
-    """The lists and dicts that `signature_of` goes through."""
+    """The lists and dicts that `flatten` goes through."""
     kind = type(value)
     if kind is dict or kind is list:
         yield value
@@ -113,7 +93,7 @@ def identity(value: Any) -> tuple[Any, ...]:
     return kind, *(identity(getattr(value, name, None)) for name in parts)
 
 
-def is_variable(value: Any, static: Flag) -> bool:
+def is_variable(value: Any, static: bool) -> bool:
     kind = type(value)
     if kind is Tensor or kind is np.ndarray:
         if static:
@@ -123,7 +103,7 @@ def is_variable(value: Any, static: Flag) -> bool:
     return numeric and not static
 
 
-def _is_tuple(kind: Any) -> bool:
+def _is_tuple(kind: type) -> bool:
     return kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make"))
 
 
@@ -134,7 +114,7 @@ def _order(leaf: Any) -> tuple[int, ...]:
 
 
 class Copies:
-    """Copies of the arguments, with stand-ins in place of the leaves that `signature_of` finds."""
+    """Copies of the arguments, with stand-ins in place of the leaves that `flatten` finds."""
 
     def __init__(self, stand_ins: list[Tensor]) -> None:
         self.originals: dict[int, Any] = {}
@@ -146,7 +126,7 @@ class Copies:
         self._made: list[tuple[Any, list[Any]]] = []
         """Each copy, with what it held at first."""
 
-    def of(self, value: Any, static: Flag) -> Any:
+    def of(self, value: Any, static: bool) -> Any:
         kind, copy = type(value), self._copies.get(id(value))
         if kind in (Tensor, np.ndarray, dict, list) and copy is not None:
             return copy

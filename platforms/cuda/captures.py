@@ -13,6 +13,8 @@ from typing import Any
 
 from cupy.cuda import driver, runtime
 
+from lazytensor.runtime.interrupts import suppressed
+
 from .launches import Graph
 from .nvidia import load_driver
 
@@ -35,8 +37,14 @@ def _library() -> Any:
 
 def captured(handle: int, version: int, arguments: tuple[int, ...]) -> Graph | None:
     """The graph of one product, if that is only kernels. A workspace would be allocated in it."""
-    if version < _LEAST_VERSION:
-        return None
+    if version >= _LEAST_VERSION:
+        # The product runs as well without one.
+        with suppressed(OSError, driver.CUDADriverError):
+            return _captured(handle, arguments)
+    return None
+
+
+def _captured(handle: int, arguments: tuple[int, ...]) -> Graph | None:
     cuda, cublas, check = load_driver(), _library(), driver.check_status
     stream, nodes = c_void_p(), c_void_p()
     check(cuda.cuStreamCreate(byref(stream), _NON_BLOCKING))

@@ -1,5 +1,6 @@
 """Ctrl-C stops long work, and never leaves an update half done."""
 
+import itertools
 import signal
 import sys
 
@@ -188,3 +189,28 @@ def test_what_a_handler_keeps_while_the_same_is_being_taken_never_changes(monkey
     u += 1
     u.enqueue()
     assert not kept[0].any()
+
+
+def test_a_handlers_write_into_an_input_of_a_passage_is_not_lost():
+    def step(u, w):
+        (found := u + 1 + 0 * w).enqueue()
+        return found
+
+    def hear(frame, event, function):
+        if event in ("call", "c_return") and next(moments) == moment:
+            w[...] += 1
+
+    with lt.use_platform("native"):
+        for moment in itertools.count():
+            u, w, moments = *(lt.asarray(np.zeros(6)) * 1 for _ in "uw"), itertools.count()
+            lt.enqueue(u, w)
+            for k in range(5):
+                sys.setprofile(hear if k == 4 else None)
+                try:
+                    u = step(u, w)
+                finally:
+                    sys.setprofile(None)
+            if next(moments) <= moment:
+                break
+            assert (w.numpy()[0], u.numpy()[0]) == (1, 5), moment
+    assert moment > 20

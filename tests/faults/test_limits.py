@@ -90,3 +90,13 @@ def test_the_limits_themselves_work(platform):
     wide = lt.arange(2**62).reshape(2**31, 2**31).T
     assert wide.read_value((-1, -2)) == 2**62 - 2**31 - 1
     assert (wide[-1, -2:] + 1).numpy().tolist() == [2**62 - 2**31, 2**62]
+
+
+@pytest.mark.parametrize("name", ["auto", "native"])
+def test_a_list_that_holds_itself_is_an_error_in_any_pass(name):
+    x, endless = lt.asarray([1.0, 2.0]), []
+    endless.append(endless)
+    with lt.use_platform(name), pytest.raises((RecursionError, ValueError)):
+        for k in range(40):
+            lt.concatenate([x, endless if k == 39 else x])
+    assert k == 39

@@ -1,5 +1,6 @@
 """A call that keeps coming makes no node, and its results are tensors like any others."""
 
+import dataclasses
 import gc
 import pickle
 import warnings
@@ -224,3 +225,29 @@ def test_plain_code_leaves_its_inputs_free_to_be_written(compiled_platform):
         if k % 11 == 10:
             w[2] = expected[2] = k
             w.enqueue()
+
+
+@pytest.mark.parametrize("wrap", [lt.jit, lambda function: function], ids=["jit", "plain"])
+def test_a_buffer_warns_though_its_tensor_has_been_rebound(scheduled_platform, wrap):
+    function, u = wrap(lambda u: lt.sqrt(u - 0.5) ** 2), lt.asarray(np.full(6, 4.25)) * 1
+    with pytest.warns(RuntimeWarning, match="invalid value encountered in sqrt"):
+        for _ in range(12):
+            buffer, u = u.enqueue(), function(u)
+            buffer.numpy()
+
+
+def test_a_timeline_of_one_input_crosses_epochs(compiled_platform):
+    fast, w = lt.jit(lambda w, k: w * 0.5 + k), lt.asarray(np.zeros(6))
+    for k in range(400):
+        u = fast(w, float(k))
+    assert_array_equal(u.timeline(1, runs=390), np.arange(10.0, 400.0))
+
+
+def test_an_argument_that_holds_itself_is_an_error_and_no_crash():
+    @dataclasses.dataclass(frozen=True)
+    class Options:
+        def __post_init__(self):
+            object.__setattr__(self, "again", self.__post_init__)
+
+    with pytest.raises(RecursionError):
+        lt.jit(lambda u, options: u + 1)(lt.asarray(START), Options())
