@@ -76,8 +76,11 @@ class Epoch:
         """For each, how far its step is from the start, followed by the bits of its row."""
 
     def _grow(self, rows: Word) -> None:
-        self._table = self._table + _ZERO * (rows * _WIDTH)
-        self._words = memoryview(self._table)
+        before = self._table
+        words = memoryview(table := before + _ZERO * (rows * _WIDTH))
+        # A signal's handler may have grown it meanwhile, and written there.
+        if self._table is before:
+            self._table, self._words = table, words
         self.sites += [None] * rows
         self.hows += [None] * rows
 

@@ -112,10 +112,19 @@ def let_through(error: BaseException) -> None:
         let_through(error.__context__)
 
 
-@contextmanager
-def suppressed(*kinds: type[Exception]) -> Iterator[None]:
-    """`contextlib.suppress`, but for what a handler raises: `TimeoutError` is an `OSError`."""
-    try:
-        yield
-    except kinds as error:
-        let_through(error)
+class suppressed:
+    """`contextlib.suppress`, but for what a handler raises: `TimeoutError` is an `OSError`.
+
+    A generator's frame would form a cycle with the error, which keeps every caller's arrays alive.
+    """
+
+    def __init__(self, *kinds: type[Exception]) -> None:
+        self._kinds = kinds
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> bool:
+        if is_caught := isinstance(error, self._kinds):
+            let_through(error)
+        return is_caught

@@ -9,6 +9,12 @@ from collections.abc import Callable
 
 from . import cgroups
 
+# An import in the middle of an evaluation may swallow an interrupt.
+try:
+    import resource
+except ImportError:
+    resource = None  # type: ignore[assignment]
+
 _cpu_cap = functools.cache(cgroups.cpu_cap)
 
 
@@ -20,9 +26,7 @@ def at_fork(**hooks: Callable[[], object]) -> None:
 
 def soft_limit(name: str) -> float:
     """One of `ulimit`'s, such as `NOFILE`, or infinity."""
-    try:
-        import resource
-    except ImportError:
+    if resource is None:
         return math.inf
     limit = resource.getrlimit(getattr(resource, f"RLIMIT_{name}"))[0]
     return limit if limit > 0 else math.inf

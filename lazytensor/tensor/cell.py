@@ -152,7 +152,9 @@ class Cell:
         """Wait for a write that a passage has noted."""
         if self.bare is None:
             self._withdraw(self.node)
-        self.writer, self.version = passage, self.version + 1
+        # A signal's handler may have ended it, and can't run between these lines.
+        if self.passage is passage.passage:
+            self.writer, self.version = passage, self.version + 1
 
     @staticmethod
     def holding(node: Op, claim: Claim) -> Cell:

@@ -35,7 +35,7 @@ cdef class Encore:
     cdef list _data, _roots
     cdef Py_ssize_t _since
 
-    @cython.locals(time=Py_ssize_t, k=Py_ssize_t, is_placed=bint, holds=bint)
+    @cython.locals(time=Py_ssize_t, k=Py_ssize_t, is_placed=bint, holds=bint, is_filed=bint)
     cpdef list play(self, list given, target, variation)
 
     cdef list _sources(self, list given)

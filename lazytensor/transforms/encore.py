@@ -107,16 +107,17 @@ class Encore:
             return None
         # A device is at work by now, so the rest costs it no time.
         shortcut.calls += 1
-        holds = time < _RECORDED or self._has_news(sources)
-        if holds or not _is_calm() or not time % _MINOR:
+        holds = time < _RECORDED
+        is_filed = not self._has_news(sources) and _is_calm()
+        if holds or not is_filed or not time % _MINOR:
             history.trim()
         buffers = [
             Buffer(self._platform, results[k], self._roots[k][1], self._roots[k][2])
             for k in range(len(results))
         ]
-        if _is_calm():
+        if is_filed:
             return self._filed(sources, buffers, variation, holds)
-        # Flags have yet to be looked into, which takes nodes.
+        # It takes nodes to look into flags, and to keep a new input only while its result lives.
         nodes = [late.node_of(each) for each in sources]
         found = self._original.stored(self._table, nodes, buffers, variation)
         return [Cell(node, False) for node in found]
@@ -133,7 +134,7 @@ class Encore:
         return found
 
     def _has_news(self, sources: list[Any]) -> Flag:
-        """Whether an input has just come from outside, and may be all that explains a result."""
+        """Whether an input has just come from outside."""
         for each in sources:
             is_new = type(each) is not Bare and each.serial > self._since
             if is_new and type(each) is not Constant and not each.state.rent:

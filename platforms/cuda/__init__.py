@@ -6,6 +6,7 @@ import sys
 from lazytensor.runtime.errors import PlatformError
 from lazytensor.runtime.platform import Platform
 
+from ..homeless import house, is_homeless
 from .nvidia import load_driver
 
 
@@ -14,6 +15,9 @@ def discover() -> list[Platform]:
         # Importing CuPy takes up to a second, which a machine with no driver is spared.
         if importlib.util.find_spec("cupy") and "cupy" not in sys.modules:
             load_driver()
+            # It would make a folder named `~` wherever the program runs.
+            if is_homeless():
+                house("CUPY_CACHE_DIR")
         import cupy
     except OSError as error:
         raise _no_gpu(error) from None

@@ -1,18 +1,20 @@
 """The `opencl` platform: generated OpenCL C, through PyOpenCL."""
 
-import atexit
 import os
-import shutil
-import tempfile
 from collections import defaultdict
 from typing import Any
 
 from lazytensor.runtime.errors import PlatformError
 from lazytensor.runtime.platform import Platform
 
+from ..homeless import house, is_homeless
+
 
 def discover() -> list[Platform]:
-    _house_caches()
+    # With no home to make its cache in, PoCL lists no device and PyOpenCL raises.
+    if is_homeless():
+        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+        house("POCL_CACHE_DIR")
     try:
         import pyopencl as cl
     except ImportError as error:
@@ -38,16 +40,6 @@ def discover() -> list[Platform]:
 
 
 _ADVICE = 'Install your GPU\'s OpenCL driver, or one for the CPU: pip install "pyopencl[pocl]"'
-
-
-def _house_caches() -> None:
-    """With no home to make its cache in, PoCL lists no device and PyOpenCL raises."""
-    homes = os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~")
-    if not any(os.path.isdir(home) and os.access(home, os.W_OK | os.X_OK) for home in homes):
-        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
-        if "POCL_CACHE_DIR" not in os.environ:
-            os.environ["POCL_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="lazytensor-")
-            atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
 
 def _can_compile(device: Any) -> bool:

@@ -37,7 +37,9 @@ def peak_bytes(program, *arguments):
 
 
 @pytest.mark.parametrize("name", NUMPYS)
-def test_a_sample_loop_gives_numpys_values_for_numpys_work(name):
+def test_a_sample_loop_gives_numpys_values_for_numpys_work(settings, name):
+    # History may take a share of this, which by default depends on the machine.
+    settings.memory_limit = "12GB"
     case, (elements, megabytes) = getattr(loop_cases, name), NUMPYS[name]
     before = counters.operations
     found, peak = peak_bytes(lambda: np.array(case(lt)))

@@ -136,3 +136,15 @@ def test_without_a_home_only_the_cache_is_lost(loss):
     """
     unset = dict.fromkeys(["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "LAZYTENSOR_CACHE_DIR"], "")
     assert finish(start(script, **unset)).split() == ["499999500000", "999999000000", "True"]
+
+
+def test_a_miss_leaves_no_cycle_that_holds_a_buffer(tmp_path):
+    script = """
+        import gc
+        gc.disable()
+        x = lt.asarray(np.ones(2**20)) + 1
+        x.enqueue("native")
+        x[5] = 0
+        print(sum(kernel.bytes_moved for kernel in lt.plan(x, platform="native").kernels))
+    """
+    assert int(finish(start(script, LAZYTENSOR_CACHE_DIR=tmp_path))) < 1000

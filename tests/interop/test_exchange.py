@@ -273,12 +273,14 @@ def test_pytorch_takes_a_flip_and_bfloat16():
 def test_jax_takes_any_view_and_gives_it_back(view, dtype):
     jax = pytest.importorskip("jax")
     x = lt.asarray(cube(), dtype)
-    back = lt.from_dlpack(jax.numpy.from_dlpack(view(x)))
+    # A JAX that names a version of DLPack is lent a view with gaps, and refuses it as NumPy's.
+    is_refused = view is VIEWS["gaps"] and jax.__version_info__ >= (0, 12)
+    back = lt.from_dlpack(jax.numpy.from_dlpack(view(x).copy() if is_refused else view(x)))
     np.testing.assert_array_equal(back.numpy(), view(cube().astype(dtype)), strict=True)
 
 
 def test_jax_shares_a_large_array():
     jax = pytest.importorskip("jax")
     x = lt.asarray(np.ones(1 << 16, np.float32))
-    theirs = jax.numpy.from_dlpack(x, copy=False)
-    assert theirs.unsafe_buffer_pointer() == address(x) == address(lt.from_dlpack(theirs))
+    own, theirs = address(x), jax.numpy.from_dlpack(x, copy=False)
+    assert theirs.unsafe_buffer_pointer() == own == address(lt.from_dlpack(theirs))

@@ -160,8 +160,8 @@ def repeat_product(inner, dtype):
         assert fast(inputs[k % 2], weights).numpy().tobytes() == first[k % 2]
 
 
-@pytest.mark.parametrize("dtype", DTYPES.values())
-def test_a_product_that_keeps_coming_is_a_graph(gpu, dtype, monkeypatch):
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_product_of_halves_that_keeps_coming_is_a_graph(gpu, dtype, monkeypatch):
     from lazytensor.platforms.cuda.launches import Graph
 
     kind, started = Captured if type(gpu) is StandIn else Graph, []
@@ -171,6 +171,7 @@ def test_a_product_that_keeps_coming_is_a_graph(gpu, dtype, monkeypatch):
     assert len(started) >= 50
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f4"])
-def test_a_product_that_takes_a_workspace_keeps_its_bits(gpu, dtype):
-    repeat_product(2048, dtype)
+@pytest.mark.parametrize("inner", [24, 2048])
+@pytest.mark.parametrize("dtype", DTYPES.values())
+def test_a_product_keeps_its_bits_with_a_workspace_or_without(gpu, inner, dtype):
+    repeat_product(inner, dtype)

@@ -251,3 +251,13 @@ def test_an_argument_that_holds_itself_is_an_error_and_no_crash():
 
     with pytest.raises(RecursionError):
         lt.jit(lambda u, options: u + 1)(lt.asarray(START), Options())
+
+
+@pytest.mark.parametrize("wrap", [lt.jit, lambda function: function], ids=["jit", "plain"])
+def test_new_inputs_go_with_their_results(compiled_platform, wrap):
+    function, inputs = wrap(lambda x: x * 3), []
+    for k in range(40):
+        x = lt.asarray(np.full(30_000, float(k)))
+        inputs.append(weakref.ref(x._node.buffer))
+        assert function(x).numpy()[0] == 3 * k
+    assert sum(each() is not None for each in inputs) <= 2
