@@ -125,9 +125,11 @@ class Past(Head):
             most = min(_MOST_STEPS, share // (8 * STEP_BYTES) + 1)
             self.length = min(self.length + self.length // MINOR + 1, most)
             number, rows = (epoch.start >> _EPOCH_BITS) + 1, max(self.length, epoch.count)
-            fresh = self.epochs[number] = Epoch(number << _EPOCH_BITS, rows + 16)
-            fresh.attached = _EPOCH_BYTES
-            self.epoch, self._held, self._is_over = fresh, [0, 0], False
+            fresh = Epoch(number << _EPOCH_BITS, rows + 16)
+            # A signal's handler may have been first, and can't run between these lines.
+            if self.epoch is epoch:
+                self.epochs[number], fresh.attached = fresh, _EPOCH_BYTES
+                self.epoch, self._held, self._is_over = fresh, [0, 0], False
             self._shrink_if_full()
 
     def restart(self) -> None:

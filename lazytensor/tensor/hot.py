@@ -98,7 +98,7 @@ class Hot(Handle):
         if memory is None or memory.access < access:
             if _on_host(cell, buying) is None:
                 return None
-            with graph_lock, uninterrupted(access == WRITE):
+            with graph_lock, uninterrupted():
                 memory = _exposed(cell, access)
         if memory is None:
             return None
