@@ -47,8 +47,8 @@ class Guarded(Hot):
 
     def enqueue(self, platform: PlatformLike | None = None) -> Buffer:
         """Start computing the elements, on the named platform or on the best one."""
-        (buffer,) = enqueue_all((self,), platform)
-        return self._handed(buffer) if followers else buffer
+        # No variable holds it: a library's caught error may keep this frame until a collection.
+        return self._handed(enqueue_all((self,), platform)[0])
 
     def _handed(self, buffer: Any) -> Buffer:
         """A buffer that has been made for the user to keep."""

@@ -1,5 +1,6 @@
 """When memory is reused, what history keeps, and how graphs stay bounded."""
 
+import sys
 import threading
 import time
 import tracemalloc
@@ -235,3 +236,13 @@ def test_numpy_updates_a_window_where_it_is(source):
     assert counters.allocated_bytes - before < 4 * data.nbytes
     for each, expected in zip(found, program(np, data), strict=True):
         np.testing.assert_array_equal(each, expected)
+
+
+def test_a_frame_that_a_library_keeps_holds_no_buffer(monkeypatch):
+    frames, empty = [], host_pool.take
+    monkeypatch.setattr(
+        host_pool, "take", lambda *given: frames.append(sys._getframe()) or empty(*given)
+    )
+    u = lt.asarray(DATA) + 1
+    u.enqueue("native")
+    assert frames and not u._node.buffer._is_seen()
