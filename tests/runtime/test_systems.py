@@ -29,7 +29,11 @@ def syncing(descriptor):
     assert fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
 
 def replacing(new, path, real=os.replace):
-    assert str(path) not in [os.path.realpath(f"/dev/fd/{k}") for k in os.listdir("/dev/fd")]
+    for descriptor in os.listdir("/dev/fd"):
+        try:
+            assert os.readlink(f"/dev/fd/{descriptor}") != os.path.abspath(path)
+        except FileNotFoundError:
+            pass  # Another thread has closed it.
     real(new, path)
 
 ctypes.windll = types.SimpleNamespace(kernel32=types.SimpleNamespace(GlobalMemoryStatusEx=memory))
