@@ -58,3 +58,8 @@ def owns_memory(node: Op) -> bool:
 def is_private(node: Op) -> bool:
     """Whether the one tensor that holds a node is all that can ask for its values."""
     return node.state.has_one_holder and not node.state.escaped and not is_awaited(node)
+
+
+def is_spare(node: Op) -> bool:
+    """Whether the tensor that holds a node may give its memory to a result."""
+    return is_private(node) and owns_memory(node)

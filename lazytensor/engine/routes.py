@@ -57,17 +57,22 @@ class Runner(NamedTuple):
     """What it takes after the inputs."""
 
     def run(self, inputs: Sequence[Op], outputs: Sequence[Op]) -> list[Buffer]:
-        platform = self.platform
+        data = [data_of(node, self.platform) for node in inputs]
+        return self.run_on(data, [inputs[k] for k in self.overwrites], outputs)
+
+    def run_on(self, data: list[Any], donors: Sequence[Op], outputs: Sequence[Op]) -> list[Buffer]:
+        """The same, from the inputs' data and those of them that it overwrites."""
+        platform, compute, _, offsets = self
         try:
-            results = self.compute([*[data_of(node, platform) for node in inputs], *self.offsets])
+            results = compute([*data, *offsets])
         except Exception as error:
-            self._salvage([inputs[k].state for k in self.overwrites], error)
+            self._salvage([node.state for node in donors], error)
             raise
-        for position in self.overwrites:
-            inputs[position].state.lose()
+        for node in donors:
+            node.state.lose()
         return [
-            (Doubted if type(data) is Unverified else Buffer)(platform, data, n.shape, n.dtype)
-            for data, n in zip(results, outputs)  # noqa: B905  Keywords are slow.
+            (Doubted if type(each) is Unverified else Buffer)(platform, each, n.shape, n.dtype)
+            for each, n in zip(results, outputs)  # noqa: B905  Keywords are slow.
         ]
 
     def _salvage(self, donors: list[State], error: Exception) -> None:

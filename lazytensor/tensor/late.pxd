@@ -20,7 +20,7 @@ cdef class Bare:
 
 
 cpdef node_of(source)
-cpdef cell_for(bare)
+cpdef cell_for(source)
 cpdef Core whole(kind, cell)
 
 @cython.locals(fields=tuple)

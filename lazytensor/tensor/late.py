@@ -97,9 +97,12 @@ def holding(source: Any, claim: Any) -> Any:
     return cell_for(source) if type(source) is Bare else Cell.holding(source, claim)
 
 
-def cell_for(bare: Any) -> Any:
+def cell_for(source: Any) -> Any:
+    """The cell of an array that has been made already."""
+    if type(source) is not Bare:
+        return Cell(source, False)
     cell = _new(Late)
-    cell.bare, cell.thread = bare, primitives.thread()
+    cell.bare, cell.thread = source, primitives.thread()
     return cell
 
 

@@ -1,4 +1,4 @@
-"""Replays a graph just as it was last replayed, with nothing weighed again.
+"""Runs a recorded graph just as it was placed, with nothing weighed again.
 
 The build compiles this module if it can.
 """
@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 
 from ..engine.evaluation import is_nested
-from ..engine.history import history, keeping, step_of
+from ..engine.history import Table, history, keeping, step_of
+from ..engine.ownership import is_spare
 from ..engine.retention import past
-from ..engine.routes import data_of, observer
+from ..engine.routes import Runner, data_of, observer
 from ..ops.leaves import Constant
 from ..ops.node import MINOR, Op, next_serial
 from ..runtime import flags, selector
-from ..runtime.buffer import Buffer
+from ..runtime.errors import HalfWrittenError
 from ..runtime.interrupts import let_through
 from ..runtime.places import RECORDED_PASSES
-from ..runtime.platform import Platform
 from ..runtime.settings import settings
+from ..runtime.types import INT64
 from ..tensor import late
-from ..tensor.cell import Cell
 from ..tensor.fields import Core
 from ..tensor.late import Bare
 from ..tensor.tracing import under_way
@@ -35,29 +35,8 @@ from .signature import argument
 Flag = bool
 
 _MINOR, _RECORDED, _past, _ndarray = MINOR, RECORDED_PASSES, past, np.ndarray
-_Cell = Cell
 _tracing, _observer, _keeping, _is_nested = under_way, observer.get, keeping, is_nested
 _raised, _blamed, _watched = flags.raised, flags.blamed, flags.watched
-
-
-class Shortcut:
-    """How the last placement ran a graph."""
-
-    def __init__(self, target: Platform | None, interval: Any, donated: list[Any]) -> None:
-        self.target = target
-        self.interval = interval
-        """How many runs pass before it is placed again: a graph may move up as its work adds up."""
-        self.donated = donated
-        """The places of the arguments that it may overwrite."""
-        self.key: Hashable = None
-        self.calls = 0
-        self.table: Any = None
-        """Its steps and their runner, or `None` if the graph has to be built."""
-        self.overwrites = False
-        self.inputs: list[Any] = []
-        """The nodes that the runner takes, with `None` for those that differ from run to run."""
-        self.varying: list[Any] = []
-        """Each of those's place, its argument's, and the memory that is in unless a scalar."""
 
 
 def is_undisturbed() -> Flag:
@@ -70,57 +49,84 @@ def _is_calm() -> Flag:
     return not (_raised or _blamed or _watched)
 
 
-def unchecked(cells: list[Any]) -> list[Any]:
-    """The nodes of an encore's results, unless those have gone straight into the journal."""
-    return [cell.node for cell in cells] if type(cells[0]) is _Cell else []
+def unchecked(results: list[Any]) -> list[Any]:
+    """An encore's results, unless those have gone straight into the journal."""
+    return [] if type(results[0]) is Bare else results
 
 
 class Encore:
-    """Its results go straight into the journal. It leaves all that is unusual to a template."""
+    """One placement of an original. Its arguments and results are *sources*: nodes, or `Bare`.
 
-    def __init__(self, original: Original, shortcut: Shortcut) -> None:
-        runner, form = shortcut.table.runner, original.form
-        self.shortcut, self._original, self._form = shortcut, original, form
-        self._table, self._is_pinned = shortcut.table, original.is_pinned
-        self._platform, self._compute = runner.platform, runner.compute
-        self._memory = runner.platform.memory
-        fixed = [node and data_of(node, runner.platform) for node in shortcut.inputs]
-        self._data = [*fixed, *runner.offsets]
-        self._roots = [
-            (root, root.shape, root.dtype, root.origin.run, form.places[root], form.stride(root))
-            for root in original.roots
-        ]
-        self._since = next_serial()
+    The caller holds the graph lock. Once it has delivered the results, it has `alarms` check those
+    that are `unchecked`.
+    """
+
+    def __init__(self, original: Original, target: Any, interval: Any, donated: list[Any]) -> None:
+        self._original, self._form, self._is_pinned = original, original.form, original.is_pinned
+        self._target = target
+        self.interval = interval
+        """How many runs pass before it is placed again: a graph may move up as its work adds up."""
+        self.donated = donated
+        """The places of the arguments that it may overwrite."""
+        self.key: Hashable = None
+        self.calls = self._since = 0
+        self.table: Any = None
+        """Its steps and their runner, or `None` if the graph has to be built."""
+
+    def prepare(self, table: Table, inputs: list[Any], varying: list[Any]) -> None:
+        """Take a table, and the nodes that its runner takes, but for those that vary.
+
+        `varying` has each of those's place, its argument's, and its memory unless it is a scalar.
+        """
+        original, runner, form = self._original, table.runner, self._form
+        self._runner, self._platform, self._memory = runner, runner.platform, runner.platform.memory
+        self._inputs, self._varying = inputs, varying
+        self._data: Any = None
+        self._donors = [position for slot, position, _ in varying if slot in runner.overwrites]
+        self._roots = [(n, n.origin.run, form.places[n], form.stride(n)) for n in original.roots]
+        self._is_simple, self._moves = original.is_simple, bool(original.groups)
+        self.table, self.overwrites = table, bool(self._donors)
 
     def play(self, given: list[Any], target: Any, variation: Any) -> list[Any] | None:
-        """The cells of the results, from tensors, sources and numbers.
+        """`run` on tensors, sources and numbers, if its placement still holds.
 
-        The caller has found itself `is_undisturbed`, and then taken the graph lock. Once it has
-        delivered the cells, it has `alarms` check those that are `unchecked`.
+        The caller has found itself `is_undisturbed`.
         """
-        shortcut, time = self.shortcut, self._form.times
-        is_placed = self._is_pinned or (target or selector.requested()) is shortcut.target
-        if not is_placed or shortcut.calls >= shortcut.interval:
+        is_placed = self._is_pinned or (target or selector.requested()) is self._target
+        if not is_placed or self.calls >= self.interval:
             return None
         sources = self._sources(given)
-        if sources is None or (results := self._computed(sources)) is None:
+        return None if sources is None else self.run(sources, variation)
+
+    def run(self, sources: list[Any], variation: Any) -> list[Any] | None:
+        """The results, unless an argument is not as it was, or an unnamed platform fails."""
+        if (table := self.table) is None:
+            return None
+        runner, time = self._runner, self._form.times
+        if self._moves and variation is not None:
+            shifts, each = variation.shifts, self._original.distances.items()
+            runner = Runner(*runner[:3], [np.array(d + shifts[g], INT64) for g, d in each])
+            table = Table(table.rows, runner, *table[2:])
+        try:
+            if (buffers := self._computed(runner, sources)) is None:
+                return None
+        except Exception as error:
+            let_through(error)
+            if self._target or self._platform == "host" or isinstance(error, HalfWrittenError):
+                raise
+            self.table = None
             return None
         # A device is at work by now, so the rest costs it no time.
-        shortcut.calls += 1
+        self.calls += 1
         holds = time < _RECORDED
-        is_filed = not self._has_news(sources) and _is_calm()
-        if holds or not is_filed or not time % _MINOR:
+        is_filed = self._is_simple and not (self._has_news(sources) or _tracing) and _is_calm()
+        if not self.overwrites and (holds or not is_filed or not time % _MINOR):
             history.trim()
-        buffers = [
-            Buffer(self._platform, results[k], self._roots[k][1], self._roots[k][2])
-            for k in range(len(results))
-        ]
         if is_filed:
             return self._filed(sources, buffers, variation, holds)
         # It takes nodes to look into flags, and to keep a new input only while its result lives.
         nodes = [late.node_of(each) for each in sources]
-        found = self._original.stored(self._table, nodes, buffers, variation)
-        return [Cell(node, False) for node in found]
+        return self._original.stored(table, nodes, buffers, variation)
 
     def _sources(self, given: list[Any]) -> list[Any] | None:
         found = []
@@ -142,9 +148,11 @@ class Encore:
                 return True
         return False
 
-    def _computed(self, sources: list[Any]) -> list[Any] | None:
+    def _computed(self, runner: Any, sources: list[Any]) -> list[Any] | None:
+        if self._data is None:
+            self._data = [node and data_of(node, self._platform) for node in self._inputs]
         data = self._data.copy()
-        for slot, position, home in self.shortcut.varying:
+        for slot, position, home in self._varying:
             source = sources[position]
             if home is None:
                 data[slot] = source.value
@@ -153,34 +161,38 @@ class Encore:
             if buffer is None or buffer.platform.memory != home or buffer._failure is not None:
                 return None
             data[slot] = buffer._data if home == self._memory else buffer._on(self._platform)
+        donors = [sources[k] for k in self._donors]
+        if donors:
+            # A signal's handler may have looked at an argument since it was placed.
+            if not all(map(is_spare, donors)):
+                return None
+            history.retire()
+            history.trim()
+            history.spare(donors, self._form.work)
         if not _is_calm():
             flags.clear()
-        try:
-            return self._compute(data)  # type: ignore[no-any-return]
-        except Exception as error:
-            let_through(error)
-            return None
+        return runner.run_on(data, donors, self._original.roots)  # type: ignore[no-any-return]
 
     def _filed(
         self, sources: list[Any], buffers: list[Any], variation: Any, holds: Flag
     ) -> list[Any]:
-        """Late cells. If they `hold` their inputs, that is until the next evaluation."""
+        """Bare results. If they `hold` their inputs, that is until the next evaluation."""
         time, first = self._form.times, 0
         self._form.times = time + 1
-        table = self._original.varied(self._table, variation) if variation else self._table
+        table = self._original.varied(self.table, variation) if variation else self.table
         if settings.history_limit:
             first = self._form.filed(table, time, [self._step(each) for each in sources])
-        cells = []
+        results = []
         for k in range(len(buffers)):
-            root, _, _, run, place, stride = self._roots[k]
+            root, run, place, stride = self._roots[k]
             run = variation.run(run) if variation else run + time * stride
             bare = Bare(root, buffers[k], first and first + place, run)
             if holds:
                 history.linger_late(bare)
                 when = variation, time, first
                 bare.inputs = functools.partial(self._original.inputs, sources, table, when)
-            cells.append(late.cell_for(bare))
-        return cells
+            results.append(bare)
+        return results
 
     def _step(self, source: Any) -> Any:
         step = source.step if type(source) is Bare else source.state.step

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..compiler.plan.graph import is_input
@@ -43,8 +43,14 @@ class Variation(NamedTuple):
 class _Inputs(Sequence[Op]):
     """The history of a replayed result, which is built only if someone looks into it."""
 
-    def __init__(self, original: Original, node: Op, call: Rerun, when: Variation | int) -> None:
-        self._original, self.node, self.call, self._when = original, node, call, when
+    def __init__(
+        self, original: Original, node: Op, call: Callable[[], Rerun], when: Variation | int
+    ) -> None:
+        self._original, self.node, self._call, self._when = original, node, call, when
+
+    @functools.cached_property
+    def call(self) -> Rerun:
+        return self._call()
 
     @functools.cached_property
     def _nodes(self) -> tuple[Op, ...]:
@@ -71,6 +77,11 @@ class Original:
         self.read = set(pending(self.roots))
         self.groups = {n: each for n, each in moves.groups.items() if n in self.read and n.size}
         """Those of the offsets that move, by node."""
+        used = sorted({group for each in self.groups.values() for group in each if group})
+        self.distances = {group: moves.distances[group - 1] for group in used}
+        self.is_fallible = any(node.fallible and node.buffer is None for node in self.nodes)
+        self.is_simple = results == self.roots and not (self.is_fallible or self.groups)
+        """Whether each result of a run is just like one of its roots, and sure to have values."""
         self._moved = {self.form.places[node]: each for node, each in self.groups.items()}
 
     def twins(self, arguments: list[Op], when: Variation | int) -> dict[Op, Op]:
@@ -109,7 +120,10 @@ class Original:
     ) -> Sequence[Op]:
         """Those of a result that is filed. `when` is its run's variation, time and first step."""
         variation, time, first = when
-        call = Rerun.on_record(self.form, [*map(late.node_of, sources)], table, time, first)
+
+        def call() -> Rerun:
+            return Rerun.on_record(self.form, [*map(late.node_of, sources)], table, time, first)
+
         return _Inputs(self, root, call, variation or time)
 
     def stored(
@@ -120,7 +134,7 @@ class Original:
         when, found = variation or call.time, []
         for root in self.roots:
             found.append(node := self._twin(root, (), self._origin(root.origin, when), when))
-            node.state.inputs = _Inputs(self, root, call, when)  # type: ignore[assignment]
+            node.state.inputs = _Inputs(self, root, lambda: call, when)  # type: ignore[assignment]
         store(found, buffers, arguments, 1)
         if len(found) == len(self.results):
             return found

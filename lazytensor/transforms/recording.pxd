@@ -22,5 +22,5 @@ cdef class Recording:
     cpdef list matched(self, list leaves)
     cpdef bint is_confused_by(self, list leaves) except -1
 
-    @cython.locals(encore=Encore, cells=list)
+    @cython.locals(encore=Encore, results=list)
     cpdef replay(self, list leaves, given)

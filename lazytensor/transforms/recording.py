@@ -132,16 +132,16 @@ class Recording:
         return is_confused(leaves + self._others, self._written, self._measured)
 
     def replay(self, leaves: list[Any], given: Any) -> Any:
-        encore, cells = self._template.encore, None
+        encore, results = self._template.encore, None
         if encore is not None and not (self._draws or self._written) and is_undisturbed():
             with _lock:
-                cells = encore.play(leaves, None, None)
-                if cells is not None and (nodes := unchecked(cells)):
-                    alarms.check(nodes)
-        if cells is None:
+                if (results := encore.play(leaves, None, None)) is not None:
+                    found = [late.whole(_Tensor, late.cell_for(each)) for each in results]
+                    if nodes := unchecked(results):
+                        alarms.check(nodes)
+        if results is None:
             return self._replayed(leaves, given)
         catch_up()
-        found = [late.whole(_Tensor, cell) for cell in cells]
         return found[0] if self._is_plain else self._assembled(leaves, found, given)
 
     def _replayed(self, leaves: list[Any], given: Any) -> Any:
@@ -150,7 +150,8 @@ class Recording:
         def gather() -> list[Op]:
             return [*map(argument, leaves), *drawn]
 
-        def deliver(nodes: list[Op]) -> Any:
+        def deliver(results: list[Any]) -> Any:
+            nodes = [late.node_of(each) for each in results]
             for position, node in zip(self._written, nodes):  # noqa: B905  Keywords are slow.
                 write(leaves[position], node)
             found = [*map(Tensor._of, nodes[len(self._written) :])]

@@ -215,6 +215,21 @@ def test_plain_code_has_an_encore_too(compiled_platform):
     assert_array_equal(results[-2].timeline(1)[-20:], 3 + 0.25 * np.arange(k - 20, k))
 
 
+def test_a_write_in_place_makes_no_node_for_what_it_only_reads(compiled_platform):
+    start = np.arange(40_000.0)
+    w, total = lt.asarray(start) * 1, lt.asarray(start) * 1
+    for k in range(3 * WARM):
+        lt.enqueue(v := w + 1)
+        kept = total.enqueue() if k % 25 == 0 else None
+        total += v * 2
+        total.enqueue()
+        if kept is not None:
+            assert_array_equal(kept.numpy(), start + k * 2 * (start + 1))
+    assert is_bare(v)
+    assert_array_equal(total.numpy(), start + 3 * WARM * 2 * (start + 1))
+    assert_array_equal(total.timeline(1)[-5:], 1 + 4 * np.arange(3 * WARM - 4, 3 * WARM + 1))
+
+
 def test_plain_code_leaves_its_inputs_free_to_be_written(compiled_platform):
     w, expected = lt.asarray(START) * 1, START.copy()
     for k in range(4 * WARM):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from array import array
 from collections import Counter
@@ -186,24 +187,21 @@ class Scene:
         variation = Variation(array("q", runs), shifts)
         if (encore := self._template.encore) and not (self._written or self._dropped):
             with graph_lock:
-                if cells := passage.ended_at is None and encore.play(arguments, target, variation):
-                    nodes = unchecked(cells)
-                    self._deliver(passage, inputs, tensors, variation, cells)
-                    alarms.check(nodes)
-            if cells:
+                if found := passage.ended_at is None and encore.play(arguments, target, variation):
+                    self._deliver(passage, inputs, tensors, variation, found)
+                    alarms.check(unchecked(found))
+            if found:
                 catch_up()
                 return
 
-        def gather() -> list[Op]:
+        def gather() -> list[Any]:
             if passage.ended_at is not None:
                 raise Overtaken
             # This is the next evaluation, so late inputs need no inputs of their own.
             history.retire_late()
-            return [*map(late.node_of, arguments)]
+            return arguments
 
-        def deliver(nodes: list[Op]) -> None:
-            self._deliver(passage, inputs, tensors, variation, [Cell(n, False) for n in nodes])
-
+        deliver = functools.partial(self._deliver, passage, inputs, tensors, variation)
         # An array that came from outside may be all that explains its results.
         dropped = self._dropped and [k for k in self._dropped if late.is_computed(arguments[k])]
         self._template.replay(gather, self._written, deliver, variation, target, dropped)
@@ -214,12 +212,14 @@ class Scene:
         inputs: list[Any],
         tensors: Sequence[Tensor],
         variation: Variation,
-        found: list[Cell],
+        found: list[Any],
     ) -> None:
         cells = [late.holding(source, claim) for _, source, claim in inputs]
-        for place, cell in zip(self._written, found):  # noqa: B905  Keywords are slow.
-            cells[place] = cell
-        cells += found[len(self._written) :]
+        for place, source in zip(self._written, found):  # noqa: B905  Keywords are slow.
+            cells[place] = cell = late.cell_for(source)
+            if cell.bare:
+                cell.build()
+        cells += map(late.cell_for, found[len(self._written) :])
         survivors = [
             Survivor(tensor, cells[k], stages and _restaged(stages, variation))
             for tensor, (k, stages) in zip(tensors, self._survivors)  # noqa: B905
