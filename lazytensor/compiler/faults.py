@@ -28,7 +28,8 @@ class Faults:
             below.setdefault(node, set()).update(*(below[source] for source in node.inputs))
         self._relied_on = [sorted(below[node]) for node in graph.outputs]
         """The checks that each output depends on."""
-        self._can_wait = platform.memory != "host" and all(c.size >= LARGE_SIZE for c in checks)
+        is_prompt = any(check.size < LARGE_SIZE and not check.is_patient for check in checks)
+        self._can_wait = platform.memory != "host" and not is_prompt
         self._clear: deque[Any] = deque(maxlen=4)
         """Flags that were found unset. To upload others would wait for the device."""
 

@@ -174,14 +174,19 @@ class Check(Pointwise):
     error: type[Exception]
     message: str
     place: Hashable
+    is_patient: bool
+    """Whether it stands for much data, though it is small, so that its error need not be prompt."""
     fallible = True
 
-    def __init__(self, source: Op, valid: Op, error: type[Exception], message: str) -> None:
+    def __init__(
+        self, source: Op, valid: Op, error: type[Exception], message: str, is_patient: bool = False
+    ) -> None:
         assert valid.dtype == BOOL and valid.shape == source.shape
         super().__init__(source.shape, source.dtype, (source, valid))
         self.error = error
         self.message = message
         self.place = self.origin.place
+        self.is_patient = is_patient
 
     def failure(self) -> Exception:
         return self.error(self.origin.cite(self.message))

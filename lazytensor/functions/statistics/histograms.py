@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -10,21 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.following import refuse_exit
 from ...ops.indexed import Scatter, Search
 from ...ops.movement import broadcast_to, reshape
-from ...ops.node import Op
-from ...ops.pointwise import cast
-from ...ops.table import (
-    MAXIMUM,
-    MINIMUM,
-)
-from ...runtime.types import BOOL, FLOAT64, INT64, Array, DType, kind, unrounded
+from ...ops.node import LARGE_SIZE, Op
+from ...ops.origin import enacted
+from ...ops.pointwise import Check, cast
+from ...ops.table import MAXIMUM, MINIMUM
+from ...runtime.types import BOOL, FLOAT64, INT64, Array, kind, unrounded
 from ...tensor.intake import adopt, constant
 from ...tensor.operands import DTypeError
-from ...tensor.positions import clipped, recalled, summary
+from ...tensor.positions import clipped, is_away, recalled, summary
+from ...tensor.promotion import binary
 from ...tensor.tensor import Tensor
 from ..arguments import ArrayLike
 from ..arrays.creation import asarray
+from ..arrays.ranges import linspace
 from ..elementwise.composed import where
 from ..reductions.scans import diff
 from ..sorting.searching import searchsorted, slopes
@@ -83,7 +83,8 @@ def histogram(
     """The count or weight in each bin, and the bins' edges. Only the last bin holds its top edge.
 
     `bins` is the edges, a number of equal bins, or the name of one of NumPy's rules for that
-    number, which evaluates `a`. Equal bins without a `range` evaluate its minimum and maximum.
+    number, which evaluates `a`. Equal bins without a `range` evaluate its minimum and maximum,
+    unless it is a large array on a device.
     """
     x = asarray(a)
     added = _weights_for("histogram", x, weights)
@@ -93,6 +94,8 @@ def histogram(
     if np.ndim(bins):
         edges = _given_edges("histogram", bins)
         slots = _slots(x, edges)._node
+    elif range is None and not isinstance(bins, str) and _is_left_to_a_device(x._node):
+        edges, slots = _spanned(x, operator.index(bins))
     else:
         known = _equal_edges(x, bins, range, weighted=added is not None)
         edges, slots = asarray(known, device=x.device), _equal_slots(x._node, known)
@@ -200,18 +203,33 @@ def _equal_edges(x: Tensor, bins: Any, span: Any, weighted: bool) -> Array:
     if x.dtype.kind == "c":
         raise DTypeError("only NumPy bins complex numbers")
     if not isinstance(bins, str):
-        if span is None:
-            return _spanning(_extremes(x).tobytes(), x.dtype, operator.index(bins))
-        return np.histogram_bin_edges(np.empty(0, x.dtype), operator.index(bins), _numbers(span))
+        ends = _extremes(x) if span is None else np.empty(0, x.dtype)
+        return np.histogram_bin_edges(ends, operator.index(bins), _numbers(span))
     if weighted:
         raise TypeError(f"histogram: the rule {bins!r} can't choose bins for weighted data")
     return np.histogram_bin_edges(x.numpy(), bins, _numbers(span))
 
 
-@functools.lru_cache(1)
-def _spanning(extremes: bytes, dtype: DType, count: int) -> Array:
-    """Data is often binned twice, and NumPy takes as long to make bins as a GPU to fill them."""
-    return np.histogram_bin_edges(np.frombuffer(extremes, dtype), count)
+def _is_left_to_a_device(x: Op) -> bool:
+    return x.size >= LARGE_SIZE and x.dtype.kind in "iuf" and bool(enacted.get() or is_away(x))
+
+
+def _spanned(x: Tensor, count: int) -> tuple[Tensor, Op]:
+    """NumPy's edges from the least element to the greatest, and each one's slot, with no wait."""
+    if count < 1:
+        raise ValueError(f"histogram: the number of bins must be positive, not {count}")
+    refuse_exit(x._node)
+    dtype = x.dtype if x.dtype.kind == "f" else FLOAT64
+    first, last = x.min().astype(dtype), x.max().astype(dtype)
+    is_point = first == last
+    ends = where(is_point, first - 0.5, first), where(is_point, last + 0.5, last)
+    spaced = linspace(*ends, count + 1)
+    valid = broadcast_to((spaced[:-1] < spaced[1:]).all()._node, spaced.shape)
+    message = f"histogram: the range of the data is not finite, or too narrow for {count} bins"
+    edges = Check(spaced._node, valid, ValueError, message, is_patient=True)
+    wide = unrounded(dtype)
+    slots = Search(cast(edges, wide), cast(x._node, wide), "right", even=True)
+    return Tensor._of(edges), binary(MINIMUM, slots, count)
 
 
 def _slots(x: Tensor, edges: Tensor) -> Tensor:

@@ -223,6 +223,34 @@ def test_a_loop_of_gathers_is_replayed_until_an_index_is_bad(uncompiled, built):
         u.numpy()
 
 
+def test_a_histogram_is_replayed_and_raises_late(scheduled_platform, built):
+    if scheduled_platform.memory == "host":
+        pytest.skip("the host's data is checked at the call")
+    rng = np.random.default_rng(0)
+    for k in range(12):
+        values = rng.normal(k, k, 40_000) * (np.nan if k == 10 else 1)
+        x = lt.asarray(values) * 1
+        lt.enqueue(x)
+        before = len(built)
+        counts, edges = lt.histogram(x, 9)
+        if k == 10:
+            for each in (counts, edges):
+                with pytest.raises(ValueError, match=r"(?s)not finite.*histogram\(x, 9\)"):
+                    each.numpy()
+            continue
+        lt.enqueue(counts, edges)
+        assert k != 9 or len(built) == before
+        for found, expected in zip((counts, edges), np.histogram(values, 9), strict=True):
+            np.testing.assert_array_equal(found.numpy(), expected, strict=True)
+
+
+def test_a_histogram_of_the_hosts_data_raises_at_the_call(uncompiled):
+    for k in range(30):
+        lt.histogram(lt.asarray(np.full(40_000, k / 2)), 9)[0].numpy()
+        with pytest.raises(ValueError, match="not finite"):
+            lt.histogram(lt.asarray(np.full(40_000, np.nan)), 9)
+
+
 @pytest.mark.parametrize(("count", "shift"), [(40_000, False), (9, True)])
 def test_indices_that_are_few_or_on_the_host_raise_at_the_call(uncompiled, count, shift):
     x = lt.asarray(np.arange(50.0))
