@@ -20,12 +20,13 @@ from lazytensor.compiler.plan.products import (
     batch_loops,
     dense_strides,
     has_pending_matrix,
+    is_thin,
 )
 from lazytensor.compiler.plan.steps import Call, Operand
 from lazytensor.compiler.program import Action, Memory, Program
 from lazytensor.ops.library import MatMul
 from lazytensor.runtime.pool import address_of
-from lazytensor.runtime.types import DType, kind, unrounded
+from lazytensor.runtime.types import FLOAT32, DType, kind, unrounded
 
 from .captures import captured
 
@@ -34,6 +35,8 @@ _TYPES = {"float32": 0, "float64": 1, "float16": 2, "complex64": 4, "complex128"
 _IN_FLOAT32, _IN_FLOAT64 = 68, 70
 _NO_HALF_PARTIAL_SUMS = 16
 _DEFAULT_ALGORITHM = -1
+# A thin product's kernel beats cuBLAS in float32, from this many terms and elements of its matrix.
+_THIN_TERMS, _THIN_SIZE = 1024, 1 << 25
 # Making a graph costs about what it saves on this many calls.
 _REPAYING_CALLS = 32
 # A product remembers this many combinations of addresses.
@@ -41,10 +44,15 @@ _MOST_ADDRESSES = 64
 
 
 def has_library(node: MatMul) -> bool:
-    """Kernels make short products, and those with more rows than cuBLAS can count."""
+    """Kernels make short or thin products, and those with more rows than cuBLAS can count."""
     fits = max(node.size // min(node.shape[-2:]), node.inner) <= MOST_BLAS_INT
     suits = kind(node.dtype) in "fc" and node.inner > SHORT and fits
-    return suits and not has_pending_matrix(node)
+    return suits and not (has_pending_matrix(node) or _is_quicker_thin(node))
+
+
+def _is_quicker_thin(node: MatMul) -> bool:
+    is_vast = node.inner >= _THIN_TERMS and node.inputs[1].size >= _THIN_SIZE
+    return node.dtype == FLOAT32 and is_vast and is_thin(node)
 
 
 class _Handle:

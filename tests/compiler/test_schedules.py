@@ -74,6 +74,26 @@ def test_a_product_with_the_ops_that_follow(batch, rows, dtype, scheduled_platfo
     assert_array_equal(result.numpy(), np.maximum(a @ b - b[0], 0), strict=True)
 
 
+@pytest.mark.parametrize(
+    ("rows", "terms", "columns", "dtype"),
+    [(5, 4099, 8200, "f4"), (3, 201, 21_001, "f4"), (16, 8192, 512, "f8"), (2, 257, 16_400, "f8")],
+)
+def test_a_few_rows_read_a_large_matrix_once(rows, terms, columns, dtype, scheduled_platform):
+    rng = np.random.default_rng(1)
+    a, b = (rng.integers(-9, 9, s, "i1").astype(dtype) for s in ((rows, terms), (terms, columns)))
+    b[-1, 0], b[0, -1] = np.inf, np.nan
+
+    def function(xp, a, b):
+        product = (abs(a) + 1) @ b
+        return product - product[:, 1:-1].max(1, keepdims=True)
+
+    result = function(lt, lt.asarray(a), lt.asarray(b))
+    thin = [k for k in lt.plan(result).kernels if f"factors[256][{rows}]" in k.source]
+    has_library = scheduled_platform.name == "cuda" and b.size < 2**25
+    assert len(thin) == (scheduled_platform.memory != "host" and not has_library)
+    assert_array_equal(result.numpy(), function(np, a, b), strict=True)
+
+
 def test_the_last_of_repeated_writes_wins_without_leaving_the_device(scheduled_platform):
     places = np.arange(30_000) * 5 % 7
     x, expected = lt.zeros(9, dtype="int64"), np.zeros(9, np.int64)

@@ -15,7 +15,7 @@ from ..kernel.loops import normalised
 from ..kernel.symmetry import unmirrored
 from ..plan.memory import Slot
 from ..plan.target import Target
-from . import cpu, gpu, gpu_tiles
+from . import cpu, gpu_products
 from .dialect import Dialect
 from .text import ROUND_NUMBER, SMALL_NUMBER, Text
 from .writer import Writer
@@ -56,7 +56,7 @@ def stages(kernel: Kernel, target: Target) -> list[Kernel]:
     kernel = unmirrored(normalised(kernel, fuses=target.group_size > 0))
     if not target.group_size:
         return cpu.divided(kernel)
-    return [kernel] if gpu_tiles.product_factors(kernel, target) else gpu.divided(kernel)
+    return gpu_products.divided(kernel, target)
 
 
 class Renderer:
@@ -78,7 +78,7 @@ class Renderer:
         if schedule:
             writer = schedule(text)
         elif target.group_size:
-            writer = gpu_tiles.writer_for(kernel, text, target)
+            writer = gpu_products.writer_for(kernel, text, target)
         else:
             writer = cpu.CpuWriter(kernel, text)
         writer.write()

@@ -26,6 +26,7 @@ from .graph import Graph, call_of, is_scalar
 from .moving import MovedWrite, Shift
 from .overlap import reads_own_window
 from .primitives import Blank, Placement, Running, is_fusible
+from .products import is_thin
 from .routines import InPlace
 from .steps import Alias, Call, Group, Operand, Step, Sweep, writing
 from .target import Target
@@ -216,7 +217,7 @@ class Fusion:
 
     def _can_reduce(self, node: Op, group: Group, at: At, loops: Loops) -> bool:
         """Whether a kernel can run a reduction in its own loops, and still keep the device busy."""
-        if group.in_order:
+        if group.in_order or (self._target.group_size and is_thin(node)):
             return False
         if trips(loops) * node.cost <= SERIAL_SIZE and group.widest <= SERIAL_SIZE:
             return True

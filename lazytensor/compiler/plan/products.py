@@ -10,12 +10,14 @@ from ...ops.library import MatMul
 from ...ops.movement import AxisMap, AxisView, Mapped, Reshape
 from ...ops.node import Op
 from ...ops.pointwise import Pointwise, cast
-from ...runtime.types import Shape, kind
+from ...runtime.types import FLOAT32, FLOAT64, Shape, kind
 from .target import Target
 
 MOST_BLAS_INT = 2**31 - 1
 # A GPU does this many multiply-adds in the time that it takes to call a library.
 _CALL_WORK = 1 << 27
+THIN_ROWS, THIN_COLUMNS, THIN_SIZE = 16, 512, 1 << 22
+"""A thin product has at most the first many rows, and a matrix at least as wide and as large."""
 
 
 class Matrices(NamedTuple):
@@ -69,6 +71,15 @@ def has_pending_matrix(node: Op) -> bool:
     while isinstance(matrix, Mapped | Reshape):
         matrix = matrix.inputs[0]
     return isinstance(matrix, Pointwise) and matrix.size >= node.size * node.inner
+
+
+def is_thin(node: Op) -> bool:
+    """Whether a few rows multiply a large stored matrix, which a GPU's kernel then reads once."""
+    if not (isinstance(node, MatMul) and node.ndim == 2 and node.dtype in (FLOAT32, FLOAT64)):
+        return False
+    (rows, columns), matrix = node.shape, node.inputs[1]
+    is_large = columns >= THIN_COLUMNS and matrix.size >= THIN_SIZE
+    return 1 < rows <= THIN_ROWS and is_large and not matrix.inputs
 
 
 def multiplied(node: MatMul, target: Target) -> Op:
