@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 from lazytensor.compiler.codegen.gpu import GpuWriter
@@ -19,7 +19,7 @@ from lazytensor.compiler.plan.target import Target
 from lazytensor.regions.index import Var, trips
 
 from .chains import Form
-from .softmax import WEIGHT
+from .softmax import RATIO, Peak
 
 _LOWEST = "-0x1.fffffep127f"
 """It stands for a maximum of minus infinity, until the end of the row."""
@@ -62,12 +62,16 @@ class ChainWriter(GpuWriter):
         """Put the left factor of the first product where every pass finds it."""
 
     @abstractmethod
-    def _sweep(self, totals: dict[Value, str], peak: Value | None, weighs: bool) -> None:
+    def _sweep(self, totals: dict[Value, str], peak: Peak | None, weighs: bool) -> None:
         """The loop over stages, which makes `scores` and adds to `sums` if it `weighs`."""
 
     @abstractmethod
     def _keep_weights(self, weight: str) -> None:
         """Make some lanes the left factor of the second product."""
+
+    def _if_risen(self, peak: Peak, most: str) -> AbstractContextManager[None]:
+        """A block that has to run if a thread's own maximum is too far above its `base`."""
+        return nullcontext()
 
     def _store(self) -> None:
         self.write_stores(self.kernel)
@@ -96,9 +100,9 @@ class ChainWriter(GpuWriter):
         """One pass along the rows, for some folds, and for the second product if it `weighs`."""
         form, line, rows = self.form, self.text.line, self.layout.rows
         totals = {fold: self._per_row(fold) for fold in folds}
-        peak = next((fold for fold in folds if fold in form.peaks.values()), None)
+        peak = next((each for each in form.peaks.values() if each and each.fold in folds), None)
         terms = [fold.operands[0] for fold in folds] + [form.weights] * weighs
-        self._compute_rows(terms, peak)
+        self._compute_rows(terms, peak and peak.fold)
         if peak:
             line(f"f32 base[] = {{{', '.join([_LOWEST] * rows)}}}, scale[{rows}];")
         if weighs:
@@ -106,13 +110,12 @@ class ChainWriter(GpuWriter):
         self._sweep(totals, peak, weighs)
         if peak:
             # A row of nothing but minus infinity has NaNs for weights.
-            self._rebase(f"{totals[peak]}[l]", peak, totals)
-        for fold, total in totals.items():
-            if fold is not peak:
-                self._share(fold, total)
+            self._rebase("{0}", peak, totals)
+        for fold in _others(totals, peak):
+            self._share(fold, totals[fold])
         self._rows |= totals
 
-    def _between_products(self, totals: dict[Value, str], peak: Value | None, weighs: bool) -> None:
+    def _between_products(self, totals: dict[Value, str], peak: Peak | None, weighs: bool) -> None:
         """Fold the `scores` of the stage at column `k`, and make its weights."""
         form, lines = self.form, self.layout.lines
         is_ragged = form.column.extent % lines
@@ -120,12 +123,12 @@ class ChainWriter(GpuWriter):
         with self._on_tiles(form.column, "k", lines):
             self.names[form.scores] = "scores[l]"
             if peak:
-                self.compute(peak.operands)
-                self._fold(peak, totals[peak], within)
-                self._share(peak, totals[peak])
-                self._rebase(f"maximum_f32({totals[peak]}[l], {_LOWEST})", peak, totals)
-                self.names[peak] = f"base[{self.layout.row}]"
-            others = [fold for fold in totals if fold is not peak]
+                self.compute(peak.fold.operands)
+                self._fold(peak.fold, totals[peak.fold], within)
+                with self._if_risen(peak, totals[peak.fold]):
+                    self._rebase(f"maximum_f32({{0}}, {_LOWEST})", peak, totals)
+                self.names[peak.fold] = f"base[{self.layout.row}]"
+            others = _others(totals, peak)
             self.compute([fold.operands[0] for fold in others] + [form.weights] * weighs)
             for fold in others:
                 self._fold(fold, totals[fold], within)
@@ -156,13 +159,16 @@ class ChainWriter(GpuWriter):
             self.text.line(f"const {fold.type} other = SHUFFLE({own}, {layout.partner});")
             self.absorb(fold, own, "other")
 
-    def _rebase(self, most: str, peak: Value, totals: dict[Value, str]) -> None:
-        """Take weights from a new maximum, and scale the sums of those so far to suit."""
+    def _rebase(self, bounded: str, peak: Peak, totals: dict[Value, str]) -> None:
+        """Take weights from a formula of the maximum so far, and scale the sums so far to suit."""
+        self._share(peak.fold, totals[peak.fold])
+        most = bounded.format(f"{totals[peak.fold]}[l]")
+        ratio = RATIO.format("base[l]", most, self.names[peak.rate])
         with self.text.block(f"UNROLL for (int l = 0; l < {self.layout.rows}; l++)"):
-            self.text.line(f"scale[l] = {WEIGHT.format('base[l]', most)}, base[l] = {most};")
-            scaled = (total for fold, total in totals.items() if self.form.peaks[fold] is peak)
+            self.text.line(f"scale[l] = {ratio}, base[l] = {most};")
+            scaled = (total for fold, total in totals.items() if self.form.peaks[fold] == peak)
             self.text.line(*(f"{total}[l] *= scale[l];" for total in scaled))
-        if self.form.peaks[self.form.sums] is peak:
+        if self.form.peaks[self.form.sums] == peak:
             loop = f"UNROLL for (int l = 0; l < {self.layout.lanes(self._last)}; l++)"
             self.text.line(f"{loop} sums[l] *= scale[{self.layout.row}];")
 
@@ -202,3 +208,8 @@ class ChainWriter(GpuWriter):
 
     def _column(self, start: str) -> str:
         return f"{start} + left + {self.layout.along}"
+
+
+def _others(totals: dict[Value, str], peak: Peak | None) -> list[Value]:
+    """The folds of a pass but for its peak."""
+    return [fold for fold in totals if not (peak and fold is peak.fold)]

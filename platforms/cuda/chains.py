@@ -56,7 +56,7 @@ class Form(NamedTuple):
     values: Value
     passes: list[list[Value]]
     """The folds along rows, `sums` among them, each after those that it needs."""
-    peaks: dict[Value, Value | None]
+    peaks: dict[Value, softmax.Peak | None]
     """For each of those, the maximum in its own pass that it follows, if there is one."""
 
 
@@ -86,7 +86,7 @@ def form_of(graph: Graph) -> Form | None:
     kernel = _lowered(graph.rewritten(_unrounded))
     if kernel is None:
         return None
-    return _recognised(softmax.regrouped(kernel).transformed(halves.simplified))
+    return _recognised(softmax.regrouped(kernel, products[1].dtype).transformed(halves.simplified))
 
 
 def _lowered(graph: Graph) -> Kernel | None:
@@ -147,7 +147,7 @@ def _recognised(kernel: Kernel) -> Form | None:
     passes: list[list[Value]] = []
     peaks = {fold: softmax.peak_of(weights if fold is sums else fold.operands[0]) for fold in folds}
     for fold in folds:
-        needed = set(outermost(fold.operands)) - {peaks[fold]}
+        needed = set(outermost(fold.operands)) - {*(peaks[fold] or ())}
         turn = max((k + 1 for k, done in enumerate(passes) if needed & set(done)), default=0)
         passes += [[]] if turn == len(passes) else []
         passes[turn].append(fold)

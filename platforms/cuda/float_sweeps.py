@@ -13,6 +13,7 @@ from lazytensor.compiler.plan.target import Target
 from .chain_writer import ChainWriter, Layout
 from .chains import Form
 from .float_cores import QUAD, THREAD_ROWS, Stage, Tile, multiply, padded
+from .softmax import Peak
 
 
 class FloatWriter(ChainWriter):
@@ -56,7 +57,7 @@ class FloatWriter(ChainWriter):
             within = f"{self._column('0')} < {self.stop(form.scores.over)}"
             self._keep(stage, f"{within} ? {self.names[form.queries]} : 0")
 
-    def _sweep(self, totals: dict[Value, str], peak: Value | None, weighs: bool) -> None:
+    def _sweep(self, totals: dict[Value, str], peak: Peak | None, weighs: bool) -> None:
         form, tile, line = self.form, self._tile, self.text.line
         stop, count = self.stop(form.column), self.layout.lanes(self._last)
         with self.scope(f"ROLLED for (idx k = 0; k < {stop}; k += {tile.lines})"):

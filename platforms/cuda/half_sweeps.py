@@ -7,6 +7,7 @@ the next keys meanwhile.
 from __future__ import annotations
 
 import re
+from contextlib import AbstractContextManager
 
 from lazytensor.compiler.codegen.gpu import WARP
 from lazytensor.compiler.codegen.text import Text
@@ -17,6 +18,7 @@ from lazytensor.regions.index import Var
 from . import halves, tensor_cores
 from .chain_writer import ChainWriter, Layout
 from .chains import Form
+from .softmax import SLACK, Peak
 from .tensor_cores import Product
 
 # The threads that compute, in two halves, and those that copy for them.
@@ -74,8 +76,8 @@ class HalfWriter(ChainWriter):
             with self.text.block(f"if (k < {stop})"):
                 self._start_copies(keys, form.keys, form.scores.over, "k", stop)
             if weighs:
-                span = f"larger(k - {lines}, 0)", f"k ? {stop} : 0"
-                with self.text.block(f"if (k < {stop} + {lines})"):
+                span = f"k - {lines}", stop
+                with self.text.block(f"if (k && k < {stop} + {lines})"):
                     self._start_copies(f"{keys} + {self._keys}", form.values, form.last, *span)
             line("END_COPIES;")
 
@@ -108,7 +110,7 @@ class HalfWriter(ChainWriter):
             f"UNROLL for (int l = 0; l < {count}; l++) queries[l] = SHUFFLE(queries[l], 0);"
         )
 
-    def _sweep(self, totals: dict[Value, str], peak: Value | None, weighs: bool) -> None:
+    def _sweep(self, totals: dict[Value, str], peak: Peak | None, weighs: bool) -> None:
         """The second product lags by a stage, so that both come together.
 
         Half of the warps meet each barrier before the products and half after, so that they take
@@ -126,7 +128,8 @@ class HalfWriter(ChainWriter):
             factors = "queries", self._stage(turn), self._depth, lines
             self._cores.start(Product(form.dtype, "scores", *factors, False))
             if weighs:
-                self._weigh(turn)
+                with self.text.block("if (k)"):
+                    self._weigh(turn)
             self._cores.finish()
             # Were it no loop, the assembler would lift all the arithmetic above the barrier.
             line("ROLLED for (int n = is_early; n < 1; n++) TAKE_TURNS;")
@@ -136,6 +139,11 @@ class HalfWriter(ChainWriter):
         if weighs:
             self._weigh(turn)
             self._cores.finish()
+
+    def _if_risen(self, peak: Peak, most: str) -> AbstractContextManager[None]:
+        """Few stages raise any of a warp's rows by much, and scaling its sums takes long."""
+        rise = f"maximum_f32({most}[0] - base[0], {most}[1] - base[1]) * {self.names[peak.rate]}"
+        return self.text.block(f"if (!ALL({rise} < {SLACK}))")
 
     def _keep_weights(self, weight: str) -> None:
         self._pair_up("weights", weight, self.layout.lines // 4)

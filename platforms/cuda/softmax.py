@@ -6,14 +6,15 @@ Their terms are taken from the maximum so far, and they are scaled down whenever
 from __future__ import annotations
 
 import itertools
+import struct
+from typing import NamedTuple
 
-from lazytensor.compiler.kernel.arithmetic import rounded
+from lazytensor.compiler.kernel.arithmetic import from_bytes, rounded
 from lazytensor.compiler.kernel.form import Kernel
 from lazytensor.compiler.kernel.values import (
     APPLY,
     CALL,
     FOLD,
-    FORMULA,
     NARROW,
     SELECT,
     WIDEN,
@@ -23,30 +24,52 @@ from lazytensor.compiler.kernel.values import (
     rebuilt,
     select,
 )
-from lazytensor.ops.table import ADD, DIVIDE, MAXIMUM, MULTIPLY, SUBTRACT
+from lazytensor.ops.table import ADD, DIVIDE, MAXIMUM, MULTIPLY, SUBTRACT, Elementwise
 from lazytensor.regions.index import Var
+from lazytensor.runtime.types import FLOAT32, DType
 
 from .halves import near
 
-# A fused product would leave a rounding error of the maximum, which may be vast, in the exponent.
-WEIGHT = "rough_exp2(({0} - {1}) * 0x1.715476p0f)"
+SLACK = 8
+"""A weight may reach two to this power before its sum follows the maximum."""
+# The difference comes first, or a rounding error of the maximum, which may be vast, would stay.
+RATIO = "rough_exp2(({0} - {1}) * {2})"
+"""The weight of a score beside another, at some rate."""
+_WEIGHT = "rough_exp2(fma({0} - {1}, {2}, {3})) * {4}"
+_LOG2_E = "0x1.715476p0f"
 
 
-def peak_of(term: Value) -> Value | None:
-    """The maximum that a sum's term follows as it rises, if the sum has been regrouped."""
+class Peak(NamedTuple):
+    """A maximum that sums follow as it rises."""
+
+    fold: Value
+    rate: Value
+    """How many times a weight halves for each unit that its score is below that."""
+
+
+def peak_of(term: Value) -> Peak | None:
+    """That of a sum's term, if the sum has been regrouped."""
     weight = _bare(term)
-    return weight.operands[1] if (weight.kind, weight.detail) == (FORMULA, WEIGHT) else None
+    return Peak(*weight.operands[1:3]) if weight.detail == _WEIGHT else None
 
 
-def regrouped(kernel: Kernel) -> Kernel:
-    """The kernel, if its maximum serves only such sums. A division by one comes after a product."""
+def regrouped(kernel: Kernel, dtype: DType) -> Kernel:
+    """The kernel, if its maximum serves only such sums. A division by one comes after a product.
+
+    So that the product, of factors of `dtype`, can't overflow meanwhile, its weights are shrunk.
+    """
     found = [(value, peak) for value in kernel.values if (peak := _subtracted(value))]
     if len(found) != 1:
         return kernel
     ((exponential, peak),) = found
+    x, rate = _without_rate(peak.operands[0], peak.over)
     # As a formula, it isn't looked into, and the maximum is of just these values.
-    x = formula("f32", "{0}", _unrounded(peak.operands[0], peak.over))
-    weight, new = formula("f32", WEIGHT, x, rebuilt(peak, [x], {})), dict[Value, Value]()
+    x = formula("f32", "{0}", x)
+    bits = 0 if dtype.name == "float16" else peak.over.extent.bit_length() + SLACK
+    # A lower exponent is free, but has fewer of the bits that float32 needs.
+    shrinking = (0.0, 2.0**-bits) if dtype == FLOAT32 else (-bits, 1.0)
+    weight = formula("f32", _WEIGHT, x, rebuilt(peak, [x], {}), rate, *map(_number, shrinking))
+    whole, new = _number(2.0**bits), dict[Value, Value]()
 
     def is_total(value: Value) -> bool:
         is_sum = (value.kind, value.row, value.variable) == (FOLD, ADD, peak.over)
@@ -58,16 +81,16 @@ def regrouped(kernel: Kernel) -> Kernel:
             return None
         factor = rounded(weight, share.detail) if share.kind == WIDEN else weight
         term = rebuilt(total.operands[0], [factor, new[other]], {})
-        if bottom is None:
-            return rebuilt(total, [term], {})
-        if not is_total(_bare(bottom)):
+        if bottom is not None and not is_total(_bare(bottom)):
             return None
-        inverse = formula("f32", "1 / {0}", new[bottom])
-        return formula("f32", "{0} * {1}", rebuilt(total, [term], {}), inverse)
+        scale = formula("f32", "{0} / {1}", whole, new[bottom]) if bottom else whole
+        return formula("f32", "{0} * {1}", rebuilt(total, [term], {}), scale)
 
     def change(value: Value, operands: list[Value]) -> Value:
         if is_total(value):
-            new[value] = rebuilt(value, [weight], {})
+            new[value] = formula("f32", "{0} * {1}", rebuilt(value, [weight], {}), whole)
+        elif value.kind == WIDEN and is_total(_bare(value)):
+            new[value] = new[_bare(value)]
         elif (value.kind, value.row, value.variable) == (FOLD, ADD, peak.over):
             (term,) = value.operands
             is_product = term.row is MULTIPLY and not term.free <= {*exponential.free}
@@ -80,20 +103,53 @@ def regrouped(kernel: Kernel) -> Kernel:
     return kernel if peak in changed.values else changed
 
 
+def _number(number: float) -> Value:
+    return from_bytes(struct.pack("f", number), FLOAT32)
+
+
+def _without_rate(x: Value, column: Var) -> tuple[Value, Value]:
+    """Unrounded scores, and their rate. That takes over their scale, if it is an ordinary one.
+
+    The compiler knows which a frozen scale is, and then spares each score a product.
+    """
+    found = _scaling(x, column)
+    if found is None or found[2].free:
+        return _unrounded(x, column), formula("f32", _LOG2_E)
+    row, a, b = found
+    is_ordinary, one = formula("b8", "{0} > 0x1p-60f && {0} < 0x1p60f", b), _number(1)
+    if b.kind == WIDEN and b.detail.name == "float16":
+        # It doesn't look through that conversion.
+        is_ordinary = formula("b8", "{0} > 0 && {0} < 0x7c00", *b.operands)
+    rate = f"{_LOG2_E} {'*' if row is MULTIPLY else '/'} {{0}}"
+    scaled = _scaled(row, _unrounded(a, column), select(is_ordinary, one, b))
+    return scaled, formula("f32", rate, select(is_ordinary, b, one))
+
+
+def _scaling(x: Value, column: Var) -> tuple[Elementwise, Value, Value] | None:
+    """If scores are multiplied or divided by what is the same along a row, the op and operands."""
+    bare = _bare(x)
+    if bare.kind != APPLY or bare.row not in (MULTIPLY, DIVIDE):
+        return None
+    a, b = bare.operands
+    if bare.row is MULTIPLY and column not in a.free:
+        a, b = b, a
+    return None if column in b.free else (bare.detail.row, a, b)
+
+
+def _scaled(row: Elementwise, a: Value, b: Value) -> Value:
+    return formula("f32", "{0} * {1}", a, b) if row is MULTIPLY else near(a, b)
+
+
 def _unrounded(x: Value, column: Var) -> Value:
     """Scores that are scaled or masked, in float32. Halves with a bias added are rounded."""
     if x.kind == SELECT:
         return select(x.operands[0], *(_unrounded(each, column) for each in x.operands[1:]))
     if x.kind == APPLY and x.row in (ADD, SUBTRACT) and all(v.kind != WIDEN for v in ordered([x])):
         return rebuilt(x, [_unrounded(each, column) for each in x.operands], {})
+    if found := _scaling(x, column):
+        row, a, b = found
+        return _scaled(row, _unrounded(a, column), b)
     bare = _bare(x)
-    if bare.kind == APPLY and bare.row in (MULTIPLY, DIVIDE):
-        a, b = bare.operands
-        if bare.row is MULTIPLY and column not in a.free:
-            a, b = b, a
-        if column not in b.free:
-            scaled = _unrounded(a, column), b
-            return formula("f32", "{0} * {1}", *scaled) if bare.row is MULTIPLY else near(*scaled)
     return bare if bare.kind == FOLD else _unrounded(bare, column) if bare.kind == SELECT else x
 
 

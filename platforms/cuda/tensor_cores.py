@@ -53,6 +53,7 @@ WORDS = {
     "TAKE_TURNS": '#define TAKE_TURNS asm volatile("bar.sync 0;" ::: "memory")',
     # It tells the compiler that a warp's threads agree on a value, and nothing more about that.
     "UNIFORM": "#define UNIFORM(a) __shfl_sync(0xffffffff, a, 0)",
+    "ALL": "#define ALL(a) __all_sync(0xffffffff, a)",
     "stages": "extern __shared__ __align__(1024) u16 stages[];",
 }
 

@@ -69,6 +69,10 @@ _WORDS = {
 }""",
     "TAKE_TURNS": "#define TAKE_TURNS take_turns()",
     "UNIFORM": "#define UNIFORM(a) (a)",
+    "ALL": """static int ALL(int own) {
+  for (int step = 1; step < 32; step *= 2) own &= SHUFFLE(own, step);
+  return own;
+}""",
     "stages": "static u16 stages[1 << 16];",
     **{name: f"#define {name}" for name in ("FEW_REGISTERS", "MANY_REGISTERS")},
     "stage_floats": float_cores.WORDS["stage_floats"],

@@ -22,7 +22,14 @@ from tests.conftest import using
 from tests.fuzz.emulated_tensor_cores import EmulatedTensorCores
 from tests.fuzz.targets import planning_for_cuda
 
-from .test_tensor_cores import in_one_kernel, no_softmax, squared_weights, turned_keys, two_waits
+from .test_tensor_cores import (
+    check_the_largest_values,
+    in_one_kernel,
+    no_softmax,
+    squared_weights,
+    turned_keys,
+    two_waits,
+)
 
 emulated = functools.cache(EmulatedTensorCores)
 floats = functools.partial(normal, dtype=np.float32)
@@ -147,6 +154,10 @@ def test_a_maximum_may_come_late_or_never(gpu):
         found, expected = in_one_kernel(biased, arrays), biased(np, *arrays)
     assert np.isnan(expected).any(axis=1).nonzero()[0].tolist() == [0, 2, 3]
     np.testing.assert_allclose(found, expected, atol=3e-6)
+
+
+def test_a_mean_of_the_largest_values_is_finite(gpu):
+    check_the_largest_values(np.float32)
 
 
 def test_a_nan_spoils_only_what_it_spoils_in_numpy(gpu):

@@ -149,6 +149,44 @@ def test_a_maximum_may_come_late_or_never(gpu, dtype):
     np.testing.assert_allclose(found.astype("f"), expected.astype("f"), atol=2 * finfo(half).eps)
 
 
+def scaled_by(xp, q, k, v, scale, op):
+    return softmax(xp, op(q @ k.T, scale)) @ v
+
+
+@pytest.mark.parametrize("op", [np.multiply, np.divide])
+@pytest.mark.parametrize("scale", [0.5, -0.5, 4.0, 2.0**-70, 2.0**70, 0.0, np.inf, np.nan])
+def test_scores_may_have_any_scale(gpu, op, scale):
+    function = functools.partial(scaled_by, scale=scale, op=op)
+    arrays = [*map(np.sign, normal((99, 20), (300, 20), (300, 8), dtype=bfloat16))]
+    with np.errstate(all="ignore"):
+        found = in_one_kernel(function, arrays)
+        exact = function(np, *(each.astype(float) for each in arrays))
+    np.testing.assert_allclose(found.astype(float), exact, atol=float(finfo(bfloat16).eps))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+@pytest.mark.parametrize("slope", [2**-6, 2**-4, 1])
+def test_a_maximum_may_keep_rising(gpu, dtype, slope):
+    ramp = np.arange(1024)[:, None] // 4 * np.eye(1, 20) * 4 * slope
+    arrays = [np.ones((99, 20), dtype), ramp.astype(dtype), *normal((1024, 8), dtype=dtype)]
+    function = functools.partial(scaled_by, scale=1.0, op=np.multiply)
+    exact = function(np, *(each.astype(float) for each in arrays))
+    found = in_one_kernel(function, arrays).astype(float)
+    np.testing.assert_allclose(found, exact, atol=float(finfo(dtype).eps))
+
+
+def check_the_largest_values(dtype):
+    q, k, v = normal((130, 20), (300, 20), (300, 8), dtype=dtype)
+    arrays = [q, k, np.full_like(v, finfo(dtype).max / 2)]
+    found = in_one_kernel(attention, arrays).astype(float)
+    np.testing.assert_allclose(found, float(finfo(dtype).max) / 2, 8 * float(finfo(dtype).eps))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_a_mean_of_the_largest_values_is_finite(gpu, dtype):
+    check_the_largest_values(dtype)
+
+
 def test_a_nan_spoils_only_what_it_spoils_in_numpy(gpu):
     q, k, v = arrays = normal(*[(2, 100, 20)] * 3, dtype=np.float16)
     q[0, 5, 3], q[0, 9, 0], k[1, 70, 19], v[0, 99, 2] = np.nan, np.inf, np.nan, np.inf
