@@ -190,6 +190,8 @@ def _measure(setup, name, systems, environment, turns, reports):
         timed = functools.partial(entry.timed, unwritten, systems[0] in _ON_GPU)
         entry.check(entry.attempt(timed), expected)
         reports.put(entry.failure or entry.seconds)
+    if systems == ["lazytensor"] and sys.modules["lazytensor"].stats().transferred_bytes:
+        print(f"{name} has moved to a device", file=sys.stderr)
 
 
 def _row(setup, turns, systems, name, **environment):
@@ -250,11 +252,13 @@ def _each(setup, systems):
 
 
 def against_no_gpu(setup, peers, only):
-    """Under automatic selection, with the machine's GPU hidden and then in sight."""
+    """Under automatic selection, with the machine's GPU hidden and in sight."""
 
     def measure(turns, name):
-        hidden = _row(setup, turns, ["lazytensor"], name, CUDA_VISIBLE_DEVICES="")
-        return hidden + _row(setup, turns, ["lazytensor"], name)
+        row = functools.partial(_row, setup, turns, ["lazytensor"], name)
+        with ThreadPoolExecutor(1) as pool:
+            hidden, seen = pool.submit(row, CUDA_VISIBLE_DEVICES=""), row()
+        return hidden.result() + seen
 
     names = only or [name for name in _names(setup) if name not in WHOLE_ARRAYS]
     return _table(setup, names, ["no GPU", "with the GPU"], measure)
