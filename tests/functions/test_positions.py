@@ -16,6 +16,8 @@ from tests.agreement import (
 
 @programs("""
     xp.digitize(m, [-2, 0, 0, 3]), xp.digitize(odd, [3, 1.5, 0], True), xp.digitize(s, [])
+    xp.digitize(v, [xp.nan] * 3), xp.digitize(v, [xp.nan, 2, 0]), xp.digitize(v, [0, 2, xp.nan])
+    xp.digitize(v, xp.sort(v) * xp.nan), xp.digitize(v, xp.array([xp.nan, 1]) * 2)
     xp.digitize(t, xp.sort(v)[::-1]), xp.digitize(e, v[:1]), xp.digitize(u, u, right=True)
     xp.interp(m, xp.sort(v), v), xp.interp(t, [0, 1, 1, 4], u, -1, 9), xp.interp(s, u, z)
     xp.interp(odd, [0, 1.5], [2, 3]), xp.interp(odd, [1.5], [7], 0, 1), xp.interp(e, u, u)
@@ -47,6 +49,7 @@ def test_agrees_with_numpy(settings, monkeypatch, program):
 
 @programs("""
     xp.digitize(v, [0, 2, 1])
+    xp.digitize(v, [xp.nan, 0, 1])
     xp.digitize(z, [0])
     xp.digitize(v, m)
     xp.interp(v, [0, 1], [0])

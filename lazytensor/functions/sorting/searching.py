@@ -67,7 +67,9 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     if edges.ndim != 1:
         raise ValueError(f"digitize: bins must be a vector, not of shape {edges.shape}")
     side: Literal["left", "right"] = "left" if right else "right"
-    rises, falls = recalled(edges._node, slopes)
+    rises, falls, starts_with_nan = recalled(edges._node, slopes)
+    # NumPy takes whatever doesn't begin by rising to be falling.
+    falls |= starts_with_nan
     if rises and falls:
         raise ValueError("digitize: bins must be monotonically increasing or decreasing")
     if falls:
@@ -75,15 +77,20 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     return searchsorted(edges, values, side)
 
 
-def slopes(edges: Op) -> tuple[bool, bool]:
-    """Whether a vector rises anywhere, and whether it falls anywhere."""
+def slopes(edges: Op) -> tuple[bool, ...]:
+    """Whether a vector rises anywhere, whether it falls, and whether its first change is NaN's."""
     with graph_lock:
         if found := at_hand(edges):
-            after, before = found[0][1:], found[0][:-1]
-            return bool((after > before).any()), bool((after < before).any())
-    later, earlier = Tensor._of(edges)[1:], Tensor._of(edges)[:-1]
-    (both,) = summary(where(later < earlier, 2, later > earlier)._node, BITWISE_OR)
-    return bool(both & 1), both > 1
+            return tuple(bool(steps.any()) for steps in _steps(found[0]))
+    rises, falls, is_unordered = _steps(Tensor._of(edges))
+    (kinds,) = summary(where(falls, 2, where(is_unordered, 4, rises))._node, BITWISE_OR)
+    return tuple(bool(kinds & bit) for bit in (1, 2, 4))
+
+
+def _steps(edges: Any) -> tuple[Any, Any, Any]:
+    later, earlier, first = edges[1:], edges[:-1], edges[:1]
+    is_unordered = (first != first) | ((earlier == first) & (later != later))
+    return later > earlier, later < earlier, is_unordered
 
 
 def interp(
