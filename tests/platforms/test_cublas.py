@@ -1,6 +1,9 @@
 """Products on `cuda` read their operands in place. With no GPU, NumPy answers cuBLAS's calls."""
 
 import ctypes
+import math
+import weakref
+from collections import defaultdict
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -9,10 +12,11 @@ import pytest
 
 import lazytensor as lt
 from lazytensor.ops.library import MatMul
+from lazytensor.runtime.buffer import tracked
 from tests.conftest import using
 from tests.fuzz.emulation import EmulatedGpu
 from tests.fuzz.targets import planning_for_cuda
-from tests.platforms.memory import OwnMemory
+from tests.platforms.memory import OwnMemory, Pointed
 
 pytest.importorskip("cupy")
 DTYPES = {0: "f4", 1: "f8", 2: "f2", 4: "c8", 5: "c16", 14: ml_dtypes.bfloat16}
@@ -53,6 +57,14 @@ class StandIn(OwnMemory, EmulatedGpu):
     def __init__(self):
         super().__init__()
         self.target = planning_for_cuda(90).target
+        self._idle = defaultdict(list)
+
+    def empty(self, shape, dtype):
+        """Addresses come back, as they do from CuPy's pool, whatever else the heap holds."""
+        idle = self._idle[size := math.prod(shape) * dtype.itemsize]
+        block = idle.pop() if idle else np.empty(size, np.uint8)
+        weakref.finalize(lent := tracked(block, writable=True), idle.append, block)
+        return lent.view(dtype).reshape(shape).view(Pointed)
 
     def call(self, call, program):
         from lazytensor.platforms.cuda.products import in_cublas
