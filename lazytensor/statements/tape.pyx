@@ -44,7 +44,8 @@ cdef enum:
     LEAST_DEFERRED = 16
     # NumPy lets other threads run during an op on this many, which is better if there are some.
     LEAST_SHARED = 4096
-    CROWDED_OPS = 4096
+    # They are taken to be gone after this many such ops in a row, whose muted faults go unnoted.
+    CROWDED_OPS = 64
     PLACES = 1 << 14
 
 # The tape links the terms that anything but one other term may ask for.

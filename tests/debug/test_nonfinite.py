@@ -310,7 +310,13 @@ def test_a_forwarded_result_keeps_its_inputs_through_a_long_loop():
 
 
 @pytest.mark.parametrize("name", ["auto", "native"])
-def test_a_state_too_large_to_keep_still_has_its_line_and_run(settings, name):
+def test_a_state_too_large_to_keep_still_has_its_line_and_run(settings, name, in_four_threads):
+    def hot_work(_):
+        x = lt.ones(20)
+        for _ in range(100):
+            x = x * 0.5 + 1
+
+    in_four_threads(hot_work)
     settings.history_limit, settings.platform = "1MiB", name
     u = lt.asarray(np.full((300, 300), 50.5))
     for _ in range(90):
