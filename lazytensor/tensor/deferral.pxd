@@ -84,7 +84,6 @@ cdef bint _described(Passage passage, value, list key, Py_ssize_t depth=*) excep
 cdef Value _value_of(Passage passage, Core tensor)
 
 cdef bint _taken(Passage passage, cell) except -1
-cdef bint _is_at_hand(source) except -1
 
 @cython.locals(number=Py_ssize_t)
 cpdef dict living(Passage passage)

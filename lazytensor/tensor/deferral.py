@@ -31,7 +31,6 @@ from . import above, parting, primitives, spans
 from .callers import needs_ndarrays
 from .fields import Core
 from .parting import REALS
-from .positions import is_away
 from .tracing import under_way
 
 Lazy = TypeVar("Lazy", bound=Callable[..., Any])
@@ -424,21 +423,15 @@ def _value_of(passage: Passage, tensor: Core) -> Value | None:
     return cell.value  # type: ignore[no-any-return]
 
 
-def _is_at_hand(source: Any) -> Flag:
-    """Whether the host has its values. Pending floats count, or a CPU's loop would fork on them."""
-    if (buffer := source.buffer) is not None:
-        return buffer._resident("host")  # type: ignore[no-any-return]
-    return source.dtype.kind == "f" and not is_away(source)
-
-
 def _taken(passage: Passage, cell: Any) -> Flag:
     """Make a cell an input, unless it is lent or can't be used with the others."""
     bare = cell.bare if cell.thread == _main else None
     node = bare or cell.current()
     if cell.loan is not None:
         return False
-    is_at_hand = node.size >= _LARGE and _is_at_hand(node)
-    key = node.shape, node.dtype, node.pin, type(node) is Constant, is_at_hand
+    buffer = node.buffer if node.size >= _LARGE and node.dtype.kind in "iu" else None
+    may_index = buffer is not None and buffer._resident("host")
+    key = node.shape, node.dtype, node.pin, type(node) is Constant, may_index
     found = passage.turn.onward.get(key) or above.passages.admitted(passage, key)
     if found is _REFUSED:
         return False

@@ -147,7 +147,7 @@ def _recognised(kernel: Kernel) -> Form | None:
     passes: list[list[Value]] = []
     peaks = {fold: softmax.peak_of(weights if fold is sums else fold.operands[0]) for fold in folds}
     for fold in folds:
-        needed = set(outermost(fold.operands)) - {*(peaks[fold] or ())}
+        needed = set(outermost(fold.operands)) - {peak.fold if (peak := peaks[fold]) else None}
         turn = max((k + 1 for k, done in enumerate(passes) if needed & set(done)), default=0)
         passes += [[]] if turn == len(passes) else []
         passes[turn].append(fold)

@@ -36,7 +36,7 @@ _IN_FLOAT32, _IN_FLOAT64 = 68, 70
 _NO_HALF_PARTIAL_SUMS = 16
 _DEFAULT_ALGORITHM = -1
 # A thin product's kernel beats cuBLAS in float32, from this many terms and elements of its matrix.
-_THIN_TERMS, _THIN_SIZE = 1024, 1 << 25
+_VAST_TERMS, _VAST_SIZE = 1024, 1 << 25
 # Making a graph costs about what it saves on this many calls.
 _REPAYING_CALLS = 32
 # A product remembers this many combinations of addresses.
@@ -51,7 +51,7 @@ def has_library(node: MatMul) -> bool:
 
 
 def _is_quicker_thin(node: MatMul) -> bool:
-    is_vast = node.inner >= _THIN_TERMS and node.inputs[1].size >= _THIN_SIZE
+    is_vast = node.inner >= _VAST_TERMS and node.inputs[1].size >= _VAST_SIZE
     return node.dtype == FLOAT32 and is_vast and is_thin(node)
 
 

@@ -26,12 +26,12 @@ from lazytensor.compiler.kernel.values import (
 )
 from lazytensor.ops.table import ADD, DIVIDE, MAXIMUM, MULTIPLY, SUBTRACT, Elementwise
 from lazytensor.regions.index import Var
-from lazytensor.runtime.types import FLOAT32, DType
+from lazytensor.runtime.types import FLOAT32, DType, is_half
 
 from .halves import near
 
 SLACK = 8
-"""A weight may reach two to this power before its sum follows the maximum."""
+"""In a chain of halves, a weight may reach two to this power before its sum follows the maximum."""
 # The difference comes first, or a rounding error of the maximum, which may be vast, would stay.
 RATIO = "rough_exp2(({0} - {1}) * {2})"
 """The weight of a score beside another, at some rate."""
@@ -65,7 +65,7 @@ def regrouped(kernel: Kernel, dtype: DType) -> Kernel:
     x, rate = _without_rate(peak.operands[0], peak.over)
     # As a formula, it isn't looked into, and the maximum is of just these values.
     x = formula("f32", "{0}", x)
-    bits = 0 if dtype.name == "float16" else peak.over.extent.bit_length() + SLACK
+    bits = 0 if dtype.name == "float16" else peak.over.extent.bit_length() + SLACK * is_half(dtype)
     # A lower exponent is free, but has fewer of the bits that float32 needs.
     shrinking = (0.0, 2.0**-bits) if dtype == FLOAT32 else (-bits, 1.0)
     weight = formula("f32", _WEIGHT, x, rebuilt(peak, [x], {}), rate, *map(_number, shrinking))
@@ -79,7 +79,7 @@ def regrouped(kernel: Kernel, dtype: DType) -> Kernel:
         top, bottom = _bare(share).operands if _bare(share).row is DIVIDE else (share, None)
         if _bare(top) is not exponential:
             return None
-        factor = rounded(weight, share.detail) if share.kind == WIDEN else weight
+        factor = rounded(weight, dtype) if is_half(dtype) else weight
         term = rebuilt(total.operands[0], [factor, new[other]], {})
         if bottom is not None and not is_total(_bare(bottom)):
             return None

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pytest
 from lazytensor.platforms.cuda import chains, float_cores
+from ml_dtypes import bfloat16
 
 import lazytensor as lt
 from lazytensor.compiler.plan import blocks
@@ -154,6 +155,17 @@ def test_a_maximum_may_come_late_or_never(gpu):
         found, expected = in_one_kernel(biased, arrays), biased(np, *arrays)
     assert np.isnan(expected).any(axis=1).nonzero()[0].tolist() == [0, 2, 3]
     np.testing.assert_allclose(found, expected, atol=3e-6)
+
+
+@pytest.mark.parametrize("half", [np.float16, bfloat16])
+def test_weights_may_pass_through_halves(gpu, half):
+    def chain(xp, q, k, v):
+        return softmax(xp, q @ k.T * 0.25).astype(half) @ v
+
+    q, k, v = arrays = floats((130, 20), (2000, 20), (2000, 8))
+    exact = softmax(np, q.astype(float) @ k.T * 0.25) @ v
+    error = np.linalg.norm(chain(np, *arrays) - exact)
+    assert np.linalg.norm(in_one_kernel(chain, arrays) - exact) < error
 
 
 def test_a_mean_of_the_largest_values_is_finite(gpu):

@@ -12,7 +12,7 @@ import numpy as np
 from ...ops.graph import pending
 from ...ops.indexed import Position
 from ...ops.origin import enacted
-from ...ops.pointwise import Check, Pointwise
+from ...ops.pointwise import Pointwise
 from ...runtime.interrupts import let_through
 from ...runtime.sites import Site
 from ...tensor.deferral import SET, Value
@@ -54,8 +54,7 @@ class Outcome(NamedTuple):
     written: list[int]
     """The operands that it may write."""
     is_elementwise: bool
-    checked: str
-    """The kinds of dtype that it checks at once in values on the host, and else in a kernel."""
+    has_indices: bool
     novelty: int
     """How many new kinds of call in a row its site had made, when this one was first met."""
 
@@ -123,6 +122,6 @@ def _tried(lazy: Any, site: Site, way: int, pattern: Any) -> Outcome | bool:
     returned = None if answer is None else mapped(answer, lambda x: numbers[id(x)])
     arrays = [node for node in nodes if any(source.shape for source in node.inputs)]
     is_elementwise = all(isinstance(node, Pointwise) for node in arrays)
-    checked = "iu" * (Position in map(type, nodes))
-    checked += "biuf" * any(type(node) is Check and node.is_patient for node in nodes)
-    return Outcome(returned, new, written, is_elementwise, checked, _streaks[site])
+    return Outcome(
+        returned, new, written, is_elementwise, Position in map(type, nodes), _streaks[site]
+    )

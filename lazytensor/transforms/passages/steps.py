@@ -65,7 +65,7 @@ class Step:
         self.masks: frozenset[Value] = before.masks if before else frozenset()
         """The storage of those that have picked, which must stay as it is."""
         self.at_hand: frozenset[Value] = before.at_hand if before else frozenset()
-        """The large inputs on the host, which a call checks at once if it checks them at all."""
+        """The large inputs of integers on the host. As indices, they are checked at the call."""
         self.endings: dict[Any, Any] = {}
         """What is known of the passages that end here, by the tensors that outlive them."""
 

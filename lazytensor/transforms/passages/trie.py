@@ -58,12 +58,12 @@ def _joined(passage: Passage, key: Hashable, turn: Any) -> Any:
 
 def admitted(passage: Passage, key: tuple[Shape, DType, str | None, bool, bool]) -> Any:
     """The turn for a new kind of input. Mixing pins is an error for the lazy call to raise."""
-    before, (shape, dtype, pin, is_constant, is_at_hand) = passage.turn.step, key
+    before, (shape, dtype, pin, is_constant, may_index) = passage.turn.step, key
     if pin and before.pin and pin != before.pin:
         return _joined(passage, key, REFUSED)
     value = Value(before.values, guise_of(shape, dtype, (), False), None)
     step = Intake(before, value, pin, is_constant)
-    step.at_hand |= {value} if is_at_hand else set()
+    step.at_hand |= {value} if may_index else set()
     return _joined(passage, key, Turn(step, (value,)))
 
 
@@ -124,8 +124,7 @@ def _extended(
     if not outcome or (mask and way != GET and not (outcome.is_elementwise and not kwargs)):
         return _joined(passage, key, REFUSED)
     before, earlier = passage.turn.step, _calls_at(passage.turn.step, key[1])
-    at_hand = [each.storage for each in values if each.storage in before.at_hand]
-    if any(each.dtype.kind in outcome.checked for each in at_hand):
+    if outcome.has_indices and any(each.storage in before.at_hand for each in values):
         return _joined(passage, key, REFUSED)
     changed = {values[k].storage for k in outcome.written}
     if _is_over(before, earlier) or not changed.isdisjoint(before.masks):
