@@ -13,13 +13,14 @@ cdef tuple _FLAGGING
 @cython.final
 cdef class Bare:
     cdef object __weakref__
-    cdef readonly object model, buffer, step, run, shape, dtype, size, pin, node, claim
-    cdef public object inputs
+    cdef readonly object model, buffer, step, run, shape, dtype, size, pin, node
+    cdef public object inputs, claim
 
     cpdef built(self)
 
 
 cpdef node_of(source)
+cpdef unclaimed(source)
 cpdef cell_for(source)
 cpdef Core whole(kind, cell)
 

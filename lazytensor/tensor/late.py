@@ -87,6 +87,14 @@ def node_of(source: Any) -> Any:
     return source.built() if type(source) is Bare else source
 
 
+def unclaimed(source: Any) -> Any:
+    """The node of a source that no cell has had, so that the first to take it is its one holder."""
+    node = node_of(source)
+    if type(source) is Bare:
+        source.claim = None
+    return node
+
+
 def is_computed(source: Any) -> Any:
     """Whether a source has had its values from an evaluation, and not from outside."""
     return type(source) is Bare or bool(source.state.rent)

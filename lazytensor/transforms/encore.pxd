@@ -23,11 +23,10 @@ cdef class Encore:
     cdef public object key, table
     cdef public double interval
     cdef public Py_ssize_t calls
-    cdef public bint overwrites
-    cdef public list donated
+    cdef public list donors
     cdef object _original, _form, _target, _runner, _platform, _memory
     cdef bint _is_pinned, _is_simple, _moves
-    cdef list _inputs, _varying, _data, _donors, _roots
+    cdef list _inputs, _varying, _data, _roots
     cdef Py_ssize_t _since
 
     @cython.locals(is_placed=bint)

@@ -61,13 +61,11 @@ class Encore:
     that are `unchecked`.
     """
 
-    def __init__(self, original: Original, target: Any, interval: Any, donated: list[Any]) -> None:
+    def __init__(self, original: Original, target: Any, interval: Any) -> None:
         self._original, self._form, self._is_pinned = original, original.form, original.is_pinned
         self._target = target
         self.interval = interval
         """How many runs pass before it is placed again: a graph may move up as its work adds up."""
-        self.donated = donated
-        """The places of the arguments that it may overwrite."""
         self.key: Hashable = None
         self.calls = self._since = 0
         self.table: Any = None
@@ -82,10 +80,11 @@ class Encore:
         self._runner, self._platform, self._memory = runner, runner.platform, runner.platform.memory
         self._inputs, self._varying = inputs, varying
         self._data: Any = None
-        self._donors = [position for slot, position, _ in varying if slot in runner.overwrites]
+        self.donors = [position for slot, position, _ in varying if slot in runner.overwrites]
+        """The places of the arguments that it overwrites."""
         self._roots = [(n, n.origin.run, form.places[n], form.stride(n)) for n in original.roots]
         self._is_simple, self._moves = original.is_simple, bool(original.groups)
-        self.table, self.overwrites = table, bool(self._donors)
+        self.table = table
 
     def play(self, given: list[Any], target: Any, variation: Any) -> list[Any] | None:
         """`run` on tensors, sources and numbers, if its placement still holds.
@@ -120,7 +119,7 @@ class Encore:
         self.calls += 1
         holds = time < _RECORDED
         is_filed = self._is_simple and not (self._has_news(sources) or _tracing) and _is_calm()
-        if not self.overwrites and (holds or not is_filed or not time % _MINOR):
+        if not self.donors and (holds or not is_filed or not time % _MINOR):
             history.trim()
         if is_filed:
             return self._filed(sources, buffers, variation, holds)
@@ -161,7 +160,7 @@ class Encore:
             if buffer is None or buffer.platform.memory != home or buffer._failure is not None:
                 return None
             data[slot] = buffer._data if home == self._memory else buffer._on(self._platform)
-        donors = [sources[k] for k in self._donors]
+        donors = [sources[k] for k in self.donors]
         if donors:
             # A signal's handler may have looked at an argument since it was placed.
             if not all(map(is_spare, donors)):

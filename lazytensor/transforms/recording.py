@@ -151,7 +151,7 @@ class Recording:
             return [*map(argument, leaves), *drawn]
 
         def deliver(results: list[Any]) -> Any:
-            nodes = [late.node_of(each) for each in results]
+            nodes = [late.unclaimed(each) for each in results]
             for position, node in zip(self._written, nodes):  # noqa: B905  Keywords are slow.
                 write(leaves[position], node)
             found = [*map(Tensor._of, nodes[len(self._written) :])]

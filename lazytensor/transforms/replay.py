@@ -50,7 +50,7 @@ class Template:
         """Whether every parameter in the graph is one of its own."""
         self._last: Encore | None = None
         self.encore: Encore | None = None
-        """That of the last run, unless it may overwrite an argument."""
+        """That of the last run, unless it overwrote an argument."""
         self._in_memory = all(type(n) is Parameter or n.buffer is not None for n in leaves)
         self.arrays = [
             k for k, node in enumerate(parameters) if node in original.read and not is_scalar(node)
@@ -77,10 +77,10 @@ class Template:
         with graph_lock:
             arguments = gather()
             encore = None if nested else self._encore(arguments, written, dropped, target)
-            with uninterrupted(bool(encore and encore.overwrites)):
+            with uninterrupted(bool(encore and encore.donors)):
                 if encore and (found := encore.run(arguments, variation)):
                     delivered = deliver(found)
-                    self.encore = None if encore.donated else encore
+                    self.encore = None if encore.donors else encore
                     alarms.check(unchecked(found))
             if not found:
                 arguments = [*map(node_of, arguments)]
@@ -158,7 +158,7 @@ class Template:
         given = dict(zip(parameters, stand_ins, strict=True))
         twins = rewritten(nodes, lambda n, inputs: n if is_input(n) else n.rebuild(inputs), given)
         roots = list(map(twins.__getitem__, self._roots))
-        encore = Encore(self.original, target, _interval(target, repeats), donated)
+        encore = Encore(self.original, target, _interval(target, repeats))
         if not all(map(is_affordable, roots)):
             return encore
         job = Job(roots)

@@ -230,6 +230,22 @@ def test_a_write_in_place_makes_no_node_for_what_it_only_reads(compiled_platform
     assert_array_equal(total.timeline(1)[-5:], 1 + 4 * np.arange(3 * WARM - 4, 3 * WARM + 1))
 
 
+def test_each_call_writes_its_argument_in_place(compiled_platform):
+    @lt.jit
+    def add(x, v):
+        x[:8] += v[:8]
+        return x * 2
+
+    (x, v), arrays = (lt.asarray(np.ones(40_000)) * 1 for _ in "xv"), []
+    lt.enqueue(x, v)
+    for _ in range(2 * WARM):
+        doubled = add(x, v)
+        add(doubled, v)
+        arrays.append(id(x._node.buffer._data))
+        assert doubled._node.state.has_one_holder
+    assert len(set(arrays)) == 1 and x.numpy()[7] == 1 + 2 * WARM
+
+
 def test_plain_code_leaves_its_inputs_free_to_be_written(compiled_platform):
     w, expected = lt.asarray(START) * 1, START.copy()
     for k in range(4 * WARM):
