@@ -27,7 +27,7 @@ from ..ops.origin import is_ours
 from ..runtime import flags, selector
 from ..runtime.places import RECORDED_PASSES
 from ..runtime.sites import sites
-from . import above, parting, primitives, spans
+from . import above, parting, positions, primitives, spans
 from .callers import needs_ndarrays
 from .fields import Core
 from .parting import REALS
@@ -429,9 +429,12 @@ def _taken(passage: Passage, cell: Any) -> Flag:
     node = bare or cell.current()
     if cell.loan is not None:
         return False
-    buffer = node.buffer if node.size >= _LARGE and node.dtype.kind in "iu" else None
-    may_index = buffer is not None and buffer._resident("host")
-    key = node.shape, node.dtype, node.pin, type(node) is Constant, may_index
+    may_index = is_away = False
+    if node.size >= _LARGE:
+        buffer = node.buffer
+        is_away = positions.is_away(node) if buffer is None else not buffer._resident("host")
+        may_index = buffer is not None and not is_away and node.dtype.kind in "iu"
+    key = node.shape, node.dtype, node.pin, type(node) is Constant, may_index, is_away
     found = passage.turn.onward.get(key) or above.passages.admitted(passage, key)
     if found is _REFUSED:
         return False

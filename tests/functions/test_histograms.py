@@ -60,3 +60,9 @@ def test_a_range_that_has_no_such_bins_is_an_error(device, odd):
 def test_a_count_below_one_is_an_error(device):
     with pytest.raises(ValueError, match="must be positive"):
         lt.histogram(sent(DATA["normal"]), 0)
+
+
+def test_the_largest_float16_is_in_the_last_bin(platform):
+    values = (np.arange(SIZE) * (65504 / (SIZE - 1))).astype("f2")
+    found = lt.histogram(lt.asarray(values), 4, (0, 65504))[0]
+    assert_array_equal(found.numpy(), np.histogram(values, 4, (0, 65504))[0])

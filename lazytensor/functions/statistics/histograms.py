@@ -239,7 +239,7 @@ def _slots(x: Tensor, edges: Tensor) -> Tensor:
 
 def _equal_slots(x: Op, edges: Array) -> Op:
     """The same among equal bins, of which the last holds its top edge."""
+    wide = edges.astype(dtype := unrounded(edges.dtype))
     with np.errstate(over="ignore"):
-        bounds = np.append(edges[:-1], np.nextafter(edges[-1], np.inf))
-    dtype = unrounded(bounds.dtype)
-    return Search(adopt(bounds.astype(dtype)), cast(x, dtype), "right", even=True)
+        bounds = np.append(wide[:-1], np.nextafter(wide[-1], np.inf))
+    return Search(adopt(bounds), cast(x, dtype), "right", even=True)

@@ -12,7 +12,7 @@ import numpy as np
 from ...ops.graph import pending
 from ...ops.indexed import Position
 from ...ops.origin import enacted
-from ...ops.pointwise import Pointwise
+from ...ops.pointwise import Check, Pointwise
 from ...runtime.interrupts import let_through
 from ...runtime.sites import Site
 from ...tensor.deferral import SET, Value
@@ -55,6 +55,8 @@ class Outcome(NamedTuple):
     """The operands that it may write."""
     is_elementwise: bool
     has_indices: bool
+    needs_a_device: bool
+    """Whether it has a check that, for data on the host, is made at the call."""
     novelty: int
     """How many new kinds of call in a row its site had made, when this one was first met."""
 
@@ -122,6 +124,6 @@ def _tried(lazy: Any, site: Site, way: int, pattern: Any) -> Outcome | bool:
     returned = None if answer is None else mapped(answer, lambda x: numbers[id(x)])
     arrays = [node for node in nodes if any(source.shape for source in node.inputs)]
     is_elementwise = all(isinstance(node, Pointwise) for node in arrays)
-    return Outcome(
-        returned, new, written, is_elementwise, Position in map(type, nodes), _streaks[site]
-    )
+    has_indices = Position in map(type, nodes)
+    is_patient = any(type(node) is Check and node.is_patient for node in nodes)
+    return Outcome(returned, new, written, is_elementwise, has_indices, is_patient, _streaks[site])

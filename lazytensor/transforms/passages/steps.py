@@ -66,6 +66,8 @@ class Step:
         """The storage of those that have picked, which must stay as it is."""
         self.at_hand: frozenset[Value] = before.at_hand if before else frozenset()
         """The large inputs of integers on the host. As indices, they are checked at the call."""
+        self.is_away: bool = before.is_away if before else False
+        """Whether a large input is only on a device."""
         self.endings: dict[Any, Any] = {}
         """What is known of the passages that end here, by the tensors that outlive them."""
 

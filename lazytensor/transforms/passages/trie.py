@@ -56,14 +56,15 @@ def _joined(passage: Passage, key: Hashable, turn: Any) -> Any:
     return turn
 
 
-def admitted(passage: Passage, key: tuple[Shape, DType, str | None, bool, bool]) -> Any:
+def admitted(passage: Passage, key: tuple[Shape, DType, str | None, bool, bool, bool]) -> Any:
     """The turn for a new kind of input. Mixing pins is an error for the lazy call to raise."""
-    before, (shape, dtype, pin, is_constant, may_index) = passage.turn.step, key
+    before, (shape, dtype, pin, is_constant, may_index, is_away) = passage.turn.step, key
     if pin and before.pin and pin != before.pin:
         return _joined(passage, key, REFUSED)
     value = Value(before.values, guise_of(shape, dtype, (), False), None)
     step = Intake(before, value, pin, is_constant)
     step.at_hand |= {value} if may_index else set()
+    step.is_away |= is_away
     return _joined(passage, key, Turn(step, (value,)))
 
 
@@ -125,6 +126,8 @@ def _extended(
         return _joined(passage, key, REFUSED)
     before, earlier = passage.turn.step, _calls_at(passage.turn.step, key[1])
     if outcome.has_indices and any(each.storage in before.at_hand for each in values):
+        return _joined(passage, key, REFUSED)
+    if outcome.needs_a_device and not before.is_away:
         return _joined(passage, key, REFUSED)
     changed = {values[k].storage for k in outcome.written}
     if _is_over(before, earlier) or not changed.isdisjoint(before.masks):

@@ -244,11 +244,14 @@ def test_a_histogram_is_replayed_and_raises_late(scheduled_platform, built):
             np.testing.assert_array_equal(found.numpy(), expected, strict=True)
 
 
-def test_a_histogram_of_the_hosts_data_raises_at_the_call(uncompiled):
+@pytest.mark.parametrize(
+    "made", [lt.asarray, lambda x: lt.asarray(x) * 2, lambda x: lt.ones(x.size) * x[0]]
+)
+def test_a_histogram_of_the_hosts_data_raises_at_the_call(uncompiled, made):
     for k in range(30):
-        lt.histogram(lt.asarray(np.full(40_000, k / 2)), 9)[0].numpy()
+        lt.histogram(made(np.full(40_000, k / 2)), 9)[0].numpy()
         with pytest.raises(ValueError, match="not finite"):
-            lt.histogram(lt.asarray(np.full(40_000, np.nan)), 9)
+            lt.histogram(made(np.full(40_000, np.nan)), 9)
 
 
 @pytest.mark.parametrize(("count", "shift"), [(40_000, False), (9, True)])
