@@ -22,7 +22,7 @@ import numpy as np
 
 from .tables import figure, markdown
 
-ROUNDS, SECONDS = 5, 0.02
+ROUNDS, SECONDS = 9, 0.02
 """Systems take turns in rounds. In each, they make the calls that fit in this time, or three."""
 QUEUED = 20
 """The calls that are made before one wait, for the figures in which a GPU is kept busy."""

@@ -137,11 +137,11 @@ class _Node(ctypes.Structure):
 
 
 class Graph:
-    """Owns one of the driver's graphs, and the executable form of that."""
+    """Owns one of the driver's graphs, the executable form of that, and any workspace."""
 
-    def __init__(self, handle: c_void_p) -> None:
+    def __init__(self, handle: c_void_p, workspace: Any = None) -> None:
         cuda, self.executable, self._handle = load_driver(), c_void_p(), handle
-        self._start = cuda.cuGraphLaunch
+        self._start, self._workspace = cuda.cuGraphLaunch, workspace
         weakref.finalize(self, cuda.cuGraphDestroy, handle).atexit = False
 
     def instantiated(self) -> Graph:

@@ -28,7 +28,7 @@ from lazytensor.ops.library import MatMul
 from lazytensor.runtime.pool import address_of
 from lazytensor.runtime.types import FLOAT32, DType, kind, unrounded
 
-from .captures import captured
+from .captures import Captures
 
 # These are values of `cudaDataType`, `cublasComputeType_t`, `cublasMath_t` and `cublasGemmAlgo_t`.
 _TYPES = {"float32": 0, "float64": 1, "float16": 2, "complex64": 4, "complex128": 5, "bfloat16": 14}
@@ -65,7 +65,7 @@ class _Handle:
         self.multiply, self.address = cublas.gemmStridedBatchedEx, cublas.create()
         weakref.finalize(self, cublas.destroy, self.address).atexit = False
         cublas.setMathMode(self.address, _NO_HALF_PARTIAL_SUMS)
-        self.captured = functools.partial(captured, self.address, cublas.getVersion(self.address))
+        self.captured = Captures(self.address).of
 
 
 class Cublas(threading.local):

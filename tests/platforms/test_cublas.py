@@ -172,18 +172,13 @@ def repeat_product(inner, dtype):
         assert fast(inputs[k % 2], weights).numpy().tobytes() == first[k % 2]
 
 
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
-def test_a_product_of_halves_that_keeps_coming_is_a_graph(gpu, dtype, monkeypatch):
+@pytest.mark.parametrize("inner", [24, 2048], ids=["short", "with a workspace"])
+@pytest.mark.parametrize("dtype", DTYPES.values())
+def test_a_product_that_keeps_coming_is_a_graph_with_the_same_bits(gpu, inner, dtype, monkeypatch):
     from lazytensor.platforms.cuda.launches import Graph
 
     kind, started = Captured if type(gpu) is StandIn else Graph, []
     launch = kind.launch
     monkeypatch.setattr(kind, "launch", lambda graph: started.append(launch(graph)))
-    repeat_product(24, dtype)
-    assert len(started) >= 50
-
-
-@pytest.mark.parametrize("inner", [24, 2048])
-@pytest.mark.parametrize("dtype", DTYPES.values())
-def test_a_product_keeps_its_bits_with_a_workspace_or_without(gpu, inner, dtype):
     repeat_product(inner, dtype)
+    assert len(started) >= 50
